@@ -1,0 +1,1 @@
+"""Inference routines: arrays in, arrays out. Users import `ppl_models` instead."""

@@ -1,0 +1,67 @@
+"""`jax.jit` with a bounded cache.
+
+Every compiled shape keeps megabytes and over a hundred memory mappings, of which Linux allows
+65,530. A notebook that fits many corpora would run out, so old shapes are let go.
+"""
+
+import functools
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+
+import jax
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+CAPACITY = 64
+
+_cache: OrderedDict[Hashable, Any] = OrderedDict()
+_lock = threading.RLock()
+
+
+def remembered(key: Hashable, build: Callable[[], Any]) -> Any:
+    """What `build` returned for this key, while it is among the most recently used."""
+    with _lock:
+        if key not in _cache:
+            _cache[key] = build()
+            if len(_cache) > CAPACITY:
+                _cache.popitem(last=False)
+        _cache.move_to_end(key)
+        return _cache[key]
+
+
+def forget() -> None:
+    """Drop everything that has been compiled."""
+    with _lock:
+        _cache.clear()
+
+
+def compiled(function: F, donate: tuple[int, ...] = ()) -> F:
+    """Compile `function` once per shape. Positional arguments are traced, keywords are static."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **static: Hashable) -> Any:
+        leaves, tree = jax.tree.flatten(args)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            return function(*args, **static)
+        shapes = tuple((getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves)
+        key = (function, donate, tree, shapes, tuple(static.items()), jax.config.jax_enable_x64)
+
+        def build() -> Any:
+            # A function object of its own, because JAX's caches live as long as that does.
+            jitted = jax.jit(lambda *inner: function(*inner, **static), donate_argnums=donate)
+            jitted.lower(*args).compile()  # under the lock, so that threads do not all compile
+            return jitted
+
+        return remembered(key, build)(*args)
+
+    return cast(F, call)
+
+
+def bucket(size: int) -> int:
+    """The size to pad to, so that similar sizes share compiled code. Wastes at most a quarter."""
+    if size <= 4096:
+        return max(64, 4 ** -(-(size - 1).bit_length() // 2))
+    step = 1 << ((size - 1).bit_length() - 3)
+    return -(-size // step) * step

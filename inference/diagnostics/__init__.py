@@ -1,0 +1,1 @@
+"""Topic alignment, convergence, agreement and calibration."""

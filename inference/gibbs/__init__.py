@@ -1,0 +1,1 @@
+"""Hand-written collapsed Gibbs samplers."""

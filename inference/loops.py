@@ -1,0 +1,55 @@
+"""Building blocks for serial loops that XLA compiles to tight machine code.
+
+Two habits keep such a loop fast: index with unsigned integers, and never read an array's old
+value after writing to it, since XLA then copies the whole array on every trip.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.typing import ArrayLike
+
+T = TypeVar("T")
+
+INDEX = jnp.uint32  # unsigned: no wrap-around code for negative indices
+
+
+def get(array: Array, i: Any) -> Array:
+    """`array[i]`."""
+    return lax.dynamic_index_in_dim(array, i, 0, keepdims=False)
+
+
+def put(array: Array, i: Any, value: ArrayLike) -> Array:
+    """`array[i] = value`."""
+    return lax.dynamic_update_index_in_dim(array, jnp.asarray(value, array.dtype), i, 0)
+
+
+def add(array: Array, i: Any, value: ArrayLike) -> Array:
+    """`array[i] += value`."""
+    return put(array, i, get(array, i) + value)
+
+
+def when(condition: Array, update: Callable[[T], T], value: T) -> T:
+    """`update(value) if condition else value`, in place: `lax.cond` would copy the arrays."""
+    return lax.while_loop(
+        lambda s: s[0], lambda s: (jnp.bool_(False), update(s[1])), (condition, value)
+    )[1]
+
+
+def one_kernel(loop: Callable[..., T], *args: Any) -> T:
+    """`loop(*args)`, compiled on a CPU as a single function.
+
+    XLA does this unasked only for loops that touch few bytes, and otherwise dispatches each
+    operation on its own, ten times slower. The loop may not scatter, sort or draw random numbers.
+    """
+    result = jax.jit(lambda *inner: loop(*inner))(*args)
+    if jax.default_backend() != "cpu":
+        return result
+    leaves, tree = jax.tree.flatten(result)
+    # The attributes land on the call that made the value, so marking one output is enough.
+    leaves[0] = set_xla_metadata(leaves[0], xla_cpu_small_call="true", inlineable="false")
+    return jax.tree.unflatten(tree, leaves)
