@@ -33,6 +33,12 @@ def add(array: Array, i: Any, value: ArrayLike) -> Array:
     return put(array, i, get(array, i) + value)
 
 
+def shift(table: Array, row: Any, column: Any, value: ArrayLike) -> Array:
+    """`table[row, column] += value`."""
+    cell = lax.dynamic_slice(table, (row, column), (1, 1))
+    return lax.dynamic_update_slice(table, cell + value, (row, column))
+
+
 def when(condition: Array, update: Callable[[T], T], value: T) -> T:
     """`update(value) if condition else value`, in place: `lax.cond` would copy the arrays."""
     return lax.while_loop(

@@ -1,0 +1,123 @@
+"""The loop that runs any sampler: chains, threads, warmup, thinning and the tally of draws."""
+
+import dataclasses
+import math
+import os
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from inference.gibbs.sampler import Sampler
+
+Arrays = dict[str, np.ndarray]
+
+ROUND_SECONDS = 1.0  # chains meet this often, which bounds the wait after Ctrl-C
+THREADED_SWEEP_SECONDS = 1e-3  # shorter sweeps would only contend for the interpreter
+
+INIT, STEP, DRAW = range(3)
+
+
+def key_for(seed: int, chain: int, sweep: int, purpose: int) -> np.ndarray:
+    """A JAX key that depends on nothing else, so neither threads nor a pause change a draw."""
+    return np.random.SeedSequence(seed, spawn_key=(chain, sweep, purpose)).generate_state(2)
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclasses.dataclass
+class Chain:
+    """One chain so far. `sums` adds up every draw; `stored` has those that memory allows."""
+
+    state: Any
+    log_joint: list[float] = dataclasses.field(default_factory=list)
+    sums: Arrays = dataclasses.field(default_factory=dict)
+    stored: list[Arrays] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Which sweeps are draws, and which of those are stored (every `stride`-th; 0 for none)."""
+
+    seed: int
+    warmup: int
+    thin: int
+    stride: int
+    to_store: Callable[[Mapping[str, Any]], Arrays]
+
+    def draws_in(self, sweeps: int) -> int:
+        """How many draws the first `sweeps` sweeps give."""
+        return max(sweeps - self.warmup, 0) // self.thin
+
+
+def start(sampler: Sampler, seed: int, n_chains: int) -> list[Chain]:
+    """Chains in their first states."""
+    return [Chain(sampler.init(key_for(seed, c, 0, INIT))) for c in range(n_chains)]
+
+
+def _record(sampler: Sampler, plan: Plan, chain: Chain, key: np.ndarray, number: int) -> None:
+    store = plan.stride > 0 and number % plan.stride == 0
+    # Conditional means have less Monte Carlo error than draws, where a sampler offers them.
+    expectations = getattr(sampler, "expectations", None)
+    drawn = sampler.draw_parameters(key, chain.state) if store or not expectations else {}
+    for name, value in (expectations(chain.state) if expectations else drawn).items():
+        if name in chain.sums:
+            chain.sums[name] += value
+        else:
+            chain.sums[name] = np.array(value, np.float64)
+    if store:
+        chain.stored.append(plan.to_store(drawn))
+
+
+def _advance(
+    sampler: Sampler, step: Callable[..., Any], plan: Plan, chain: Chain, c: int, until: int
+) -> None:
+    for sweep in range(len(chain.log_joint), until):
+        chain.state = step(key_for(plan.seed, c, sweep, STEP), chain.state)
+        chain.log_joint.append(float(sampler.log_joint(chain.state)))
+        if plan.draws_in(sweep + 1) > plan.draws_in(sweep):
+            _record(sampler, plan, chain, key_for(plan.seed, c, sweep, DRAW), plan.draws_in(sweep))
+
+
+def _finish(jobs: list[Future[None]]) -> None:
+    for job in jobs:
+        job.result()
+
+
+def run(
+    sampler: Sampler,
+    plan: Plan,
+    chains: list[Chain],
+    until: int,
+    *,
+    step: Callable[..., Any] | None = None,
+    on_progress: Callable[[int], Any] = lambda sweeps: None,
+    threads: bool = True,
+) -> None:
+    """Advance the chains, in place, until each has made `until` sweeps.
+
+    Compiled code releases the interpreter, so threads use all cores. On Ctrl-C the round in
+    flight is finished, so the chains are whole and equally long when the exception arrives.
+    """
+    step, round_size, per_sweep = step or sampler.step, 1, math.inf
+    with ThreadPoolExecutor(min(len(chains), cores())) as many, ThreadPoolExecutor(1) as one:
+        while (done := len(chains[0].log_joint)) < until:
+            goal, began = min(done + round_size, until), time.perf_counter()
+            pool = many if threads and per_sweep > THREADED_SWEEP_SECONDS else one
+            try:
+                work = enumerate(chains)
+                _finish([pool.submit(_advance, sampler, step, plan, x, c, goal) for c, x in work])
+            except KeyboardInterrupt:
+                pool.shutdown()
+                for c, chain in enumerate(chains):  # any that had not been handed out yet
+                    _advance(sampler, step, plan, chain, c, goal)
+                raise
+            sweeps = (goal - done) * len(chains)
+            per_sweep = (time.perf_counter() - began) / sweeps
+            round_size = max(1, min(4 * round_size, int(ROUND_SECONDS / per_sweep / len(chains))))
+            on_progress(sweeps)

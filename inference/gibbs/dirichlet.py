@@ -1,0 +1,68 @@
+"""Dirichlet-multinomial arithmetic that every collapsed sampler needs."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import gammaln
+
+from inference.loops import get
+
+
+def entry(prior: Array, i: Any) -> Array:
+    """Entry i of a concentration that is a vector, or one number for all entries."""
+    return get(prior, i) if prior.ndim else prior
+
+
+def total(prior: Array, size: int) -> Array:
+    """The sum of such a concentration."""
+    return prior.sum() if prior.ndim else prior * size
+
+
+def log_rising(start: Array, count: Array) -> Array:
+    """log of start (start + 1) ... (start + count - 1), for fractional counts too."""
+    return gammaln(start + count) - gammaln(start)
+
+
+def log_evidence(counts: Array, prior: Array, *, axis: int, most: int) -> Array:
+    """log P(sequences with these counts), with their Dirichlet(prior) probabilities summed out.
+
+    Each slice along `axis` is one sequence. No count is above `most`.
+    """
+    if counts.size == 0:
+        return jnp.zeros(())
+    if prior.ndim == 0 and most < counts.size:
+        cells = log_rising(prior, jnp.arange(most + 1)).at[counts.astype(jnp.uint32)]
+        rising = cells.get(mode="promise_in_bounds")  # a lookup is ten times cheaper than gammaln
+    else:
+        rising = log_rising(prior if axis else prior[..., None], counts)
+    return rising.sum() - log_rising(total(prior, counts.shape[axis]), counts.sum(axis)).sum()
+
+
+def generator(key: Any) -> np.random.Generator:
+    """A NumPy generator from a JAX key. Its gamma variates are many times faster on a CPU."""
+    data = key if isinstance(key, np.ndarray) else np.asarray(jax.random.key_data(key))
+    return np.random.default_rng(data)
+
+
+def sample(rng: np.random.Generator, concentration: np.ndarray) -> np.ndarray:
+    """A Dirichlet draw along the last axis. Entries whose concentration is 0 stay 0."""
+    if concentration.size == 0:
+        return concentration
+    gammas = rng.standard_gamma(concentration)
+    faint = concentration.max(-1) < 1
+    if faint.any():
+        # A whole row of such gammas can underflow, so draw these in log space instead.
+        small = concentration[faint]
+        with np.errstate(divide="ignore"):
+            logs = np.log(rng.standard_gamma(small + 1)) - rng.exponential(size=small.shape) / small
+        gammas[faint] = np.exp(logs - logs.max(-1, keepdims=True))
+    gammas /= gammas.sum(-1, keepdims=True)
+    return np.maximum(gammas, np.finfo(float).tiny, out=gammas, where=concentration > 0)
+
+
+def mean(concentration: np.ndarray) -> np.ndarray:
+    """The mean of a Dirichlet along the last axis."""
+    return concentration / concentration.sum(-1, keepdims=True)
