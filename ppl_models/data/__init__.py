@@ -1,0 +1,6 @@
+"""From texts, tokens, counts and files to a `Corpus`."""
+
+from ppl_models.data.corpus import Corpus
+from ppl_models.data.tokens import Tokens
+
+__all__ = ["Corpus", "Tokens"]

@@ -1,0 +1,99 @@
+"""Checks of the arguments that hold one entry for each document."""
+
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.errors import InputError, warn
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a value is None, NaN or one of pandas' own marks for a missing value."""
+    return not isinstance(value, str) and pd.api.types.is_scalar(value) and bool(pd.isna(value))
+
+
+def is_integer(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def is_collection(value: Any) -> bool:
+    """Whether iterating gives entries, rather than characters, keys or column names."""
+    return isinstance(value, Iterable) and not isinstance(
+        value, str | bytes | Mapping | pd.DataFrame
+    )
+
+
+def require_ordered(values: Any, name: str) -> None:
+    if isinstance(values, str):
+        raise InputError(f"{name} is a single string. Wrap it in a list: [{values[:30]!r}].")
+    if not is_collection(values) or isinstance(values, Set):
+        raise InputError(f"{name} must be a list, array or Series, not {type(values).__name__}.")
+
+
+def per_document(values: Any, name: str, n_docs: int) -> list[Any]:
+    require_ordered(values, name)
+    entries = list(values)
+    _require_length(len(entries), name, n_docs)
+    return entries
+
+
+def document_ids(ids: Any, documents: Any, n_docs: int) -> pd.Index:
+    """The given ids, else the index that pandas documents came with, else row numbers."""
+    if ids is None:
+        if isinstance(documents, pd.Series | pd.DataFrame) and documents.index.is_unique:
+            return documents.index.to_flat_index()
+        return pd.RangeIndex(n_docs)
+    entries = per_document(ids, "ids", n_docs)
+    for row, entry in enumerate(entries):
+        if not (pd.api.types.is_scalar(entry) or isinstance(entry, tuple)):
+            raise InputError(f"ids[{row}] is {entry!r}. An id must be a string or a number.")
+    index = pd.Index(entries, tupleize_cols=False)
+    if not index.is_unique:
+        warn(
+            f"The id {index[index.duplicated()][0]!r} belongs to several documents, so results "
+            "cannot be joined back by id. They are still in the order of the documents."
+        )
+    return index
+
+
+def metadata_table(metadata: Any, n_docs: int) -> pd.DataFrame | None:
+    if metadata is None:
+        return None
+    try:
+        table = pd.DataFrame(metadata)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"metadata must be a DataFrame or a dict of columns: {error}") from error
+    if table.columns.empty:
+        return None
+    _require_length(len(table), "metadata", n_docs)
+    return table
+
+
+def row_numbers(rows: Any, n_docs: int) -> np.ndarray:
+    """The positions that a number, a slice, a list of numbers or a mask selects."""
+    if isinstance(rows, slice):
+        return np.arange(n_docs)[rows]
+    chosen = np.atleast_1d(np.asarray(rows))
+    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):
+        raise InputError(
+            "Select documents by position, slice or boolean mask. "
+            "To select by id, use corpus[corpus.ids.isin(ids)]."
+        )
+    if chosen.dtype.kind == "b":
+        _require_length(len(chosen), "The mask", n_docs)
+        return np.flatnonzero(chosen)
+    chosen = chosen.astype(np.int64)
+    outside = chosen[(chosen < -n_docs) | (chosen >= n_docs)]
+    if outside.size:
+        raise InputError(f"There is no row {outside[0]} in a corpus of {n_docs} documents.")
+    return np.where(chosen < 0, chosen + n_docs, chosen)
+
+
+def _require_length(length: int, name: str, n_docs: int) -> None:
+    if length != n_docs:
+        raise InputError(
+            f"{name} has {length} entries but there are {n_docs} documents. "
+            "Give one for each document."
+        )

@@ -1,0 +1,109 @@
+"""Count matrices: checking them, and choosing their columns."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ppl_models.data.arguments import is_integer, require_ordered
+from ppl_models.data.tokenizing import as_word
+from ppl_models.data.tokens import DROPPED
+from ppl_models.errors import InputError
+
+_LARGEST_COUNT = 2**53
+
+
+def clean_counts(counts: Any, vocabulary: Any) -> tuple[sparse.csr_matrix, tuple[str, ...]]:
+    """A canonical integer copy of `counts`, and its words. Spellings of one word merge."""
+    if vocabulary is None and isinstance(counts, pd.DataFrame):
+        vocabulary = counts.columns
+    matrix = _whole_numbers(counts)
+    words = _column_names(vocabulary, matrix.shape[1])
+    position = {word: i for i, word in enumerate(dict.fromkeys(words))}
+    new_ids = np.array([position[word] for word in words], dtype=np.int32)
+    return move_columns(matrix, new_ids, len(position)), tuple(position)
+
+
+def move_columns(counts: sparse.csr_matrix, new_ids: np.ndarray, width: int) -> sparse.csr_matrix:
+    """Add column j to column `new_ids[j]` of a new matrix, unless it is DROPPED."""
+    cells = counts.tocoo()
+    columns = new_ids[cells.col]
+    kept = (columns != DROPPED) & (cells.data != 0)
+    return sparse.csr_matrix(
+        (cells.data[kept], (cells.row[kept], columns[kept])), shape=(counts.shape[0], width)
+    )
+
+
+def document_frequency(counts: sparse.csr_matrix) -> np.ndarray:
+    return np.bincount(counts.indices, minlength=counts.shape[1])
+
+
+def document_limit(value: Any, name: str, n_docs: int) -> float:
+    """A number of documents, from an integer (itself) or a float (a share of them all)."""
+    if is_integer(value) and value >= 0:
+        return int(value)
+    if isinstance(value, float | np.floating) and 0 <= value <= 1:
+        return round(float(value) * n_docs, 6)  # 0.07 * 100 is a hair over 7
+    raise InputError(
+        f"{name}={value!r} must be a number of documents (an integer, 0 or more) "
+        "or a share of them (a float from 0 to 1)."
+    )
+
+
+def _whole_numbers(counts: Any) -> sparse.csr_matrix:
+    expected = "counts must be a matrix of numbers, documents by words"
+    if not sparse.issparse(counts):
+        try:
+            counts = np.asarray(counts)
+            if counts.dtype == object or counts.dtype == np.float16:
+                counts = np.where(pd.isna(counts), np.nan, counts).astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{expected}: {error}") from error
+    if counts.ndim != 2 or counts.dtype.kind not in "biuf":
+        raise InputError(f"{expected}, but has shape {counts.shape} and type {counts.dtype}.")
+    cells = sparse.coo_matrix(counts)
+    values = cells.data.astype(np.float64)
+    valid = (values >= 0) & (values <= _LARGEST_COUNT) & (values == np.floor(values))
+    if not valid.all():
+        first = np.argmin(valid)
+        raise InputError(
+            f"counts has {cells.data[first]} at row {cells.row[first]}, column {cells.col[first]}. "
+            "Counts must be whole numbers, 0 or more: pass raw word counts, not TF-IDF weights."
+        )
+    return sparse.csr_matrix((values.astype(np.int64), (cells.row, cells.col)), shape=cells.shape)
+
+
+def _column_names(vocabulary: Any, width: int) -> list[str]:
+    if vocabulary is None:
+        return [str(column) for column in range(width)]
+    if isinstance(vocabulary, Mapping):
+        vocabulary = _in_column_order(vocabulary)
+    require_ordered(vocabulary, "vocabulary")
+    given = list(vocabulary)
+    if len(given) != width:
+        raise InputError(
+            f"vocabulary has {len(given)} words but counts has {width} columns. "
+            "Give one word for each column; rows are documents."
+        )
+    words = []
+    for column, entry in enumerate(given):
+        if (word := as_word(entry)) is None:
+            raise InputError(f"vocabulary[{column}] is {entry!r}. Words must be strings.")
+        words.append(word)
+    for entry, times in Counter(given).items():
+        if times > 1:
+            raise InputError(f"vocabulary has {entry!r} {times} times. Name each column once.")
+    return words
+
+
+def _in_column_order(vocabulary: Mapping[Any, Any]) -> list[Any]:
+    """Accept scikit-learn's {word: column} and gensim's {column: word}."""
+    columns = range(len(vocabulary))
+    if all(map(is_integer, vocabulary.values())) and set(vocabulary.values()) == set(columns):
+        return sorted(vocabulary, key=vocabulary.__getitem__)
+    if set(vocabulary) == set(columns):
+        return [vocabulary[column] for column in columns]
+    raise InputError("A vocabulary given as a dict must map words to the columns 0, 1, 2, ...")

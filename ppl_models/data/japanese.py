@@ -1,0 +1,56 @@
+"""Segmenting Japanese, and noticing when it was needed."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import regex
+
+from ppl_models.errors import InputError
+
+_CONTENT_WORDS = {"名詞", "動詞", "形容詞", "形状詞"}  # nouns, verbs, both kinds of adjective
+_GRAMMATICAL_KINDS = {"数詞", "助動詞語幹"}  # numerals, stems of auxiliaries
+_LIGHT_LEMMAS = {"為る", "居る", "有る", "成る", "無い", "事", "物"}
+
+# MeCab stops at a NUL and fails on very long input, so it is given a sentence at a time.
+_SENTENCE = regex.compile(r"[^\x00\n。\p{Cs}]{1,4000}")
+_CJK = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")
+_PHRASE = regex.compile(
+    r"[\p{Han}\p{Katakana}ー](?:[がをはにのでともへ]\p{Han}|[がをはにのでともへ]\p{Katakana}"
+    r"|[がをは]\p{Hiragana}{2})|.(?:です|ます|ました|でした)|[\p{Han}\p{Hiragana}]{8}"
+)
+
+
+def content_words(text: str) -> Iterator[str]:
+    """The nouns, verbs and adjectives of a text, in dictionary form."""
+    tagger = _tagger()
+    for sentence in _SENTENCE.findall(text):
+        for feature, surface in [(word.feature, word.surface) for word in tagger(sentence)]:
+            if (
+                feature.pos1 in _CONTENT_WORDS
+                and feature.pos2 not in _GRAMMATICAL_KINDS
+                and feature.lemma not in _LIGHT_LEMMAS
+            ):
+                yield feature.orthBase or surface
+
+
+def unsegmented_example(words: Sequence[str]) -> str | None:
+    """A "word" that is really a phrase, if a fair share of the Japanese words are."""
+    japanese = [word for word in words if not word.isascii() and _CJK.search(word)]
+    phrases = [word for word in japanese if _PHRASE.search(word)]
+    return phrases[0] if phrases and len(phrases) >= 0.1 * len(japanese) else None
+
+
+@functools.cache
+def _tagger() -> Any:
+    try:
+        import fugashi
+        import unidic_lite
+    except ImportError as error:
+        raise InputError(
+            "language=\"ja\" needs the extra `ja`: pip install 'ppl-models[ja]'"
+        ) from error
+    # Named outright, so that another installed dictionary cannot change the words.
+    settings = os.path.join(unidic_lite.DICDIR, "mecabrc")
+    return fugashi.Tagger(f'-d "{unidic_lite.DICDIR}" -r "{settings}"')

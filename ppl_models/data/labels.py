@@ -1,0 +1,130 @@
+"""Cleaning labels and tags. Each function also returns notes on what it changed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ppl_models.data.arguments import is_collection, is_integer, is_missing, per_document
+from ppl_models.data.tokenizing import as_word, normalize
+from ppl_models.data.tokens import (
+    Tokens,
+    first_document,
+    make_tokens,
+    number_entries,
+    sort_names,
+)
+from ppl_models.errors import InputError, warn
+
+Label = str | int
+UNLABELED = -1
+
+
+def spelling_key(name: Label) -> str:
+    """What the spellings of one label or tag have in common."""
+    return normalize(str(name)).strip().lower()
+
+
+def clean_labels(
+    labels: Any, unlabeled: Any, n_docs: int
+) -> tuple[np.ndarray, tuple[Label, ...], list[str]]:
+    """Each document's class number, and the sorted classes."""
+    if labels is None:
+        return np.full(n_docs, UNLABELED), (), []
+    entries = per_document(labels, "labels", n_docs)
+    names = [_as_label(entry, f"labels[{row}]") for row, entry in enumerate(entries)]
+    names = _blank_unlabeled(names, unlabeled)
+    if any(isinstance(name, str) for name in names):
+        names = [name if name is None else str(name) for name in names]
+    usual, notes = _usual_spellings(Counter(name for name in names if name is not None), "label")
+    classes = tuple(sorted(set(usual.values())))
+    position = {name: number for number, name in enumerate(classes)}
+    ids = [UNLABELED if name is None else position[usual[name]] for name in names]
+    return np.array(ids), classes, notes
+
+
+def clean_tags(tags: Any, n_docs: int) -> tuple[Tokens, tuple[str, ...], list[str]]:
+    """The tag occurrences, repeats included, and the sorted tags."""
+    if tags is None:
+        return make_tokens(), (), []
+    tokens, entries, _ = number_entries(_tag_lists(per_document(tags, "tags", n_docs)), "tags")
+    names = []
+    uses: Counter[str] = Counter()
+    for number, times in enumerate(np.bincount(tokens.id)):
+        entry = entries[number]
+        if (name := "" if is_missing(entry) else as_word(entry)) is None:
+            raise InputError(
+                f"tags[{first_document(tokens, number)}] has the tag {entry!r}. "
+                "Tags must be strings or integers."
+            )
+        names.append(name.strip())
+        uses[name.strip()] += times
+    usual, notes = _usual_spellings(uses, "tag")
+    return *sort_names(tokens, [usual[name] for name in names]), notes
+
+
+def _as_label(value: Any, where: str) -> Label | None:
+    if isinstance(value, str):
+        return str(value).strip() or None
+    if is_missing(value):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if is_integer(value):
+        return int(value)
+    if isinstance(value, float | np.floating):
+        # pandas turns a column of integers into floats as soon as one is missing.
+        return int(value) if float(value).is_integer() else str(value)
+    if getattr(value, "ndim", None) == 0 and np.asarray(value).dtype.kind in "biuf":
+        return _as_label(value.item(), where)  # an element of a JAX array
+    raise InputError(
+        f"{where} is {value!r:.60}. A label is one string or integer; "
+        "for several to a document, use tags=."
+    )
+
+
+def _blank_unlabeled(names: list[Label | None], unlabeled: Any) -> list[Label | None]:
+    if unlabeled is None:
+        marks = {"-1", "-1.0"}
+    else:
+        given = unlabeled if is_collection(unlabeled) else [unlabeled]
+        cleaned = [_as_label(mark, "unlabeled") for mark in given]
+        marks = {spelling_key(mark) for mark in cleaned if mark is not None}
+    marked = {name for name in set(names) if name is not None and spelling_key(name) in marks}
+    if marked and unlabeled is None:
+        warn(
+            f"The label -1 was read as unlabeled in {sum(name in marked for name in names)} of "
+            f"{len(names)} documents. Pass unlabeled=[] if -1 is a class, or unlabeled=[-1] to "
+            "confirm."
+        )
+    return [None if name in marked else name for name in names]
+
+
+def _tag_lists(tags: list[Any]) -> Iterator[Any]:
+    for row, entry in enumerate(tags):
+        if isinstance(entry, set | frozenset):
+            yield sorted(entry, key=str)  # a set's order changes with PYTHONHASHSEED
+        elif is_collection(entry):
+            yield entry
+        elif is_missing(entry) or (isinstance(entry, str) and not entry.strip()):
+            yield ()
+        else:
+            kind = "a string" if isinstance(entry, str) else type(entry).__name__
+            raise InputError(
+                f"tags[{row}] is {kind} ({entry!r:.60}), not a list of tags. "
+                'Give each document a list, such as ["python", "web"].'
+            )
+
+
+def _usual_spellings(uses: Mapping[Any, int], kind: str) -> tuple[dict[Any, Any], list[str]]:
+    """Map each name to the commonest of those that differ from it only in case or width."""
+    groups = defaultdict(list)
+    for name in sorted(uses, key=lambda name: (-uses[name], name)):
+        groups[spelling_key(name)].append(name)
+    usual = {name: group[0] for group in groups.values() for name in group}
+    merged = [name for name in usual if usual[name] != name]
+    if not merged:
+        return usual, []
+    example = f"{merged[0]!r} into {usual[merged[0]]!r}"
+    return usual, [f"{kind} spellings merged: {len(merged):,}, such as {example}"]

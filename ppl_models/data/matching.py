@@ -1,0 +1,118 @@
+"""New documents, put in terms of the vocabulary that a model was fitted to."""
+
+import functools
+import string
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ppl_models.data.arguments import document_ids, is_collection, require_ordered
+from ppl_models.data.corpus import Corpus
+from ppl_models.data.labels import spelling_key
+from ppl_models.data.pruning import renumber_words, total
+from ppl_models.data.tokenizing import (
+    Tokenizing,
+    normalize,
+    number_texts,
+    number_token_lists,
+    split_letters,
+)
+from ppl_models.data.tokens import DROPPED, renumber, sort_names
+from ppl_models.errors import InputError
+
+
+def match(
+    new: Any,
+    *,
+    vocabulary: Sequence[str],
+    tag_vocabulary: Sequence[str],
+    tokenizing: Tokenizing | None,
+) -> Corpus:
+    """A corpus, raw texts or lists of tokens, as a corpus over the given words and tags.
+
+    Occurrences of other words and tags are skipped, and counted in the result's
+    `_unknown_words` and `_unknown_tags`. Labels, ids and metadata are those of `new`.
+    """
+    vocabulary, tag_vocabulary = tuple(vocabulary), tuple(tag_vocabulary)
+    if not isinstance(new, Corpus):
+        new = _as_corpus(new, vocabulary, tokenizing)
+    words, tags = new._words, new._all_tags
+    if new.vocabulary != vocabulary:
+        words = renumber_words(words, _word_ids(new, vocabulary, tokenizing), len(vocabulary))
+    if new.tag_vocabulary and new.tag_vocabulary != tag_vocabulary:
+        position = _tag_positions(tag_vocabulary)
+        tag_ids = [position.get(spelling_key(tag), DROPPED) for tag in new.tag_vocabulary]
+        tags = renumber(tags, np.array(tag_ids))
+    matched = Corpus._from_arrays(
+        n_docs=len(new),
+        words=words,
+        vocabulary=vocabulary,
+        label_ids=new.label_ids,
+        classes=new.classes,
+        tags=tags,
+        tag_vocabulary=tag_vocabulary,
+        ids=new.ids,
+        metadata=new._metadata,
+        tokenizing=tokenizing,
+    )
+    matched._unknown_words = total(new._words) - total(words)
+    matched._unknown_tags = total(new._all_tags) - total(tags)
+    return matched
+
+
+def _as_corpus(new: Any, vocabulary: tuple[str, ...], tokenizing: Tokenizing | None) -> Corpus:
+    if sparse.issparse(new) or (isinstance(new, np.ndarray) and new.dtype.kind in "biuf"):
+        raise InputError(
+            "new is an array of numbers, which does not say what words they stand for. "
+            "Pass Corpus.from_counts(counts, vocabulary)."
+        )
+    require_ordered(new, "new")
+    docs = list(new)
+    if not docs:
+        raise InputError("new has no documents. Give at least one.")
+    if any(map(is_collection, docs)):
+        tokens, names, n_docs = number_token_lists(docs, "new")
+    elif tokenizing is None:
+        split = functools.partial(_split_like, _word_positions(vocabulary))
+        tokens, names, n_docs = number_texts(docs, split, "new")
+    else:
+        tokens, names, n_docs = number_texts(docs, tokenizing.splitter(), "new")
+    stop = set(tokenizing.stop_words if tokenizing else ())
+    words, seen = sort_names(tokens, [None if name.lower() in stop else name for name in names])
+    ids = document_ids(None, new, n_docs)
+    return Corpus._from_arrays(n_docs=n_docs, words=words, vocabulary=seen, ids=ids)
+
+
+def _split_like(known: Mapping[str, int], text: str) -> list[str]:
+    """Tokenize for a vocabulary that came from tokens or counts, by rules unknown.
+
+    The default tokenizer alone would lose known words such as "Apple", "mp3" and "c++".
+    """
+    words = []
+    for piece in normalize(text).split():
+        bare = piece.strip(string.punctuation)
+        forms = (piece, piece.lower(), bare, bare.lower())
+        words += [form for form in forms if form in known][:1] or split_letters(piece)
+    return words
+
+
+def _word_ids(
+    new: Corpus, vocabulary: tuple[str, ...], tokenizing: Tokenizing | None
+) -> np.ndarray:
+    position = _word_positions(vocabulary)
+    trained_in_lower_case = tokenizing is not None and not tokenizing.custom
+    words = map(str.lower, new.vocabulary) if trained_in_lower_case else new.vocabulary
+    return np.array([position.get(word, DROPPED) for word in words], dtype=np.int32)
+
+
+# Cached, or a stream of small predictions would spend its time rebuilding these tables.
+@functools.lru_cache(maxsize=4)
+def _word_positions(vocabulary: tuple[str, ...]) -> dict[str, int]:
+    return {word: i for i, word in enumerate(vocabulary)}
+
+
+@functools.lru_cache(maxsize=4)
+def _tag_positions(tag_vocabulary: tuple[str, ...]) -> dict[str, int]:
+    return {spelling_key(tag): i for i, tag in enumerate(tag_vocabulary)}
