@@ -1,0 +1,283 @@
+"""EM for the semi-supervised mixture of multinomials, with one or more subtopics per label.
+
+    label[d] ~ label_weight       subtopic[d] ~ subtopic_weight, among those of label[d]
+    word[d, n] ~ subtopic_word[subtopic[d]]
+
+There are D documents, V words, C labels and J subtopics. The objective is the log likelihood
+plus sum(prior * log p). See Nigam, McCallum and Mitchell (2006), sections 3.2 and 3.4.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import NDArray
+from scipy import sparse
+
+from inference.compiling import compiled
+from inference.em import dirichlet
+from inference.em.driver import Progress, StopReason, climb
+from inference.loops import INDEX, add, get, one_kernel, put
+
+UNLABELED = -1
+
+
+class Parameters(NamedTuple):
+    """JAX arrays inside this module, NumPy arrays outside."""
+
+    label_weight: Any  # (C,)
+    subtopic_weight: Any  # (J,): P(subtopic | its label)
+    subtopic_word: Any  # (J, V)
+
+
+class Priors(NamedTuple):
+    """Dirichlet concentrations, each a scalar or a vector."""
+
+    alpha: Any  # of label_weight; (C,)
+    beta: Any  # of subtopic_word; (V,)
+    gamma: Any  # of subtopic_weight; (J,)
+
+
+class Counts(NamedTuple):
+    """Expected documents per label and subtopic, and expected words per subtopic."""
+
+    label: Any  # (C,)
+    subtopic: Any  # (J,)
+    subtopic_word: Any  # (J, V)
+
+
+class Result(NamedTuple):
+    """`responsibilities` (D, J) and the last entry of `objective` belong to `parameters`."""
+
+    parameters: Parameters
+    responsibilities: NDArray[np.float64]
+    objective: NDArray[np.float64]
+    stop_reason: StopReason
+
+
+class Documents(NamedTuple):
+    """A block of documents as compressed sparse rows."""
+
+    start: Array  # (D + 1,): document d owns the entries from start[d] up to start[d + 1]
+    word: Array  # (non-zeros,)
+    count: Array  # (non-zeros,)
+    label: Array  # (D,)
+
+
+def log_joint(documents: Documents, subtopic_label: Array, parameters: Parameters) -> Array:
+    """log P(subtopic j, words and label of document d), as (D, J).
+
+    log label_weight[label of j] + log subtopic_weight[j] + sum_v x_dv log subtopic_word[j, v],
+    or minus infinity where the document is known to have another label.
+    """
+    log_weight = jnp.log(parameters.label_weight[subtopic_label] * parameters.subtopic_weight)
+    log_words = one_kernel(_sum_over_words, documents, jnp.log(parameters.subtopic_word).T)
+    label = documents.label[:, None]
+    possible = (label == UNLABELED) | (label == subtopic_label)
+    return jnp.where(possible, log_weight + log_words, -jnp.inf)
+
+
+def posterior(joint: Array) -> tuple[Array, Array]:
+    """From the log joint: r_dj = P(j, d) / P(d), and log P(d) = log sum_j P(j, d)."""
+    peak = joint.max(axis=1, keepdims=True)
+    scaled = jnp.exp(joint - peak)
+    total = scaled.sum(axis=1, keepdims=True)
+    return scaled / total, (peak + jnp.log(total))[:, 0]
+
+
+def tally(
+    documents: Documents,
+    subtopic_label: Array,
+    responsibilities: Array,
+    *,
+    n_labels: int,
+    n_words: int,
+) -> Counts:
+    """n_j = sum_d r_dj, n_c = the sum of n_j over the subtopics of c, n_jv = sum_d r_dj x_dv."""
+    subtopic = responsibilities.sum(axis=0)
+    empty = jnp.zeros((n_words, len(subtopic_label)))
+    word_subtopic = one_kernel(_sum_over_documents, documents, responsibilities, empty)
+    label = jax.ops.segment_sum(subtopic, subtopic_label, n_labels)
+    return Counts(label, subtopic, word_subtopic.T)
+
+
+def e_step(
+    documents: Documents, subtopic_label: Array, parameters: Parameters
+) -> tuple[Counts, Array, Array]:
+    """Expected counts and log likelihood, which add up over blocks, and the responsibilities."""
+    responsibilities, log_likelihood = posterior(log_joint(documents, subtopic_label, parameters))
+    counts = tally(
+        documents,
+        subtopic_label,
+        responsibilities,
+        n_labels=len(parameters.label_weight),
+        n_words=parameters.subtopic_word.shape[1],
+    )
+    return counts, log_likelihood.sum(), responsibilities
+
+
+def m_step(counts: Counts, subtopic_label: Array, priors: Priors) -> Parameters:
+    """p = (count + prior) / sum(count + prior); subtopics compete within their own label."""
+    subtopic = counts.subtopic + priors.gamma
+    label_total = jax.ops.segment_sum(subtopic, subtopic_label, len(counts.label))
+    return Parameters(
+        label_weight=dirichlet.mode(counts.label, priors.alpha),
+        subtopic_weight=subtopic / label_total[subtopic_label],
+        subtopic_word=dirichlet.mode(counts.subtopic_word, priors.beta),
+    )
+
+
+def log_prior(parameters: Parameters, priors: Priors) -> Array:
+    """sum(prior * log p) over all the parameters."""
+    return (
+        dirichlet.log_prior(parameters.label_weight, priors.alpha)
+        + dirichlet.log_prior(parameters.subtopic_weight, priors.gamma)
+        + dirichlet.log_prior(parameters.subtopic_word, priors.beta)
+    )
+
+
+def fit(
+    counts: sparse.csr_array,
+    labels: NDArray[np.integer],
+    subtopic_label: NDArray[np.integer],
+    priors: Priors,
+    *,
+    seed: int,
+    max_iter: int,
+    tol: float,
+    on_progress: Progress | None = None,
+) -> Result:
+    """Run EM from naive Bayes on the labeled documents; `max_iter=0` returns that start.
+
+    `counts` is (D, V) and may be fractional. `labels` holds -1 for an unlabeled document.
+    `subtopic_label` gives the label of each subtopic, and every label has at least one.
+    """
+    with jax.enable_x64(True):
+        documents, owner = _documents(counts, labels), jnp.asarray(subtopic_label, int)
+        priors = Priors(*map(_float64, priors))
+        start = compiled(_naive_bayes)(
+            documents,
+            owner,
+            priors,
+            _spread_labeled(labels, subtopic_label, seed),
+            n_labels=int(np.max(subtopic_label)) + 1,
+            n_words=counts.shape[1],
+        )
+
+        def step(parameters: Parameters) -> tuple[float, tuple[Parameters, Array], Parameters]:
+            value, responsibilities, improved = compiled(_iterate)(
+                documents, owner, priors, parameters
+            )
+            return float(value), (parameters, responsibilities), improved
+
+        run = climb(step, start, max_iter=max_iter, tol=tol, on_progress=on_progress)
+        parameters, responsibilities = jax.tree.map(np.array, run.estimate)
+    return Result(parameters, responsibilities, run.objective, run.stop_reason)
+
+
+def expected_counts(
+    counts: sparse.csr_array,
+    labels: NDArray[np.integer],
+    subtopic_label: NDArray[np.integer],
+    parameters: Parameters,
+) -> Counts:
+    """The E-step's counts at any parameters."""
+    with jax.enable_x64(True):
+        expected, _, _ = compiled(e_step)(
+            _documents(counts, labels),
+            jnp.asarray(subtopic_label, int),
+            Parameters(*map(_float64, parameters)),
+        )
+        return Counts(*map(np.array, expected))
+
+
+def objective(
+    counts: sparse.csr_array,
+    labels: NDArray[np.integer],
+    subtopic_label: NDArray[np.integer],
+    priors: Priors,
+    parameters: Parameters,
+) -> float:
+    """What `fit` climbs, at any parameters."""
+    with jax.enable_x64(True):
+        value, _, _ = compiled(_iterate)(
+            _documents(counts, labels),
+            jnp.asarray(subtopic_label, int),
+            Priors(*map(_float64, priors)),
+            Parameters(*map(_float64, parameters)),
+        )
+        return float(value)
+
+
+def _iterate(
+    documents: Documents, subtopic_label: Array, priors: Priors, parameters: Parameters
+) -> tuple[Array, Array, Parameters]:
+    """The objective and responsibilities at `parameters`, and the next parameters."""
+    counts, log_likelihood, responsibilities = e_step(documents, subtopic_label, parameters)
+    value = log_likelihood + log_prior(parameters, priors)
+    return value, responsibilities, m_step(counts, subtopic_label, priors)
+
+
+def _naive_bayes(
+    documents: Documents, subtopic_label: Array, priors: Priors, shares: Array, **sizes: int
+) -> Parameters:
+    return m_step(tally(documents, subtopic_label, shares, **sizes), subtopic_label, priors)
+
+
+def _spread_labeled(
+    labels: NDArray[np.integer], subtopic_label: NDArray[np.integer], seed: int
+) -> NDArray[np.float64]:
+    """Random shares of each labeled document in its label's subtopics; zero for the others."""
+    own = np.equal.outer(labels, subtopic_label)
+    shares = own * np.random.default_rng(seed).exponential(size=own.shape)
+    return np.divide(shares, shares.sum(axis=1, keepdims=True), out=shares, where=own)
+
+
+def _float64(value: Any) -> Array:
+    return jnp.asarray(np.asarray(value, np.float64))
+
+
+def _documents(counts: sparse.csr_array, labels: NDArray[np.integer]) -> Documents:
+    # One spare entry that no document owns: a loop cannot be traced over an empty array.
+    return Documents(
+        start=jnp.asarray(counts.indptr, INDEX),
+        word=jnp.asarray(np.append(counts.indices, 0), INDEX),
+        count=_float64(np.append(counts.data, 0)),
+        label=jnp.asarray(labels, int),
+    )
+
+
+# The two sparse products. Row loops are several times faster than a gather and a segment sum,
+# and need no array of non-zeros x subtopics.
+
+
+def _sum_over_words(documents: Documents, table: Array) -> Array:
+    """out[d] = sum_v x_dv table[v]."""
+    start, word, count, label = documents
+
+    def add_word(i: Array, row: Array) -> Array:
+        return row + get(count, i) * get(table, get(word, i))
+
+    def fill_row(d: Array, out: Array) -> Array:
+        zeros = jnp.zeros(table.shape[1])
+        return put(out, d, lax.fori_loop(get(start, d), get(start, d + 1), add_word, zeros))
+
+    out = jnp.zeros((len(label), table.shape[1]))
+    return lax.fori_loop(INDEX(0), INDEX(len(label)), fill_row, out)
+
+
+def _sum_over_documents(documents: Documents, rows: Array, table: Array) -> Array:
+    """table[v] += sum_d x_dv rows[d]."""
+    start, word, count, label = documents
+
+    def add_document(d: Array, table: Array) -> Array:
+        row = get(rows, d)
+
+        def add_word(i: Array, table: Array) -> Array:
+            return add(table, get(word, i), get(count, i) * row)
+
+        return lax.fori_loop(get(start, d), get(start, d + 1), add_word, table)
+
+    return lax.fori_loop(INDEX(0), INDEX(len(label)), add_document, table)
