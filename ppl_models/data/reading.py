@@ -1,0 +1,152 @@
+"""From a table's columns to a corpus."""
+
+import ast
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from ppl_models.data.arguments import is_collection, is_missing
+from ppl_models.data.corpus import Corpus
+from ppl_models.data.labels import spelling_key
+from ppl_models.data.tables import read_table
+from ppl_models.data.tokenizing import Tokenizer
+from ppl_models.errors import InputError, warn
+
+_OPTIONAL_COLUMNS = {"labels": "label", "tags": "tags", "id": "id"}
+_TAG_SEPARATORS = ",;|、"
+
+
+def read_corpus(
+    source: str | os.PathLike[str] | pd.DataFrame,
+    *,
+    text: str | Sequence[str] = "text",
+    labels: str | None = "label",
+    tags: str | None = "tags",
+    id: str | None = "id",
+    encoding: str | None = None,
+    tag_separator: str | None = None,
+    tokenizer: Tokenizer | None = None,
+    language: str | None = None,
+    stop_words: str | Iterable[str] | None = None,
+    unlabeled: Any = None,
+    min_df: float = 1,
+    max_df: float = 1.0,
+    min_tag_df: float = 1,
+) -> Corpus:
+    """Read a CSV, TSV or JSON Lines file, gzipped or not, or a DataFrame.
+
+    `text`, `labels`, `tags` and `id` name columns, in any case; several text columns are joined.
+    The last three may be absent under their default names, and None ignores them. All other
+    columns become `corpus.metadata`. Cells stay as typed, so labels from a CSV file are strings.
+
+    A cell of tags is a list, or tags separated by `tag_separator`: by default whichever of
+    , ; | and 、 the most cells contain. The other options are those of `Corpus.from_texts`.
+    """
+    table = read_table(source, encoding)
+    origin = "The DataFrame" if isinstance(source, pd.DataFrame) else str(source)
+    if table.columns.empty:
+        raise InputError(f"{origin} has no documents: it is empty.")
+    text_names = list(text) if is_collection(text) else [text]
+    if not text_names or None in text_names:
+        raise InputError(f"text must name one or more of the columns {list(table.columns)}.")
+    text_columns = [_find_column(table, name, "text", origin) for name in text_names]
+    label_column = _find_column(table, labels, "labels", origin)
+    tag_column = _find_column(table, tags, "tags", origin)
+    id_column = _find_column(table, id, "id", origin)
+    used = [*text_columns, label_column, tag_column, id_column]
+    try:
+        return Corpus.from_texts(
+            _joined_texts(table, text_columns),
+            tokenizer=tokenizer,
+            language=language,
+            stop_words=stop_words,
+            labels=None if label_column is None else table[label_column],
+            tags=None if tag_column is None else _tag_lists(table[tag_column], tag_separator),
+            unlabeled=unlabeled,
+            min_df=min_df,
+            max_df=max_df,
+            min_tag_df=min_tag_df,
+            ids=None if id_column is None else table[id_column],
+            metadata=table.loc[:, [column not in used for column in table.columns]].infer_objects(),
+        )
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
+
+
+def _find_column(table: pd.DataFrame, name: Any, argument: str, origin: str) -> Any:
+    if name is None:
+        return None
+    if is_collection(name):
+        raise InputError(f"{argument} must be the name of a column: one of {list(table.columns)}.")
+    found = [column for column in table.columns if column == name] or [
+        column for column in table.columns if spelling_key(column) == spelling_key(name)
+    ]
+    if len(found) == 1:
+        return found[0]
+    if not found and name == _OPTIONAL_COLUMNS.get(argument):
+        return None
+    raise InputError(
+        f"{origin} has {'more than one' if found else 'no'} column {name!r}. "
+        f"Its columns are {list(table.columns)}; name the right one with {argument}=."
+    )
+
+
+def _joined_texts(table: pd.DataFrame, columns: list[Any]) -> pd.Series:
+    parts = [_texts(table[column]) for column in columns]
+    texts = ["\n".join(filter(None, cells)) for cells in zip(*parts, strict=True)]
+    return pd.Series(texts, index=table.index, dtype=object)
+
+
+def _texts(column: pd.Series) -> list[str]:
+    texts = []
+    for row, cell in enumerate(column, start=1):
+        if not pd.api.types.is_scalar(cell) or isinstance(cell, bytes):
+            raise InputError(
+                f"document {row} has {type(cell).__name__} in the column {column.name!r}, not "
+                "text. For lists of tokens use Corpus.from_tokens."
+            )
+        texts.append("" if is_missing(cell) else str(cell))
+    return texts
+
+
+def _tag_lists(column: pd.Series, separator: str | None) -> list[Any]:
+    if separator is not None and (not isinstance(separator, str) or not separator):
+        raise InputError(f'tag_separator={separator!r} must be a string such as "," or " ".')
+    cells = [_as_list_if_one(cell) for cell in column]
+    if separator is None:
+        separator = _guess_separator([cell for cell in cells if isinstance(cell, str) and cell])
+    return [cell.split(separator) if isinstance(cell, str) else cell for cell in cells]
+
+
+def _as_list_if_one(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return [cell] if pd.api.types.is_scalar(cell) else cell
+    cell = cell.strip()
+    if cell.startswith("[") and cell.endswith("]"):
+        for parse in (json.loads, ast.literal_eval):  # pandas writes lists in Python's notation
+            with contextlib.suppress(ValueError, SyntaxError, TypeError):
+                return parse(cell)
+        return cell[1:-1]
+    return cell
+
+
+def _guess_separator(cells: list[str]) -> str:
+    uses = {mark: sum(mark in cell for cell in cells) for mark in _TAG_SEPARATORS}
+    separator = max(uses, key=uses.__getitem__)
+    others = [cell for cell in cells if separator not in cell and set(cell) & uses.keys()]
+    phrases = {cell for cell in cells if separator not in cell and " " in cell}
+    if others:
+        warn(
+            f"Tags were split at {separator!r}, so {others[0]!r} was read as one tag. "
+            "Pass tag_separator= to choose or confirm the separator."
+        )
+    elif len(phrases) > max(len(cells) / 2, 1):
+        warn(
+            f"Most cells give one long tag of their own, such as {min(phrases)!r}. If spaces "
+            'separate the tags, pass tag_separator=" "; if not, tag_separator=",".'
+        )
+    return separator
