@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from scipy import signal, special, stats
+
+from inference.diagnostics.agreement import compare
+
+
+def normals(rng, cells, correlation, draws=1000):
+    noise = rng.normal(size=(4, draws + 50, cells)) * np.sqrt(1 - correlation**2)
+    return signal.lfilter([1], [1, -correlation], noise, axis=1)[:, 50:]
+
+
+def skewed(rng, cells, correlation):
+    """Autocorrelated Dirichlet(1) cells, and probabilities near 0 and near 1."""
+    z = np.split(normals(rng, cells, correlation), 3, axis=-1)
+    gamma = -special.log_ndtr(z[0])
+    return {
+        "simplex": gamma / gamma.sum(-1, keepdims=True),
+        "rare": special.expit(3 * z[1] - 12),
+        "sure": special.expit(2 * z[2] + 5),
+    }
+
+
+@pytest.fixture
+def pair():
+    rng = np.random.default_rng(0)
+    return normals(rng, 6, 0.0), normals(rng, 6, 0.5)
+
+
+def test_false_alarms_on_skewed_cells_stay_within_the_stated_rate():
+    rng = np.random.default_rng(0)
+    runs = [compare(skewed(rng, 30, 0.0), skewed(rng, 30, 0.6)) for _ in range(12)]
+    verdicts = [run.verdict for run in runs]
+    assert verdicts.count("disagree") <= stats.binom.ppf(0.99, 12, 0.01)
+    assert verdicts.count("agree") >= stats.binom.ppf(0.01, 12, 0.95)
+
+
+def test_z_scores_are_standard_normal():
+    rng = np.random.default_rng(0)
+    cells = compare({"x": normals(rng, 200, 0.0)}, {"x": normals(rng, 200, 0.6)}).cells["x"]
+    for z in (cells.z_mean, cells.z_sd):
+        assert z.std() == pytest.approx(1, abs=4 / np.sqrt(2 * 200))
+
+
+@pytest.mark.parametrize("scale", [1, 1e-200])
+def test_one_shifted_mean_is_caught(pair, scale):
+    a, b = pair
+    healthy = compare({"x": a * scale}, {"x": b * scale})
+    assert healthy.verdict == "agree"
+    assert healthy.detectable == pytest.approx(healthy.threshold * np.sqrt(4 / 4000), rel=0.2)
+    b[..., 4] += 2 * healthy.detectable
+    result = compare({"x": a * scale}, {"x": b * scale})
+    assert result.verdict == "disagree" and "mean of x[4]" in result.reasons[0]
+
+
+def test_one_wider_spread_is_caught(pair):
+    a, b = pair
+    result = compare({"x": a[..., 0]}, {"x": 1.25 * b[..., 0]})
+    assert result.verdict == "disagree" and "standard deviation of x is" in result.reasons[0]
+
+
+def test_a_difference_means_nothing_without_convergence(pair):
+    a, b = pair
+    for spoiled in (b[:1], b[:, :0], b[:, :50], b * np.nan, b * np.inf, b * 0):
+        result = compare({"x": a}, {"x": spoiled + 1})
+        assert result.verdict == "inconclusive" and result.convergence[0].ok
+    assert compare({"x": a}, {"x": b}, diverging=(None, np.ones(1))).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("constant", [None, {"x": np.arange(6) == 0}])
+def test_constant_cells_must_be_equal(pair, constant):
+    a, b = pair
+    a[..., 0] = b[..., 0] = 0.25
+    assert compare({"x": a}, {"x": b}, constant=constant).verdict == "agree"
+    b[..., 0] = 0.26
+    assert compare({"x": a}, {"x": b}, constant=constant).verdict == "disagree"
+
+
+def test_two_frozen_paths_do_not_agree_unless_certain():
+    ones = np.ones((4, 100, 2))
+    assert compare({"x": ones / 2}, {"x": ones / 2}).verdict == "inconclusive"
+    assert compare({"x": ones}, {"x": ones}).verdict == "agree"
+
+
+def test_mismatched_draws_are_refused(pair):
+    a, b = pair
+    with pytest.raises(ValueError, match="Only one"):
+        compare({"x": a}, {"y": b})
+    with pytest.raises(ValueError, match="shapes"):
+        compare({"x": a}, {"x": b[..., :2]})
