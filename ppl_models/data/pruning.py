@@ -1,7 +1,7 @@
 """Dropping rare and very common words, and rare tags. Each function notes what it dropped."""
 
 from itertools import compress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +10,7 @@ from ppl_models.data.counts import document_frequency, document_limit, move_colu
 from ppl_models.data.tokens import DROPPED, Tokens, count_tokens, renumber
 from ppl_models.errors import InputError
 
-Words = Tokens | sparse.csr_matrix
+Words: TypeAlias = Tokens | sparse.csr_matrix
 
 
 def renumber_words(words: Words, new_ids: np.ndarray, n_words: int) -> Words:

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import json
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from ppl_models.errors import InputError, warn
 
 _OPTIONAL_COLUMNS = {"labels": "label", "tags": "tags", "id": "id"}
 _TAG_SEPARATORS = ",;|、"
+_QUOTED = r"'(?:[^'\\]|\\.)*'" + r'|"(?:[^"\\]|\\.)*"'
 
 
 def read_corpus(
@@ -126,12 +128,15 @@ def _as_list_if_one(cell: Any) -> Any:
     if not isinstance(cell, str):
         return [cell] if pd.api.types.is_scalar(cell) else cell
     cell = cell.strip()
-    if cell.startswith("[") and cell.endswith("]"):
-        for parse in (json.loads, ast.literal_eval):  # pandas writes lists in Python's notation
-            with contextlib.suppress(ValueError, SyntaxError, TypeError):
-                return parse(cell)
-        return cell[1:-1]
-    return cell
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return cell
+    with contextlib.suppress(ValueError):
+        return json.loads(cell)
+    # pandas writes a list as Python does, and an array as NumPy does: with no commas.
+    if re.fullmatch(rf"\[(?:(?:{_QUOTED})[\s,]*)+\]", cell):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return [ast.literal_eval(tag) for tag in re.findall(_QUOTED, cell)]
+    return cell if "]" in cell[:-1] else cell[1:-1]
 
 
 def _guess_separator(cells: list[str]) -> str:

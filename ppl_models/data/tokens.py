@@ -24,7 +24,7 @@ class Tokens(NamedTuple):
 
 
 def read_only(values: Any, dtype: type = np.int32) -> np.ndarray:
-    view = np.asarray(values, dtype=dtype).view()
+    view: np.ndarray = np.asarray(values, dtype=dtype).view()
     view.flags.writeable = False
     return view
 
