@@ -85,7 +85,8 @@ def compare(
         convergence(a, diverging=diverging[0], constant=masks),
         convergence(b, diverging=diverging[1], constant=masks),
     )
-    cells, errors = {}, []
+    cells = {}
+    errors: list[float] = []
     for name in a:
         cells[name], error = _compare_variable(a[name], b[name], masks[name])
         errors.extend(error)

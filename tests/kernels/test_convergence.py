@@ -45,7 +45,7 @@ def test_only_declared_constants_may_stand_still(x):
 
 
 def test_the_limit_allows_for_many_cells():
-    assert 1.01 == rhat_limit(1, 4, 4000) < rhat_limit(1, 4, 1000) < rhat_limit(500, 4, 1000) < 1.03
+    assert 1.01 == rhat_limit(1, 4, 4e3) < rhat_limit(1, 4, 1e3) < rhat_limit(500, 4, 1e3) < 1.03
 
 
 def test_standard_errors_of_independent_draws(x):

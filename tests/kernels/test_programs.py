@@ -163,6 +163,8 @@ def test_svi_recovers_topics(mixture):
             doc_topic = numpyro.sample("doc_topic", dist.Dirichlet(jnp.full((150, 4), 0.2)))
             numpyro.factor("words", counts * jnp.log(doc_topic @ topic_word))
 
-    found = run_svi(program, seed=0, steps=2000, draws=50).draws["topic_word"].mean((0, 1))
+    # A mixture can settle in a local optimum, which a lower ELBO gives away.
+    runs = [run_svi(program, seed=s, steps=2000, draws=50) for s in range(3 if mixture else 1)]
+    found = max(runs, key=lambda run: run.elbo[-200:].mean()).draws["topic_word"].mean((0, 1))
     found = found[align(np.stack([topics, found]), 0)[1]]
     assert np.abs(found - topics).sum(1).max() / 2 < 0.1
