@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+
+from inference.em.sparse_rows import CSR
 
 Indices = NDArray[np.integer]
 
@@ -24,14 +25,14 @@ class Block(NamedTuple):
     occurrence: Any  # (B, M): the position in the corpus's list of tags, -1 for padding
 
 
-def make_blocks(counts: sparse.csr_array, tag_doc: Indices, tag_id: Indices) -> list[Block]:
+def make_blocks(counts: CSR, tag_doc: Indices, tag_id: Indices) -> list[Block]:
     """Put every document in exactly one block. The tags may come in any order."""
     n_words = np.diff(counts.indptr).astype(np.int64)
     n_tags = np.bincount(tag_doc, minlength=counts.shape[0])
     tag_start = np.cumsum(n_tags) - n_tags
     by_document = np.argsort(tag_doc, kind="stable")
     work = np.sum(n_words * (n_tags + _WORD_COST))
-    least_saving = max(_LEAST_SAVING, _LEAST_SHARE_SAVED * work)
+    least_saving = float(max(_LEAST_SAVING, _LEAST_SHARE_SAVED * work))
 
     blocks = []
     for docs in _group(np.arange(counts.shape[0]), n_words, n_tags, least_saving):

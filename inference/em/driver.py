@@ -1,7 +1,8 @@
 """The loop that every EM routine runs in: it records the objective and decides when to stop."""
 
 from collections.abc import Callable
-from typing import Generic, Literal, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,8 @@ StopReason = Literal["converged", "max_iter", "interrupted"]
 Progress = Callable[[int], object]
 
 
-class Climb(NamedTuple, Generic[Estimate]):
+@dataclass(frozen=True)
+class Climb(Generic[Estimate]):
     """The last finished iterate, the objective from the start up to it, and why it is the last."""
 
     estimate: Estimate

@@ -6,16 +6,17 @@ and otherwise an approximation, which is least accurate for short documents and 
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import sparse
 
 from inference.compiling import bucket, compiled
+from inference.em.sparse_rows import CSR
 from inference.loops import INDEX, get, one_kernel, put
 
 MAX_SWEEPS = 200
@@ -38,7 +39,7 @@ def word_topic(likelihood: Array, others: Array, alpha: Array) -> Array:
 
 
 def fold_in(
-    counts: sparse.csr_array, topic_word: NDArray[np.floating], alpha: ArrayLike
+    counts: CSR, topic_word: NDArray[np.floating], alpha: Any
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The posterior means of `doc_topic` and of n_dk / N_d, each (D, K).
 
@@ -52,7 +53,7 @@ def fold_in(
     with jax.enable_x64(True):
         for first, last in _batches(counts.indptr, capacity):
             batch = _padded(counts[first:last], topic_word, capacity)
-            expected = compiled(_expected_topic_counts)(*batch, prior)
+            expected = compiled(_expected_topic_counts)(*jax.device_put((*batch, prior)))
             topic_count[first:last] = np.asarray(expected)[: last - first]
 
     length = topic_count.sum(axis=1, keepdims=True)
@@ -71,7 +72,7 @@ def _batches(start: NDArray[np.integer], capacity: int) -> Iterator[tuple[int, i
 
 
 def _padded(
-    counts: sparse.csr_array, topic_word: NDArray[np.floating], capacity: int
+    counts: CSR, topic_word: NDArray[np.floating], capacity: int
 ) -> tuple[NDArray[np.uint32], NDArray[np.float64], NDArray[np.float64]]:
     """Where each document starts, and each entry's count and likelihood under every topic."""
     start = np.pad(counts.indptr, (0, _BATCH_DOCS - counts.shape[0]), mode="edge")

@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from numpy.typing import NDArray
-from scipy import sparse
 
 from inference.compiling import compiled
 from inference.em import dirichlet
 from inference.em.driver import Progress, StopReason, climb
-from inference.loops import INDEX, add, get, one_kernel, put
+from inference.em.sparse_rows import CSR, SparseRows, product, sparse_rows
 
 UNLABELED = -1
 
@@ -58,11 +57,10 @@ class Result(NamedTuple):
 
 
 class Documents(NamedTuple):
-    """A block of documents as compressed sparse rows."""
+    """A block of documents. Counts are kept both ways round: reading rows beats writing them."""
 
-    start: Array  # (D + 1,): document d owns the entries from start[d] up to start[d + 1]
-    word: Array  # (non-zeros,)
-    count: Array  # (non-zeros,)
+    by_document: SparseRows  # (D, V)
+    by_word: SparseRows  # (V, D)
     label: Array  # (D,)
 
 
@@ -73,7 +71,7 @@ def log_joint(documents: Documents, subtopic_label: Array, parameters: Parameter
     or minus infinity where the document is known to have another label.
     """
     log_weight = jnp.log(parameters.label_weight[subtopic_label] * parameters.subtopic_weight)
-    log_words = one_kernel(_sum_over_words, documents, jnp.log(parameters.subtopic_word).T)
+    log_words = product(documents.by_document, jnp.log(parameters.subtopic_word).T)
     label = documents.label[:, None]
     possible = (label == UNLABELED) | (label == subtopic_label)
     return jnp.where(possible, log_weight + log_words, -jnp.inf)
@@ -88,19 +86,12 @@ def posterior(joint: Array) -> tuple[Array, Array]:
 
 
 def tally(
-    documents: Documents,
-    subtopic_label: Array,
-    responsibilities: Array,
-    *,
-    n_labels: int,
-    n_words: int,
+    documents: Documents, subtopic_label: Array, responsibilities: Array, n_labels: int
 ) -> Counts:
     """n_j = sum_d r_dj, n_c = the sum of n_j over the subtopics of c, n_jv = sum_d r_dj x_dv."""
     subtopic = responsibilities.sum(axis=0)
-    empty = jnp.zeros((n_words, len(subtopic_label)))
-    word_subtopic = one_kernel(_sum_over_documents, documents, responsibilities, empty)
     label = jax.ops.segment_sum(subtopic, subtopic_label, n_labels)
-    return Counts(label, subtopic, word_subtopic.T)
+    return Counts(label, subtopic, product(documents.by_word, responsibilities).T)
 
 
 def e_step(
@@ -108,13 +99,7 @@ def e_step(
 ) -> tuple[Counts, Array, Array]:
     """Expected counts and log likelihood, which add up over blocks, and the responsibilities."""
     responsibilities, log_likelihood = posterior(log_joint(documents, subtopic_label, parameters))
-    counts = tally(
-        documents,
-        subtopic_label,
-        responsibilities,
-        n_labels=len(parameters.label_weight),
-        n_words=parameters.subtopic_word.shape[1],
-    )
+    counts = tally(documents, subtopic_label, responsibilities, len(parameters.label_weight))
     return counts, log_likelihood.sum(), responsibilities
 
 
@@ -139,7 +124,7 @@ def log_prior(parameters: Parameters, priors: Priors) -> Array:
 
 
 def fit(
-    counts: sparse.csr_array,
+    counts: CSR,
     labels: NDArray[np.integer],
     subtopic_label: NDArray[np.integer],
     priors: Priors,
@@ -161,9 +146,8 @@ def fit(
             documents,
             owner,
             priors,
-            _spread_labeled(labels, subtopic_label, seed),
+            _float64(_spread_labeled(labels, subtopic_label, seed)),
             n_labels=int(np.max(subtopic_label)) + 1,
-            n_words=counts.shape[1],
         )
 
         def step(parameters: Parameters) -> tuple[float, tuple[Parameters, Array], Parameters]:
@@ -178,7 +162,7 @@ def fit(
 
 
 def expected_counts(
-    counts: sparse.csr_array,
+    counts: CSR,
     labels: NDArray[np.integer],
     subtopic_label: NDArray[np.integer],
     parameters: Parameters,
@@ -194,7 +178,7 @@ def expected_counts(
 
 
 def objective(
-    counts: sparse.csr_array,
+    counts: CSR,
     labels: NDArray[np.integer],
     subtopic_label: NDArray[np.integer],
     priors: Priors,
@@ -221,9 +205,9 @@ def _iterate(
 
 
 def _naive_bayes(
-    documents: Documents, subtopic_label: Array, priors: Priors, shares: Array, **sizes: int
+    documents: Documents, subtopic_label: Array, priors: Priors, shares: Array, *, n_labels: int
 ) -> Parameters:
-    return m_step(tally(documents, subtopic_label, shares, **sizes), subtopic_label, priors)
+    return m_step(tally(documents, subtopic_label, shares, n_labels), subtopic_label, priors)
 
 
 def _spread_labeled(
@@ -239,45 +223,5 @@ def _float64(value: Any) -> Array:
     return jnp.asarray(np.asarray(value, np.float64))
 
 
-def _documents(counts: sparse.csr_array, labels: NDArray[np.integer]) -> Documents:
-    # One spare entry that no document owns: a loop cannot be traced over an empty array.
-    return Documents(
-        start=jnp.asarray(counts.indptr, INDEX),
-        word=jnp.asarray(np.append(counts.indices, 0), INDEX),
-        count=_float64(np.append(counts.data, 0)),
-        label=jnp.asarray(labels, int),
-    )
-
-
-# The two sparse products. Row loops are several times faster than a gather and a segment sum,
-# and need no array of non-zeros x subtopics.
-
-
-def _sum_over_words(documents: Documents, table: Array) -> Array:
-    """out[d] = sum_v x_dv table[v]."""
-    start, word, count, label = documents
-
-    def add_word(i: Array, row: Array) -> Array:
-        return row + get(count, i) * get(table, get(word, i))
-
-    def fill_row(d: Array, out: Array) -> Array:
-        zeros = jnp.zeros(table.shape[1])
-        return put(out, d, lax.fori_loop(get(start, d), get(start, d + 1), add_word, zeros))
-
-    out = jnp.zeros((len(label), table.shape[1]))
-    return lax.fori_loop(INDEX(0), INDEX(len(label)), fill_row, out)
-
-
-def _sum_over_documents(documents: Documents, rows: Array, table: Array) -> Array:
-    """table[v] += sum_d x_dv rows[d]."""
-    start, word, count, label = documents
-
-    def add_document(d: Array, table: Array) -> Array:
-        row = get(rows, d)
-
-        def add_word(i: Array, table: Array) -> Array:
-            return add(table, get(word, i), get(count, i) * row)
-
-        return lax.fori_loop(get(start, d), get(start, d + 1), add_word, table)
-
-    return lax.fori_loop(INDEX(0), INDEX(len(label)), add_document, table)
+def _documents(counts: CSR, labels: NDArray[np.integer]) -> Documents:
+    return Documents(sparse_rows(counts), sparse_rows(counts.T.tocsr()), jnp.asarray(labels, int))

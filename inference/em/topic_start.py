@@ -11,12 +11,14 @@ from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+from inference.em.sparse_rows import CSR
+
 _MOST_DOCUMENTS = 5000  # a sample of this size is enough to place the clusters
 _CLUSTERINGS = 5
 _BACKGROUND = 0.1  # EM is slow to raise a probability that starts near zero
 
 
-def first_topics(counts: sparse.csr_array, n_topics: int, seed: int) -> NDArray[np.float64]:
+def first_topics(counts: CSR, n_topics: int, seed: int) -> NDArray[np.float64]:
     """A (K, V) `topic_word`: the words of K document clusters, blurred with random background."""
     rng = np.random.default_rng(seed)
     counts = sparse.csr_array(counts, dtype=np.float64)
@@ -32,7 +34,7 @@ def first_topics(counts: sparse.csr_array, n_topics: int, seed: int) -> NDArray[
     return np.asarray(normalize(cluster_word + _BACKGROUND * background, "l1"))
 
 
-def _cluster(counts: sparse.csr_array, n: int, rng: np.random.Generator) -> NDArray[np.integer]:
+def _cluster(counts: CSR, n: int, rng: np.random.Generator) -> NDArray[np.integer]:
     """k-means on the directions of the documents, in their n leading singular vectors."""
     seed = int(rng.integers(2**31))
     left, scale, _ = randomized_svd(normalize(counts.sqrt()), n, random_state=seed)

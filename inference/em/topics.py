@@ -28,6 +28,7 @@ from inference.compiling import compiled
 from inference.em import dirichlet
 from inference.em.blocks import Block, make_blocks
 from inference.em.driver import Progress, StopReason, climb
+from inference.em.sparse_rows import CSR
 from inference.em.topic_start import first_topics
 
 # Iterations on the words alone. Tags that join while the topics are vague all look like noise.
@@ -212,7 +213,7 @@ def log_prior(parameters: Parameters, priors: Priors) -> Array:
 
 
 def fit(
-    counts: sparse.csr_array,
+    counts: CSR,
     tag_doc: NDArray[np.integer],
     tag_id: NDArray[np.integer],
     n_tags: int,
@@ -281,7 +282,7 @@ def _finish(
 
 
 def _start(
-    counts: sparse.csr_array,
+    counts: CSR,
     tag_doc: NDArray[np.integer],
     tag_id: NDArray[np.integer],
     n_tags: int,

@@ -21,7 +21,7 @@ def corpus():
 
 def fit(x, labels, owner, priors, max_iter, seed=0):
     counts = sparse.csr_array(x)
-    return mixture.fit(counts, labels, owner, priors, seed=seed, max_iter=max_iter, tol=0)
+    return mixture.fit(counts, labels, owner, priors, seed=seed, max_iter=max_iter, tol=0.0)
 
 
 def dense_step(x, labels, priors, parameters):
