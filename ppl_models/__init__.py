@@ -1,1 +1,32 @@
-"""Probabilistic models of text."""
+"""Probabilistic models of text, each as a NumPyro program, a Gibbs sampler and an EM routine."""
+
+from ppl_models import datasets
+from ppl_models.checking.paths import check
+from ppl_models.checking.posteriors import agreement
+from ppl_models.ctm import CTM
+from ppl_models.data import Corpus, read_corpus
+from ppl_models.distributions import CategoricalGiven
+from ppl_models.errors import InputError, ModelWarning
+from ppl_models.mixture import MultinomialMixture
+from ppl_models.model import Model
+from ppl_models.nctm import NCTM
+from ppl_models.subtopic import SubtopicMixture
+from ppl_models.topic_base import log_likelihood, topic_shares
+
+__all__ = [
+    "CTM",
+    "NCTM",
+    "CategoricalGiven",
+    "Corpus",
+    "InputError",
+    "Model",
+    "ModelWarning",
+    "MultinomialMixture",
+    "SubtopicMixture",
+    "agreement",
+    "check",
+    "datasets",
+    "log_likelihood",
+    "read_corpus",
+    "topic_shares",
+]

@@ -1,11 +1,15 @@
 """The loop that runs any sampler: chains, threads, warmup, thinning and the tally of draws."""
 
+import contextlib
 import dataclasses
+import functools
 import math
 import os
+import signal
+import threading
 import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -84,9 +88,15 @@ def _advance(
             _record(sampler, plan, chain, key_for(plan.seed, c, sweep, DRAW), plan.draws_in(sweep))
 
 
-def _finish(jobs: list[Future[None]]) -> None:
+def _on_this_thread(jobs: list[Callable[[], None]]) -> None:
     for job in jobs:
-        job.result()
+        job()
+
+
+def _on_all_cores(jobs: list[Callable[[], None]]) -> None:
+    with ThreadPoolExecutor(cores()) as pool:
+        for future in [pool.submit(job) for job in jobs]:
+            future.result()
 
 
 def run(
@@ -101,23 +111,36 @@ def run(
 ) -> None:
     """Advance the chains, in place, until each has made `until` sweeps.
 
-    Compiled code releases the interpreter, so threads use all cores. On Ctrl-C the round in
-    flight is finished, so the chains are whole and equally long when the exception arrives.
+    Compiled code releases the interpreter, so threads use all cores. Ctrl-C is held back until
+    the end of a round, so that the chains are whole and equally long when it arrives.
     """
-    step, round_size, per_sweep = step or sampler.step, 1, math.inf
-    with ThreadPoolExecutor(min(len(chains), cores())) as many, ThreadPoolExecutor(1) as one:
-        while (done := len(chains[0].log_joint)) < until:
-            goal, began = min(done + round_size, until), time.perf_counter()
-            pool = many if threads and per_sweep > THREADED_SWEEP_SECONDS else one
-            try:
-                work = enumerate(chains)
-                _finish([pool.submit(_advance, sampler, step, plan, x, c, goal) for c, x in work])
-            except KeyboardInterrupt:
-                pool.shutdown()
-                for c, chain in enumerate(chains):  # any that had not been handed out yet
-                    _advance(sampler, step, plan, chain, c, goal)
-                raise
-            sweeps = (goal - done) * len(chains)
-            per_sweep = (time.perf_counter() - began) / sweeps
-            round_size = max(1, min(4 * round_size, int(ROUND_SECONDS / per_sweep / len(chains))))
-            on_progress(sweeps)
+    advance = functools.partial(_advance, sampler, step or sampler.step, plan)
+    round_size, per_sweep = 1, math.inf
+    while (done := len(chains[0].log_joint)) < until:
+        goal, began = min(done + round_size, until), time.perf_counter()
+        worth_it = threads and len(chains) > 1 and per_sweep > THREADED_SWEEP_SECONDS
+        jobs: list[Any] = [functools.partial(advance, x, c, goal) for c, x in enumerate(chains)]
+        with _interrupt_deferred():
+            (_on_all_cores if worth_it else _on_this_thread)(jobs)
+        sweeps = (goal - done) * len(chains)
+        per_sweep = (time.perf_counter() - began) / sweeps
+        round_size = max(1, min(4 * round_size, int(ROUND_SECONDS / per_sweep / len(chains))))
+        on_progress(sweeps)
+
+
+@contextlib.contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """Raise a first Ctrl-C only once the block is done. A second one is not held back."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(
+        signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.default_int_handler)
+    )
+    try:
+        yield
+    finally:
+        handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    if handler is signal.default_int_handler:
+        raise KeyboardInterrupt

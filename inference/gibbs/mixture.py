@@ -87,7 +87,9 @@ def document_conditional(
     n_j = jnp.maximum(tables.n_j - own * length, 0)
     log_weights = jnp.log(subtopic_prior(priors, tables.d_j - own))
     log_weights -= log_rising(n_j + total(priors.beta, len(tables.n_vj)), length)
-    log_weights = lax.fori_loop(get(docs.starts, d), get(docs.starts, d + 1), with_word, log_weights)
+    log_weights = lax.fori_loop(
+        get(docs.starts, d), get(docs.starts, d + 1), with_word, log_weights
+    )
     return jax.nn.softmax(jnp.where(get(docs.allowed, d), log_weights, -jnp.inf))
 
 

@@ -29,7 +29,9 @@ def checked_values(site: str, values: Any, length: int, outcomes: int) -> np.nda
     """`values` as integers, once they are known to be in range: JAX would clamp them silently."""
     array = np.asarray(values)
     if array.shape != (length,):
-        raise ValueError(f"assignments[{site!r}] needs {length} values, but has shape {array.shape}")
+        raise ValueError(
+            f"assignments[{site!r}] needs {length} values, but has shape {array.shape}"
+        )
     if not ((array >= 0) & (array < outcomes) & (array % 1 == 0)).all():
         raise ValueError(f"assignments[{site!r}] must be whole numbers from 0 to {outcomes - 1}")
     return array.astype(np.int64)

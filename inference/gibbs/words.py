@@ -112,7 +112,9 @@ class Progress(NamedTuple):
     doc: Document
 
 
-def reassign(prior: Rates, now: Progress, i: Array, word: Array, old: Array, new: Array) -> Progress:
+def reassign(
+    prior: Rates, now: Progress, i: Array, word: Array, old: Array, new: Array
+) -> Progress:
     """Move word i from topic `old` to `new`."""
     n_vk = shift(shift(now.n_vk, word, old, -1), word, new, 1)
     n_k = add(add(now.n_k, old, -1), new, 1)

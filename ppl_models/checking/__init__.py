@@ -1,0 +1,1 @@
+"""Do the hand-written routines and the NumPyro program describe the same model?"""

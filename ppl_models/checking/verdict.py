@@ -1,0 +1,107 @@
+"""The outcome of a check: a verdict, its reasons, and the evidence."""
+
+import dataclasses
+import textwrap
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from inference.diagnostics.agreement import Comparison
+
+if TYPE_CHECKING:
+    from ppl_models.checking.identities import Identity
+
+REDUCED_CAVEAT = (
+    "The posteriors were compared on a reduced problem. That checks the samplers, not whether a "
+    "fit of your own has converged."
+)
+
+
+class Posteriors(NamedTuple):
+    """Two sets of draws, side by side."""
+
+    names: tuple[str, str]
+    comparison: Comparison
+    draws: dict[str, tuple[xr.DataArray, xr.DataArray]]
+    skipped: dict[str, str]
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Verdict:
+    """What `check` and `agreement` return. `settings` has all that is needed to run it again."""
+
+    title: str
+    settings: dict[str, Any]
+    _identities: list["Identity"]
+    _posteriors: Posteriors
+
+    @property
+    def verdict(self) -> str:
+        """One of "agree", "disagree" and "inconclusive"."""
+        if not all(identity.holds for identity in self._identities):
+            return "disagree"
+        return self._posteriors.comparison.verdict
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why, in sentences. For "inconclusive" they say what to change."""
+        reasons = [
+            f"It is not true that {x.claim}: off by {x.gap:.3g}, where rounding allows {x.limit:.1g}."
+            for x in self._identities
+            if not x.holds
+        ]
+        if self._identities and not reasons:
+            reasons = [f"All {len(self._identities)} identities hold, to rounding."]
+        return reasons + self._posteriors.comparison.reasons
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each identity and variable: the largest gap between the paths, and its limit.
+
+        A variable's gap is in Monte Carlo standard errors. R-hat and ESS are the worse path's.
+        """
+        rows = {
+            x.name: ("identity", x.gap, x.limit, np.nan, np.nan, "ok" if x.holds else "differs")
+            for x in self._identities
+        }
+        comparison = self._posteriors.comparison
+        a, b = comparison.convergence
+        for name, cells in comparison.cells.items():
+            gap = np.fmax.reduce(np.abs([cells.z_mean, cells.z_sd]), axis=None)
+            result = "ok" if gap <= comparison.threshold else "differs"
+            rhat, ess = np.fmax(a.rhat[name], b.rhat[name]), np.fmin(a.ess[name], b.ess[name])
+            unsure = comparison.verdict == "inconclusive"
+            rows[name] = (
+                "posterior",
+                gap,
+                comparison.threshold,
+                rhat,
+                ess,
+                "unsure" if unsure else result,
+            )
+        columns = ["part", "gap", "limit", "r_hat", "ess", "result"]
+        return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("check")
+
+    @property
+    def _remarks(self) -> list[str]:
+        """What was changed or left out on the way to the verdict."""
+        remarks = list(self.settings.get("notes", []))
+        if changes := self.settings.get("changes"):
+            remarks.append(f"{REDUCED_CAVEAT} Reduced for NUTS: {'; '.join(changes)}.")
+        if skipped := self._posteriors.skipped:
+            listed = "; ".join(f"{name} ({why})" for name, why in skipped.items())
+            remarks.append(f"Not compared: {listed}.")
+        return remarks
+
+    def __repr__(self) -> str:
+        formats = {"gap": "{:.2g}", "limit": "{:.2g}", "r_hat": "{:.3f}", "ess": "{:,.0f}"}
+        shown = self.table.rename_axis(None)
+        for column, form in formats.items():
+            shown[column] = ["" if np.isnan(x) else form.format(x) for x in shown[column]]
+        sentences = [
+            textwrap.fill(s, 96, subsequent_indent="  ") for s in self.reasons + self._remarks
+        ]
+        body = "\n".join([shown.to_string(), "", *sentences])
+        return f"{self.title}: {self.verdict}\n\n{textwrap.indent(body, '  ')}"

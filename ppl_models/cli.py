@@ -1,0 +1,145 @@
+"""The `ppl-models` command: a thin layer over the Python API."""
+
+import argparse
+import sys
+import textwrap
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ppl_models import CTM, NCTM, MultinomialMixture, SubtopicMixture, check, datasets, read_corpus
+from ppl_models.data.corpus import Corpus
+from ppl_models.errors import InputError, ModelWarning
+from ppl_models.model import Model
+from ppl_models.results.fit import Fit
+from ppl_models.results.topics import TopicFit
+
+DONE, DISAGREE, BAD_INPUT, INCONCLUSIVE, INTERRUPTED = 0, 1, 2, 3, 130
+
+MODELS: dict[str, Callable[[int, int], Model]] = {
+    "mixture": lambda topics, subtopics: MultinomialMixture(),
+    "subtopic": lambda topics, subtopics: SubtopicMixture(subtopics),
+    "ctm": lambda topics, subtopics: CTM(topics),
+    "nctm": lambda topics, subtopics: NCTM(topics),
+}
+PRUNE_FROM = 500  # documents; in a smaller file even a word that is used once may matter
+
+INTRODUCTION = """\
+Each model is written twice: as a NumPyro program, and as hand-derived Gibbs and EM routines.
+  identity   two calculations that must be equal; `gap` may only be rounding
+  posterior  Gibbs draws against NUTS draws; `gap` is in Monte Carlo standard errors
+A row is ok when its gap is under the limit. r_hat near 1 and ess (effective draws) over 400
+show that both samplers ran long enough to tell.
+"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    args = _parser().parse_args(argv)
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", ModelWarning)
+        warnings.showwarning = lambda message, *_, **__: _complain(f"note: {message}")
+        try:
+            return int(args.run(args))
+        except (InputError, OSError) as error:
+            _complain(f"error: {error}")
+            return BAD_INPUT
+        except KeyboardInterrupt:
+            _complain("interrupted")
+            return INTERRUPTED
+
+
+def _complain(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ppl-models",
+        description="Fit probabilistic models of text, and check their samplers.",
+        epilog="Exit status: 0 done or agree, 1 disagree, 2 bad input, 3 inconclusive.",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    checking = commands.add_parser("check", help="check that Gibbs, EM and NumPyro agree")
+    checking.set_defaults(run=_check)
+    checking.add_argument("model", nargs="?", choices=MODELS, help="default: all four")
+    checking.add_argument("file", nargs="?", help="default: a small built-in corpus")
+
+    fitting = commands.add_parser("fit", help="fit a model to a file, and print what it found")
+    fitting.set_defaults(run=_fit)
+    fitting.add_argument("model", choices=MODELS)
+    fitting.add_argument("file")
+    fitting.add_argument("--method", choices=["gibbs", "em", "nuts", "svi"], default="gibbs")
+    for option in ("chains", "warmup", "draws"):
+        fitting.add_argument(f"--{option}", type=int, metavar="N", help="for gibbs and nuts")
+
+    for command in (checking, fitting):
+        command.add_argument("--topics", type=int, metavar="K", help="default: 10")
+        command.add_argument("--subtopics", type=int, default=2, metavar="K", help="of each label")
+        command.add_argument("--seed", type=int, default=0)
+    return parser
+
+
+def _read(args: argparse.Namespace) -> Corpus:
+    corpus = (
+        datasets.bookmarks() if args.file is None else read_corpus(args.file, stop_words="english")
+    )
+    print(corpus, end="\n\n")
+    return corpus
+
+
+def _model(name: str, args: argparse.Namespace) -> Model:
+    usual = 10 if args.file else 4  # the built-in corpus has four themes
+    return MODELS[name](usual if args.topics is None else args.topics, args.subtopics)
+
+
+def _check(args: argparse.Namespace) -> int:
+    models = [_model(name, args) for name in ([args.model] if args.model else MODELS)]
+    print(INTRODUCTION)
+    corpus, verdicts = _read(args), []
+    for model in models:
+        result = check(model, corpus, seed=args.seed, progress=sys.stderr.isatty())
+        print(result, end="\n\n", flush=True)
+        verdicts.append(result.verdict)
+    if "disagree" in verdicts:
+        return DISAGREE
+    return INCONCLUSIVE if "inconclusive" in verdicts else DONE
+
+
+def _fit(args: argparse.Namespace) -> int:
+    model, corpus = _model(args.model, args), _read(args)
+    options: dict[str, Any] = {
+        name: value
+        for name in ("chains", "warmup", "draws")
+        if (value := vars(args)[name]) is not None
+    }
+    if args.method == "gibbs":
+        options["keep"] = []  # all that is printed comes from the means
+    began = time.perf_counter()
+    fit = model.fit(
+        corpus, method=args.method, seed=args.seed, progress=sys.stderr.isatty(), **options
+    )
+    print(f"{fit}\n  {time.perf_counter() - began:,.0f} seconds\n")
+    print(_findings(fit))
+    return DONE
+
+
+def _findings(fit: Fit) -> str:
+    """Each topic or label with its top words and tags, and then the noise tags."""
+    words, lines = fit.top_words(10), []
+    tagged = isinstance(fit, TopicFit) and "topic_tag" in fit._means
+    tags = fit.top_tags(6) if isinstance(fit, TopicFit) and tagged else None
+    for name, row in words.iterrows():
+        lines.append(f"{words.index.name} {name}: {' '.join(row)}")
+        if tags is not None:
+            lines.append(f"    tags: {', '.join(tags.loc[name])}")
+    if isinstance(fit, TopicFit) and "tag_noise" in fit._means:
+        noise = fit.noise_tags().head(15)
+        listed = ", ".join(f"{tag} ({share:.0%} of {n:,})" for tag, n, share in noise.to_numpy())
+        lines.append(
+            f"\n{1 - float(fit.mean('relevance')):.0%} of tag uses are noise. Surest first:"
+        )
+        lines.append(textwrap.fill(listed, 96, initial_indent="  ", subsequent_indent="  "))
+    return "\n".join(lines)

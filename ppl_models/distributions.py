@@ -1,0 +1,44 @@
+"""The one distribution that the stories need and NumPyro lacks."""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from numpyro.distributions import Distribution, constraints
+
+
+class CategoricalGiven(Distribution):
+    """`Categorical(table[given])`, without building that tokens x outcomes array.
+
+    `table[i, j]` is P(j | i), and `given` holds an i for each token.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    pytree_data_fields = ("table", "given")
+
+    def __init__(self, table: Any, given: Any) -> None:
+        self.table, self.given = jnp.asarray(table), jnp.asarray(given)
+        super().__init__(batch_shape=self.given.shape)
+
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
+    def support(self) -> constraints.Constraint:
+        return constraints.integer_interval(0, self.table.shape[1] - 1)
+
+    def log_prob(self, value: Any) -> Array:
+        return jnp.log(self.table[self.given, value])
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        """Invert each token's cumulative distribution by bisection."""
+        cumulative, outcomes = self.table.cumsum(1), self.table.shape[1]
+        shape = sample_shape + self.batch_shape
+        target = (1 - jax.random.uniform(key, shape)) * cumulative[self.given, -1]
+
+        def halve(_: int, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+            low, high = bounds
+            middle = (low + high) // 2
+            short = cumulative[self.given, middle] < target
+            return jnp.where(short, middle + 1, low), jnp.where(short, high, middle)
+
+        bounds = jnp.zeros(shape, int), jnp.full(shape, outcomes - 1)
+        return lax.fori_loop(0, outcomes.bit_length(), halve, bounds)[1]

@@ -1,0 +1,115 @@
+"""Fitting by collapsed Gibbs sampling."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from inference.gibbs import chains as driver
+from inference.gibbs.sampler import Sampler
+from inference.gibbs.topics import TopicSampler
+from ppl_models import limits
+from ppl_models.fitting import common
+from ppl_models.fitting.common import Job
+from ppl_models.results.fit import Fit
+
+SMALL_CORPUS = 20_000  # tokens; up to here long chains are cheap, so they are the default
+WORDS_ONLY_SWEEPS = 50  # at most, and at most a quarter of the warmup
+
+
+def fit(
+    job: Job,
+    *,
+    chains: int = 4,
+    warmup: int | None = None,
+    draws: int | None = None,
+    thin: int = 1,
+    keep: list[str] | None = None,
+    max_memory: float = limits.MAX_MEMORY,
+) -> Fit:
+    """Run `warmup` sweeps, and then `thin` sweeps for each draw."""
+    small = job.corpus.lengths.sum() <= SMALL_CORPUS
+    warmup = (500 if small else 200) if warmup is None else warmup
+    draws = (1000 if small else 100) if draws is None else draws
+    settings = common.chain_settings(job, chains, warmup, draws, thin, keep, max_memory)
+    return fit_with(job, job.model.sampler(job.corpus), settings)
+
+
+def fit_with(job: Job, sampler: Sampler, settings: dict[str, Any]) -> Fit:
+    """The same, for any sampler and with settings that have been checked."""
+    return _run(job, sampler, settings, driver.start(sampler, job.seed, settings["chains"]))
+
+
+def resume(job: Job, earlier: Fit, draws: int, sampler: Sampler | None = None) -> Fit:
+    """Carry the chains on, as if `draws` more had been asked for in the first place."""
+    assert earlier._states is not None
+    sampler = sampler or job.model.sampler(job.corpus)
+    means = common.as_sampled(earlier._means, earlier)
+    stored = common.as_sampled(earlier._draws, earlier)
+    done, chains = earlier.settings["draws"], []
+    for c, assignments in enumerate(earlier._states):
+        state = sampler.init(driver.key_for(job.seed, c, 0, driver.INIT), assignments)
+        sums = {name: np.array(mean[c] * done) for name, mean in means.items()}
+        old = range(earlier._draws.sizes.get("draw", 0))
+        kept = [{name: values[c, d] for name, values in stored.items()} for d in old]
+        chains.append(driver.Chain(state, earlier.history.values[c].tolist(), sums, kept))
+    return _run(job, sampler, earlier.settings | {"draws": done + draws}, chains)
+
+
+def _run(job: Job, sampler: Sampler, settings: dict[str, Any], chains: list[driver.Chain]) -> Fit:
+    warmup, thin = settings["warmup"], settings["thin"]
+    sizes = {name: value.size for name, value in job.variables(_now(sampler, chains[0])).items()}
+    sizes.pop("tag_noise", None)
+    stride = common.stride_within_budget(sizes, settings)
+    for chain in chains:
+        if chain.stored:  # from an earlier, shorter run
+            chain.stored = chain.stored[:: stride // settings["stride"]]
+    plan = driver.Plan(job.seed, warmup, thin, stride, lambda p: job.variables(p, settings["keep"]))
+    sweeps, stop_reason = warmup + settings["draws"] * thin, "finished"
+    with job.bar("Gibbs", (sweeps - len(chains[0].log_joint)) * len(chains), "sweep") as bar:
+        try:
+            _sweep(sampler, plan, chains, sweeps, bar.update)
+        except KeyboardInterrupt:
+            stop_reason = "interrupted"
+            if len({len(chain.log_joint) for chain in chains}) > 1:
+                raise  # a second Ctrl-C cut a round short
+
+    history = np.array([chain.log_joint for chain in chains])
+    done = plan.draws_in(history.shape[1])
+    means = [
+        job.variables({name: total / done for name, total in chain.sums.items()})
+        if done
+        else job.variables(_now(sampler, chain))
+        for chain in chains
+    ]
+    return common.assemble(
+        job,
+        "gibbs",
+        settings | {"draws": done, "stride": stride},
+        history=xr.DataArray(history, dims=("chain", "step"), name="log_joint"),
+        stop_reason=stop_reason,
+        means={name: array[:, 0] for name, array in common.stacked([[m] for m in means]).items()},
+        draws=common.stacked([chain.stored for chain in chains]),
+        stats={"lp": history[:, warmup + thin - 1 :: thin]},
+        states=[jax.tree.map(np.asarray, dict(chain.state.assignments)) for chain in chains],
+    )
+
+
+def _sweep(
+    sampler: Sampler, plan: driver.Plan, chains: list[driver.Chain], until: int, on_progress: Any
+) -> None:
+    # A user's sampler may trace NumPyro programs or depend on the caller's JAX settings.
+    threads = type(sampler).__module__.startswith("inference.")
+    options: dict[str, Any] = {"on_progress": on_progress, "threads": threads}
+    if isinstance(sampler, TopicSampler) and sampler.docs.tags.size:
+        words_only = min(plan.warmup // 4, WORDS_ONLY_SWEEPS)
+        driver.run(sampler, plan, chains, words_only, step=sampler.step_words, **options)
+    driver.run(sampler, plan, chains, until, **options)
+
+
+def _now(sampler: Sampler, chain: driver.Chain) -> dict[str, Any]:
+    """The parameters at a chain's present state."""
+    if hasattr(sampler, "expectations"):
+        return sampler.expectations(chain.state)
+    return dict(sampler.draw_parameters(driver.key_for(0, 0, 0, driver.DRAW), chain.state))

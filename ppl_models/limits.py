@@ -1,0 +1,44 @@
+"""Sizes past which a call is refused at once, rather than running out of memory or time."""
+
+from typing import Any
+
+from ppl_models import arguments
+from ppl_models.errors import InputError
+
+MAX_MEMORY = 500_000_000  # default budget, in bytes, for stored draws and for each derived array
+TOPICS = 10_000
+# method: (parameters, numbers in one gradient)
+GRADIENT_METHODS = {"nuts": (20_000, 5_000_000), "svi": (5_000_000, 100_000_000)}
+
+
+def size_text(n_bytes: float) -> str:
+    """A number of bytes, for people."""
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if n_bytes >= scale:
+            return f"{n_bytes / scale:,.1f} {unit}"
+    return f"{n_bytes:.0f} bytes"
+
+
+def memory_budget(max_memory: Any) -> int:
+    """`max_memory` in bytes, checked."""
+    return int(arguments.number("max_memory (in bytes)", max_memory, least=1))
+
+
+def require_memory(what: str, n_values: int, budget: int, way_out: str) -> None:
+    """Refuse to build an array of float64 that is over the budget."""
+    if 8 * n_values > budget:
+        raise InputError(
+            f"{what} would take {size_text(8 * n_values)}, over the budget of "
+            f"{size_text(budget)} (max_memory); {way_out}"
+        )
+
+
+def require_gradient(method: str, parameters: int, cost: int) -> None:
+    """Refuse a corpus that is too large for NUTS or SVI."""
+    most_parameters, most_cost = GRADIENT_METHODS[method]
+    if parameters > most_parameters or cost > most_cost:
+        raise InputError(
+            f"this corpus is too large for {method.upper()}: it has {parameters:,} parameters "
+            f"(limit {most_parameters:,}) and {cost:,} numbers in each gradient (limit "
+            f'{most_cost:,}); use method="gibbs" or "em", or `check`, which runs NUTS on an excerpt'
+        )

@@ -1,0 +1,118 @@
+"""The noisy correspondence topic model: some tags have nothing to do with the words."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from inference import stories
+from ppl_models import arguments, ctm
+from ppl_models.arguments import Prior, spread
+from ppl_models.data.corpus import Corpus
+from ppl_models.distributions import CategoricalGiven
+from ppl_models.model import Program
+from ppl_models.topic_base import TopicModel, log_likelihood, topic_shares
+from ppl_models.variables import Arrays
+
+
+def noise_priors(model: "NCTM", corpus: Corpus) -> tuple[Array, Array | None]:
+    gamma = spread("gamma", model.gamma, len(corpus.tag_vocabulary), "tags")
+    relevance = numpyro.sample("relevance", dist.Beta(model.eta, model.eta))
+    noise_tag = numpyro.sample("noise_tag", dist.Dirichlet(gamma)) if gamma.size else None
+    return relevance, noise_tag
+
+
+def story(model: "NCTM", corpus: Corpus) -> None:
+    words, tags = corpus.word_tokens, corpus.tag_tokens
+    doc_topic, topic_word, topic_tag = ctm.priors(model, corpus)
+    relevance, noise_tag = noise_priors(model, corpus)
+    with numpyro.plate("word_tokens", len(words.id)):
+        z = numpyro.sample("z", CategoricalGiven(doc_topic, words.doc))
+        numpyro.sample("word", CategoricalGiven(topic_word, z), obs=words.id)
+    if topic_tag is not None and noise_tag is not None and len(tags.id):
+        shares = topic_shares(corpus, z, model.n_topics)
+        source_tag = jnp.vstack([topic_tag, noise_tag])  # noise is one source more
+        with numpyro.plate("tag_tokens", len(tags.id)):
+            y = numpyro.sample("y", CategoricalGiven(shares, tags.doc))
+            r = numpyro.sample("r", dist.Bernoulli(relevance))
+            source = jnp.where(r, y, model.n_topics)
+            numpyro.sample("tag", CategoricalGiven(source_tag, source), obs=tags.id)
+
+
+def summed_out(model: "NCTM", corpus: Corpus) -> None:
+    doc_topic, topic_word, topic_tag = ctm.priors(model, corpus)
+    relevance, noise_tag = noise_priors(model, corpus)
+    tag_given_topic = None
+    if topic_tag is not None and noise_tag is not None:
+        either = relevance * topic_tag + (1 - relevance) * noise_tag
+        tag_given_topic = either.T[corpus.tag_tokens.id]
+    numpyro.factor("documents", log_likelihood(corpus, doc_topic, topic_word, tag_given_topic))
+
+
+@dataclasses.dataclass(frozen=True)
+class NCTM(TopicModel):
+    """CTM in which a tag may be noise, such as "toread", drawn without regard to the words.
+
+        topic_word[k] ~ Dirichlet(beta)
+        topic_tag[k] ~ Dirichlet(gamma)
+        noise_tag ~ Dirichlet(gamma)
+        relevance ~ Beta(eta, eta)
+        doc_topic[d] ~ Dirichlet(alpha)
+        z[d, n] ~ Categorical(doc_topic[d])
+        word[d, n] ~ Categorical(topic_word[z[d, n]])
+        y[d, m] ~ Categorical(the share of d's words in each topic)
+        r[d, m] ~ Bernoulli(relevance)
+        tag[d, m] ~ Categorical(topic_tag[y[d, m]] if r[d, m] else noise_tag)
+
+    After Iwata, Yamada and Ueda (2009).
+    """
+
+    _: dataclasses.KW_ONLY
+    eta: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        bounds = {"least": arguments.SMALLEST_PRIOR, "most": arguments.LARGEST_PRIOR}
+        self._set("eta", arguments.number("eta", self.eta, **bounds))
+
+    def program(self, corpus: Corpus) -> Program:
+        self._validate(corpus)
+        return functools.partial(story, self, corpus)
+
+    def marginal_program(self, corpus: Corpus) -> Program:
+        self._validate_summing(corpus)
+        return functools.partial(summed_out, self, corpus)
+
+    def _concentrations(self) -> dict[str, Prior]:
+        return super()._concentrations() | {"eta": self.eta, "noise_gamma": self.gamma}
+
+    def _latent_odds(self, draws: Arrays, corpus: Corpus) -> Arrays:
+        """P(r = 0): the likelihood is linear in a tag's probabilities, so a gradient gives it."""
+        tag = corpus.tag_tokens.id
+        if self._retold or not tag.size:
+            return {}
+
+        def noise_share(p: dict[str, Array]) -> Array:
+            relevant = p["relevance"] * p["topic_tag"].T[tag]
+            noise = (1 - p["relevance"]) * p["noise_tag"][tag, None]
+            given = functools.partial(log_likelihood, corpus, p["doc_topic"], p["topic_word"])
+            return (noise * jax.grad(lambda g: given(g).sum())(relevant + noise)).sum(1)
+
+        return {"tag_noise": stories.over_draws(noise_share, draws)}
+
+    def _story_values(self, assignments: Arrays, corpus: Corpus) -> tuple[Arrays, float]:
+        """The sampler sums out a noise tag's y. Give it the topic of the document's first word."""
+        if "r" in assignments:
+            return assignments, 0.0
+        z, y, word_doc = assignments["z"], assignments["y"], corpus.word_tokens.doc
+        relevant, doc = y < self.n_topics, corpus.tag_tokens.doc
+        first = np.searchsorted(word_doc, np.arange(len(corpus))).clip(max=len(z) - 1)
+        like_first = np.bincount(word_doc, z == z[first][word_doc], len(corpus))
+        shares = like_first[doc[~relevant]] / corpus.lengths[doc[~relevant]]
+        values = {"z": z, "y": np.where(relevant, y, z[first][doc]), "r": relevant.astype(int)}
+        return values, float(np.log(shares).sum())

@@ -1,0 +1,1 @@
+"""Fits: estimates, prediction, scores and saving."""

@@ -1,0 +1,49 @@
+"""What a fitted mixture can tell about new documents."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ppl_models.results.completion import halves
+from ppl_models.results.fit import Fit, by_document
+
+if TYPE_CHECKING:
+    from ppl_models.mixture_base import MixtureModel
+
+
+class MixtureFit(Fit):
+    """A fit of `MultinomialMixture` or `SubtopicMixture`.
+
+    `new` is a corpus or a list of raw texts. Its labels are not looked at.
+    """
+
+    model: "MixtureModel"
+
+    def predict_proba(self, new: Any) -> pd.DataFrame:
+        """P(label | words), documents by labels."""
+        corpus, chains = self._match(new), self._each_chain()
+        counts = self.model._counts(corpus)
+        odds = sum(special.softmax(self.model._log_joint(c, counts), axis=1) for c in chains)
+        if "label_subtopic" in self._means:
+            odds = odds @ (chains[0]["label_subtopic"] > 0).T
+        return by_document(np.asarray(odds) / len(chains), corpus, self._means.get_index("label"))
+
+    def predict(self, new: Any) -> pd.Series:
+        """The likeliest label of each document."""
+        odds = self.predict_proba(new)
+        labels = pd.Series(odds.columns[odds.to_numpy().argmax(1)], odds.index, name="label")
+        labels.attrs = odds.attrs
+        return labels.infer_objects()
+
+    def perplexity(self, new: Any) -> float:
+        """How surprising half of each document's words are, given the other half. Lower is better."""
+        seen, held_out = halves(self._match(new).counts)
+        seen, log_likelihoods = self.model._weighted(seen), []
+        for chain in self._each_chain():
+            log_odds = special.log_softmax(self.model._log_joint(chain, seen), axis=1)
+            log_words = held_out @ np.log(self.model._components(chain)[1]).T
+            log_likelihoods.append(special.logsumexp(log_odds + log_words, axis=1))
+        by_doc = special.logsumexp(log_likelihoods, axis=0, b=1 / len(log_likelihoods))
+        return float(np.exp(-by_doc.sum() / held_out.sum()))

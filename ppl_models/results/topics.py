@@ -1,0 +1,113 @@
+"""What a fitted topic model can tell: topics and tags of new documents, and which tags are noise."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+
+from inference.em.fold_in import fold_in
+from ppl_models import limits
+from ppl_models.errors import InputError
+from ppl_models.results.completion import at_pairs, halves
+from ppl_models.results.fit import Fit, by_document, ranked
+from ppl_models.variables import Arrays
+
+if TYPE_CHECKING:
+    from ppl_models.topic_base import TopicModel
+
+
+class TopicFit(Fit):
+    """A fit of `CTM` or `NCTM`. `new` is a corpus or a list of raw texts."""
+
+    model: "TopicModel"
+
+    def transform(self, new: Any, *, chain: int | None = None) -> pd.DataFrame:
+        """Each document's topic proportions, from its words alone."""
+        corpus, means = self._match(new), self._each_chain()[self._chain(chain)]
+        doc_topic, _ = fold_in(corpus.counts, means["topic_word"], self.model.alpha)
+        return by_document(doc_topic, corpus, self._means.get_index("topic"))
+
+    def perplexity(self, new: Any) -> float:
+        """How surprising half of each document's words are, given the other half. Lower is better."""
+        seen, held_out = halves(self._match(new).counts)
+        pairs, chains = held_out.tocoo(), self._each_chain()
+        probability = np.zeros(pairs.nnz)
+        for means in chains:
+            doc_topic, _ = fold_in(seen, means["topic_word"], self.model.alpha)
+            probability += at_pairs(doc_topic, means["topic_word"], pairs.row, pairs.col)
+        return float(np.exp(-np.average(np.log(probability / len(chains)), weights=pairs.data)))
+
+    def top_tags(self, n: int = 10, *, chain: int | None = None) -> pd.DataFrame:
+        """The likeliest tags of each topic: a row each, best first."""
+        self._require_tags()
+        return ranked(self.mean("topic_tag", chain=chain), n)
+
+    def predict_tags(self, new: Any, *, include_noise: bool = False) -> pd.DataFrame:
+        """P(tag | words), documents by tags. Noise tags are left out unless asked for."""
+        self._require_tags()
+        corpus, tags = self._match(new), self._means.get_index("tag")
+        way_out = "use suggest_tags, or predict for fewer documents at a time"
+        cells, budget = len(corpus) * len(tags), self.settings["max_memory"]
+        limits.require_memory("predict_tags", cells, budget, way_out)
+        shares, source_tag = self._tag_factors(corpus.counts, include_noise)
+        return by_document(shares @ source_tag, corpus, tags)
+
+    def tag_perplexity(self, new: Any) -> float:
+        """How surprising a corpus's tags are given its words, noise included. Lower is better."""
+        self._require_tags()
+        corpus = self._match(new)
+        if len(corpus.tag_tokens.id) == 0:
+            raise InputError("tag_perplexity needs a Corpus with words and tags that the fit knows")
+        probability = at_pairs(*self._tag_factors(corpus.counts, True), *corpus.tag_tokens)
+        return float(np.exp(-np.log(probability).mean()))
+
+    def noise_probability(self) -> pd.DataFrame:
+        """For each tag occurrence in the training corpus, the probability that it is noise."""
+        self._require_noise()
+        assert self.corpus is not None
+        doc, tag = self.corpus.tag_tokens
+        return pd.DataFrame(
+            {
+                "doc": self.corpus.ids[doc],
+                "tag": self._means["tag"].values[tag],
+                "probability": self._means["tag_noise"].values.mean(0),
+            }
+        )
+
+    def noise_tags(self) -> pd.DataFrame:
+        """Each tag's count and the share of it that is noise, the surest noise first.
+
+        The order is by a 95% lower bound on the share, so that rare tags do not lead by chance.
+        """
+        by_tag = self.noise_probability().groupby("tag")["probability"]
+        table = by_tag.agg(count="size", noise_share="mean").reset_index()
+        noise = table["count"] * table["noise_share"]
+        at_least = special.betaincinv(noise + 1e-3, table["count"] - noise + 1, 0.05)
+        order = np.lexsort([-table["noise_share"], -at_least, table["count"] == 1])
+        return table.iloc[order].reset_index(drop=True)
+
+    def _tag_factors(
+        self, counts: sparse.csr_matrix, include_noise: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Two matrices whose product is P(tag | words), averaged over the chains."""
+        chains = self._each_chain()
+        shares = [fold_in(counts, means["topic_word"], self.model.alpha)[1] for means in chains]
+        tags = [self._topic_tag(means, include_noise) for means in chains]
+        return np.hstack(shares) / len(chains), np.vstack(tags)
+
+    def _topic_tag(self, means: Arrays, include_noise: bool) -> np.ndarray:
+        if not (include_noise and "noise_tag" in means):
+            return means["topic_tag"]
+        self.model._require_own("rule for predicting noise tags")
+        relevance = means["relevance"]
+        return relevance * means["topic_tag"] + (1 - relevance) * means["noise_tag"]
+
+    def _require_tags(self) -> None:
+        if "topic_tag" not in self._means:
+            raise InputError("this was fitted to a corpus with no tags; pass tags= to the corpus")
+
+    def _require_noise(self) -> None:
+        self._require_tags()
+        if "tag_noise" not in self._means:
+            raise InputError("noise probabilities need a fit of NCTM, to documents with tags")
