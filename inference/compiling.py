@@ -8,11 +8,11 @@ import functools
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import jax
 
-F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 CAPACITY = 64
 
@@ -31,13 +31,7 @@ def remembered(key: Hashable, build: Callable[[], Any]) -> Any:
         return _cache[key]
 
 
-def forget() -> None:
-    """Drop everything that has been compiled."""
-    with _lock:
-        _cache.clear()
-
-
-def compiled(function: F, donate: tuple[int, ...] = ()) -> F:
+def compiled(function: Callable[..., T]) -> Callable[..., T]:
     """Compile `function` once per shape. Positional arguments are traced, keywords are static."""
 
     @functools.wraps(function)
@@ -46,17 +40,17 @@ def compiled(function: F, donate: tuple[int, ...] = ()) -> F:
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return function(*args, **static)
         shapes = tuple((getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves)
-        key = (function, donate, tree, shapes, tuple(static.items()), jax.config.jax_enable_x64)
+        key: Any = (function, tree, shapes, tuple(static.items()), jax.config.jax_enable_x64)
 
         def build() -> Any:
             # A function object of its own, because JAX's caches live as long as that does.
-            jitted = jax.jit(lambda *inner: function(*inner, **static), donate_argnums=donate)
+            jitted = jax.jit(functools.partial(function, **static))
             jitted.lower(*args).compile()  # under the lock, so that threads do not all compile
             return jitted
 
         return remembered(key, build)(*args)
 
-    return cast(F, call)
+    return call
 
 
 def bucket(size: int) -> int:

@@ -52,7 +52,7 @@ def one_kernel(loop: Callable[..., T], *args: Any) -> T:
     XLA does this unasked only for loops that touch few bytes, and otherwise dispatches each
     operation on its own, ten times slower. The loop may not scatter, sort or draw random numbers.
     """
-    result = jax.jit(lambda *inner: loop(*inner))(*args)
+    result = jax.jit(lambda *inner: loop(*inner))(*args)  # noqa: PLW0108 (a trace of its own)
     if jax.default_backend() != "cpu":
         return result
     leaves, tree = jax.tree.flatten(result)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -74,7 +75,7 @@ def simulator(program: Program, fixed: Mapping[str, Any]) -> Callable[..., Array
 
 
 def over_draws(function: Callable[[Any], Any], draws: Mapping[str, np.ndarray]) -> np.ndarray:
-    """`function` of each draw in (chain, draw, ...) arrays, compiled once for any number of them."""
+    """`function` of each draw in (chain, draw, ...) arrays, compiled once for any number."""
     leading = next(iter(draws.values())).shape[:2]
     each = [{name: array[at] for name, array in draws.items()} for at in np.ndindex(leading)]
     values = np.array(list(map(jit_with_constants(function, each[0]), each)))
@@ -86,6 +87,6 @@ def log_likelihood(program: Program, draws: Mapping[str, np.ndarray]) -> np.ndar
 
     def at(values: dict[str, Array]) -> Array:
         log_probs, trace = numpyro.infer.util.compute_log_probs(program, (), {}, values)
-        return sum(value for name, value in log_probs.items() if trace[name]["is_observed"])
+        return jnp.sum(jnp.array([p for name, p in log_probs.items() if trace[name]["is_observed"]]))
 
     return over_draws(at, draws)

@@ -23,7 +23,7 @@ def padded(size: int) -> int:
 
 
 def search(weights: Array, target: Array, first: Array, stride: int) -> tuple[Array, Array]:
-    """Walk `weights[first::stride]` until they add up past `target`: the index, and what is left."""
+    """Walk `weights[first::stride]` until they add up past `target`: the index, and the rest."""
 
     def short(walk: tuple[Array, Array]) -> Array:
         i, left = walk

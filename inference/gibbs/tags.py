@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float, Int
 
 from inference.gibbs import categorical
 from inference.gibbs.dirichlet import entry, total
@@ -10,7 +11,13 @@ from inference.gibbs.words import rates
 from inference.loops import INDEX, add, get, one_kernel, put, shift, when
 
 
-def source_weights(priors: Priors, n_dk: Array, m_0: Array, m_1: Array, sizes: Sizes) -> Array:
+def source_weights(
+    priors: Priors,
+    n_dk: Int[Array, " sources"],
+    m_0: Int[Array, ""],
+    m_1: Int[Array, ""],
+    sizes: Sizes,
+) -> Float[Array, " sources"]:
     """Where a tag comes from, before looking at it. M0 and M1 count tags of the whole corpus.
 
     topic k: (M1 + eta) * n_dk / N_d        noise: M0 + eta        (CTM: n_dk / N_d alone)
@@ -22,7 +29,13 @@ def source_weights(priors: Priors, n_dk: Array, m_0: Array, m_1: Array, sizes: S
     return jnp.where(is_noise, m_0 + priors.eta, (m_1 + priors.eta) * share)
 
 
-def tag_likelihood(priors: Priors, m_ku: Array, m_k: Array, tag: Array, sizes: Sizes) -> Array:
+def tag_likelihood(
+    priors: Priors,
+    m_ku: Int[Array, " sources"],
+    m_k: Int[Array, " sources"],
+    tag: Array,
+    sizes: Sizes,
+) -> Float[Array, " sources"]:
     """(m_ku + gamma) / (m_k + U gamma), for each topic and for noise."""
     gamma, gamma_sum = entry(priors.gamma, tag), total(priors.gamma, sizes.tags)
     if priors.noise_gamma is not None:

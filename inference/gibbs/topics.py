@@ -117,7 +117,7 @@ class TopicSampler:
         Tags hold words in place, so topics form sooner without them.
         """
         untagged = copy.copy(self)
-        untagged.docs = self.docs._replace(tag_starts=np.zeros_like(self.docs.tag_starts))
+        untagged.docs = self.docs._replace(tag_starts=jnp.zeros_like(self.docs.tag_starts))
         state = untagged.step(key, state)
         y = self._seat_tags(dirichlet.generator(key), np.asarray(state.z))
         return _with_tags(self.docs, state, y.astype(np.uint32), sizes=self.sizes)

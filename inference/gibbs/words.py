@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float, Int, UInt
 
 from inference.gibbs import categorical
 from inference.gibbs.dirichlet import entry, total
@@ -44,7 +45,7 @@ def rates(priors: Priors, sizes: Sizes) -> Rates:
     return Rates(alpha, priors.beta, total(priors.beta, sizes.words))
 
 
-def log_tag_pull(n_dk: Array, m_dk: Array) -> Array:
+def log_tag_pull(n_dk: Float[Array, "*k"], m_dk: Int[Array, "*k"]) -> Float[Array, "*k"]:
     """log ((n_dk + 1) / n_dk) ** m_dk: how much likelier one more word in k makes the tags in k.
 
     It is infinite for the last word of a topic that has tags: that word must stay.
@@ -69,8 +70,13 @@ def one_factor(prior: Rates, doc: Document, n_k: Array, k: Array, less: int) -> 
 
 
 def word_weights(
-    prior: Rates, doc: Document, n_vk: Array, n_k: Array, word: Array, old: Array
-) -> tuple[Array, Array]:
+    prior: Rates,
+    doc: Document,
+    n_vk: Int[Array, "words topics"],
+    n_k: Int[Array, " topics"],
+    word: UInt[Array, ""],
+    old: UInt[Array, ""],
+) -> tuple[Float[Array, ""], Float[Array, " topics"]]:
     """factor * (n_kv + beta): the weight of the word's present topic, and those of the others.
 
     The tables still count the word itself, so only its present topic needs a correction.

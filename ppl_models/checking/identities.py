@@ -111,7 +111,7 @@ def _rivals(odds: np.ndarray, current: int, rng: np.random.Generator) -> list[in
     others = np.delete(np.arange(len(odds)), current)
     if len(others) <= 3:
         return others.tolist()
-    return sorted({others[odds[others].argmax()], others[-1], rng.choice(others)})
+    return sorted({others[odds[others].argmax()], others[-1], int(rng.choice(others))})
 
 
 def _replaced(values: np.ndarray, i: int, k: int) -> np.ndarray:

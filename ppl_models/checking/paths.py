@@ -85,7 +85,8 @@ def sampler_maker(model: Model, sampler: SamplerMaker | None) -> SamplerMaker:
 def _identities(
     model: Model, corpus: Corpus, problem: Reduced, make: SamplerMaker, seed: int, notes: list[str]
 ) -> list[Identity]:
-    sampler, found = make(model, corpus), []
+    sampler = make(model, corpus)
+    found: list[Identity] = []
     if not is_conjugate(model.program(corpus)):
         notes.append("No identity was checked: not every parameter is a Dirichlet or a Beta.")
     else:

@@ -48,7 +48,7 @@ class Verdict:
     def reasons(self) -> list[str]:
         """Why, in sentences. For "inconclusive" they say what to change."""
         reasons = [
-            f"It is not true that {x.claim}: off by {x.gap:.3g}, where rounding allows {x.limit:.1g}."
+            f"It is not true that {x.claim}: off by {x.gap:.3g}; rounding allows {x.limit:.1g}."
             for x in self._identities
             if not x.holds
         ]

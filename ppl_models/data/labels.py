@@ -59,7 +59,7 @@ def clean_tags(tags: Any, n_docs: int) -> tuple[Tokens, tuple[str, ...], list[st
                 "Tags must be strings or integers."
             )
         names.append(name.strip())
-        uses[name.strip()] += times
+        uses[name.strip()] += int(times)
     usual, notes = _usual_spellings(uses, "tag")
     return *sort_names(tokens, [usual[name] for name in names]), notes
 
