@@ -31,7 +31,7 @@ def remembered(key: Hashable, build: Callable[[], Any]) -> Any:
         return _cache[key]
 
 
-def compiled(function: Callable[..., T]) -> Callable[..., T]:
+def compiled(function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callable[..., T]:
     """Compile `function` once per shape. Positional arguments are traced, keywords are static."""
 
     @functools.wraps(function)
@@ -40,11 +40,11 @@ def compiled(function: Callable[..., T]) -> Callable[..., T]:
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return function(*args, **static)
         shapes = tuple((getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves)
-        key: Any = (function, tree, shapes, tuple(static.items()), jax.config.jax_enable_x64)
+        key: Any = (function, donate, tree, shapes, tuple(static.items()), jax.config.jax_enable_x64)
 
         def build() -> Any:
             # A function object of its own, because JAX's caches live as long as that does.
-            jitted = jax.jit(functools.partial(function, **static))
+            jitted = jax.jit(functools.partial(function, **static), donate_argnums=donate)
             jitted.lower(*args).compile()  # under the lock, so that threads do not all compile
             return jitted
 

@@ -11,7 +11,7 @@ from ppl_models import arguments, limits
 from ppl_models.checking import identities
 from ppl_models.checking.identities import Identity
 from ppl_models.checking.posteriors import compared
-from ppl_models.checking.reduction import Reduced, reduced
+from ppl_models.checking.reduction import Reduced, reduced, with_labels_to_draw
 from ppl_models.checking.verdict import Posteriors, Verdict
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
@@ -49,9 +49,12 @@ def check(
     model._validate(corpus)
     problem = reduced(model, corpus, seed) if reduce else Reduced(model, corpus, [])
     programs.program_within_limits(common.Job(*problem[:2], seed, False), "nuts")
-    notes = model._caveats(corpus)
+    notes, is_mixture = model._caveats(corpus), isinstance(model, MixtureModel)
+    examined = with_labels_to_draw(corpus, seed) if reduce and is_mixture else corpus
+    if hidden := int((examined.label_ids != corpus.label_ids).sum()):
+        notes.append(f"{hidden:,} labels were hidden for the identities, to leave labels to draw.")
     with jax.enable_x64(True):
-        found = _identities(model, corpus, problem, make_sampler, seed, notes)
+        found = _identities(model, examined, problem, make_sampler, seed, notes)
         job = common.Job(problem.model, problem.corpus, seed, progress)
         persist = all(identity.holds for identity in found)
         posteriors, fits = _posteriors(job, make_sampler(*problem[:2]), persist)

@@ -36,6 +36,19 @@ def reduced(model: Model, corpus: Corpus, seed: int) -> Reduced:
     return Reduced(small, excerpt, changes)
 
 
+def with_labels_to_draw(corpus: Corpus, seed: int) -> Corpus:
+    """The corpus, with half its labels hidden if over half of its documents have one.
+
+    A labeled document's conditional is certain, and so could not show a wrong formula.
+    """
+    ids = corpus.label_ids
+    if np.mean(ids >= 0) <= 0.5:
+        return corpus
+    hide = np.random.default_rng(seed).permutation(len(ids)) % 2 == 0
+    hide[np.unique(ids, return_index=True)[1]] = False  # each class keeps a label
+    return corpus._relabeled(np.where(hide, -1, ids))
+
+
 def _facts(model: Model, corpus: Corpus) -> dict[str, str]:
     sizes = {
         "documents": len(corpus),

@@ -1,5 +1,6 @@
 """The documents that every model takes."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -271,6 +272,13 @@ class Corpus:
     def _orphan_tags(self) -> int:
         """The number of tag occurrences on documents with no words."""
         return total(self._all_tags) - total(self.tag_tokens)
+
+    def _relabeled(self, label_ids: np.ndarray) -> "Corpus":
+        """The same documents and classes, with other labels."""
+        other = copy.copy(self)
+        other.label_ids = read_only(label_ids)
+        vars(other).pop("labels", None)
+        return other
 
     def __len__(self) -> int:
         return len(self.ids)

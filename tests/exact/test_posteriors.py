@@ -1,0 +1,72 @@
+"""Gibbs and NUTS against posteriors that are known exactly."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from enumeration import (
+    CASES,
+    assert_chain_matches_enumeration,
+    assert_within_monte_carlo_error,
+    exact,
+)
+from planted import planted
+
+import ppl_models
+from inference.diagnostics.arviz_compat import posterior_of
+from ppl_models import Corpus
+
+# Means of four tiny corpora to five decimals, from an enumeration made apart from this project's.
+REFERENCE = {
+    case["model"]: case
+    for case in json.loads(Path(__file__).with_name("posteriors.json").read_text())
+}
+
+
+def reference_problem(name):
+    case = REFERENCE[name]
+    corpus = Corpus.from_tokens(case["docs"], labels=case.get("labels"), tags=case.get("tags"))
+    return getattr(ppl_models, name)(**case["arguments"]), corpus
+
+
+def assert_fit_matches(fit, means, coords=None, rounding=1e-9):
+    draws = posterior_of(fit.to_arviz(var_names=list(means))).sel(coords or {})
+    for name, expected in means.items():
+        assert_within_monte_carlo_error(draws[name].values, expected, name, rounding)
+
+
+@pytest.mark.parametrize("method", ["gibbs", "nuts"])
+@pytest.mark.parametrize("name", REFERENCE)
+def test_matches_the_reference_posterior(name, method):
+    model, corpus = reference_problem(name)
+    fit = model.fit(corpus, method=method, draws=1500, progress=False)
+    assert_fit_matches(fit, REFERENCE[name]["means"], REFERENCE[name]["coords"], rounding=1e-5)
+
+
+@pytest.mark.parametrize("name", REFERENCE)
+def test_the_enumeration_reproduces_the_reference(name):
+    means = exact(*reference_problem(name)).means
+    for variable, expected in REFERENCE[name]["means"].items():
+        np.testing.assert_allclose(means[variable], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["gibbs", "nuts"])
+@pytest.mark.parametrize("case", CASES)
+def test_matches_enumeration_on_awkward_corpora(case, method):
+    model, corpus = CASES[case]
+    fit = model.fit(corpus, method=method, draws=1500, progress=False)
+    assert_fit_matches(fit, exact(model, corpus).means)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_long_chain_visits_states_as_often_as_it_should(case):
+    assert_chain_matches_enumeration(*CASES[case])
+
+
+@pytest.mark.parametrize(
+    ("bug", "case"), [(1, "ctm"), (2, "nctm"), (3, "nctm"), (4, "ctm"), (5, "mixture"), (6, "ctm")]
+)
+def test_a_planted_bug_fails_that_test(bug, case):
+    with planted(bug), pytest.raises(AssertionError, match="assignments: off by"):
+        assert_chain_matches_enumeration(*CASES[case])
