@@ -1,4 +1,4 @@
-"""What the two mixtures share. The multinomial mixture is the case of one subtopic for each label."""
+"""What the two mixtures share. The multinomial mixture has one subtopic for each label."""
 
 import contextlib
 from collections.abc import Mapping
@@ -116,6 +116,20 @@ class MixtureModel(Model):
         missing = [label for c, label in enumerate(corpus.classes) if c not in seen]
         message = f"No document is labeled {missing}, so nothing ties those classes to their names."
         return [message] if missing else []
+
+    def _start(self, corpus: Corpus, rng: np.random.Generator) -> Arrays:
+        """Naive Bayes on the labeled documents, each shared at random among its subtopics.
+
+        From a random start, the unlabeled documents often settle under the wrong labels for good.
+        """
+        has, labels = self._has(corpus), corpus.label_ids
+        shares = has[labels] * rng.exponential(size=(len(corpus), has.shape[1]))
+        shares *= (labels >= 0)[:, None] / shares.sum(1, keepdims=True)
+        documents = shares.sum(0) + 1
+        words = (self._counts(corpus).T @ shares).T + 1
+        words *= rng.uniform(0.9, 1.1, words.shape)  # no two chains or subtopics start alike
+        tables = (has @ documents, has * documents, words)
+        return self._sites(self._named(*(t / t.sum(-1, keepdims=True) for t in tables)), corpus)
 
     def _gradient_cost(self, corpus: Corpus) -> int:
         return corpus.counts.nnz * len(self._subtopic_label(corpus))

@@ -131,6 +131,10 @@ class Model:
     def _em(self, corpus: Corpus, run: Run) -> Estimate:
         raise InputError(f"{type(self).__name__} has no EM routine")
 
+    def _start(self, corpus: Corpus, rng: np.random.Generator) -> Arrays:
+        """Values of sample sites for NUTS and SVI to start from. The others start at random."""
+        return {}
+
     def _gradient_cost(self, corpus: Corpus) -> int:
         """Roughly how many numbers a gradient of the summed-out program holds."""
         return corpus.counts.nnz

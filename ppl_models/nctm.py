@@ -91,6 +91,10 @@ class NCTM(TopicModel):
     def _concentrations(self) -> dict[str, Prior]:
         return super()._concentrations() | {"eta": self.eta, "noise_gamma": self.gamma}
 
+    def _start(self, corpus: Corpus, rng: np.random.Generator) -> Arrays:
+        """Mostly relevant, or topics may take the noise tags and leave the real ones to noise."""
+        return {"relevance": np.array(0.9)}
+
     def _latent_odds(self, draws: Arrays, corpus: Corpus) -> Arrays:
         """P(r = 0): the likelihood is linear in a tag's probabilities, so a gradient gives it."""
         tag = corpus.tag_tokens.id

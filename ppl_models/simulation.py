@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from inference import stories
+from inference.programs.priors import draw_priors
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.tokens import Tokens
@@ -31,18 +32,36 @@ def simulate(
     """What `Model.simulate` does."""
     require_generative(model)
     seed = arguments.whole_number("seed", seed, least=0)
-    given = {} if params is None else {str(name): params[name] for name in params}
+    given = _given(params)
     if like is None:
         like = model._template(arguments.whole_number("n_docs", n_docs), _sizes_in(given), **sizes)
     elif not isinstance(like, Corpus) or sizes:
         raise InputError("like must be a Corpus, and it then sets all the sizes: give no others")
+    if isinstance(params, xr.Dataset) and params.sizes.get("doc", len(like)) != len(like):
+        # An earlier truth: these are other documents, so their own parameters are drawn afresh.
+        given = {name: value for name, value in given.items() if "doc" not in value.dims}
     program = model.program(like)
-    fixed = _fixed_sites(model, like, given)
-    values = stories.simulator(program, fixed)(
-        np.random.SeedSequence(seed).generate_state(2), fixed
-    )
+    rng = np.random.default_rng(seed)
+    fixed = draw_priors(program, rng) | _fixed_sites(model, like, given)
+    values = stories.simulator(program, fixed)(rng.integers(2**32, size=2, dtype=np.uint32), fixed)
     corpus = filled(like, values)
     return corpus, _truth(model, corpus, values)
+
+
+def _given(params: Any) -> dict[str, Any]:
+    """`params`, once its values are known to be arrays."""
+    if params is None:
+        return {}
+    if not isinstance(params, Mapping):
+        raise InputError('params must map names to values, such as {"relevance": 0.8}')
+    given = {str(name): params[name] for name in params}
+    for name, value in given.items():
+        if name not in DERIVED or name in DIMS:
+            try:
+                np.asarray(value, float)
+            except (TypeError, ValueError):
+                raise InputError(f"params[{name!r}] must be an array of numbers") from None
+    return given
 
 
 def require_generative(model: "Model") -> None:

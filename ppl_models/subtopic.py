@@ -13,10 +13,11 @@ from jax import Array
 from jax.scipy.linalg import block_diag
 
 from inference.gibbs.mixture import MixtureSampler
-from ppl_models import arguments
+from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
+from ppl_models.errors import InputError
 from ppl_models.mixture_base import MixtureModel, observe_documents, observe_known_labels
 from ppl_models.model import Program
 from ppl_models.variables import Arrays
@@ -79,7 +80,7 @@ class SubtopicMixture(MixtureModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checked = functools.partial(arguments.whole_number, "n_subtopics")
+        checked = functools.partial(arguments.whole_number, "n_subtopics", most=limits.TOPICS)
         given = self.n_subtopics
         by_label = isinstance(given, Mapping) and {c: checked(n) for c, n in given.items()}
         self._set("n_subtopics", by_label or checked(given))
@@ -126,8 +127,13 @@ class SubtopicMixture(MixtureModel):
     def _sites(self, variables: Mapping[str, Any], corpus: Corpus) -> Arrays:
         values = super()._sites(variables, corpus)
         if "label_subtopic" in values:
-            matrix = values.pop("label_subtopic")
-            for c, has in enumerate(self._has(corpus)):
+            matrix, layout = values.pop("label_subtopic"), self._has(corpus)
+            if matrix.shape[-2:] != layout.shape:
+                raise InputError(
+                    f"label_subtopic must have the shape {layout.shape}, labels by the subtopics "
+                    f"of all labels, not {matrix.shape}"
+                )
+            for c, has in enumerate(layout):
                 values[f"label_subtopic[{c}]"] = matrix[..., c, :][..., has]
         return values
 

@@ -127,7 +127,7 @@ def _constrain(site: Any, x: Array) -> tuple[Array, Array]:
     return jnp.exp(jnp.maximum(log_p, SMALLEST_LOG)), log_p.sum()
 
 
-def unconstrain(site: Any, value: np.ndarray) -> np.ndarray:
+def _unconstrain(site: Any, value: np.ndarray) -> np.ndarray:
     if not has_support(site, constraints.simplex):
         return np.asarray(biject_to(site["fn"].support).inv(value))
     p = np.maximum(value, math.exp(SMALLEST_LOG))
@@ -139,6 +139,17 @@ class Latent(NamedTuple):
     site: Any
     where: slice  # of the flat vector of unconstrained coordinates
     shape: tuple[int, ...]
+
+
+def place(layout: Mapping[str, Latent], values: Mapping[str, Any], position: np.ndarray) -> None:
+    """Write constrained values of some sites into their part of a flat position."""
+    for name, value in values.items():
+        if name not in layout:
+            raise ValueError(f"init names {name!r}, but the latent sites are {list(layout)}.")
+        start = _unconstrain(layout[name].site, np.asarray(value, float))
+        if start.shape != layout[name].shape or not np.isfinite(start).all():
+            raise ValueError(f"init[{name!r}] does not fit the site's shape or support.")
+        position[layout[name].where] = start.ravel()
 
 
 def flatten(program: Program) -> tuple[Traced, dict[str, Latent], int]:

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 from numpyro.infer import hmc_util
 
-from inference.programs.densities import SMALLEST_LOG, flatten
+from inference.programs.densities import SMALLEST_LOG, Latent, flatten, place
 from inference.programs.tracing import Arrays, Program, Progress, next_count, require
 
 _MAX_TREE_DEPTH = 10
@@ -119,12 +119,15 @@ def _new_chain(seed: int, index: int, size: int, warmup: int, target_accept: flo
     )
 
 
-def _place(chain: _Chain, advance: Callable[..., Any]) -> _Chain:
-    """Put a new chain at a random position where the density and its gradient are finite."""
+def _start(
+    chain: _Chain, advance: Callable[..., Any], layout: Mapping[str, Latent], init: Arrays
+) -> _Chain:
+    """Put a new chain at `init`, and elsewhere at random, where the density is finite."""
     rng = np.random.default_rng(chain.key)
     for _ in range(100):
-        # One step of length zero evaluates the position, which saves compiling a second gradient.
         position = rng.uniform(-2, 2, chain.position.shape)
+        place(layout, init, position)
+        # One step of length zero evaluates the position, which saves compiling a second gradient.
         probe = advance(chain._replace(position=position, step_size=np.float64(0)), 1, 1, 1)[0]
         if abs(probe.potential) < _UNKNOWN_POTENTIAL and np.isfinite(probe.gradient).all():
             return chain._replace(
@@ -151,11 +154,13 @@ def run_nuts(
     draws: int,
     thin: int = 1,
     target_accept: float = 0.9,
+    init: Sequence[Arrays] | None = None,
     on_progress: Progress = None,
     resume: Sequence[Mapping[str, Any]] | None = None,
 ) -> NutsRun:
     """Run NUTS, one thread per chain. Ctrl-C returns the draws that all chains have finished.
 
+    `init` gives each chain constrained starting values; other sites start at random.
     `on_progress` gets the number of new iterations of one chain, warmup + draws * thin in all.
     `resume` takes an earlier run's `states`, which bring their own seed and finish their own
     warmup, if it was cut short.
@@ -165,7 +170,7 @@ def run_nuts(
     if resume is not None and len(resume) != chains:
         raise ValueError(f"There are {len(resume)} states to resume, but chains is {chains}.")
     with jax.enable_x64(True):
-        traced, _, size = flatten(program)
+        traced, layout, size = flatten(program)
         record = (*traced.result, jax.ShapeDtypeStruct((), bool))
         rows = max(1, min(128, 2**20 // sum(x.size for x in jax.tree.leaves(record))))
 
@@ -183,7 +188,8 @@ def run_nuts(
         states = [_new_chain(seed, c, size, warmup, target_accept) for c in range(chains)]
         advance = traced.compile("nuts", iterate, states[0], 1, 1, 1)
     if resume is None:
-        states = [_place(chain, advance) for chain in states]
+        starts = zip(states, init or [{}] * chains, strict=True)
+        states = [_start(chain, advance, layout, values) for chain, values in starts]
     else:
         states = [_restore(state, states[0]) for state in resume]
 

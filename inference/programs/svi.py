@@ -12,7 +12,7 @@ import numpy as np
 import numpyro
 from jax import Array, lax
 
-from inference.programs.densities import flatten, unconstrain
+from inference.programs.densities import flatten, place
 from inference.programs.tracing import Arrays, Program, Progress, next_count, require
 
 
@@ -65,13 +65,7 @@ def run_svi(
     with jax.enable_x64(True):
         traced, layout, size = flatten(program)
         loc = rng.normal(0, 0.1, size)
-        for name, value in (init or {}).items():
-            if name not in layout:
-                raise ValueError(f"init names {name!r}, but the latent sites are {list(layout)}.")
-            start = unconstrain(layout[name].site, np.asarray(value, float))
-            if start.shape != layout[name].shape or not np.isfinite(start).all():
-                raise ValueError(f"init[{name!r}] does not fit the site's shape or support.")
-            loc[layout[name].where] = start.ravel()
+        place(layout, init or {}, loc)
         storage = numpyro.optim.Adam(0.0)
         state = storage.init((loc, np.full(size, math.log(0.05))))
         advance = traced.compile("svi", descend, state, key, 1, 1)

@@ -29,6 +29,16 @@ def _sizes(job: Job, shapes: dict[str, Any]) -> dict[str, int]:
     return {name: value.size for name, value in example.items()}
 
 
+def _start(job: Job, shapes: dict[str, Any], chain: int) -> Arrays:
+    """The model's starting values, less any that a subclass's program has no place for."""
+    values = job.model._start(job.corpus, np.random.default_rng([job.seed, chain]))
+    return {
+        name: np.broadcast_to(value, shapes[name])
+        for name, value in values.items()
+        if name in shapes and value.shape in ((), shapes[name])
+    }
+
+
 def fit_nuts(
     job: Job,
     *,
@@ -68,6 +78,7 @@ def _run_nuts(job: Job, settings: dict[str, Any], earlier: Fit | None) -> Fit:
                 **{name: settings[name] for name in ("seed", "chains", "warmup", "target_accept")},
                 draws=min(batch, settings["draws"] - tally.done),
                 thin=thin,
+                init=None if states else [_start(job, shapes, c) for c in range(chains)],
                 on_progress=bar.update,
                 resume=states,
             )
@@ -140,10 +151,15 @@ def fit_svi(
     }
     program, shapes = program_within_limits(job, "svi")
     room = settings["max_memory"] // (8 * sum(_sizes(job, shapes).values()))
-    settings["draws"] = max(1, min(draws, room))
+    settings |= {"draws": max(1, min(draws, room)), "draws_asked": settings["draws"]}
     with job.bar("SVI", steps, "step") as bar:
         run = programs.run_svi(
-            program, seed=job.seed, steps=steps, draws=settings["draws"], on_progress=bar.update
+            program,
+            seed=job.seed,
+            steps=steps,
+            draws=settings["draws"],
+            init=_start(job, shapes, 0),
+            on_progress=bar.update,
         )
     tally = _Tally(job, None, 1)
     tally.add(run.draws, {})

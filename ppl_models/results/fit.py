@@ -54,6 +54,11 @@ class Fit:
     def notes(self) -> list[str]:
         """What a reader of these results should know."""
         stride, budget = self.settings.get("stride", 1), self.settings["max_memory"]
+        if self.settings.get("draws", 0) < self.settings.get("draws_asked", 0):
+            return [
+                f"To stay within max_memory ({limits.size_text(budget)}), the means rest on only "
+                f"{self.settings['draws']:,} draws. Raise max_memory to get more."
+            ]
         if stride == 1 or self.settings.get("keep") == []:
             return []
         stored = f"one draw in {stride} is" if stride else "no draws are"
@@ -89,7 +94,7 @@ class Fit:
         return ranked(self.mean(tables[0], chain=chain), n)
 
     def resume(self, draws: int = 100, *, progress: bool = True) -> Self:
-        """A fit with `draws` more draws a chain: the same as if they had been asked for at first."""
+        """A fit with `draws` more draws a chain, as if they had been asked for at first."""
         from ppl_models import fitting  # which builds fits, and so imports this module
 
         return cast(Self, fitting.resume(self, draws, progress))

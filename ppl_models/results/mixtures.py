@@ -38,7 +38,7 @@ class MixtureFit(Fit):
         return labels.infer_objects()
 
     def perplexity(self, new: Any) -> float:
-        """How surprising half of each document's words are, given the other half. Lower is better."""
+        """How surprising half of each document is, given the other half. Lower is better."""
         seen, held_out = halves(self._match(new).counts)
         seen, log_likelihoods = self.model._weighted(seen), []
         for chain in self._each_chain():

@@ -34,12 +34,16 @@ def _largest(values: np.ndarray) -> np.ndarray:
     )
 
 
+def _counted(size: int, axis: object) -> str:
+    return f"{size:,} {str(axis).removesuffix('s')}{'' if size == 1 else 's'}"
+
+
 def table(fit: "Fit") -> pd.DataFrame:
     """What `Fit.summary` returns."""
     rows = {}
     for name, mean in fit._means.items():
         if name != "tag_noise":
-            shape = " x ".join(f"{mean.sizes[dim]:,} {dim}s" for dim in mean.dims[1:])
+            shape = " x ".join(_counted(mean.sizes[dim], dim) for dim in mean.dims[1:])
             rows[name] = {"shape": shape, "mean": float(mean.mean()) if mean.ndim == 1 else np.nan}
     if "lp" in fit._stats and fit._stats["lp"].size:
         rows["log_joint"] = {"shape": "", "mean": float(fit._stats["lp"].mean())}
@@ -63,8 +67,8 @@ def text(fit: "Fit") -> str:
     elif fit.method == "svi":
         name, run = f"{name}, an approximation", f"{steps:,} steps, {settings['draws']:,} draws"
     else:
-        run = f"{settings['chains']} x {settings['draws']:,} draws after {settings['warmup']:,} of warmup"
-    sizes = ", ".join(f"{n:,} {dim}s" for dim, n in fit._means.sizes.items() if dim in AXES)
+        run = "{chains} x {draws:,} draws after {warmup:,} of warmup".format(**settings)
+    sizes = ", ".join(_counted(n, dim) for dim, n in fit._means.sizes.items() if dim in AXES)
     lines = [f"{describe(fit.model)} fitted by {name}", sizes, f"{run}; stopped: {fit.stop_reason}"]
     return "\n  ".join([*lines, *fit.notes])
 

@@ -1,4 +1,4 @@
-"""What a fitted topic model can tell: topics and tags of new documents, and which tags are noise."""
+"""What a fitted topic model can tell: topics and tags of new documents, and noise tags."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +29,7 @@ class TopicFit(Fit):
         return by_document(doc_topic, corpus, self._means.get_index("topic"))
 
     def perplexity(self, new: Any) -> float:
-        """How surprising half of each document's words are, given the other half. Lower is better."""
+        """How surprising half of each document is, given the other half. Lower is better."""
         seen, held_out = halves(self._match(new).counts)
         pairs, chains = held_out.tocoo(), self._each_chain()
         probability = np.zeros(pairs.nnz)
@@ -110,4 +110,5 @@ class TopicFit(Fit):
     def _require_noise(self) -> None:
         self._require_tags()
         if "tag_noise" not in self._means:
+            self.model._require_own("rule for noise probabilities")
             raise InputError("noise probabilities need a fit of NCTM, to documents with tags")
