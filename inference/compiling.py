@@ -40,7 +40,14 @@ def compiled(function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callab
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return function(*args, **static)
         shapes = tuple((getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves)
-        key: Any = (function, donate, tree, shapes, tuple(static.items()), jax.config.jax_enable_x64)
+        key: Any = (
+            function,
+            donate,
+            tree,
+            shapes,
+            tuple(static.items()),
+            jax.config.jax_enable_x64,
+        )
 
         def build() -> Any:
             # A function object of its own, because JAX's caches live as long as that does.

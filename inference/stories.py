@@ -67,7 +67,7 @@ def simulator(program: Program, fixed: Mapping[str, Any]) -> Callable[..., Array
     """A function of (key, values like `fixed`) that draws all other sites, observed ones too."""
 
     def run(key: Array, values: dict[str, Array]) -> dict[str, Array]:
-        forward = handlers.substitute(_Unobserve(handlers.seed(program, key)), values)
+        forward = handlers.substitute(handlers.seed(_Unobserve(program), key), values)
         trace = handlers.trace(forward).get_trace()
         return {n: s["value"] for n, s in trace.items() if s["type"] in ("sample", "deterministic")}
 
@@ -87,6 +87,8 @@ def log_likelihood(program: Program, draws: Mapping[str, np.ndarray]) -> np.ndar
 
     def at(values: dict[str, Array]) -> Array:
         log_probs, trace = numpyro.infer.util.compute_log_probs(program, (), {}, values)
-        return jnp.sum(jnp.array([p for name, p in log_probs.items() if trace[name]["is_observed"]]))
+        return jnp.sum(
+            jnp.array([p for name, p in log_probs.items() if trace[name]["is_observed"]])
+        )
 
     return over_draws(at, draws)

@@ -3,18 +3,21 @@
 import functools
 import math
 import operator
+from collections.abc import Sequence
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from inference.loops import INDEX, get
 
-SIMD_WIDTH = 8
+# XLA unrolls loops up to about this length into scalar code, and vectorizes the longer ones.
+UNROLLED = 32
 
 
 def lanes(size: int) -> int:
     """The width of the grid that `draw` lays weights out in: about square, in whole vectors."""
-    return SIMD_WIDTH * math.ceil(math.sqrt(size) / SIMD_WIDTH / 1.5)
+    return 4 if size <= UNROLLED else 8 * math.ceil(math.sqrt(size) / 12)
 
 
 def padded(size: int) -> int:
@@ -22,18 +25,20 @@ def padded(size: int) -> int:
     return math.ceil(size / lanes(size)) * lanes(size)
 
 
-def search(weights: Array, target: Array, first: Array, stride: int) -> tuple[Array, Array]:
-    """Walk `weights[first::stride]` until they add up past `target`: the index, and the rest."""
+def all_but(k: Array, size: int) -> Array:
+    """Ones, with a zero at k. A window on a constant is cheaper to multiply by than a test."""
+    ones = np.where(np.arange(2 * size) == size, 0, 1).astype(np.float32)
+    return lax.dynamic_slice(ones, (size - k,), (size,))
 
-    def short(walk: tuple[Array, Array]) -> Array:
-        i, left = walk
-        return (get(weights, i) <= left) & (i + stride < weights.size)
 
-    def onward(walk: tuple[Array, Array]) -> tuple[Array, Array]:
-        i, left = walk
-        return i + stride, left - get(weights, i)
-
-    return lax.while_loop(short, onward, (first, target))
+def search(weights: Sequence[Array], target: Array) -> tuple[Array, Array]:
+    """Where the running sum of weights passes `target`, and the rest of it. It has no branch."""
+    index, rest, running = INDEX(0), target, jnp.zeros_like(target)
+    for weight in weights[:-1]:
+        running += weight
+        index += running <= target
+        rest = jnp.where(running <= target, target - running, rest)
+    return index, rest
 
 
 def draw(uniform: Array, current: Array, stay: Array, move: Array, *, size: int) -> Array:
@@ -43,12 +48,17 @@ def draw(uniform: Array, current: Array, stay: Array, move: Array, *, size: int)
     a cell in it, in about sqrt(size) steps.
     """
     width = lanes(size)
-    columns = functools.reduce(operator.add, jnp.split(move, move.size // width))
+    rows = move.size // width
+    if size <= UNROLLED:
+        columns = functools.reduce(operator.add, jnp.split(move, rows))
+    else:  # as a matrix product it is vectorized; the barrier keeps it one
+        columns = lax.optimization_barrier(jnp.ones(rows, move.dtype)) @ move.reshape(rows, width)
     target = uniform * columns.sum() - (1 - uniform) * stay
 
     def leave() -> Array:
-        column, left = search(columns, target, INDEX(0), 1)
-        new, _ = search(move, left, column, width)
+        column, rest = search(list(columns), target)
+        row, _ = search([get(move, column + r * width) for r in range(rows)], rest)
+        new = column + row * width
         return jnp.where(get(move, new) > 0, new, current)  # rounding can run off the end
 
     return lax.cond(target >= 0, leave, lambda: current)

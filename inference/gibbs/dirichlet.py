@@ -5,10 +5,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.scipy.special import gammaln
 
-from inference.loops import get
+from inference.loops import INDEX, get, one_kernel
 
 
 def entry(prior: Array, i: Any) -> Array:
@@ -34,11 +34,23 @@ def log_evidence(counts: Array, prior: Array, *, axis: int, most: int) -> Array:
     if counts.size == 0:
         return jnp.zeros(())
     if prior.ndim == 0 and most < counts.size:
-        cells = log_rising(prior, jnp.arange(most + 1)).at[counts.astype(jnp.uint32)]
-        rising = cells.get(mode="promise_in_bounds")  # a lookup is ten times cheaper than gammaln
+        cells = _sum_of_lookups(log_rising(prior, jnp.arange(most + 1)), counts)
     else:
-        rising = log_rising(prior if axis else prior[..., None], counts)
-    return rising.sum() - log_rising(total(prior, counts.shape[axis]), counts.sum(axis)).sum()
+        cells = log_rising(prior if axis else prior[..., None], counts).sum()
+    sums = counts.sum(axis, dtype=jnp.int32)
+    return cells - log_rising(total(prior, counts.shape[axis]), sums).sum()
+
+
+def _sum_of_lookups(table: Array, counts: Array) -> Array:
+    """`table[counts].sum()` by rows: ten times cheaper than gammaln, and with no large temporary."""
+
+    def with_row(i: Array, sums: Array) -> Array:
+        return sums + table.at[get(counts, i).astype(INDEX)].get(mode="promise_in_bounds")
+
+    def loop(sums: Array) -> Array:
+        return lax.fori_loop(INDEX(0), INDEX(len(counts)), with_row, sums)
+
+    return one_kernel(loop, jnp.zeros(counts.shape[1])).sum()
 
 
 def generator(key: Any) -> np.random.Generator:

@@ -14,8 +14,7 @@ from jax import Array, lax
 from scipy import sparse
 
 from inference.compiling import bucket, compiled
-from inference.gibbs import dirichlet
-from inference.gibbs.categorical import search
+from inference.gibbs import categorical, dirichlet
 from inference.gibbs.dirichlet import entry, log_rising, total
 from inference.gibbs.sampler import checked_index, checked_values
 from inference.loops import INDEX, add, get, one_kernel, put, shift, when
@@ -134,13 +133,15 @@ class LabelState(State):
 def sweep(key: Array, docs: Documents, priors: Priors, state: State) -> State:
     """Draw the subtopic of every document that has a choice, in order."""
     uniforms = jax.random.uniform(key, state.subtopic.shape, jnp.float64)
-    has_choice = docs.allowed.sum(1) > 1
+    has_choice, size = docs.allowed.sum(1) > 1, docs.allowed.shape[1]
 
     def redraw(d: Array, state: State) -> State:
         old = get(state.subtopic, d)
         odds = document_conditional(docs, priors, state.tables, d, old)
-        new, _ = search(odds, get(uniforms, d), INDEX(0), 1)
-        new = jnp.where(get(odds, new) > 0, new, old)  # rounding can run off the end
+        others = jnp.pad(
+            odds * categorical.all_but(old, size), (0, categorical.padded(size) - size)
+        )
+        new = categorical.draw(get(uniforms, d), old, get(odds, old), others, size=size)
 
         def move(state: State) -> State:
             tables = reassign(docs, state.tables, d, old, new)

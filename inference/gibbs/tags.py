@@ -58,7 +58,7 @@ def tag_weights(
     m_0 = m_k[sizes.outcomes - 1]
     sources = source_weights(priors, get(state.n_dk, d), m_0, state.y.size - 1 - m_0, sizes)
     weights = sources * tag_likelihood(priors, m_ku, m_k, tag, sizes)
-    return get(weights, old), jnp.where(own, 0, weights)
+    return get(weights, old), weights * categorical.all_but(old, sizes.width)
 
 
 def recount_tag(state: State, tag: Array, k: Array, by: int) -> State:
@@ -138,7 +138,7 @@ def sweep_lone_words(
         word, old = get(docs.words, i), get(state.z, i)
         log_weights = lone_word_log_weights(docs, priors, state, d, sizes)
         weights = jnp.exp(log_weights - log_weights.max())
-        stay, move = get(weights, old), jnp.where(lax.iota(INDEX, sizes.width) == old, 0, weights)
+        stay, move = get(weights, old), weights * categorical.all_but(old, sizes.width)
         new = categorical.draw(get(uniforms, n), old, stay, move, size=sizes.outcomes)
 
         def follow(j: Array, state: State) -> State:

@@ -13,6 +13,7 @@ from inference.compiling import bucket, compiled
 from inference.gibbs import dirichlet, tags, topic_state, words
 from inference.gibbs.sampler import checked_index, checked_values
 from inference.gibbs.topic_state import Documents, Priors, Sizes, State
+from inference.gibbs.uniforms import uniforms
 
 
 @compiled
@@ -20,8 +21,9 @@ def _step(
     key: Array, docs: Documents, lone: Array, priors: Priors, state: State, *, sizes: Sizes
 ) -> State:
     n_words, n_tags = state.z.size, state.y.size
-    uniforms = jax.random.uniform(key, (n_words + n_tags + lone.size,), jnp.float32)
-    for_words, for_tags, for_lone = jnp.split(uniforms, [n_words, n_words + n_tags])
+    for_words = uniforms(key, n_words)
+    for_tags = uniforms(key, n_tags, first=n_words)
+    for_lone = uniforms(key, lone.size, first=n_words + n_tags)
     state = words.sweep(docs, priors, state, for_words, sizes)
     if n_tags:
         state = tags.sweep(docs, priors, state, for_tags, sizes)

@@ -83,8 +83,7 @@ def word_weights(
     """
     n_kv, beta = get(n_vk, word), entry(prior.beta, word)
     stay = one_factor(prior, doc, n_k, old, less=1) * (get(n_kv, old) - 1 + beta)
-    move = jnp.where(lax.iota(INDEX, n_k.size) == old, 0, doc.factor * (n_kv + beta))
-    return stay, move
+    return stay, doc.factor * (n_kv + beta) * categorical.all_but(old, n_k.size)
 
 
 def open_document(prior: Rates, n_dk: Array, m_dk: Array | None, n_k: Array) -> Document:

@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from inference import programs, stories
+from inference.gibbs.uniforms import uniforms
 from ppl_models import CTM, NCTM, Corpus
 
 KEY = jax.random.key(0)
@@ -101,3 +102,10 @@ def test_assignments_that_jax_would_clamp_are_refused():
         sampler.conditional(state, "z", 4)
     with pytest.raises(ValueError, match="site must be one of"):
         sampler.conditional(state, "label", 0)
+
+
+def test_bulk_uniforms_are_those_of_jax():
+    expected = jax.random.uniform(KEY, (1000,))
+    np.testing.assert_array_equal(
+        jax.jit(uniforms, static_argnums=(1, 2))(KEY, 990, 10), expected[10:]
+    )

@@ -1,0 +1,26 @@
+"""Uniform random numbers in bulk."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_PARITY = 0x1BD11BDA
+
+
+def uniforms(key: Array, size: int, first: int = 0) -> Array:
+    """`jax.random.uniform(key, (first + size,))[first:]` in float32, bit for bit.
+
+    On a CPU JAX makes a pass over memory for each stage of its Threefry-2x32 hash, which for
+    millions of numbers costs half as much as a sweep. Written out, the stages fuse into one pass.
+    """
+    high, low = jax.random.key_data(key)[:2]
+    schedule = (high, low, high ^ low ^ jnp.uint32(_PARITY))
+    left, right = jnp.full(size, high), lax.iota(jnp.uint32, size) + (low + first)
+    for stage in range(1, 6):
+        for by in _ROTATIONS[(stage - 1) % 2]:
+            left += right
+            right = ((right << by) | (right >> (32 - by))) ^ left
+        left += schedule[stage % 3]
+        right += schedule[(stage + 1) % 3] + stage
+    return ((left ^ right) >> 9).astype(jnp.float32) * 2.0**-23
