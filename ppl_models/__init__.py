@@ -10,6 +10,7 @@ from ppl_models.errors import InputError, ModelWarning
 from ppl_models.mixture import MultinomialMixture
 from ppl_models.model import Model
 from ppl_models.nctm import NCTM
+from ppl_models.results.saving import load
 from ppl_models.subtopic import SubtopicMixture
 from ppl_models.topic_base import log_likelihood, topic_shares
 
@@ -26,6 +27,7 @@ __all__ = [
     "agreement",
     "check",
     "datasets",
+    "load",
     "log_likelihood",
     "read_corpus",
     "topic_shares",

@@ -2,11 +2,16 @@
 
 from typing import Any
 
+import psutil
+
 from ppl_models import arguments
+from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
 
 MAX_MEMORY = 500_000_000  # default budget, in bytes, for stored draws and for each derived array
 TOPICS = 10_000
+DOCUMENTS, WORDS, TOKENS = 20_000_000, 5_000_000, 2_000_000_000  # counts and indices are int32
+BYTES_PER_CELL, BYTES_PER_TOKEN = 32, 16  # a chain's tables, sums and working copies
 # method: (parameters, numbers in one gradient)
 GRADIENT_METHODS = {"nuts": (20_000, 5_000_000), "svi": (5_000_000, 100_000_000)}
 
@@ -30,6 +35,29 @@ def require_memory(what: str, n_values: int, budget: int, way_out: str) -> None:
         raise InputError(
             f"{what} would take {size_text(8 * n_values)}, over the budget of "
             f"{size_text(budget)} (max_memory); {way_out}"
+        )
+
+
+def require_corpus(corpus: Corpus) -> None:
+    """Refuse a corpus that is past what the routines can index."""
+    for what, size, most, way_out in (
+        ("documents", len(corpus), DOCUMENTS, "fit a sample of them"),
+        ("distinct words", len(corpus.vocabulary), WORDS, "drop rare ones with min_df"),
+        ("tokens", int(corpus.lengths.sum()), TOKENS, "fit a sample of the documents"),
+    ):
+        if size > most:
+            raise InputError(
+                f"the corpus has {size:,} {what}, and the limit is {most:,}; {way_out}"
+            )
+
+
+def require_room(cells: int, tokens: int, chains: int) -> None:
+    """Refuse a fit whose tables would not fit in this machine's memory."""
+    needed = chains * (BYTES_PER_CELL * cells + BYTES_PER_TOKEN * tokens)
+    if needed > (total := psutil.virtual_memory().total):
+        raise InputError(
+            f"this fit would need about {size_text(needed)}, and the machine has "
+            f"{size_text(total)}; use fewer chains or topics, or drop rare words with min_df"
         )
 
 

@@ -42,7 +42,7 @@ def log_evidence(counts: Array, prior: Array, *, axis: int, most: int) -> Array:
 
 
 def _sum_of_lookups(table: Array, counts: Array) -> Array:
-    """`table[counts].sum()` by rows: ten times cheaper than gammaln, and with no large temporary."""
+    """`table[counts].sum()` by rows: far cheaper than gammaln, with no large temporary."""
 
     def with_row(i: Array, sums: Array) -> Array:
         return sums + table.at[get(counts, i).astype(INDEX)].get(mode="promise_in_bounds")

@@ -255,7 +255,9 @@ class MixtureSampler:
     def tables(self, state: State) -> dict[str, np.ndarray]:
         """The counts behind each parameter."""
         d_j, n_vj = np.asarray(state.tables.d_j), np.asarray(state.tables.n_vj)
-        return self._named(self._label_has @ d_j, self._label_has * d_j, np.maximum(n_vj.T, 0))
+        # Fractions leave rounding dust, which a resumed chain would lack. It must not sway a draw.
+        n_jv = np.abs(n_vj.T.round(10))
+        return self._named(self._label_has @ d_j, self._label_has * d_j, n_jv)
 
     def _named(self, labels: Any, subtopics: Any, words: Any) -> dict[str, np.ndarray]:
         return {"label_weight": labels, "label_subtopic": subtopics, "subtopic_word": words}

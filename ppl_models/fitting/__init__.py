@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ppl_models import arguments
+from ppl_models import arguments, limits
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError, warn
 from ppl_models.fitting import em, gibbs, programs
@@ -32,6 +32,7 @@ def fit(
 ) -> Fit:
     """Check the options, and run the method."""
     arguments.known_options(f'method="{method}"', options, arguments.keywords(METHODS[method]))
+    limits.require_corpus(corpus)
     for caveat in model._caveats(corpus):
         warn(caveat)
     return _handed_over(lambda: METHODS[method](Job(model, corpus, seed, progress), **options))
@@ -44,9 +45,7 @@ def resume(earlier: Fit, draws: int, progress: bool) -> Fit:
         raise InputError(
             f"only Gibbs and NUTS fits can be resumed, and this is by {earlier.method}"
         )
-    if earlier.corpus is None:
-        raise InputError("this fit was saved with include_data=False, so it cannot be resumed")
-    job = Job(earlier.model, earlier.corpus, earlier.settings["seed"], progress)
+    job = Job(earlier.model, earlier._require_corpus("resume"), earlier.settings["seed"], progress)
     return _handed_over(lambda: RESUMERS[earlier.method](job, earlier, draws))
 
 

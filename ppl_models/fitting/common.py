@@ -36,6 +36,10 @@ class Job:
         title = f"{type(self.model).__name__} by {method}"
         return tqdm(total=total, desc=title, unit=unit, disable=not self.progress, leave=False)
 
+    def require_room(self, chains: int) -> None:
+        """Refuse at once a fit that would run out of memory."""
+        limits.require_room(self.model._table_cells(self.corpus), self.corpus.counts.nnz, chains)
+
     def variables(self, sites: Mapping[str, Any], keep: Collection[str] | None = None) -> Arrays:
         """The model's variables at these parameters: all, or those in `keep`."""
         values = self.model._variables(sites, self.corpus)

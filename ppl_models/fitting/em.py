@@ -46,6 +46,7 @@ def fit(
         "restarts": arguments.whole_number("restarts", restarts),
         "max_memory": limits.memory_budget(max_memory),
     }
+    job.require_room(chains=1)
     best, interrupted = None, False
     with job.bar("EM", max_iter * restarts, "iteration") as bar:
         for seed in np.random.SeedSequence(job.seed).generate_state(restarts).tolist():

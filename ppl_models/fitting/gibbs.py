@@ -33,6 +33,7 @@ def fit(
     warmup = (500 if small else 200) if warmup is None else warmup
     draws = (1000 if small else 100) if draws is None else draws
     settings = common.chain_settings(job, chains, warmup, draws, thin, keep, max_memory)
+    job.require_room(chains)
     return fit_with(job, job.model.sampler(job.corpus), settings)
 
 

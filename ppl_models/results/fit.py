@@ -1,6 +1,7 @@
 """What a fit of any model holds and can tell."""
 
 import dataclasses
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -19,6 +20,8 @@ from ppl_models.variables import PRODUCTS, Arrays, product, unordered_axis
 
 if TYPE_CHECKING:
     from ppl_models.model import Model
+
+BY_DOCUMENT = ("doc", "word_token", "tag_token")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -49,6 +52,7 @@ class Fit:
     _states: list[Arrays] | None  # where each chain stopped
     _tokenizing: Tokenizing | None
     _corpus_digest: str
+    _by_tag: xr.Dataset | None = None  # what is left of the tag occurrences without the corpus
 
     @property
     def notes(self) -> list[str]:
@@ -69,6 +73,8 @@ class Fit:
 
     def mean(self, name: str, *, chain: int | None = None) -> xr.DataArray:
         """The posterior mean of a variable, or EM's estimate."""
+        if str(name).startswith("doc_"):
+            self._require_corpus(name)
         arguments.one_of("the variable", name, self._names())
         values = self._product_means(name, chain) if name in PRODUCTS else self._means[name]
         if chain is None and unordered_axis(values) is None:
@@ -98,6 +104,30 @@ class Fit:
         from ppl_models import fitting  # which builds fits, and so imports this module
 
         return cast(Self, fitting.resume(self, draws, progress))
+
+    def save(self, path: str | os.PathLike[str], *, include_data: bool = True) -> None:
+        """Write one netCDF file, for `load`. ArviZ and xarray open it too.
+
+        `include_data=False` leaves out everything about single documents, for sharing. Such a fit
+        still predicts, but cannot be resumed.
+        """
+        from ppl_models.results import saving  # which builds fits, and so imports this module
+
+        saving.save(self, path, include_data)
+
+    def _without_documents(self) -> Self:
+        def general(data: xr.Dataset) -> xr.Dataset:
+            return data.drop_dims(BY_DOCUMENT, errors="ignore")
+
+        changes: dict[str, Any] = {"_means": general(self._means), "_draws": general(self._draws)}
+        return dataclasses.replace(self, corpus=None, _states=None, **changes)
+
+    def _require_corpus(self, what: str) -> Corpus:
+        if self.corpus is None:
+            raise InputError(
+                f"{what} needs the documents, but this was saved with include_data=False"
+            )
+        return self.corpus
 
     def __repr__(self) -> str:
         return summary.text(self)

@@ -1,9 +1,11 @@
 """What a fitted topic model can tell: topics and tags of new documents, and noise tags."""
 
-from typing import TYPE_CHECKING, Any
+import dataclasses
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import sparse, special
 
 from inference.em.fold_in import fold_in
@@ -64,12 +66,12 @@ class TopicFit(Fit):
 
     def noise_probability(self) -> pd.DataFrame:
         """For each tag occurrence in the training corpus, the probability that it is noise."""
+        corpus = self._require_corpus("noise_probability")
         self._require_noise()
-        assert self.corpus is not None
-        doc, tag = self.corpus.tag_tokens
+        doc, tag = corpus.tag_tokens
         return pd.DataFrame(
             {
-                "doc": self.corpus.ids[doc],
+                "doc": corpus.ids[doc],
                 "tag": self._means["tag"].values[tag],
                 "probability": self._means["tag_noise"].values.mean(0),
             }
@@ -80,12 +82,25 @@ class TopicFit(Fit):
 
         The order is by a 95% lower bound on the share, so that rare tags do not lead by chance.
         """
-        by_tag = self.noise_probability().groupby("tag")["probability"]
-        table = by_tag.agg(count="size", noise_share="mean").reset_index()
+        table = self._noise_by_tag().to_dataframe().query("count > 0").reset_index()
         noise = table["count"] * table["noise_share"]
         at_least = special.betaincinv(noise + 1e-3, table["count"] - noise + 1, 0.05)
         order = np.lexsort([-table["noise_share"], -at_least, table["count"] == 1])
         return table.iloc[order].reset_index(drop=True)
+
+    def _noise_by_tag(self) -> xr.Dataset:
+        if self._by_tag is not None:
+            return self._by_tag
+        self._require_noise()
+        tag, size = self._require_corpus("noise_tags").tag_tokens.id, self._means.sizes["tag"]
+        count = np.bincount(tag, minlength=size)
+        noise = np.bincount(tag, self._means["tag_noise"].values.mean(0), size)
+        columns = {"count": ("tag", count), "noise_share": ("tag", noise / np.maximum(count, 1))}
+        return xr.Dataset(columns, {"tag": self._means["tag"]})
+
+    def _without_documents(self) -> Self:
+        by_tag = self._noise_by_tag() if "tag_noise" in self._means else self._by_tag
+        return dataclasses.replace(super()._without_documents(), _by_tag=by_tag)
 
     def _tag_factors(
         self, counts: sparse.csr_matrix, include_noise: bool

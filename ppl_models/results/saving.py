@@ -1,0 +1,227 @@
+"""A fit as one netCDF file. `docs/saved-fits.md` describes the format.
+
+Every released format must keep opening: to change it, raise FORMAT_VERSION, convert older trees
+in `load`, and add small files of the new version to the tests.
+"""
+
+import dataclasses
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+
+from ppl_models.data.corpus import Corpus
+from ppl_models.data.tokenizing import Tokenizer, Tokenizing
+from ppl_models.data.tokens import Tokens
+from ppl_models.errors import InputError
+from ppl_models.files import write_atomically
+from ppl_models.model import Model
+from ppl_models.results import encoding
+from ppl_models.results.fit import Fit
+from ppl_models.variables import labeled
+
+FORMAT, FORMAT_VERSION = "ppl-models fit", 1
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_NAMED_AXES = ("word", "tag", "label", "subtopic")
+
+
+def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
+    """What `Fit.save` does."""
+    fit = fit if include_data else fit._without_documents()
+    groups = {"means": fit._means, "history": fit.history.to_dataset()}
+    if fit.method == "em" or fit._draws:
+        groups["posterior"] = fit._posterior()
+    if fit._stats:
+        groups["sample_stats"] = fit._stats
+    if fit._by_tag is not None:
+        groups["tags"] = fit._by_tag
+    if fit._states is not None:
+        stacked = {name: np.stack([s[name] for s in fit._states]) for name in fit._states[0]}
+        groups["state"] = labeled(stacked, {}, ("chain",), dims={})
+    if fit.corpus is not None:
+        groups["corpus"] = _corpus_arrays(fit.corpus)
+    text = np.frombuffer(encoding.dumps(_header(fit)).encode(), np.uint8)
+    groups["header"] = xr.Dataset({"json": ("byte", text)})
+    root = xr.Dataset(attrs={"format": FORMAT, "format_version": FORMAT_VERSION})
+    tree = xr.DataTree.from_dict({"/": root} | {n: _storable(g) for n, g in groups.items()})
+    # Built in memory, since HDF5 does not fail cleanly when a disk fills up.
+    write_atomically(path, tree.to_netcdf(engine="h5netcdf"))
+
+
+def _header(fit: Fit) -> dict[str, Any]:
+    tokenizing = fit._tokenizing and vars(fit._tokenizing) | {"tokenizer": None}
+    fields = {f.name: getattr(fit.model, f.name) for f in dataclasses.fields(fit.model) if f.init}
+    names = {axis: fit._means[axis].values for axis in _NAMED_AXES if axis in fit._means.dims}
+    return {
+        "model": _class_name(type(fit.model)),
+        "fields": fields,
+        "method": fit.method,
+        "settings": fit.settings,
+        "stop_reason": fit.stop_reason,
+        "best_chain": fit.best_chain,
+        "order": fit._order,
+        "tokenizing": tokenizing,
+        "corpus_digest": fit._corpus_digest,
+        "names": {axis: values.tolist() for axis, values in names.items()},
+        "corpus": None if fit.corpus is None else _corpus_names(fit.corpus),
+    }
+
+
+def _class_name(cls: type) -> str:
+    """The zoo's models go by name alone, so that their modules may move."""
+    own = cls.__module__.startswith("ppl_models.")
+    return cls.__name__ if own else f"{cls.__module__}.{cls.__qualname__}"
+
+
+def _storable(data: xr.Dataset) -> xr.Dataset:
+    """Coordinates that any netCDF reader takes; the header has the exact ones."""
+    data = data.copy()
+    for axis, index in data.indexes.items():
+        if index.dtype.kind not in "iuf":
+            printable = [str(x).encode(errors="replace").decode().replace("\0", "") for x in index]
+            whole = index.inferred_type == "integer"
+            data = data.assign_coords(
+                {axis: np.array(index, int) if whole else np.array(printable, object)}
+            )
+    for variable in data.data_vars.values():
+        # Both options add a checksum, so that a damaged file is not read as a good one.
+        checked = "zlib" if variable.dtype.kind in "iub" else "fletcher32"
+        variable.encoding = {checked: True} if variable.size > 1 else {}
+    return data
+
+
+def _corpus_arrays(corpus: Corpus) -> xr.Dataset:
+    tags = corpus._all_tags
+    arrays = {"label_id": corpus.label_ids, "tag_doc": tags.doc, "tag_id": tags.id}
+    if isinstance(corpus._words, Tokens):
+        arrays |= {"word_doc": corpus._words.doc, "word_id": corpus._words.id}
+    else:
+        pairs = corpus.counts.tocoo()
+        arrays |= {"word_doc": pairs.row, "word_id": pairs.col, "word_count": pairs.data}
+    return xr.Dataset({n: (f"{n.split('_')[0]}_entry", array) for n, array in arrays.items()})
+
+
+def _corpus_names(corpus: Corpus) -> dict[str, Any]:
+    return {
+        "vocabulary": list(corpus.vocabulary),
+        "tag_vocabulary": list(corpus.tag_vocabulary),
+        "classes": list(corpus.classes),
+        "ids": encoding.from_column(corpus.ids),
+        "metadata": [encoding.from_column(column) for _, column in corpus.metadata.items()],
+        "notes": list(corpus._notes),
+    }
+
+
+def load(path: str | os.PathLike[str], *, tokenizer: Tokenizer | None = None) -> Any:
+    """Open a saved fit. `tokenizer` supplies your own function again, since that is not saved."""
+    groups = _read(Path(path).expanduser())
+    header = encoding.loads(groups["header"]["json"].values.tobytes().decode())
+    model = _model_class(header["model"], path)(**header["fields"])
+    tokenizing = _tokenizing(header["tokenizing"], tokenizer)
+    coords = {axis: np.array(names, object) for axis, names in header["names"].items()}
+    corpus = None
+    if header["corpus"] is not None:
+        corpus = _corpus(groups["corpus"], header["corpus"], tokenizing)
+        coords["doc"] = np.asarray(corpus.ids)
+
+    def group(name: str) -> xr.Dataset:
+        data = groups.get(name, xr.Dataset()).drop_encoding().drop_attrs()
+        return data.assign_coords({axis: c for axis, c in coords.items() if axis in data.dims})
+
+    draws = xr.Dataset() if header["method"] == "em" else group("posterior")
+    if draws:
+        draws = draws.assign_coords(draw=np.arange(draws.sizes["draw"]))
+    states = None
+    if "state" in groups:
+        arrays = {str(name): variable.values for name, variable in groups["state"].items()}
+        states = [{n: a[c] for n, a in arrays.items()} for c in groups["state"]["chain"].values]
+    return model._fit_type(
+        model=model,
+        corpus=corpus,
+        history=next(iter(group("history").values())),
+        **{name: header[name] for name in ("method", "settings", "stop_reason", "best_chain")},
+        _means=group("means"),
+        _draws=draws,
+        _stats=group("sample_stats"),
+        _order=header["order"],
+        _states=states,
+        _tokenizing=tokenizing,
+        _corpus_digest=header["corpus_digest"],
+        _by_tag=group("tags") if "tags" in groups else None,
+    )
+
+
+def _read(path: Path) -> dict[str, xr.Dataset]:
+    """The file's groups, in memory, once it is known to be a whole fit of a known format."""
+    if not path.is_file():
+        raise InputError(f"there is no file {path}")
+    with path.open("rb") as file:
+        start = file.read(len(_HDF5_SIGNATURE))
+    foreign = InputError(f"{path} is not a fit saved by ppl-models; make one with fit.save(path)")
+    if not _HDF5_SIGNATURE.startswith(start):
+        raise foreign
+    try:
+        with h5py.File(path) as file:
+            kind, version = file.attrs.get("format"), file.attrs.get("format_version")
+        if str(kind) != FORMAT:
+            raise foreign
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format {version}, which is newer than this ppl-models reads "
+                f"({FORMAT_VERSION}); upgrade ppl-models"
+            )
+        with xr.open_datatree(path, engine="h5netcdf") as tree:
+            return {name: node.to_dataset().load() for name, node in tree.children.items()}
+    except (OSError, KeyError, RuntimeError) as error:
+        message = f"{path} is truncated or damaged; copy or save it again ({error})"
+        raise InputError(message) from error
+
+
+def _descendants(cls: type) -> Iterator[type]:
+    for child in cls.__subclasses__():
+        yield child
+        yield from _descendants(child)
+
+
+def _model_class(name: str, path: Any) -> Any:
+    """A class that is already defined. A file never makes Python import anything."""
+    matches = [cls for cls in _descendants(Model) if _class_name(cls) == name]
+    if not matches:
+        raise InputError(f"{path} is a fit of {name}; define or import that class, then load it")
+    return matches[-1]  # in a notebook, the latest definition
+
+
+def _tokenizing(saved: dict[str, Any] | None, tokenizer: Any) -> Tokenizing | None:
+    if tokenizer is not None and not (saved and saved["custom"]):
+        raise InputError("this fit was not made with a tokenizer of your own; leave tokenizer out")
+    if tokenizer is not None and not callable(tokenizer):
+        raise InputError("tokenizer must be a function from a text to a list of words")
+    return None if saved is None else Tokenizing(**saved | {"tokenizer": tokenizer})
+
+
+def _corpus(data: xr.Dataset, names: dict[str, Any], tokenizing: Tokenizing | None) -> Corpus:
+    arrays = {name: variable.values for name, variable in data.items()}
+    n_docs = len(arrays["label_id"])
+    words: Any = Tokens(arrays["word_doc"], arrays["word_id"])
+    if "word_count" in arrays:
+        shape = n_docs, len(names["vocabulary"])
+        words = sparse.csr_matrix((arrays["word_count"], tuple(words)), shape)
+    columns = [encoding.to_column(column) for column in names["metadata"]]
+    corpus = Corpus._from_arrays(
+        n_docs=n_docs,
+        words=words,
+        label_ids=arrays["label_id"],
+        tags=Tokens(arrays["tag_doc"], arrays["tag_id"]),
+        **{name: names[name] for name in ("vocabulary", "tag_vocabulary", "classes")},
+        ids=encoding.to_column(names["ids"]),
+        metadata=pd.concat(columns, axis=1) if columns else None,
+        tokenizing=tokenizing,
+    )
+    corpus._notes = tuple(names["notes"])
+    return corpus

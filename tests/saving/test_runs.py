@@ -1,0 +1,115 @@
+"""Long-lived use: the same results anywhere, Ctrl-C, invariants, and what gets compiled."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+from enumeration import CASES
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from inference import compiling
+from inference.gibbs import chains
+from inference.gibbs.topics import TopicSampler
+from ppl_models import CTM, NCTM, Corpus, InputError, SubtopicMixture, datasets, limits
+
+MODEL, CORPUS = CASES["nctm"]
+
+
+def fitted(model=MODEL, **options):
+    return model.fit(CORPUS, **{"warmup": 8, "draws": 20, "progress": False} | options)
+
+
+def test_another_process_hash_seed_and_core_count_give_the_same_fit():
+    script = (
+        "import os\n"
+        "if hasattr(os, 'sched_setaffinity'):\n"
+        "    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})\n"
+        "from ppl_models import NCTM, datasets\n"
+        "print(NCTM(4).fit(datasets.bookmarks(), warmup=8, draws=8).history.values.tolist())"
+    )
+    environment = os.environ | {"PYTHONHASHSEED": "123", "PYTHONPATH": os.pathsep.join(sys.path)}
+    there = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
+    )
+    here = NCTM(4).fit(datasets.bookmarks(), warmup=8, draws=8, progress=False)
+    assert there.stdout.strip() == str(here.history.values.tolist())
+    assert "NCTM by Gibbs" in there.stderr
+
+
+def test_threads_change_nothing(monkeypatch):
+    monkeypatch.setattr(chains, "THREADED_SWEEP_SECONDS", 0)
+    threaded = fitted()
+    monkeypatch.setattr(chains, "THREADED_SWEEP_SECONDS", np.inf)
+    xr.testing.assert_identical(threaded._draws, fitted()._draws)
+
+
+@pytest.mark.parametrize("at_sweep", [3, 60])
+def test_ctrl_c_keeps_what_was_finished(monkeypatch, at_sweep):
+    calls, log_joint = iter(range(10**6)), TopicSampler.log_joint
+
+    def interrupting(self, state):
+        if next(calls) == at_sweep:
+            os.kill(os.getpid(), signal.SIGINT)
+        return log_joint(self, state)
+
+    monkeypatch.setattr(TopicSampler, "log_joint", interrupting)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        fitted(draws=10_000)
+    partial = caught.value.fit
+    done = partial.settings["draws"]
+    assert partial.stop_reason == "interrupted"
+    assert (done > 0) == (at_sweep == 60)
+    resumed = partial.resume(draws=5, progress=False)
+    xr.testing.assert_allclose(resumed._draws, fitted(draws=done + 5)._draws)
+
+
+def test_changing_priors_compiles_nothing_and_predictions_share_code():
+    fitted().transform([["a"]])
+    before = set(compiling._cache)
+    fit = fitted(NCTM(3, alpha=2.0, beta=(3, 2, 1), gamma=(1, 4), eta=5))
+    for length in range(1, 40):
+        fit.transform([["a", "b"] * length] * length)
+    assert set(compiling._cache) == before
+
+
+def test_the_cache_of_compiled_code_is_bounded(monkeypatch):
+    monkeypatch.setattr(compiling, "_cache", type(compiling._cache)())
+    monkeypatch.setattr(compiling, "CAPACITY", 3)
+    double = compiling.compiled(lambda x: 2 * x)
+    assert [int(double(np.ones(n)).sum()) for n in range(1, 7)] == [2, 4, 6, 8, 10, 12]
+    assert len(compiling._cache) == 3
+
+
+def test_sizes_past_the_limits_are_refused_with_an_estimate(monkeypatch):
+    with pytest.raises(InputError, match="3,000,000,000 tokens.*limit"):
+        CTM(2).fit(Corpus.from_counts([[3_000_000_000]]))
+    with pytest.raises(InputError, match=r"would need about [\d,.]+ GB.*fewer chains"):
+        CTM(10_000).fit(datasets.bookmarks(), chains=10**6)
+    monkeypatch.setattr(limits, "DOCUMENTS", 3)
+    with pytest.raises(InputError, match="4 documents, and the limit is 3"):
+        fitted()
+
+
+@settings(max_examples=25)
+@given(
+    words=st.lists(st.integers(0, 2), min_size=5, max_size=5),
+    tags=st.lists(st.sampled_from("xy"), min_size=2, max_size=2),
+    seed=st.integers(0, 1000),
+)
+def test_sweeps_keep_the_tables_equal_to_a_recount(words, tags, seed):
+    counts = [np.bincount(doc, minlength=3) for doc in (words[:3], words[3:4], words[4:])]
+    corpus = Corpus.from_counts(counts, tags=[["x", "y"], tags, []], labels=["p", None, "q"])
+    for model in (MODEL, SubtopicMixture(2, normalize_length=2)):
+        sampler = model.sampler(corpus)
+        state = sampler.init(jax.random.key(seed))
+        for sweep in range(5):
+            state = sampler.step(chains.key_for(seed, 0, sweep, chains.STEP), state)
+        recounted = sampler.tables(sampler.init(jax.random.key(0), state.assignments))
+        for name, table in sampler.tables(state).items():
+            np.testing.assert_allclose(table, recounted[name], atol=1e-12)
