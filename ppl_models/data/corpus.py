@@ -202,25 +202,34 @@ class Corpus:
                 f"There are no words in any of the {n_docs} documents. Check that they are not "
                 "empty or all stop words. Raw text loses its digits unless you pass tokenizer=."
             )
+        label_ids, classes, label_notes = clean_labels(labels, unlabeled, n_docs)
+        self.label_ids, self.classes = read_only(label_ids), classes
+        self._all_tags, self.tag_vocabulary, tag_notes = clean_tags(tags, n_docs)
+        self._notes = (*self._notes, *label_notes, *tag_notes)
+        return self._pruned(min_df, max_df, min_tag_df)
+
+    def _pruned(self, min_df: Any = 1, max_df: Any = 1.0, min_tag_df: Any = 1) -> "Corpus":
+        """The same documents without rare and very common words, and without rare tags."""
+        n_docs = len(self)
         words, vocabulary, word_notes = prune_words(
             self._words, self.vocabulary, n_docs, min_df, max_df
         )
-        label_ids, classes, label_notes = clean_labels(labels, unlabeled, n_docs)
-        tag_tokens, tag_names, tag_notes = clean_tags(tags, n_docs)
-        tag_tokens, tag_names, rare_notes = prune_tags(tag_tokens, tag_names, n_docs, min_tag_df)
+        tags, tag_vocabulary, tag_notes = prune_tags(
+            self._all_tags, self.tag_vocabulary, n_docs, min_tag_df
+        )
         corpus = self._from_arrays(
             n_docs=n_docs,
             words=words,
             vocabulary=vocabulary,
-            label_ids=label_ids,
-            classes=classes,
-            tags=tag_tokens,
-            tag_vocabulary=tag_names,
+            label_ids=self.label_ids,
+            classes=self.classes,
+            tags=tags,
+            tag_vocabulary=tag_vocabulary,
             ids=self.ids,
             metadata=self._metadata,
             tokenizing=self._tokenizing,
         )
-        corpus._notes = (*self._notes, *word_notes, *label_notes, *tag_notes, *rare_notes)
+        corpus._notes = (*self._notes, *word_notes, *tag_notes)
         return corpus
 
     @cached_property

@@ -1,5 +1,6 @@
 """Cleaning labels and tags. Each function also returns notes on what it changed."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -39,6 +40,7 @@ def clean_labels(
         names = [name if name is None else str(name) for name in names]
     usual, notes = _usual_spellings(Counter(name for name in names if name is not None), "label")
     classes = tuple(sorted(set(usual.values())))
+    _warn_if_nearly_equal(classes)
     position = {name: number for number, name in enumerate(classes)}
     ids = [UNLABELED if name is None else position[usual[name]] for name in names]
     return np.array(ids), classes, notes
@@ -58,15 +60,15 @@ def clean_tags(tags: Any, n_docs: int) -> tuple[Tokens, tuple[str, ...], list[st
                 f"tags[{first_document(tokens, number)}] has the tag {entry!r}. "
                 "Tags must be strings or integers."
             )
-        names.append(name.strip())
-        uses[name.strip()] += int(times)
+        names.append(name)
+        uses[name] += int(times)
     usual, notes = _usual_spellings(uses, "tag")
     return *sort_names(tokens, [usual[name] for name in names]), notes
 
 
 def _as_label(value: Any, where: str) -> Label | None:
     if isinstance(value, str):
-        return str(value).strip() or None
+        return str(value) if value.strip() else None
     if is_missing(value):
         return None
     if isinstance(value, bool | np.bool_):
@@ -117,14 +119,38 @@ def _tag_lists(tags: list[Any]) -> Iterator[Any]:
             )
 
 
+def _warn_if_nearly_equal(classes: tuple[Label, ...]) -> None:
+    keys = {spelling_key(name): name for name in classes}
+    for key, name in keys.items():
+        if (bare := key.rstrip(".,;。、")) != key and bare in keys:
+            warn(f"The labels {keys[bare]!r} and {name!r} were kept as two classes. Is one a slip?")
+            return
+
+
+def _tidy(name: Label) -> Label:
+    return unicodedata.normalize("NFC", name.strip()) if isinstance(name, str) else name
+
+
 def _usual_spellings(uses: Mapping[Any, int], kind: str) -> tuple[dict[Any, Any], list[str]]:
-    """Map each name to the commonest of those that differ from it only in case or width."""
+    """Map each name to the commonest of those that differ only in case, width or spaces."""
     groups = defaultdict(list)
-    for name in sorted(uses, key=lambda name: (-uses[name], name)):
+    tidy_uses: Counter[Label] = Counter()
+    for name, times in uses.items():
+        tidy_uses[_tidy(name)] += times
+    for name in sorted(
+        uses, key=lambda name: (-tidy_uses[_tidy(name)], str(name).isupper(), _tidy(name))
+    ):
         groups[spelling_key(name)].append(name)
-    usual = {name: group[0] for group in groups.values() for name in group}
-    merged = [name for name in usual if usual[name] != name]
+    usual = {name: _tidy(group[0]) for group in groups.values() for name in group}
+    merged = [
+        name
+        for key, group in groups.items()
+        if key and len(group) > 1
+        for name in group
+        if name != usual[name]
+    ]
     if not merged:
         return usual, []
-    example = f"{merged[0]!r} into {usual[merged[0]]!r}"
+    shown = min(merged, key=lambda name: _tidy(name) == usual[name])  # more than spaces, if any
+    example = f"{shown!r} into {usual[shown]!r}"
     return usual, [f"{kind} spellings merged: {len(merged):,}, such as {example}"]

@@ -13,17 +13,17 @@ import pandas as pd
 from ppl_models.data.arguments import is_collection, is_missing
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import spelling_key
-from ppl_models.data.tables import read_table
+from ppl_models.data.tables import Table, read_table
 from ppl_models.data.tokenizing import Tokenizer
 from ppl_models.errors import InputError, warn
 
 _OPTIONAL_COLUMNS = {"labels": "label", "tags": "tags", "id": "id"}
-_TAG_SEPARATORS = ",;|、"
+_TAG_SEPARATORS = ",;|、，；\n"
 _QUOTED = r"'(?:[^'\\]|\\.)*'" + r'|"(?:[^"\\]|\\.)*"'
 
 
 def read_corpus(
-    source: str | os.PathLike[str] | pd.DataFrame,
+    source: str | os.PathLike[str] | pd.DataFrame | Table,
     *,
     text: str | Sequence[str] = "text",
     labels: str | None = "label",
@@ -39,7 +39,10 @@ def read_corpus(
     max_df: float = 1.0,
     min_tag_df: float = 1,
 ) -> Corpus:
-    """Read a CSV, TSV or JSON Lines file, gzipped or not, or a DataFrame.
+    """Read a file, a folder of text files whose subfolders are labels, or a DataFrame.
+
+    A file is CSV, TSV, JSON Lines, JSON, plain text with one document a line (any of them may be
+    gzipped), xlsx or Parquet. The separator and, without `encoding`, the encoding are detected.
 
     `text`, `labels`, `tags` and `id` name columns, in any case; several text columns are joined.
     The last three may be absent under their default names, and None ignores them. All other
@@ -48,20 +51,20 @@ def read_corpus(
     A cell of tags is a list, or tags separated by `tag_separator`: by default whichever of
     , ; | and 、 the most cells contain. The other options are those of `Corpus.from_texts`.
     """
-    table = read_table(source, encoding)
-    origin = "The DataFrame" if isinstance(source, pd.DataFrame) else str(source)
+    text_names = list(text) if is_collection(text) else [text]
+    read = read_table(source, encoding, text_names)
+    table, origin = read.frame, read.origin
     if table.columns.empty:
         raise InputError(f"{origin} has no documents: it is empty.")
-    text_names = list(text) if is_collection(text) else [text]
     if not text_names or None in text_names:
-        raise InputError(f"text must name one or more of the columns {list(table.columns)}.")
+        raise InputError(f"text must name one or more of the columns {_listed(table)}.")
     text_columns = [_find_column(table, name, "text", origin) for name in text_names]
     label_column = _find_column(table, labels, "labels", origin)
     tag_column = _find_column(table, tags, "tags", origin)
     id_column = _find_column(table, id, "id", origin)
     used = [*text_columns, label_column, tag_column, id_column]
     try:
-        return Corpus.from_texts(
+        corpus = Corpus.from_texts(
             _joined_texts(table, text_columns),
             tokenizer=tokenizer,
             language=language,
@@ -73,28 +76,46 @@ def read_corpus(
             max_df=max_df,
             min_tag_df=min_tag_df,
             ids=None if id_column is None else table[id_column],
-            metadata=table.loc[:, [column not in used for column in table.columns]].infer_objects(),
+            metadata=_other_columns(table, used),
         )
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
+    corpus._notes = (*read.notes, *corpus._notes)
+    return corpus
 
 
 def _find_column(table: pd.DataFrame, name: Any, argument: str, origin: str) -> Any:
     if name is None:
         return None
-    if is_collection(name):
-        raise InputError(f"{argument} must be the name of a column: one of {list(table.columns)}.")
-    found = [column for column in table.columns if column == name] or [
-        column for column in table.columns if spelling_key(column) == spelling_key(name)
-    ]
+    if not isinstance(name, str | int):
+        raise InputError(f"{argument} must be the name of a column: one of {_listed(table)}.")
+    alike = [column for column in table.columns if spelling_key(column) == spelling_key(name)]
+    found = [column for column in alike if column == name] or alike
     if len(found) == 1:
+        if len(alike) > 1:
+            warn(f"{origin} has the columns {alike}. Only {name!r} was read for {argument}=.")
         return found[0]
     if not found and name == _OPTIONAL_COLUMNS.get(argument):
         return None
-    raise InputError(
-        f"{origin} has {'more than one' if found else 'no'} column {name!r}. "
-        f"Its columns are {list(table.columns)}; name the right one with {argument}=."
-    )
+    problem = f"{len(found)} columns named {name!r}" if found else f"no column {name!r}"
+    advice = "rename all but one" if found else f"name the right one with {argument}="
+    raise InputError(f"{origin} has {problem}. Its columns are {_listed(table)}; {advice}.")
+
+
+def _listed(table: pd.DataFrame, most: int = 40) -> str:
+    names = [f"{name!r:.60}" for name in table.columns[:most]]
+    return f"[{', '.join(names)}{', ...' if len(table.columns) > most else ''}]"
+
+
+def _other_columns(table: pd.DataFrame, used: list[Any]) -> pd.DataFrame:
+    """The unused columns. One whose name is blank or repeated is named by its position."""
+    repeated = table.columns.duplicated()
+    names = [
+        f"{name} column {i + 1}".strip() if repeated[i] or not str(name).strip() else name
+        for i, name in enumerate(table.columns)
+    ]
+    unused = [column not in used for column in table.columns]
+    return table.set_axis(names, axis=1).loc[:, unused].infer_objects()
 
 
 def _joined_texts(table: pd.DataFrame, columns: list[Any]) -> pd.Series:
@@ -121,16 +142,21 @@ def _tag_lists(column: pd.Series, separator: str | None) -> list[Any]:
     cells = [_as_list_if_one(cell) for cell in column]
     if separator is None:
         separator = _guess_separator([cell for cell in cells if isinstance(cell, str) and cell])
-    return [cell.split(separator) if isinstance(cell, str) else cell for cell in cells]
+    at = None if separator == " " else separator  # any white space, full-width included
+    return [
+        [tag.strip() for tag in cell.split(at)] if isinstance(cell, str) else cell for cell in cells
+    ]
 
 
 def _as_list_if_one(cell: Any) -> Any:
+    if isinstance(cell, float) and cell.is_integer():  # pandas' integers, once one is missing
+        return [int(cell)]
     if not isinstance(cell, str):
         return [cell] if pd.api.types.is_scalar(cell) else cell
     cell = cell.strip()
     if not (cell.startswith("[") and cell.endswith("]")):
         return cell
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, RecursionError):
         return json.loads(cell)
     # pandas writes a list as Python does, and an array as NumPy does: with no commas.
     if re.fullmatch(rf"\[(?:(?:{_QUOTED})[\s,]*)+\]", cell):
@@ -143,7 +169,7 @@ def _guess_separator(cells: list[str]) -> str:
     uses = {mark: sum(mark in cell for cell in cells) for mark in _TAG_SEPARATORS}
     separator = max(uses, key=uses.__getitem__)
     others = [cell for cell in cells if separator not in cell and set(cell) & uses.keys()]
-    phrases = {cell for cell in cells if separator not in cell and " " in cell}
+    phrases = {cell for cell in cells if separator not in cell and len(cell.split()) > 1}
     if others:
         warn(
             f"Tags were split at {separator!r}, so {others[0]!r} was read as one tag. "

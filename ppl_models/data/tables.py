@@ -1,142 +1,105 @@
-"""Reading a file as a table whose cells are as they were typed.
+"""Reading any source as a table whose cells are as they were typed.
 
-To support another format, write a function from decoded text to a table and list it in `_PARSERS`.
+To support another format, write a function from its text or bytes to a DataFrame and notes, and
+list it in `_TEXT_FORMATS` or `_BINARY_FORMATS`.
 """
 
-import codecs
-import csv
-import gzip
-import io
-import json
+import dataclasses
 import os
 import re
-import zlib
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import pandas as pd
 
+from ppl_models.data.decoding import format_suffix, read_bytes, read_text
+from ppl_models.data.delimited import parse_delimited, parse_plain
+from ppl_models.data.folders import read_folder
+from ppl_models.data.records import parse_json
+from ppl_models.data.workbooks import parse_workbook
 from ppl_models.errors import InputError
 
+_CODE_FENCE = re.compile(r"\s*```\w*([\r\n].*[\r\n])```\s*", re.DOTALL)
 
-def read_table(source: Any, encoding: str | None = None) -> pd.DataFrame:
-    """The table in a file, with no cell converted: "NA" and "007" stay strings."""
-    if isinstance(source, pd.DataFrame):
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """A source as it was read. `read_corpus` takes one, and makes a document of each row."""
+
+    frame: pd.DataFrame
+    """Every row that is not blank, under the source's own column names, in their order."""
+    origin: str
+    notes: tuple[str, ...] = ()
+
+
+def read_table(source: Any, encoding: str | None = None, text: Sequence[Any] = ("text",)) -> Table:
+    """Read with no cell converted: "NA" and "007" stay strings.
+
+    `text` names the columns of texts, by which the header, separator and sheet are recognized.
+    """
+    if isinstance(source, Table):
         return source
+    if isinstance(source, pd.DataFrame):
+        return Table(source, "The DataFrame")
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"source must be a path or a DataFrame, not {type(source).__name__}. "
             "For a list of texts use Corpus.from_texts."
         )
-    path = Path(source).expanduser()
+    if source == "" or "\0" in str(source):
+        raise InputError(f"source={source!r} is not the name of a file or folder.")
+    path = Path(os.path.expanduser(source))
     try:
-        with _open_text(path, encoding) as stream:
-            parse = _PARSERS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
-            if parse is None:
-                raise InputError(
-                    f"{path} is not in a known format. Its name must end in one of "
-                    f"{', '.join(_PARSERS)}, with or without .gz."
-                )
-            return parse(stream, path)
-    except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding, "
-            'such as encoding="cp1252" or encoding="cp932".'
-        ) from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is a damaged or incomplete gzip file: {error}.") from error
+        frame, notes = _read(path, encoding, text)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+    return Table(frame, str(source), tuple(notes))
 
 
-@contextmanager
-def _open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    with path.open("rb") as file:
-        # By content, since browsers unpack downloads and leave the .gz in the name.
-        binary: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        with binary, io.TextIOWrapper(binary, _codec(binary, encoding), newline="") as stream:
-            yield stream
-
-
-def _codec(binary: Any, encoding: str | None) -> str:
-    if encoding is None:
-        is_utf16 = binary.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        return "utf-16" if is_utf16 else "utf-8-sig"
-    try:
-        "".encode(encoding)
-        name = codecs.lookup(encoding).name
-    except (LookupError, TypeError) as error:
-        raise InputError(f'encoding={encoding!r} is not known. Try "utf-8".') from error
-    return "utf-8-sig" if name == "utf-8" else name
-
-
-def _parse_json_lines(stream: TextIO, path: Path) -> pd.DataFrame:
-    records = []
-    for number, line in enumerate(stream, start=1):
-        if line.isspace():
-            continue
-        try:
-            record = json.loads(line)
-        except json.JSONDecodeError as error:
-            raise InputError(f"{path}, line {number} is not valid JSON: {error.msg}.") from error
-        if not isinstance(record, dict):
-            raise InputError(f'{path}, line {number} must be an object such as {{"text": "..."}}.')
-        records.append(record)
-    return pd.DataFrame(records, dtype=object)
-
-
-def _parse_delimited(stream: TextIO, path: Path) -> pd.DataFrame:
-    first_line = next((line for line in stream if not line.isspace()), "")
-    delimiter = max(",;\t", key=re.sub(r'"[^"]*"', "", first_line).count)
-    if path.name.lower().removesuffix(".gz").endswith(".tsv"):
-        delimiter = "\t"
-    stream.seek(0)
-    header: list[str] = []
-    rows = []
-    for line, cells in _filled_rows(stream, path, delimiter):
-        if not header:
-            header = cells
-        elif any(cell.strip() for cell in cells[len(header) :]):
-            raise InputError(
-                f"{path}, line {line} has {len(cells)} cells but the header has {len(header)} "
-                f"({header}). Put quotes around cells that contain {delimiter!r}."
-            )
-        else:
-            rows.append(cells[: len(header)] + [""] * (len(header) - len(cells)))
-    names = [name if name.strip() else f"column {i + 1}" for i, name in enumerate(header)]
-    for name, times in Counter(names).items():
-        if times > 1:
-            raise InputError(f"{path} has {times} columns named {name!r}. Rename all but one.")
-    return pd.DataFrame(rows, columns=names, dtype=object)
-
-
-def _filled_rows(stream: TextIO, path: Path, delimiter: str) -> list[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the line that it starts on."""
-    # Strict, or one stray quote would swallow the rest of the file into a single cell.
-    reader = csv.reader(stream, delimiter=delimiter, strict=True)
-    rows, line = [], 1
-    usual_limit = csv.field_size_limit(2**31 - 1)
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                rows.append((line, cells))
-            line = reader.line_num + 1
-    except csv.Error as error:
+def _read(
+    path: Path, encoding: str | None, wanted: Sequence[Any]
+) -> tuple[pd.DataFrame, list[str]]:
+    if path.is_dir():
+        return read_folder(path, encoding)
+    path.stat()  # that a file is missing matters more than its name
+    suffix = format_suffix(path)
+    if suffix in _BINARY_FORMATS:
+        return _BINARY_FORMATS[suffix](read_bytes(path), path, wanted)
+    if suffix not in _TEXT_FORMATS:
         raise InputError(
-            f"{path}, line {line} has unbalanced quotes ({error}). Put quotes around the whole "
-            "cell, and double each quote inside it."
-        ) from error
-    finally:
-        csv.field_size_limit(usual_limit)
-    return rows
+            f"{path} is not in a known format. Its name must end in one of "
+            f"{', '.join([*_TEXT_FORMATS, *_BINARY_FORMATS])}, with or without .gz."
+        )
+    text, guessed = read_text(path, encoding)
+    if fenced := _CODE_FENCE.fullmatch(text):
+        text = fenced[1]
+    frame, notes = _TEXT_FORMATS[suffix](text, path, wanted)
+    return frame, guessed + notes
 
 
-_PARSERS: dict[str, Callable[[TextIO, Path], pd.DataFrame]] = {
-    ".csv": _parse_delimited,
-    ".tsv": _parse_delimited,
-    ".jsonl": _parse_json_lines,
-    ".ndjson": _parse_json_lines,
+def _parse_parquet(
+    data: bytes, path: Path, wanted: Sequence[Any]
+) -> tuple[pd.DataFrame, list[str]]:
+    import pyarrow as pa  # slow to import
+    from pyarrow import parquet
+
+    try:
+        table = parquet.ParquetFile(pa.BufferReader(data)).read()
+        table.validate(full=True)
+        frame = table.to_pandas(integer_object_nulls=True)
+    except Exception as error:  # damage surfaces as errors of Arrow or any built-in kind
+        raise InputError(f"{path} is not a readable Parquet file: {error}") from error
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    return (frame.reset_index(named) if named else frame), []
+
+
+_TEXT_FORMATS = {
+    ".csv": parse_delimited,
+    ".tsv": parse_delimited,
+    ".jsonl": parse_json,
+    ".ndjson": parse_json,
+    ".json": parse_json,
+    ".txt": parse_plain,
 }
+_BINARY_FORMATS = {".xlsx": parse_workbook, ".xlsm": parse_workbook, ".parquet": _parse_parquet}
