@@ -1,14 +1,18 @@
 """The `ppl-models` command: a thin layer over the Python API."""
 
 import argparse
+import io
+import os
 import sys
 import textwrap
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
-from ppl_models import CTM, NCTM, MultinomialMixture, SubtopicMixture, check, datasets, read_corpus
+from ppl_models import CTM, NCTM, MultinomialMixture, SubtopicMixture, check, datasets
+from ppl_models.data import options as data_options
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError, ModelWarning
 from ppl_models.model import Model
@@ -23,7 +27,6 @@ MODELS: dict[str, Callable[[int, int], Model]] = {
     "ctm": lambda topics, subtopics: CTM(topics),
     "nctm": lambda topics, subtopics: NCTM(topics),
 }
-PRUNE_FROM = 500  # documents; in a smaller file even a word that is used once may matter
 
 INTRODUCTION = """\
 Each model is written twice: as a NumPyro program, and as hand-derived Gibbs and EM routines.
@@ -37,6 +40,8 @@ show that both samplers ran long enough to tell.
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the terminal may lack some of the users' words
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.simplefilter("always", ModelWarning)
         warnings.showwarning = lambda message, *_, **__: _complain(f"note: {message}")
@@ -51,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _complain(message: str) -> None:
-    print(message, file=sys.stderr)
+    print(data_options.with_flags(message), file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -70,7 +75,8 @@ def _parser() -> argparse.ArgumentParser:
     fitting = commands.add_parser("fit", help="fit a model to a file, and print what it found")
     fitting.set_defaults(run=_fit)
     fitting.add_argument("model", choices=MODELS)
-    fitting.add_argument("file")
+    fitting.add_argument("file", help="a table, a text file or a folder of text files")
+    fitting.add_argument("--out", metavar="FIT.nc", help="save the fit, with its draws")
     fitting.add_argument("--method", choices=["gibbs", "em", "nuts", "svi"], default="gibbs")
     for option in ("chains", "warmup", "draws"):
         fitting.add_argument(f"--{option}", type=int, metavar="N", help="for gibbs and nuts")
@@ -79,14 +85,15 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--topics", type=int, metavar="K", help="default: 10")
         command.add_argument("--subtopics", type=int, default=2, metavar="K", help="of each label")
         command.add_argument("--seed", type=int, default=0)
+        data_options.add_to(command)
     return parser
 
 
 def _read(args: argparse.Namespace) -> Corpus:
-    corpus = (
-        datasets.bookmarks() if args.file is None else read_corpus(args.file, stop_words="english")
-    )
-    print(corpus, end="\n\n")
+    if args.file is None:
+        data_options.refuse_without_file(args)
+    corpus = datasets.bookmarks() if args.file is None else data_options.read(args.file, args)[1]
+    print(data_options.with_flags(str(corpus)), end="\n\n", flush=True)
     return corpus
 
 
@@ -109,21 +116,39 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _fit(args: argparse.Namespace) -> int:
+    if args.out is not None:
+        _require_writable(args.out, args.file)
     model, corpus = _model(args.model, args), _read(args)
     options: dict[str, Any] = {
         name: value
         for name in ("chains", "warmup", "draws")
         if (value := vars(args)[name]) is not None
     }
-    if args.method == "gibbs":
+    if args.method == "gibbs" and args.out is None:
         options["keep"] = []  # all that is printed comes from the means
     began = time.perf_counter()
     fit = model.fit(
         corpus, method=args.method, seed=args.seed, progress=sys.stderr.isatty(), **options
     )
     print(f"{fit}\n  {time.perf_counter() - began:,.0f} seconds\n")
-    print(_findings(fit))
+    print(_findings(fit), flush=True)
+    if args.out is not None:
+        fit.save(args.out)
+        print(f"\nSaved to {args.out}")
     return DONE
+
+
+def _require_writable(out: str, source: str) -> None:
+    """Fail before a long fit, not after it."""
+    path = Path(os.path.realpath(os.path.expanduser(out)))
+    if not path.parent.is_dir():
+        raise InputError(f"--out {out}: there is no folder {path.parent}. Create it first.")
+    if path.is_dir():
+        raise InputError(f"--out {out} is a folder. Give a file name, such as fit.nc.")
+    if path == Path(os.path.realpath(os.path.expanduser(source))):
+        raise InputError(f"--out {out} would overwrite the documents. Give another name.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"--out {out}: the folder {path.parent} cannot be written to.")
 
 
 def _findings(fit: Fit) -> str:

@@ -6,6 +6,7 @@ from importlib import resources
 import pytest
 from planted import planted
 
+from ppl_models import load
 from ppl_models.cli import main
 
 BOOKMARKS = str(resources.files("ppl_models.data") / "bookmarks.jsonl")
@@ -24,8 +25,10 @@ def test_a_disagreement_exits_with_1(capsys):
     assert "documents: disagree" in capsys.readouterr().out
 
 
-def test_fit_prints_topics_tags_and_noise(capsys):
-    assert main(["fit", "nctm", BOOKMARKS, "--topics", "4", "--draws", "200"]) == 0
+def test_fit_prints_topics_tags_and_noise_and_saves(capsys, tmp_path):
+    out = str(tmp_path / "fit.nc")
+    assert main(["fit", "nctm", BOOKMARKS, "--topics", "4", "--draws", "200", "--out", out]) == 0
+    assert load(out)._posterior()["topic_word"].sizes["draw"] == 200
     printed = capsys.readouterr().out
     assert len(re.findall(r"^topic \d: .*\n    tags: ", printed, re.MULTILINE)) == 4
     assert re.search(r"Surest first:\n  toread", printed)
@@ -35,7 +38,12 @@ def test_fit_prints_topics_tags_and_noise(capsys):
     ("arguments", "message"),
     [
         (["fit", "ctm", "absent.csv"], "absent.csv"),
-        (["fit", "ctm", BOOKMARKS, "--topics", "0"], "n_topics"),
+        (["fit", "ctm", BOOKMARKS, "--text", "body"], "name the right one with --text."),
+        (["fit", "ctm", BOOKMARKS, "--min-df", "70"], "Lower --min-df or raise --max-df."),
+        (["fit", "ctm", BOOKMARKS, "--stop-words", "german"], "english, none, or a file"),
+        (["fit", "ctm", BOOKMARKS, "--out", "absent/fit.nc"], "there is no folder"),
+        (["check", "--language", "ja"], "--language says how to read a file"),
+        (["fit", "ctm", BOOKMARKS, "--topics", "0"], "--topics"),
         (["fit", "mixture", BOOKMARKS, "--method", "em", "--chains", "2"], "no option 'chains'"),
     ],
 )

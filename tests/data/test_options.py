@@ -1,0 +1,77 @@
+"""The commands' options for reading a file."""
+
+import argparse
+from itertools import product
+
+import pandas as pd
+import pytest
+
+from ppl_models import InputError
+from ppl_models.data import options
+
+NAMES = ["z" + "".join(letters) for letters in product("abcdefghij", repeat=3)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def reading(columns, *flags):
+        pd.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
+        parser = argparse.ArgumentParser()
+        options.add_to(parser)
+        return options.read(str(tmp_path / "a.csv"), parser.parse_args(flags))[1]
+
+    return reading
+
+
+def test_columns_and_marks_are_passed_on(read):
+    columns = {"A": ["the cat", "dog"], "B": ["sat", ""], "C": ["-1", "?"], "D": ["x/y", "x"]}
+    flags = "--text a --text b --labels c --tags d --id a --tag-separator / --unlabeled ?"
+    corpus = read(columns, *flags.split())
+    assert corpus.vocabulary == ("cat", "dog", "sat")
+    assert (corpus.labels, corpus.tags) == (["-1", None], [["x", "y"], ["x"]])
+    assert list(corpus.ids) == columns["A"]
+    with pytest.raises(InputError, match="no column 'label' for --labels"):
+        read(columns, "--text", "a", "--labels", "label")
+
+
+def test_an_empty_value_means_none(read):
+    columns = {"text": ["cat"], "label": ["-1"], "tags": ["x"]}
+    corpus = read(columns, "--unlabeled", "", "--tags", "")
+    assert (corpus.labels, corpus.tags) == (["-1"], [[]])
+
+
+def test_stop_words(read, tmp_path):
+    (tmp_path / "stop.txt").write_text("Cat\r\ndog\r\n", encoding="utf-8-sig")
+    columns = {"text": ["the cat dog"]}
+    assert read(columns, "--stop-words", "none").vocabulary == ("cat", "dog", "the")
+    assert read(columns, "--stop-words", str(tmp_path / "stop.txt")).vocabulary == ("the",)
+
+
+def test_only_large_files_are_pruned_and_flags_win(read):
+    texts = [f"ubiquitous {NAMES[i % 10]} {NAMES[i % 7]} {NAMES[i % 9]}" for i in range(500)]
+    table = pd.DataFrame({"text": ["hapax", *texts[1:]], "tags": ["rare"] + ["usual"] * 499})
+    corpus = read(table)
+    assert (corpus.vocabulary, corpus.tag_vocabulary) == (tuple(NAMES[:10]), ("usual",))
+    for note in ("--min-df 2: 1", "--max-df 0.5: 1", "--min-tag-df 2: 1"):
+        assert note in options.with_flags(repr(corpus))
+    assert {"hapax", "ubiquitous"} <= set(read(table[:499]).vocabulary)
+    assert {"hapax", "ubiquitous"} & set(read(table, "--min-df", "1").vocabulary) == {"hapax"}
+
+
+def test_the_usual_pruning_never_guts_a_file(read):
+    corpus = read({"text": NAMES[:500], "tags": NAMES[:500]})
+    assert len(corpus.vocabulary) == len(corpus.tag_vocabulary) == 500
+
+
+@pytest.mark.parametrize(
+    ("message", "printed"),
+    [
+        ('pass language="ja"; or', "pass --language ja; or"),
+        ('pass tag_separator=" "; if', 'pass --tag-separator " "; if'),
+        ("Pass unlabeled=[] or unlabeled=[-1].", 'Pass --unlabeled "" or --unlabeled -1.'),
+        ("rare words with min_df", "rare words with --min-df"),
+        ("read min_df.csv: no text in 'id=3'", "read min_df.csv: no text in 'id=3'"),
+    ],
+)
+def test_messages_name_the_flag(message, printed):
+    assert options.with_flags(message) == printed
