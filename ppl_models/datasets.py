@@ -1,10 +1,19 @@
 """Corpora to try the models on."""
 
+import os
 from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from ppl_models.data import Corpus, read_corpus
+from ppl_models.data.tables import Table, read_table
+from ppl_models.errors import InputError
 
-__all__ = ["bookmarks"]
+__all__ = ["bookmarks", "newsgroups"]
+
+_NEWSGROUPS_FILE = "20newsgroups.jsonl.gz"
 
 
 def bookmarks() -> Corpus:
@@ -16,3 +25,42 @@ def bookmarks() -> Corpus:
     """
     with resources.as_file(resources.files("ppl_models.data") / "bookmarks.jsonl") as path:
         return read_corpus(path, stop_words="english")
+
+
+def newsgroups(subset: str = "all", **options: Any) -> Corpus:
+    """20 Newsgroups: 18,846 Usenet messages without their headers, labeled by group.
+
+    Collected by Ken Lang; the split by date into "train" and "test" is Jason Rennie's, and is in
+    `metadata["split"]`. `options` are those of `read_corpus`, such as `stop_words` and `min_df`.
+
+    Reads 20newsgroups.jsonl.gz if it is in the folder that the environment variable
+    PPL_MODELS_DATA names. Otherwise scikit-learn downloads the messages, once.
+    """
+    if subset not in ("all", "train", "test"):
+        raise InputError(f'subset={subset!r} must be "all", "train" or "test".')
+    splits = ["train", "test"] if subset == "all" else [subset]
+    folder = os.environ.get("PPL_MODELS_DATA")
+    path = Path(folder, _NEWSGROUPS_FILE).expanduser() if folder else None
+    if path is not None and path.is_file():
+        frame = read_table(path).frame
+        if "split" not in frame:
+            raise InputError(f"{path} has no column 'split', only {list(frame.columns)}.")
+        frame = frame[frame["split"].isin(splits)]
+    else:
+        frame = pd.concat([_download_newsgroups(split, path) for split in splits])
+    return read_corpus(Table(frame.reset_index(drop=True), "20 Newsgroups"), **options)
+
+
+def _download_newsgroups(split: str, absent: Path | None) -> pd.DataFrame:
+    from sklearn.datasets import fetch_20newsgroups  # slow to import
+
+    try:
+        fetched = fetch_20newsgroups(subset=split, remove=("headers",))
+    except Exception as error:  # of the network, the archive or the cache
+        local = f"there is no {absent}" if absent else "PPL_MODELS_DATA is not set"
+        raise InputError(
+            f"20 Newsgroups is not available: {local}, and the download failed ({error}). Connect "
+            f"to the internet, or set PPL_MODELS_DATA to a folder that holds {_NEWSGROUPS_FILE}."
+        ) from error
+    labels = [fetched.target_names[target] for target in fetched.target]
+    return pd.DataFrame({"text": fetched.data, "label": labels, "split": split}, dtype=object)
