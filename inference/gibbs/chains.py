@@ -8,7 +8,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -17,9 +17,10 @@ import numpy as np
 from inference.gibbs.sampler import Sampler
 
 Arrays = dict[str, np.ndarray]
+Sweeps = Callable[[Sequence[np.ndarray], Any], Iterator[tuple[Any, float]]]
 
 ROUND_SECONDS = 1.0  # chains meet this often, which bounds the wait after Ctrl-C
-THREADED_SWEEP_SECONDS = 1e-3  # shorter sweeps would only contend for the interpreter
+THREADED_SWEEP_SECONDS = 3e-3  # shorter sweeps would only contend for the interpreter
 
 INIT, STEP, DRAW = range(3)
 
@@ -78,12 +79,20 @@ def _record(sampler: Sampler, plan: Plan, chain: Chain, key: np.ndarray, number:
         chain.stored.append(plan.to_store(drawn))
 
 
+def _one_by_one(sampler: Sampler, keys: Sequence[np.ndarray], state: Any) -> Iterator[Any]:
+    for key in keys:
+        state = sampler.step(key, state)
+        yield state, float(sampler.log_joint(state))
+
+
 def _advance(
-    sampler: Sampler, step: Callable[..., Any], plan: Plan, chain: Chain, c: int, until: int
+    sampler: Sampler, sweeps: Sweeps, plan: Plan, chain: Chain, c: int, until: int
 ) -> None:
-    for sweep in range(len(chain.log_joint), until):
-        chain.state = step(key_for(plan.seed, c, sweep, STEP), chain.state)
-        chain.log_joint.append(float(sampler.log_joint(chain.state)))
+    numbers = range(len(chain.log_joint), until)
+    keys = [key_for(plan.seed, c, sweep, STEP) for sweep in numbers]
+    for sweep, (state, log_joint) in zip(numbers, sweeps(keys, chain.state), strict=True):
+        chain.state = state
+        chain.log_joint.append(log_joint)
         if plan.draws_in(sweep + 1) > plan.draws_in(sweep):
             _record(sampler, plan, chain, key_for(plan.seed, c, sweep, DRAW), plan.draws_in(sweep))
 
@@ -105,7 +114,7 @@ def run(
     chains: list[Chain],
     until: int,
     *,
-    step: Callable[..., Any] | None = None,
+    sweeps: Sweeps | None = None,
     on_progress: Callable[[int], Any] = lambda sweeps: None,
     threads: bool = True,
 ) -> None:
@@ -114,7 +123,8 @@ def run(
     Compiled code releases the interpreter, so threads use all cores. Ctrl-C is held back until
     the end of a round, so that the chains are whole and equally long when it arrives.
     """
-    advance = functools.partial(_advance, sampler, step or sampler.step, plan)
+    usual: Sweeps = getattr(sampler, "sweeps", functools.partial(_one_by_one, sampler))
+    advance = functools.partial(_advance, sampler, sweeps or usual, plan)
     round_size, per_sweep = 1, math.inf
     while (done := len(chains[0].log_joint)) < until:
         goal, began = min(done + round_size, until), time.perf_counter()
@@ -122,10 +132,10 @@ def run(
         jobs: list[Any] = [functools.partial(advance, x, c, goal) for c, x in enumerate(chains)]
         with _interrupt_deferred():
             (_on_all_cores if worth_it else _on_this_thread)(jobs)
-        sweeps = (goal - done) * len(chains)
-        per_sweep = (time.perf_counter() - began) / sweeps
+        made = (goal - done) * len(chains)
+        per_sweep = (time.perf_counter() - began) / made
         round_size = max(1, min(4 * round_size, int(ROUND_SECONDS / per_sweep / len(chains))))
-        on_progress(sweeps)
+        on_progress(made)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ Letters name axes: c a label, j a subtopic, v a word. `d` counts documents and `
 may be fractional and their log factorials are large, so everything here is float64.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +14,7 @@ from jax import Array, lax
 from scipy import sparse
 
 from inference.compiling import bucket, compiled
-from inference.gibbs import categorical, dirichlet
+from inference.gibbs import blocks, categorical, dirichlet
 from inference.gibbs.dirichlet import entry, log_rising, total
 from inference.gibbs.sampler import checked_index, checked_values
 from inference.loops import INDEX, add, get, one_kernel, put, shift, when
@@ -171,6 +171,12 @@ def log_joint(docs: Documents, doc_of: Array, priors: Priors, state: State) -> A
     return labels + subtopics + words - log_rising(total(priors.beta, len(n_vj)), n_j).sum()
 
 
+def _scored_step(key: Array, inputs: Any, state: State) -> tuple[State, Array]:
+    docs, doc_of, priors = inputs
+    state = sweep(key, docs, priors, state)
+    return state, log_joint(docs, doc_of, priors, state)
+
+
 _conditional = compiled(document_conditional)
 
 
@@ -239,6 +245,10 @@ class MixtureSampler:
         """One sweep over the documents."""
         with jax.enable_x64(True):
             return sweep(key, self._docs, self._priors, state)
+
+    def sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[tuple[State, float]]:
+        """`step` and `log_joint` for each key in turn, but faster. It may use up `state`."""
+        return blocks.sweeps(_scored_step, keys, (self._docs, self._doc_of, self._priors), state)
 
     def log_joint(self, state: State) -> float:
         """log P(words, assignments), with the parameters summed out."""

@@ -1,7 +1,7 @@
 """The collapsed Gibbs sampler of CTM and NCTM, a step at a time."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import jax
@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from inference.compiling import bucket, compiled
-from inference.gibbs import dirichlet, tags, topic_state, words
+from inference.gibbs import blocks, dirichlet, tags, topic_state, words
 from inference.gibbs.sampler import checked_index, checked_values
 from inference.gibbs.topic_state import Documents, Priors, Sizes, State
 from inference.gibbs.uniforms import uniforms
@@ -30,6 +30,12 @@ def _step(
     if lone.size:
         state = tags.sweep_lone_words(docs, priors, state, lone, for_lone, sizes)
     return state
+
+
+def _scored_step(key: Array, inputs: Any, state: State, *, sizes: Sizes) -> tuple[State, Array]:
+    docs, lone, single, exact = inputs
+    state = _step(key, docs, lone, single, state, sizes=sizes)
+    return state, topic_state.log_joint(docs, exact, state, sizes=sizes)
 
 
 _count = compiled(topic_state.count)
@@ -110,19 +116,27 @@ class TopicSampler:
 
     def step(self, key: Array, state: State) -> State:
         """One sweep: every word, then every tag."""
-        with jax.enable_x64(False):
-            return _step(key, self.docs, self._lone, self._single, state, sizes=self.sizes)
+        return _step(key, self.docs, self._lone, self._single, state, sizes=self.sizes)
 
-    def step_words(self, key: Array, state: State) -> State:
-        """A sweep in which the words ignore the tags, which then start afresh. For warmup only.
+    def sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[tuple[State, float]]:
+        """`step` and `log_joint` for each key in turn, but faster. It may use up `state`."""
+        inputs = (self.docs, self._lone, self._single, self._exact)
+        return blocks.sweeps(_scored_step, keys, inputs, state, sizes=self.sizes)
+
+    def sweeps_of_words(
+        self, keys: Sequence[np.ndarray], state: State
+    ) -> Iterator[tuple[State, float]]:
+        """Sweeps in which the words ignore the tags, which then start afresh. For warmup only.
 
         Tags hold words in place, so topics form sooner without them.
         """
         untagged = copy.copy(self)
         untagged.docs = self.docs._replace(tag_starts=jnp.zeros_like(self.docs.tag_starts))
-        state = untagged.step(key, state)
-        y = self._seat_tags(dirichlet.generator(key), np.asarray(state.z))
-        return _with_tags(self.docs, state, y.astype(np.uint32), sizes=self.sizes)
+        for key in keys:
+            state, _ = next(untagged.sweeps([key], state))
+            y = self._seat_tags(dirichlet.generator(key), np.asarray(state.z))
+            state = _with_tags(self.docs, state, y.astype(np.uint32), sizes=self.sizes)
+            yield state, self.log_joint(state)
 
     def log_joint(self, state: State) -> float:
         """log P(words, tags, assignments), with the parameters summed out."""

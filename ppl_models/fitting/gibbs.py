@@ -105,7 +105,7 @@ def _sweep(
     options: dict[str, Any] = {"on_progress": on_progress, "threads": threads}
     if isinstance(sampler, TopicSampler) and sampler.docs.tags.size:
         words_only = min(plan.warmup // 4, WORDS_ONLY_SWEEPS)
-        driver.run(sampler, plan, chains, words_only, step=sampler.step_words, **options)
+        driver.run(sampler, plan, chains, words_only, sweeps=sampler.sweeps_of_words, **options)
     driver.run(sampler, plan, chains, until, **options)
 
 

@@ -63,7 +63,7 @@ def test_a_document_does_not_depend_on_the_others():
 
 def test_calls_of_many_sizes_compile_once():
     x = sparse.csr_array(np.random.default_rng(2).poisson(1, (1000, 5)))
-    compiling.forget()
+    compiling._cache.clear()
     for size in range(1, 1000, 37):
         fold_in(x[:size], TOPIC_WORD, 1 / size)
     assert len(compiling._cache) == 1

@@ -51,14 +51,15 @@ def test_threads_change_nothing(monkeypatch):
 
 @pytest.mark.parametrize("at_sweep", [3, 60])
 def test_ctrl_c_keeps_what_was_finished(monkeypatch, at_sweep):
-    calls, log_joint = iter(range(10**6)), TopicSampler.log_joint
+    calls, sweeps = iter(range(10**6)), TopicSampler.sweeps
 
-    def interrupting(self, state):
-        if next(calls) == at_sweep:
-            os.kill(os.getpid(), signal.SIGINT)
-        return log_joint(self, state)
+    def interrupting(self, keys, state):
+        for result in sweeps(self, keys, state):
+            if next(calls) == at_sweep:
+                os.kill(os.getpid(), signal.SIGINT)
+            yield result
 
-    monkeypatch.setattr(TopicSampler, "log_joint", interrupting)
+    monkeypatch.setattr(TopicSampler, "sweeps", interrupting)
     with pytest.raises(KeyboardInterrupt) as caught:
         fitted(draws=10_000)
     partial = caught.value.fit

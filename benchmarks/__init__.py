@@ -1,0 +1,1 @@
+"""Experiments and speed measurements. Run them from the root of a clone."""

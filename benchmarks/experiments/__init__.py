@@ -1,0 +1,1 @@
+"""Experiments on real corpora. Each module has `run(folder)`, which returns Markdown."""

@@ -1,0 +1,8 @@
+"""Rerun every experiment, and rewrite docs/results.md: `python -m benchmarks.results FOLDER`."""
+
+from benchmarks import pages
+
+SECTIONS = ("textbook_em", "classifier", "subtopics", "annealing", "noise_tags", "tag_prediction")
+
+if __name__ == "__main__":
+    pages.main("benchmarks.experiments", SECTIONS, "results.md")
