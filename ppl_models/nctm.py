@@ -2,6 +2,9 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,10 +24,11 @@ from ppl_models.variables import Arrays
 
 
 def noise_priors(model: "NCTM", corpus: Corpus) -> tuple[Array, Array | None]:
-    gamma = spread("gamma", model.gamma, len(corpus.tag_vocabulary), "tags")
-    relevance = numpyro.sample("relevance", dist.Beta(model.eta, model.eta))
+    gamma = spread("noise_gamma", model._noise_gamma, len(corpus.tag_vocabulary), "tags")
+    with numpyro.plate("topics", model.n_topics) if model.relevance_by_topic else nullcontext():
+        relevance = numpyro.sample(model._relevance, dist.Beta(model.eta, model.eta))
     noise_tag = numpyro.sample("noise_tag", dist.Dirichlet(gamma)) if gamma.size else None
-    return relevance, noise_tag
+    return jnp.asarray(relevance), noise_tag
 
 
 def story(model: "NCTM", corpus: Corpus) -> None:
@@ -39,7 +43,7 @@ def story(model: "NCTM", corpus: Corpus) -> None:
         source_tag = jnp.vstack([topic_tag, noise_tag])  # noise is one source more
         with numpyro.plate("tag_tokens", len(tags.id)):
             y = numpyro.sample("y", CategoricalGiven(shares, tags.doc))
-            r = numpyro.sample("r", dist.Bernoulli(relevance))
+            r = numpyro.sample("r", dist.Bernoulli(relevance[y] if relevance.ndim else relevance))
             source = jnp.where(r, y, model.n_topics)
             numpyro.sample("tag", CategoricalGiven(source_tag, source), obs=tags.id)
 
@@ -49,8 +53,8 @@ def summed_out(model: "NCTM", corpus: Corpus) -> None:
     relevance, noise_tag = noise_priors(model, corpus)
     tag_given_topic = None
     if topic_tag is not None and noise_tag is not None:
-        either = relevance * topic_tag + (1 - relevance) * noise_tag
-        tag_given_topic = either.T[corpus.tag_tokens.id]
+        either = relevance * topic_tag.T + (1 - relevance) * noise_tag[:, None]
+        tag_given_topic = either[corpus.tag_tokens.id]
     numpyro.factor("documents", log_likelihood(corpus, doc_topic, topic_word, tag_given_topic))
 
 
@@ -69,16 +73,25 @@ class NCTM(TopicModel):
         r[d, m] ~ Bernoulli(relevance)
         tag[d, m] ~ Categorical(topic_tag[y[d, m]] if r[d, m] else noise_tag)
 
+    `noise_gamma` gives `noise_tag` a prior of its own. `relevance_by_topic=True` gives each topic
+    a `topic_relevance`, so that a topic of generic words need not pass noise tags off as its own;
+    `relevance` is then their average over the corpus's tags.
+
     After Iwata, Yamada and Ueda (2009).
     """
 
     _: dataclasses.KW_ONLY
     eta: float = 1.0
+    noise_gamma: Prior | None = None
+    relevance_by_topic: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         bounds = {"least": arguments.SMALLEST_PRIOR, "most": arguments.LARGEST_PRIOR}
         self._set("eta", arguments.number("eta", self.eta, **bounds))
+        arguments.one_of("relevance_by_topic", self.relevance_by_topic, (False, True))
+        if self.noise_gamma is not None:
+            self._set("noise_gamma", arguments.concentration("noise_gamma", self.noise_gamma))
 
     def program(self, corpus: Corpus) -> Program:
         self._validate(corpus)
@@ -88,12 +101,28 @@ class NCTM(TopicModel):
         self._validate_summing(corpus)
         return functools.partial(summed_out, self, corpus)
 
+    @property
+    def _noise_gamma(self) -> Prior:
+        return self.gamma if self.noise_gamma is None else self.noise_gamma
+
     def _concentrations(self) -> dict[str, Prior]:
-        return super()._concentrations() | {"eta": self.eta, "noise_gamma": self.gamma}
+        return super()._concentrations() | {"eta": self.eta, "noise_gamma": self._noise_gamma}
+
+    def _validate(self, corpus: Corpus) -> None:
+        super()._validate(corpus)
+        spread("noise_gamma", self._noise_gamma, len(corpus.tag_vocabulary), "tags")
+
+    def _variables(self, sites: Mapping[str, Any], corpus: Corpus) -> Arrays:
+        values = super()._variables(sites, corpus)
+        if "topic_relevance" in values and "relevance" not in values:
+            tags = np.bincount(corpus.tag_tokens.doc, minlength=len(corpus)) + 1e-9
+            shares = tags / tags.sum() @ values["doc_topic"]
+            values["relevance"] = np.asarray((shares * values["topic_relevance"]).sum(-1))
+        return values
 
     def _start(self, corpus: Corpus, rng: np.random.Generator) -> Arrays:
         """Mostly relevant, or topics may take the noise tags and leave the real ones to noise."""
-        return {"relevance": np.array(0.9)}
+        return {self._relevance: np.array(0.9)}
 
     def _latent_odds(self, draws: Arrays, corpus: Corpus) -> Arrays:
         """P(r = 0): the likelihood is linear in a tag's probabilities, so a gradient gives it."""
@@ -102,8 +131,8 @@ class NCTM(TopicModel):
             return {}
 
         def noise_share(p: dict[str, Array]) -> Array:
-            relevant = p["relevance"] * p["topic_tag"].T[tag]
-            noise = (1 - p["relevance"]) * p["noise_tag"][tag, None]
+            relevant = p[self._relevance] * p["topic_tag"].T[tag]
+            noise = (1 - p[self._relevance]) * p["noise_tag"][tag, None]
             given = functools.partial(log_likelihood, corpus, p["doc_topic"], p["topic_word"])
             return (noise * jax.grad(lambda g: given(g).sum())(relevant + noise)).sum(1)
 
@@ -115,6 +144,8 @@ class NCTM(TopicModel):
             return assignments, 0.0
         z, y, word_doc = assignments["z"], assignments["y"], corpus.word_tokens.doc
         relevant, doc = y < self.n_topics, corpus.tag_tokens.doc
+        if self.relevance_by_topic:  # where it keeps them
+            return {"z": z, "y": y % self.n_topics, "r": relevant.astype(int)}, 0.0
         first = np.searchsorted(word_doc, np.arange(len(corpus))).clip(max=len(z) - 1)
         like_first = np.bincount(word_doc, z == z[first][word_doc], len(corpus))
         shares = like_first[doc[~relevant]] / corpus.lengths[doc[~relevant]]

@@ -1,7 +1,6 @@
 """What CTM and NCTM share."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -76,6 +75,11 @@ class TopicModel(Model):
         self._set("n_topics", arguments.whole_number("n_topics", self.n_topics, most=limits.TOPICS))
         spread("alpha", self.alpha, self.n_topics, "topics")
 
+    @property
+    def _relevance(self) -> str:
+        """The name of NCTM's relevance parameter."""
+        return "topic_relevance" if getattr(self, "relevance_by_topic", False) else "relevance"
+
     def _concentrations(self) -> dict[str, Prior]:
         return {"alpha": self.alpha, "beta": self.beta, "gamma": self.gamma}
 
@@ -115,18 +119,22 @@ class TopicModel(Model):
             n_topics=self.n_topics,
             n_words=len(corpus.vocabulary),
             n_tags=len(corpus.tag_vocabulary),
+            by_topic=self._relevance == "topic_relevance",
         )
 
     def _em(self, corpus: Corpus, run: Run) -> Estimate:
-        priors: Mapping[str, Any] = self._concentrations()
+        priors: dict[str, Any] = self._concentrations()
+        if self._relevance == "topic_relevance":
+            priors["eta"] = np.full(self.n_topics, priors["eta"])
         result = em.fit(
             corpus.counts,
             *corpus.tag_tokens,
             len(corpus.tag_vocabulary),
             self.n_topics,
-            em.Priors(*(priors.get(name) for name in em.Priors._fields)),
+            em.Priors(**priors),
             **run._asdict(),
         )
         variables = result.parameters._asdict() | {"tag_noise": result.tag_noise}
+        variables[self._relevance] = variables.pop("relevance")
         present = {name: value for name, value in variables.items() if value is not None}
         return Estimate(present, result.objective, result.stop_reason)

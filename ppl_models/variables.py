@@ -23,6 +23,7 @@ DIMS: Dims = {
     "doc_word": ("doc", "word"),
     "doc_tag": ("doc", "tag"),
     "relevance": (),
+    "topic_relevance": ("topic",),
     "noise_tag": ("tag",),
     "tag_noise": ("tag_token",),
     "z": ("word_token",),

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from inference import compiling
-from inference.gibbs import mixture, tags, words
+from inference.gibbs import lone_words, mixture, tags, words
 from inference.gibbs.dirichlet import entry
 from inference.loops import INDEX, get
 
@@ -81,7 +81,7 @@ def power_for_rising_factorial():
 
 def lone_words_stuck():
     """6. A tagged one-word document gets single-site moves only."""
-    return mock.patch.object(tags, "sweep_lone_words", lambda docs, priors, state, *rest: state)
+    return mock.patch.object(lone_words, "sweep", lambda docs, priors, state, *rest: state)
 
 
 BUGS = {

@@ -46,7 +46,7 @@ class Parameters(NamedTuple):
     topic_word: Any  # (K, V)
     topic_tag: Any  # (K, U)
     noise_tag: Any = None  # (U,)
-    relevance: Any = None  # ()
+    relevance: Any = None  # () or (K,)
 
 
 class Priors(NamedTuple):
@@ -55,7 +55,8 @@ class Priors(NamedTuple):
     alpha: Any  # of doc_topic; (K,)
     beta: Any  # of topic_word; (V,)
     gamma: Any  # of topic_tag and noise_tag; (U,)
-    eta: Any = None  # of relevance; None means CTM
+    eta: Any = None  # of relevance; None means CTM, and a vector (K,) a relevance for each topic
+    noise_gamma: Any = None  # of noise_tag, if that is not gamma
 
 
 class Result(NamedTuple):
@@ -191,8 +192,13 @@ def m_step_for_tags(
     topic_tag = dirichlet.mode(relevant.T, priors.gamma)
     if priors.eta is None:
         return topic_tag, None, None
-    relevance, _ = dirichlet.mode(jnp.stack([relevant.sum(), noisy.sum()]), priors.eta)
-    return topic_tag, dirichlet.mode(noisy.sum(axis=1), priors.gamma), relevance
+    over = 0 if jnp.ndim(priors.eta) else None
+    relevance = (relevant.sum(over) + priors.eta) / (jnp.sum(tag_topic, over) + 2 * priors.eta)
+    return topic_tag, dirichlet.mode(noisy.sum(axis=1), _noise_gamma(priors)), relevance
+
+
+def _noise_gamma(priors: Priors) -> Any:
+    return priors.gamma if priors.noise_gamma is None else priors.noise_gamma
 
 
 def log_prior(parameters: Parameters, priors: Priors) -> Array:
@@ -207,7 +213,7 @@ def log_prior(parameters: Parameters, priors: Priors) -> Array:
     relevance = jnp.stack([parameters.relevance, 1 - parameters.relevance])
     return (
         total
-        + dirichlet.log_prior(parameters.noise_tag, priors.gamma)
+        + dirichlet.log_prior(parameters.noise_tag, _noise_gamma(priors))
         + dirichlet.log_prior(relevance, priors.eta)
     )
 
@@ -301,7 +307,7 @@ def _start(
     rough = Parameters(even, first_topics(counts, n_topics, seed), np.ones((n_topics, 0)))
     state = State(jax.device_put(rough), _no_pointers(blocks))
     for _ in range(WARMUP):
-        _, _, state = _iterate(blocks, priors._replace(gamma=1.0, eta=None), state)
+        _, _, state = _iterate(blocks, Priors(priors.alpha, priors.beta, 1.0), state)
 
     tagged = sparse.csr_array((np.ones(len(tag_id)), (tag_id, tag_doc)), shape=(n_tags, n_docs))
     tag_topic = tagged @ np.asarray(state.parameters.doc_topic)

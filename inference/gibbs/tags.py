@@ -7,7 +7,6 @@ from jaxtyping import Float, Int
 from inference.gibbs import categorical
 from inference.gibbs.dirichlet import entry, total
 from inference.gibbs.topic_state import Documents, Priors, Sizes, State, owners
-from inference.gibbs.words import rates
 from inference.loops import INDEX, add, get, one_kernel, put, shift, when
 
 
@@ -45,6 +44,26 @@ def tag_likelihood(
     return (m_ku + gamma) / (m_k + gamma_sum)
 
 
+def weights_by_topic(
+    priors: Priors, state: State, d: Array, tag: Array, old: Array, sizes: Sizes
+) -> Array:
+    """The same draw when each topic has its own relevance. f_k counts its noise tags.
+
+    relevant: n_dk * (m_k + eta) / (m_k + f_k + 2 eta) * (m_ku + gamma) / (m_k + U gamma)
+    noise:    n_dk * (f_k + eta) / (m_k + f_k + 2 eta) * (m_0u + gamma) / (M0 + U gamma)
+    """
+    assert priors.eta is not None and state.noise_k is not None
+    topics, column = sizes.topics, lax.iota(INDEX, sizes.width)
+    own = column == jnp.minimum(old, topics)
+    m_k, f_k = state.m_k - own, state.noise_k - (column + topics == old)
+    likelihood = tag_likelihood(priors, get(state.m_uk, tag) - own, m_k, tag, sizes)
+    share = get(state.n_dk, d) / (m_k + f_k + 2 * priors.eta)
+    relevant = share * (m_k + priors.eta) * likelihood
+    noise = share * (f_k + priors.eta) * likelihood[topics]
+    spare = jnp.zeros(categorical.padded(sizes.outcomes) - sizes.outcomes, noise.dtype)
+    return jnp.concatenate([relevant[:topics], noise[:topics], spare])
+
+
 def tag_weights(
     docs: Documents, priors: Priors, state: State, d: Array, j: Array, sizes: Sizes
 ) -> tuple[Array, Array]:
@@ -53,22 +72,29 @@ def tag_weights(
     Relevance and topic are one draw. Drawing r given a noise tag's stale topic would be biased.
     """
     tag, old = get(docs.tags, j), get(state.y, j)
-    own = lax.iota(INDEX, sizes.width) == old
-    m_ku, m_k = get(state.m_uk, tag) - own, state.m_k - own
-    m_0 = m_k[sizes.outcomes - 1]
-    sources = source_weights(priors, get(state.n_dk, d), m_0, state.y.size - 1 - m_0, sizes)
-    weights = sources * tag_likelihood(priors, m_ku, m_k, tag, sizes)
-    return get(weights, old), weights * categorical.all_but(old, sizes.width)
+    if sizes.by_topic:
+        weights = weights_by_topic(priors, state, d, tag, old, sizes)
+    else:
+        own = lax.iota(INDEX, sizes.width) == old
+        m_ku, m_k = get(state.m_uk, tag) - own, state.m_k - own
+        m_0 = m_k[sizes.sources - 1]
+        sources = source_weights(priors, get(state.n_dk, d), m_0, state.y.size - 1 - m_0, sizes)
+        weights = sources * tag_likelihood(priors, m_ku, m_k, tag, sizes)
+    return get(weights, old), weights * categorical.all_but(old, weights.size)
 
 
-def recount_tag(state: State, tag: Array, k: Array, by: int) -> State:
-    """Add a tag to source k's counts, or take it out."""
-    return state._replace(m_uk=shift(state.m_uk, tag, k, by), m_k=add(state.m_k, k, by))
+def recount_tag(state: State, tag: Array, y: Array, by: int, sizes: Sizes) -> State:
+    """Add a tag to the counts, or take it out."""
+    source = jnp.minimum(y, sizes.topics)
+    if state.noise_k is not None:
+        noise_k = add(state.noise_k, y % sizes.topics, by * (y >= sizes.topics))
+        state = state._replace(noise_k=noise_k)
+    return state._replace(m_uk=shift(state.m_uk, tag, source, by), m_k=add(state.m_k, source, by))
 
 
-def reassign(state: State, j: Array, tag: Array, old: Array, new: Array) -> State:
-    """Move tag j from source `old` to `new`."""
-    state = recount_tag(recount_tag(state, tag, old, -1), tag, new, 1)
+def reassign(state: State, j: Array, tag: Array, old: Array, new: Array, sizes: Sizes) -> State:
+    """Change tag j's y from `old` to `new`."""
+    state = recount_tag(recount_tag(state, tag, old, -1, sizes), tag, new, 1, sizes)
     return state._replace(y=put(state.y, j, new))
 
 
@@ -80,7 +106,7 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
         tag, old = get(docs.tags, j), get(state.y, j)
         stay, move = tag_weights(docs, priors, state, get(tag_doc, j), j, sizes)
         new = categorical.draw(get(uniforms, j), old, stay, move, size=sizes.outcomes)
-        return when(new != old, lambda state: reassign(state, j, tag, old, new), state)
+        return when(new != old, lambda state: reassign(state, j, tag, old, new, sizes), state)
 
     end = docs.tag_starts[-1]
     return one_kernel(lambda state: lax.fori_loop(INDEX(0), end, occurrence, state), state)
@@ -91,71 +117,3 @@ def conditional(docs: Documents, priors: Priors, state: State, j: Array, *, size
     d = (jnp.searchsorted(docs.tag_starts, j, side="right") - 1).astype(INDEX)
     stay, move = tag_weights(docs, priors, state, d, j, sizes)
     return categorical.probabilities(state.y[j], stay, move)[: sizes.outcomes]
-
-
-def lone_word_log_weights(
-    docs: Documents, priors: Priors, state: State, d: Array, sizes: Sizes
-) -> Array:
-    """log P(the only word of document d and its relevant tags all take topic k), up to a constant.
-
-    alpha * (n_kv + beta) / (n_k + V beta) * prod over tags (m_ku + gamma) / (m_k + U gamma)
-
-    Counts leave out the document, and each tag then counts for the ones after it.
-    """
-    prior = rates(priors, sizes)
-    i, first, end = get(docs.word_starts, d), get(docs.tag_starts, d), get(docs.tag_starts, d + 1)
-    word, old = get(docs.words, i), get(state.z, i)
-    own = lax.iota(INDEX, sizes.width) == old
-
-    def with_tag(j: Array, log_weights: Array) -> Array:
-        tag = get(docs.tags, j)
-
-        def tally(other: Array, counts: Array) -> Array:
-            change = (other < j).astype(jnp.int32) - own
-            counted = (get(state.y, other) == old) & jnp.stack([get(docs.tags, other) == tag, True])
-            return counts + counted[:, None] * change
-
-        m_ku, m_k = lax.fori_loop(first, end, tally, jnp.stack([get(state.m_uk, tag), state.m_k]))
-        likelihood = tag_likelihood(priors, m_ku, m_k, tag, sizes)
-        return log_weights + jnp.where(get(state.y, j) == old, jnp.log(likelihood), 0)
-
-    n_kv, n_k = get(state.n_vk, word) - own, state.n_k - own
-    weights = prior.alpha * (n_kv + entry(prior.beta, word)) / (n_k + prior.beta_sum)
-    return lax.fori_loop(first, end, with_tag, jnp.log(weights))
-
-
-def sweep_lone_words(
-    docs: Documents, priors: Priors, state: State, lone: Array, uniforms: Array, sizes: Sizes
-) -> State:
-    """Move the word of each tagged one-word document together with its tags.
-
-    The word cannot leave its tags' topic, nor they the word's, so single moves would never do it.
-    """
-
-    def document(n: Array, state: State) -> State:
-        d = get(lone, n)
-        i = get(docs.word_starts, d)
-        word, old = get(docs.words, i), get(state.z, i)
-        log_weights = lone_word_log_weights(docs, priors, state, d, sizes)
-        weights = jnp.exp(log_weights - log_weights.max())
-        stay, move = get(weights, old), weights * categorical.all_but(old, sizes.width)
-        new = categorical.draw(get(uniforms, n), old, stay, move, size=sizes.outcomes)
-
-        def follow(j: Array, state: State) -> State:
-            tag = get(docs.tags, j)
-            return when(get(state.y, j) == old, lambda s: reassign(s, j, tag, old, new), state)
-
-        def move_all(state: State) -> State:
-            state = state._replace(
-                z=put(state.z, i, new),
-                n_dk=shift(shift(state.n_dk, d, old, -1), d, new, 1),
-                n_vk=shift(shift(state.n_vk, word, old, -1), word, new, 1),
-                n_k=add(add(state.n_k, old, -1), new, 1),
-            )
-            first, end = get(docs.tag_starts, d), get(docs.tag_starts, d + 1)
-            return lax.fori_loop(first, end, follow, state)
-
-        return when(new != old, move_all, state)
-
-    end = INDEX(lone.size)
-    return one_kernel(lambda state: lax.fori_loop(INDEX(0), end, document, state), state)

@@ -3,7 +3,7 @@
 Letters name axes: d a document, k a topic, v a word, u a tag. `n` counts words and `m` tags.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -41,20 +41,30 @@ class Sizes(NamedTuple):
     tags: int
     noisy: bool
     largest_count: int  # no cell of a table can pass this
+    by_topic: bool = False  # whether each topic has a relevance of its own
+
+    @property
+    def sources(self) -> int:
+        """What a tag can come from: the topics, and in NCTM one more for noise."""
+        return self.topics + self.noisy
 
     @property
     def outcomes(self) -> int:
-        """The values of y: the topics, and in NCTM one more for noise."""
-        return self.topics + self.noisy
+        """The values of y. Where relevance is by topic, a noise tag's topic matters and is kept."""
+        return 2 * self.topics if self.by_topic else self.sources
 
     @property
     def width(self) -> int:
         """The columns of a table, padded with zeros to whole vectors."""
-        return padded(self.outcomes)
+        return padded(self.sources)
 
 
 class State(NamedTuple):
-    """Assignments, and the tables that count them. In NCTM, `y == n_topics` marks a noise tag."""
+    """Assignments, and the tables that count them.
+
+    In NCTM `y == n_topics` marks a noise tag; with relevance by topic, `y == n_topics + k` marks
+    one that points at topic k, and `noise_k` counts those.
+    """
 
     z: Array
     y: Array
@@ -63,6 +73,7 @@ class State(NamedTuple):
     n_k: Array
     m_uk: Array
     m_k: Array
+    noise_k: Array | None
 
     @property
     def assignments(self) -> dict[str, Array]:
@@ -81,10 +92,14 @@ def tabulate(rows: Array, columns: Array, shape: tuple[int, int]) -> Array:
     return table.at[rows, columns].add(1) if rows.size else table
 
 
-def with_tags(docs: Documents, state: State, y: Array, *, sizes: Sizes) -> State:
-    """The state with other tag topics."""
-    m_uk = tabulate(docs.tags, y, (sizes.tags, sizes.width))
-    return state._replace(y=y, m_uk=m_uk, m_k=m_uk.sum(0, dtype=jnp.int32))
+def count_tags(docs: Documents, y: Array, *, sizes: Sizes) -> dict[str, Any]:
+    """The fields of a state that depend on the tags."""
+    m_uk = tabulate(docs.tags, jnp.minimum(y, sizes.topics), (sizes.tags, sizes.width))
+    noise_k = None
+    if sizes.by_topic:
+        by_kind = tabulate(y // sizes.topics, y % sizes.topics, (2, sizes.width))
+        noise_k = by_kind[1]
+    return {"y": y, "m_uk": m_uk, "m_k": m_uk.sum(0, dtype=jnp.int32), "noise_k": noise_k}
 
 
 def count(docs: Documents, z: Array, y: Array, *, sizes: Sizes) -> State:
@@ -92,8 +107,20 @@ def count(docs: Documents, z: Array, y: Array, *, sizes: Sizes) -> State:
     n_docs = docs.word_starts.size - 1
     n_dk = tabulate(owners(docs.word_starts, z.size), z, (n_docs, sizes.width))
     n_vk = tabulate(docs.words, z, (sizes.words, sizes.width))
-    m_uk = tabulate(docs.tags, y, (sizes.tags, sizes.width))
-    return State(z, y, n_dk, n_vk, n_vk.sum(0, dtype=jnp.int32), m_uk, m_uk.sum(0, dtype=jnp.int32))
+    n_k = n_vk.sum(0, dtype=jnp.int32)
+    return State(z=z, n_dk=n_dk, n_vk=n_vk, n_k=n_k, **count_tags(docs, y, sizes=sizes))
+
+
+def pointing(y: Any, sizes: Sizes) -> tuple[Any, Any]:
+    """The topic that a tag points at, and whether it has one: noise usually has it summed out."""
+    return y % sizes.topics, (y < sizes.topics) | sizes.by_topic
+
+
+def relevance_counts(m_k: Any, noise_k: Any, sizes: Sizes) -> tuple[Any, Any]:
+    """The numbers of relevant tags and of noise tags: in the corpus, or in each topic."""
+    if noise_k is None:
+        return m_k[: sizes.topics].sum(), m_k[sizes.topics]
+    return m_k[: sizes.topics], noise_k[: sizes.topics]
 
 
 def log_joint(docs: Documents, priors: Priors, state: State, *, sizes: Sizes) -> Array:
@@ -103,11 +130,12 @@ def log_joint(docs: Documents, priors: Priors, state: State, *, sizes: Sizes) ->
     result += log_evidence(state.n_vk[:, :topics], priors.beta, axis=0, most=most)
     if state.y.size:
         doc = owners(docs.tag_starts, state.y.size)
-        share = state.n_dk[doc, state.y].astype(float) / jnp.diff(docs.word_starts)[doc]
-        result += xlogy((state.y < topics).astype(float), share).sum()
+        topic, points = pointing(state.y, sizes)
+        share = state.n_dk[doc, topic].astype(float) / jnp.diff(docs.word_starts)[doc]
+        result += xlogy(points.astype(float), share).sum()
         result += log_evidence(state.m_uk[:, :topics], priors.gamma, axis=0, most=most)
     if priors.eta is not None and priors.noise_gamma is not None:
-        split = jnp.stack([state.m_k[:topics].sum(), state.m_k[topics]])
-        result += log_evidence(split[None], priors.eta, axis=1, most=state.y.size)
+        split = jnp.stack(relevance_counts(state.m_k, state.noise_k, sizes), -1)
+        result += log_evidence(split.reshape(-1, 2), priors.eta, axis=1, most=state.y.size)
         result += log_evidence(state.m_uk[:, topics, None], priors.noise_gamma, axis=0, most=most)
     return result

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from inference.compiling import bucket, compiled
-from inference.gibbs import dirichlet, tags, topic_state, words
+from inference.gibbs import dirichlet, lone_words, tags, topic_state, words
 from inference.gibbs.sampler import checked_index, checked_values
 from inference.gibbs.topic_state import Documents, Priors, Sizes, State
 from inference.gibbs.uniforms import uniforms
@@ -28,12 +28,12 @@ def _step(
     if n_tags:
         state = tags.sweep(docs, priors, state, for_tags, sizes)
     if lone.size:
-        state = tags.sweep_lone_words(docs, priors, state, lone, for_lone, sizes)
+        state = lone_words.sweep(docs, priors, state, lone, for_lone, sizes)
     return state
 
 
 _count = compiled(topic_state.count)
-_with_tags = compiled(topic_state.with_tags)
+_count_tags = compiled(topic_state.count_tags)
 _log_joint = compiled(topic_state.log_joint)
 _conditionals = {"z": compiled(words.conditional), "y": compiled(tags.conditional)}
 
@@ -42,7 +42,7 @@ class TopicSampler:
     """Collapsed Gibbs for CTM, and for NCTM when the priors have an `eta`.
 
     The sites are "z", the topic of each word token, and "y", the topic of each tag occurrence.
-    In NCTM `y == n_topics` means noise.
+    In NCTM `y >= n_topics` means noise.
     """
 
     def __init__(
@@ -55,6 +55,7 @@ class TopicSampler:
         n_topics: int,
         n_words: int,
         n_tags: int,
+        by_topic: bool = False,
     ) -> None:
         (self._word_doc, word), (self._tag_doc, tag) = word_tokens, tag_tokens
         self._starts = np.searchsorted(self._word_doc, np.arange(n_docs + 1))
@@ -65,7 +66,8 @@ class TopicSampler:
         lone = np.flatnonzero((lengths == 1) & (np.diff(tag_starts) > 0))
         self._lone = jax.device_put(lone.astype(np.uint32))
         most = max(lengths.max(), np.bincount(word).max(), np.bincount(tag, minlength=1).max())
-        self.sizes = Sizes(n_topics, n_words, n_tags, "eta" in priors, bucket(int(most)))
+        self.sizes = Sizes(n_topics, n_words, n_tags, "eta" in priors, bucket(int(most)), by_topic)
+        self._relevance = "topic_relevance" if by_topic else "relevance"
         self._set_priors(priors)
 
     def _set_priors(self, priors: Mapping[str, Any]) -> None:
@@ -93,9 +95,10 @@ class TopicSampler:
         else:
             y = self._seat_tags(rng, z)
         if "r" in given and sizes.noisy:
-            y = np.where(checked_values("r", given["r"], len(y), 2), y, sizes.topics)
+            y = self._as_noise(y, checked_values("r", given["r"], len(y), 2) == 0)
         state = _count(self.docs, z.astype(np.uint32), y.astype(np.uint32), sizes=sizes)
-        stranded = (y < sizes.topics) & (np.asarray(state.n_dk)[self._tag_doc, y] == 0)
+        topic, points = topic_state.pointing(y, sizes)
+        stranded = points & (np.asarray(state.n_dk)[self._tag_doc, topic] == 0)
         if stranded.any():
             raise ValueError(
                 f"assignments give tag occurrence {stranded.argmax()} a topic that none of its "
@@ -106,7 +109,11 @@ class TopicSampler:
     def _seat_tags(self, rng: np.random.Generator, z: np.ndarray) -> np.ndarray:
         """Give each tag the topic of a random word of its document; in NCTM half are noise."""
         y = z[rng.integers(self._starts[self._tag_doc], self._starts[self._tag_doc + 1])]
-        return np.where(self.sizes.noisy & (rng.random(y.size) < 0.5), self.sizes.topics, y)
+        return self._as_noise(y, self.sizes.noisy & (rng.random(y.size) < 0.5))
+
+    def _as_noise(self, y: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        topics = self.sizes.topics
+        return np.where(noise, topics + y % topics * self.sizes.by_topic, y)
 
     def step(self, key: Array, state: State) -> State:
         """One sweep: every word, then every tag."""
@@ -122,7 +129,7 @@ class TopicSampler:
         untagged.docs = self.docs._replace(tag_starts=jnp.zeros_like(self.docs.tag_starts))
         state = untagged.step(key, state)
         y = self._seat_tags(dirichlet.generator(key), np.asarray(state.z))
-        return _with_tags(self.docs, state, y.astype(np.uint32), sizes=self.sizes)
+        return state._replace(**_count_tags(self.docs, y.astype(np.uint32), sizes=self.sizes))
 
     def log_joint(self, state: State) -> float:
         """log P(words, tags, assignments), with the parameters summed out."""
@@ -147,7 +154,10 @@ class TopicSampler:
         }
         if self.sizes.noisy:
             tables["noise_tag"] = m_ku[topics]
-            tables["relevance"] = np.array([m_ku[:topics].sum(), m_ku[topics].sum()])
+            counts = jax.device_get((state.m_k, state.noise_k))
+            tables[self._relevance] = np.stack(
+                topic_state.relevance_counts(*counts, self.sizes), -1
+            )
         return tables
 
     def _parameters(self, state: State, of_dirichlet: Any) -> dict[str, np.ndarray]:
@@ -156,7 +166,7 @@ class TopicSampler:
             for name, table in self.tables(state).items()
         }
         if self.sizes.noisy:
-            values["relevance"] = values["relevance"][0]
+            values[self._relevance] = values[self._relevance][..., 0]
         return values
 
     def draw_parameters(self, key: Array, state: State) -> dict[str, np.ndarray]:
@@ -168,7 +178,7 @@ class TopicSampler:
         """The means of those conditionals and, in NCTM, which tags are noise."""
         means = self._parameters(state, dirichlet.mean)
         if self.sizes.noisy:
-            means["tag_noise"] = np.asarray(state.y) == self.sizes.topics
+            means["tag_noise"] = np.asarray(state.y) >= self.sizes.topics
         return means
 
 
@@ -178,4 +188,5 @@ PRIOR_OF = {
     "topic_tag": "gamma",
     "noise_tag": "noise_gamma",
     "relevance": "eta",
+    "topic_relevance": "eta",
 }

@@ -14,7 +14,7 @@ from jaxtyping import Float, Int, UInt
 
 from inference.gibbs import categorical
 from inference.gibbs.dirichlet import entry, total
-from inference.gibbs.topic_state import Documents, Priors, Sizes, State
+from inference.gibbs.topic_state import Documents, Priors, Sizes, State, pointing
 from inference.loops import INDEX, add, get, one_kernel, put, shift, when
 
 # The tags' pull can reach 2 ** m_dk. Past this many tags in a topic it is rescaled to fit float32.
@@ -102,7 +102,7 @@ def relevant_tags(docs: Documents, y: Array, d: Array, sizes: Sizes) -> Array | 
         return None
 
     def tally(j: Array, m_dk: Array) -> Array:
-        return add(m_dk, get(y, j), get(y, j) < sizes.topics)
+        return add(m_dk, *pointing(get(y, j), sizes))
 
     first, end = get(docs.tag_starts, d), get(docs.tag_starts, d + 1)
     return lax.fori_loop(first, end, tally, jnp.zeros(sizes.width, jnp.int32))
@@ -142,7 +142,7 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
         def token(i: Array, now: Progress) -> Progress:
             word, old = get(docs.words, i), get(now.z, i)
             stay, move = word_weights(prior, now.doc, now.n_vk, now.n_k, word, old)
-            new = categorical.draw(get(uniforms, i), old, stay, move, size=sizes.outcomes)
+            new = categorical.draw(get(uniforms, i), old, stay, move, size=sizes.sources)
             now = when(new != old, lambda now: reassign(prior, now, i, word, old, new), now)
             return now if steep is None else when(steep, rescale, now)
 

@@ -159,12 +159,13 @@ def of_mixture_em(model: MixtureModel, corpus: Corpus, seed: int) -> Iterator[Id
 def of_topic_em(model: TopicModel, corpus: Corpus, seed: int) -> Iterator[Identity]:
     """Variational EM's bound against the exact density, on a corpus small enough to sum out."""
     estimate = model._em(corpus, Run(seed, max_iter=10, tol=0))
-    point = model._variables(estimate.variables, corpus)
-    point.pop("tag_noise", None)
+    point = {
+        n: np.asarray(p) for n, p in estimate.variables.items() if n in PRIOR_OF and np.size(p)
+    }
     one_draw = {name: value[None, None] for name, value in point.items()}
     exact = stories.log_likelihood(model.marginal_program(corpus), one_draw).item()
-    if "relevance" in point:
-        point["relevance"] = np.array([point["relevance"], 1 - point["relevance"]])
+    if (name := model._relevance) in point:
+        point[name] = np.array([point[name], 1 - point[name]])
     priors = model._concentrations()
     exact += sum(np.sum(np.log(p) * priors[PRIOR_OF[name]]) for name, p in point.items())
     claim = "variational EM's bound is at most the exact density (on the reduced problem)"

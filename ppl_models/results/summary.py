@@ -84,5 +84,7 @@ def describe(model: object) -> str:
             return f"({len(value):,} values)"
         return f"{value:.4g}" if isinstance(value, float) else repr(value)
 
-    fields = ", ".join(f"{k}={short(v)}" for k, v in vars(model).items() if v is not None)
+    fields = ", ".join(
+        f"{k}={short(v)}" for k, v in vars(model).items() if v is not None and v is not False
+    )
     return f"{type(model).__name__}({fields})"

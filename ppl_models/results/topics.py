@@ -115,7 +115,7 @@ class TopicFit(Fit):
         if not (include_noise and "noise_tag" in means):
             return means["topic_tag"]
         self.model._require_own("rule for predicting noise tags")
-        relevance = means["relevance"]
+        relevance = means[self.model._relevance][..., None]
         return relevance * means["topic_tag"] + (1 - relevance) * means["noise_tag"]
 
     def _require_tags(self) -> None:
