@@ -26,6 +26,18 @@ CASES = {
     ),
     "ctm": (CTM(3, alpha=(0.5, 0.8, 1.2), beta=0.5, gamma=0.5), TAGGED),
     "nctm": (NCTM(3, alpha=0.6, beta=(0.5, 0.7, 1), gamma=(0.5, 0.8), eta=0.8), TAGGED),
+    "by_topic": (
+        NCTM(
+            2,
+            alpha=(0.5, 1),
+            beta=0.5,
+            gamma=0.5,
+            noise_gamma=2.0,
+            eta=0.7,
+            relevance_by_topic=True,
+        ),
+        TAGGED,
+    ),
 }
 
 
@@ -61,16 +73,20 @@ def exact(model, corpus):
 
 def topic_states(model, corpus):
     topics, noisy = model.n_topics, hasattr(model, "eta")
+    by_topic = noisy and model.relevance_by_topic
     words, tags = corpus.word_tokens, corpus.tag_tokens
-    choices = [range(topics)] * len(words.id) + [range(topics + noisy)] * len(tags.id)
+    choices = [range(topics)] * len(words.id) + [
+        range(2 * topics if by_topic else topics + noisy)
+    ] * len(tags.id)
     z, y = np.split(np.array(list(itertools.product(*choices))), [len(words.id)], axis=1)
-    in_topic, in_source = np.eye(topics)[z], np.eye(topics + 1)[y]
+    in_topic, in_source = np.eye(topics)[z], np.eye(topics + 1)[np.minimum(y, topics)]
     n_dk = np.einsum("snk,nd->sdk", in_topic, np.eye(len(corpus))[words.doc])
     n_kv = np.einsum("snk,nv->skv", in_topic, np.eye(len(corpus.vocabulary))[words.id])
     m_ku = np.einsum("smk,mu->sku", in_source, np.eye(len(corpus.tag_vocabulary))[tags.id])
-    share = (n_dk[:, tags.doc] * in_source[..., :topics]).sum(-1) / corpus.lengths[tags.doc]
+    pointed_at = np.eye(topics)[y % topics]
+    share = (n_dk[:, tags.doc] * pointed_at).sum(-1) / corpus.lengths[tags.doc]
     with np.errstate(divide="ignore"):
-        log_joint = np.log(share + in_source[..., topics]).sum(1)
+        log_joint = np.log(np.where((y < topics) | by_topic, share, 1)).sum(1)
     log_joint += evidence(n_dk, model.alpha) + evidence(n_kv, model.beta)
     log_joint += evidence(m_ku[:, :topics], model.gamma)
     doc_topic = smoothed(n_dk, model.alpha)
@@ -79,10 +95,14 @@ def topic_states(model, corpus):
         "doc_tag": doc_topic @ smoothed(m_ku[:, :topics], model.gamma),
     }
     if noisy:
-        noise_gamma = getattr(model, "noise_gamma", None) or model.gamma
-        split = np.stack([(y < topics).sum(1), (y == topics).sum(1)], 1)
+        noise_gamma = model.noise_gamma or model.gamma
+        kind = np.eye(2)[y // topics]
+        split = np.einsum("smk,smr->skr", pointed_at, kind) if by_topic else kind.sum(1)
         log_joint += evidence(split, model.eta) + evidence(m_ku[:, topics], noise_gamma)
-        by_state["relevance"] = smoothed(split, model.eta)[:, 0]
+        relevance = smoothed(split, model.eta)[..., 0]
+        if by_topic:
+            relevance = np.einsum("smk,sk->s", doc_topic[:, tags.doc], relevance) / len(tags.id)
+        by_state["relevance"] = relevance
         by_state["noise_tag"] = smoothed(m_ku[:, topics], noise_gamma)
     return {"z": z, "y": y}, log_joint, by_state
 

@@ -1,5 +1,6 @@
 """Fitting by collapsed Gibbs sampling."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -12,10 +13,10 @@ from inference.gibbs.topics import TopicSampler
 from ppl_models import limits
 from ppl_models.fitting import common
 from ppl_models.fitting.common import Job
+from ppl_models.fitting.warmup import TopicWarmup, priors_to_learn
 from ppl_models.results.fit import Fit
 
 SMALL_CORPUS = 20_000  # tokens; up to here long chains are cheap, so they are the default
-WORDS_ONLY_SWEEPS = 50  # at most, and at most a quarter of the warmup
 
 
 def fit(
@@ -27,6 +28,7 @@ def fit(
     thin: int = 1,
     keep: list[str] | None = None,
     max_memory: float = limits.MAX_MEMORY,
+    learn_priors: bool | list[str] = False,
 ) -> Fit:
     """Run `warmup` sweeps, and then `thin` sweeps for each draw."""
     small = job.corpus.lengths.sum() <= SMALL_CORPUS
@@ -34,7 +36,10 @@ def fit(
     draws = (1000 if small else 100) if draws is None else draws
     settings = common.chain_settings(job, chains, warmup, draws, thin, keep, max_memory)
     job.require_room(chains)
-    return fit_with(job, job.model.sampler(job.corpus), settings)
+    sampler = job.model.sampler(job.corpus)
+    if learned := priors_to_learn(learn_priors, job.model, sampler, settings["warmup"]):
+        settings["learn_priors"] = learned
+    return fit_with(job, sampler, settings)
 
 
 def fit_with(job: Job, sampler: Sampler, settings: dict[str, Any]) -> Fit:
@@ -69,13 +74,33 @@ def _run(job: Job, sampler: Sampler, settings: dict[str, Any], chains: list[driv
     plan = driver.Plan(job.seed, warmup, thin, stride, lambda p: job.variables(p, settings["keep"]))
     sweeps, stop_reason = warmup + settings["draws"] * thin, "finished"
     with job.bar("Gibbs", (sweeps - len(chains[0].log_joint)) * len(chains), "sweep") as bar:
+        # A user's sampler may trace NumPyro programs or depend on the caller's JAX settings.
+        threads = type(sampler).__module__.startswith("inference.")
+        options: dict[str, Any] = {"on_progress": bar.update, "threads": threads}
         try:
-            _sweep(sampler, plan, chains, sweeps, bar.update)
+            if isinstance(sampler, TopicSampler):
+                stages = TopicWarmup(job.model, sampler, settings.get("learn_priors", []))
+                try:
+                    stages.run(plan, chains, **options)
+                finally:
+                    job, sampler = dataclasses.replace(job, model=stages.model), stages.sampler
+            driver.run(sampler, plan, chains, sweeps, **options)
         except KeyboardInterrupt:
             stop_reason = "interrupted"
             if len({len(chain.log_joint) for chain in chains}) > 1:
                 raise  # a second Ctrl-C cut a round short
 
+    return _as_fit(job, sampler, settings | {"stride": stride}, plan, chains, stop_reason)
+
+
+def _as_fit(
+    job: Job,
+    sampler: Sampler,
+    settings: dict[str, Any],
+    plan: driver.Plan,
+    chains: list[driver.Chain],
+    stop_reason: str,
+) -> Fit:
     history = np.array([chain.log_joint for chain in chains])
     done = plan.draws_in(history.shape[1])
     means = [
@@ -87,26 +112,14 @@ def _run(job: Job, sampler: Sampler, settings: dict[str, Any], chains: list[driv
     return common.assemble(
         job,
         "gibbs",
-        settings | {"draws": done, "stride": stride},
+        settings | {"draws": done},
         history=xr.DataArray(history, dims=("chain", "step"), name="log_joint"),
         stop_reason=stop_reason,
         means={name: array[:, 0] for name, array in common.stacked([[m] for m in means]).items()},
         draws=common.stacked([chain.stored for chain in chains]),
-        stats={"lp": history[:, warmup + thin - 1 :: thin]},
+        stats={"lp": history[:, plan.warmup + plan.thin - 1 :: plan.thin]},
         states=[jax.tree.map(np.asarray, dict(chain.state.assignments)) for chain in chains],
     )
-
-
-def _sweep(
-    sampler: Sampler, plan: driver.Plan, chains: list[driver.Chain], until: int, on_progress: Any
-) -> None:
-    # A user's sampler may trace NumPyro programs or depend on the caller's JAX settings.
-    threads = type(sampler).__module__.startswith("inference.")
-    options: dict[str, Any] = {"on_progress": on_progress, "threads": threads}
-    if isinstance(sampler, TopicSampler) and sampler.docs.tags.size:
-        words_only = min(plan.warmup // 4, WORDS_ONLY_SWEEPS)
-        driver.run(sampler, plan, chains, words_only, sweeps=sampler.sweeps_of_words, **options)
-    driver.run(sampler, plan, chains, until, **options)
 
 
 def _now(sampler: Sampler, chain: driver.Chain) -> dict[str, Any]:

@@ -9,8 +9,9 @@ import xarray as xr
 from scipy import sparse, special
 
 from inference.em.fold_in import fold_in
-from ppl_models import limits
+from ppl_models import arguments, limits
 from ppl_models.errors import InputError
+from ppl_models.results.coherence import npmi
 from ppl_models.results.completion import at_pairs, halves
 from ppl_models.results.fit import Fit, by_document, ranked
 from ppl_models.variables import Arrays
@@ -18,11 +19,26 @@ from ppl_models.variables import Arrays
 if TYPE_CHECKING:
     from ppl_models.topic_base import TopicModel
 
+BLOCK_CELLS = 4_000_000  # of documents x tags, held at a time
+NOISE_IS_DEAD = 0.98  # relevance
+_NOISE_DIED = (
+    "The noise component has died out: under 2% of tag uses are put down to it, so this fit is in "
+    "effect a CTM. Either no tags are noise, or topics have absorbed them; to tell, try "
+    "NCTM(..., relevance_by_topic=True)."
+)
+
 
 class TopicFit(Fit):
     """A fit of `CTM` or `NCTM`. `new` is a corpus or a list of raw texts."""
 
     model: "TopicModel"
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of these results should know."""
+        if "relevance" not in self._means or self._means["relevance"].mean() < NOISE_IS_DEAD:
+            return super().notes
+        return [*super().notes, _NOISE_DIED]
 
     def transform(self, new: Any, *, chain: int | None = None) -> pd.DataFrame:
         """Each document's topic proportions, from its words alone."""
@@ -54,6 +70,48 @@ class TopicFit(Fit):
         limits.require_memory("predict_tags", cells, budget, way_out)
         shares, source_tag = self._tag_factors(corpus.counts, include_noise)
         return by_document(shares @ source_tag, corpus, tags)
+
+    def suggest_tags(self, new: Any, n: int = 5) -> pd.DataFrame:
+        """Each document's n likeliest tags, without noise: rows of doc, rank, tag, probability."""
+        self._require_tags()
+        corpus, tags = self._match(new), self._means["tag"].values
+        n = min(arguments.whole_number("n", n), len(tags))
+        shares, source_tag = self._tag_factors(corpus.counts, include_noise=False)
+        best, probability = np.empty((len(corpus), n), int), np.empty((len(corpus), n))
+        block = max(1, BLOCK_CELLS // len(tags))
+        for rows in (slice(first, first + block) for first in range(0, len(corpus), block)):
+            odds = shares[rows] @ source_tag
+            top = np.sort(np.argpartition(-odds, n - 1)[:, :n])
+            order = np.argsort(-np.take_along_axis(odds, top, 1), kind="stable")
+            best[rows] = np.take_along_axis(top, order, 1)
+            probability[rows] = np.take_along_axis(odds, best[rows], 1)
+        table = pd.DataFrame(
+            {
+                "doc": corpus.ids.repeat(n),
+                "rank": np.tile(np.arange(1, n + 1), len(corpus)),
+                "tag": tags[best.ravel()],
+                "probability": probability.ravel(),
+            }
+        )
+        table.attrs["unknown_words"] = corpus._unknown_words
+        return table
+
+    def coherence(
+        self, reference: Any = None, *, n: int = 10, chain: int | None = None
+    ) -> pd.Series:
+        """Each topic's NPMI, from -1 to 1, over its top n words in the documents of `reference`.
+
+        That is the training corpus by default. Words that never meet there score -1.
+        """
+        corpus = (
+            self._require_corpus("coherence()") if reference is None else self._match(reference)
+        )
+        topic_word = self.mean("topic_word", chain=chain)
+        n = arguments.whole_number("n", n, least=2)
+        if len(corpus) == 0 or topic_word.sizes["word"] < 2:
+            raise InputError("coherence needs a reference document, and two words to a topic")
+        top = np.argsort(-topic_word.values, axis=1, kind="stable")[:, :n]
+        return pd.Series(npmi(corpus.counts, top), topic_word.get_index("topic"), name="npmi")
 
     def tag_perplexity(self, new: Any) -> float:
         """How surprising a corpus's tags are given its words, noise included. Lower is better."""

@@ -16,14 +16,14 @@ from ppl_models import CTM, NCTM, Corpus
 
 KEY = jax.random.key(0)
 SMALL = Corpus.from_tokens([["a", "a", "b"], ["c"], []], tags=[["x", "y"], ["y"], []])
-OUTCOMES = {"z": 3, "y": 3, "r": 2, "label": 3, "subtopic": 4}
+OUTCOMES = {"r": 2, "label": 3, "subtopic": 4}
 
 
 def random_parameters(program):
     rng, point = np.random.default_rng(0), {}
     for name, site in stories.parameters(program).items():
         p = rng.uniform(0.1, 0.9, site.shape)
-        point[name] = p / p.sum(-1, keepdims=True) if p.ndim else p
+        point[name] = p if site.distribution == "Beta" else p / p.sum(-1, keepdims=True)
     return point
 
 
@@ -34,7 +34,8 @@ def test_the_story_summed_over_assignments_is_the_summed_out_form(case):
     story = model.program(corpus)
     point = random_parameters(story)
     sizes = {name: site.shape[0] for name, site in stories.sites(story).items() if site.discrete}
-    choices = [range(OUTCOMES[name]) for name, size in sizes.items() for _ in range(size)]
+    outcomes = OUTCOMES | dict.fromkeys("zy", getattr(model, "n_topics", 0))
+    choices = [range(outcomes[name]) for name, size in sizes.items() for _ in range(size)]
     every = np.array(list(itertools.product(*choices)))
     columns = dict(
         zip(sizes, np.split(every, np.cumsum(list(sizes.values()))[:-1], 1), strict=True)

@@ -1,0 +1,97 @@
+"""Predicting CiteULike's tags from an article's words."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
+
+from benchmarks import pages
+from ppl_models import CTM, NCTM, Corpus, ModelWarning, read_corpus
+
+RUN: dict[str, Any] = {
+    "chains": 4,
+    "warmup": 160,
+    "draws": 20,
+    "thin": 2,
+    "keep": [],
+    "learn_priors": ["gamma"],
+    "progress": False,
+}
+MODELS = {
+    "CTM, 200 topics": CTM(200, alpha=0.03),
+    "NCTM, 200 topics": NCTM(200, alpha=0.03),
+    "NCTM, 50 topics": NCTM(50),
+    "NCTM, 50 topics, `relevance_by_topic=True`": NCTM(50, relevance_by_topic=True),
+}
+
+
+def tag_counts(corpus: Corpus) -> sparse.csr_array:
+    shape = len(corpus), len(corpus.tag_vocabulary)
+    return sparse.csr_array((np.ones(len(corpus.tag_tokens.id)), tuple(corpus.tag_tokens)), shape)
+
+
+def precision_at_5(scores: np.ndarray, test: Corpus) -> float:
+    best = np.argpartition(-scores, 5)[:, :5]
+    return float(np.take_along_axis(tag_counts(test).toarray() > 0, best, 1).mean())
+
+
+def neighbor_scores(train: Corpus, test: Corpus) -> np.ndarray:
+    """The tags of the 50 nearest articles by TF-IDF, weighted by squared cosine."""
+    tfidf = TfidfTransformer().fit(train.counts)
+    index = NearestNeighbors(n_neighbors=50, metric="cosine").fit(tfidf.transform(train.counts))
+    weights = index.kneighbors_graph(tfidf.transform(test.counts), mode="distance")
+    weights.data = (1 - weights.data) ** 2
+    return (weights @ tag_counts(train)).toarray()
+
+
+def run(folder: Path) -> str:
+    corpus = read_corpus(folder / "citeulike.jsonl.gz", tokenizer=str.split, min_tag_df=10)
+    usable, held_out = tag_counts(corpus).sum(1) > 0, np.arange(len(corpus)) % 10 == 0
+    train, test = corpus[usable & ~held_out], corpus[usable & held_out]
+    frequency = normalize([tag_counts(train).sum(0) + 0.01], "l1")[0]
+    by_frequency = np.exp(-np.log(frequency[test.tag_tokens.id]).mean())
+    rows = {
+        "Tag frequency": (by_frequency, precision_at_5(np.tile(frequency, (len(test), 1)), test))
+    }
+    noise = []
+    for name, model in MODELS.items():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ModelWarning)
+            fit = model.fit(train, **RUN)
+        scores = fit.predict_tags(test, include_noise=True).to_numpy()
+        rows[name] = (fit.tag_perplexity(test), precision_at_5(scores, test))
+        if isinstance(model, NCTM):
+            tags = ", ".join(f"`{tag}`" for tag in fit.noise_tags()["tag"].head(12))
+            noise.append(f"- {name} (`relevance` {float(fit.mean('relevance')):.2f}): {tags}")
+    rows["50 nearest neighbors by TF-IDF"] = (
+        np.nan,
+        precision_at_5(neighbor_scores(train, test), test),
+    )
+    table = pd.DataFrame(
+        [
+            ("" if np.isnan(perplexity) else f"{perplexity:,.0f}", p)
+            for perplexity, p in rows.values()
+        ],
+        pd.Index(list(rows), name="Method"),
+        ["Tag perplexity", "Precision at 5"],
+    )
+    winner = table["Precision at 5"].idxmax()
+    return f"""## Tag prediction: CiteULike
+
+Text is split on spaces. Tags are those on 10 or more articles, and articles need a word and such a
+tag. Every tenth row of the file is held out ({len(test):,} articles, against {len(train):,}). Tags
+are predicted from words alone, noise included, averaged over four chains of 200 sweeps with `gamma`
+learned; one seed. `alpha` is 0.03 at 200 topics, and otherwise the default.
+
+{pages.markdown(table, ".3f")}
+
+The best precision is that of: {winner}. The surest noise tags:
+
+{chr(10).join(noise)}
+"""
