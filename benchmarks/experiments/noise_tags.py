@@ -80,6 +80,7 @@ def run(folder: Path) -> str:
                 "`relevance`": float(fit.mean("relevance")),
                 "True share": 1 / (1 + per_doc),
             }
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("Model, noise tags")
     held, released = from_the_truth(planted(messages, 1))
     return f"""## Noise tags
 
@@ -88,7 +89,7 @@ training message is tagged with its group and with noise tags drawn evenly from 
 are those in five or more messages, less stop words. {TOPICS} topics, default priors, two chains of
 200 + 50 sweeps, one seed. An occurrence is called noise at a probability over one half.
 
-{pages.markdown(pd.DataFrame.from_dict(rows, orient="index").rename_axis("Model, noise tags"), ".3f")}
+{pages.markdown(table, ".3f")}
 
 **Sampler or posterior?** A plain NCTM chain that is held at the true noise for 100 sweeps
 (a relevant share of {held:.2f}) and then let go is at {released:.2f} after 250 more. Some topics
