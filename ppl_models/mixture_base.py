@@ -1,6 +1,7 @@
 """What the two mixtures share. The multinomial mixture has one subtopic for each label."""
 
 import contextlib
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,10 +18,14 @@ from ppl_models import arguments, simulation
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.fitting.em import Estimate, Run
 from ppl_models.model import Model
 from ppl_models.results.mixtures import MixtureFit
 from ppl_models.variables import Arrays
+
+# Every Gibbs draw needs a corpus's weighted counts, so the latest are kept while it lives.
+_WEIGHTED: weakref.WeakKeyDictionary[Corpus, tuple[float | None, sparse.csr_matrix]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def observe_known_labels(label: Array, corpus: Corpus) -> None:
@@ -85,7 +90,10 @@ class MixtureModel(Model):
         return sparse.csr_matrix((data, counts.indices, counts.indptr), counts.shape)
 
     def _counts(self, corpus: Corpus) -> sparse.csr_matrix:
-        return self._weighted(corpus.counts)
+        kept = _WEIGHTED.get(corpus)
+        if kept is None or kept[0] != self.normalize_length:
+            kept = _WEIGHTED[corpus] = self.normalize_length, self._weighted(corpus.counts)
+        return kept[1]
 
     def _tempering(self, corpus: Corpus) -> Any:
         """The same weights, as a context for the story's words."""
@@ -166,12 +174,6 @@ class MixtureModel(Model):
     def _em_parameters(self, parameters: em.Parameters, corpus: Corpus) -> Arrays:
         labels, subtopics, words = parameters
         return self._named(labels, self._has(corpus) * subtopics, words)
-
-    def _em(self, corpus: Corpus, run: Run) -> Estimate:
-        priors = em.Priors(**self._concentrations())
-        result = em.fit(*self._arrays(corpus), priors, **run._asdict())
-        variables = self._em_parameters(result.parameters, corpus)
-        return Estimate(variables, result.objective, result.stop_reason)
 
     def _template(self, n_docs: int, known: Mapping[str, Any], **sizes: Any) -> Corpus:
         return simulation.labeled_template(n_docs, known, self._named_labels(), **sizes)

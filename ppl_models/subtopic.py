@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 from jax import Array
 from jax.scipy.linalg import block_diag
 
@@ -18,6 +19,7 @@ from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
 from ppl_models.errors import InputError
+from ppl_models.fitting import cross_validation
 from ppl_models.mixture_base import MixtureModel, observe_documents, observe_known_labels
 from ppl_models.model import Program
 from ppl_models.variables import Arrays
@@ -92,6 +94,32 @@ class SubtopicMixture(MixtureModel):
     def marginal_program(self, corpus: Corpus) -> Program:
         self._validate_sizes(corpus)
         return functools.partial(summed_out, self, corpus)
+
+    def cross_validate(
+        self,
+        corpus: Corpus,
+        candidates: Iterable[int | Mapping[Any, int]],
+        *,
+        folds: int = 5,
+        seed: int = 0,
+        progress: bool = True,
+        **em_options: Any,
+    ) -> tuple[Self, pd.DataFrame]:
+        """This model with the best of the `candidates` for `n_subtopics`, and a row for each.
+
+        Only labeled documents are held out; the unlabeled ones are in every training fold. The
+        highest accuracy wins, and among equals the lowest log loss.
+        """
+        listed = isinstance(candidates, Iterable) and not isinstance(candidates, str | Mapping)
+        models = [dataclasses.replace(self, n_subtopics=n) for n in candidates] if listed else []
+        if not models:
+            raise InputError(
+                "candidates must be a list of values for n_subtopics, such as [1, 3, 10] or "
+                f'[1, {{"other": 10}}], not {candidates!r}'
+            )
+        table = cross_validation.scores(models, corpus, folds, seed, progress, em_options)
+        table.insert(0, "n_subtopics", pd.Series([model.n_subtopics for model in models]))
+        return models[np.lexsort((table["log_loss"], -table["accuracy"]))[0]], table
 
     def _sampler(self, corpus: Corpus) -> MixtureSampler:
         return MixtureSampler(*self._arrays(corpus), self._concentrations())

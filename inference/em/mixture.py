@@ -4,7 +4,8 @@
     word[d, n] ~ subtopic_word[subtopic[d]]
 
 There are D documents, V words, C labels and J subtopics. The objective is the log likelihood
-plus sum(prior * log p). See Nigam, McCallum and Mitchell (2006), sections 3.2 and 3.4.
+plus sum(prior * log p), where an unlabeled document counts `unlabeled_weight` times. See Nigam,
+McCallum and Mitchell (2006), sections 3.2 and 3.4.
 """
 
 from typing import Any, NamedTuple
@@ -64,6 +65,15 @@ class Documents(NamedTuple):
     label: Array  # (D,)
 
 
+class Problem(NamedTuple):
+    """What stays the same throughout a fit, on the device."""
+
+    documents: Documents
+    subtopic_label: Array
+    priors: Priors
+    unlabeled_weight: Array
+
+
 def log_joint(documents: Documents, subtopic_label: Array, parameters: Parameters) -> Array:
     """log P(subtopic j, words and label of document d), as (D, J).
 
@@ -95,12 +105,24 @@ def tally(
 
 
 def e_step(
-    documents: Documents, subtopic_label: Array, parameters: Parameters
+    documents: Documents,
+    subtopic_label: Array,
+    parameters: Parameters,
+    unlabeled_weight: Array | float = 1.0,
+    inverse_temperature: Array | None = None,
 ) -> tuple[Counts, Array, Array]:
-    """Expected counts and log likelihood, which add up over blocks, and the responsibilities."""
-    responsibilities, log_likelihood = posterior(log_joint(documents, subtopic_label, parameters))
-    counts = tally(documents, subtopic_label, responsibilities, len(parameters.label_weight))
-    return counts, log_likelihood.sum(), responsibilities
+    """Expected counts and log likelihood, which add up over blocks, and the responsibilities.
+
+    An inverse temperature b flattens the responsibilities to joint ** b, but not the likelihood.
+    """
+    joint = log_joint(documents, subtopic_label, parameters)
+    responsibilities, log_likelihood = posterior(joint)
+    if inverse_temperature is not None:
+        responsibilities, _ = posterior(inverse_temperature * joint)
+    weight = jnp.where(documents.label == UNLABELED, unlabeled_weight, 1.0)
+    shares = weight[:, None] * responsibilities
+    counts = tally(documents, subtopic_label, shares, len(parameters.label_weight))
+    return counts, (weight * log_likelihood).sum(), responsibilities
 
 
 def m_step(counts: Counts, subtopic_label: Array, priors: Priors) -> Parameters:
@@ -133,6 +155,7 @@ def fit(
     max_iter: int,
     tol: float,
     on_progress: Progress | None = None,
+    unlabeled_weight: float = 1.0,
 ) -> Result:
     """Run EM from naive Bayes on the labeled documents; `max_iter=0` returns that start.
 
@@ -140,24 +163,50 @@ def fit(
     `subtopic_label` gives the label of each subtopic, and every label has at least one.
     """
     with jax.enable_x64(True):
-        documents, owner = _documents(counts, labels), jnp.asarray(subtopic_label, int)
-        priors = Priors(*map(_float64, priors))
-        start = compiled(_naive_bayes)(
-            documents,
-            owner,
-            priors,
-            _float64(_spread_labeled(labels, subtopic_label, seed)),
-            n_labels=int(np.max(subtopic_label)) + 1,
-        )
+        problem, start = prepare(counts, labels, subtopic_label, priors, unlabeled_weight, seed)
+        return converge(problem, start, max_iter=max_iter, tol=tol, on_progress=on_progress)
 
-        def step(parameters: Parameters) -> tuple[float, tuple[Parameters, Array], Parameters]:
-            value, responsibilities, improved = compiled(_iterate)(
-                documents, owner, priors, parameters
-            )
-            return float(value), (parameters, responsibilities), improved
 
-        run = climb(step, start, max_iter=max_iter, tol=tol, on_progress=on_progress)
-        parameters, responsibilities = jax.tree.map(np.array, run.estimate)
+def prepare(
+    counts: CSR,
+    labels: NDArray[np.integer],
+    subtopic_label: NDArray[np.integer],
+    priors: Priors,
+    unlabeled_weight: float,
+    seed: int,
+) -> tuple[Problem, Parameters]:
+    """The problem, and naive Bayes on its labeled documents. Call this with float64 enabled."""
+    documents, owner = _documents(counts, labels), jnp.asarray(subtopic_label, int)
+    priors = Priors(*map(_float64, priors))
+    shares = _float64(_spread_labeled(labels, subtopic_label, seed))
+    n_labels = int(np.max(subtopic_label)) + 1
+    start = compiled(_naive_bayes)(documents, owner, priors, shares, n_labels=n_labels)
+    return Problem(documents, owner, priors, _float64(unlabeled_weight)), start
+
+
+def iterate(
+    problem: Problem, parameters: Parameters, inverse_temperature: float | None = None
+) -> tuple[float, Array, Parameters]:
+    """The objective and responsibilities at `parameters`, and the next parameters."""
+    documents, subtopic_label, priors, unlabeled_weight = problem
+    b = None if inverse_temperature is None else _float64(inverse_temperature)
+    value, responsibilities, improved = compiled(_iterate)(
+        documents, subtopic_label, priors, parameters, unlabeled_weight, b
+    )
+    return float(value), responsibilities, improved
+
+
+def converge(
+    problem: Problem, start: Parameters, *, max_iter: int, tol: float, on_progress: Progress | None
+) -> Result:
+    """Ordinary EM from `start`. Call this with float64 enabled."""
+
+    def step(parameters: Parameters) -> tuple[float, tuple[Parameters, Array], Parameters]:
+        value, responsibilities, improved = iterate(problem, parameters)
+        return value, (parameters, responsibilities), improved
+
+    run = climb(step, start, max_iter=max_iter, tol=tol, on_progress=on_progress)
+    parameters, responsibilities = jax.tree.map(np.array, run.estimate)
     return Result(parameters, responsibilities, run.objective, run.stop_reason)
 
 
@@ -196,10 +245,16 @@ def objective(
 
 
 def _iterate(
-    documents: Documents, subtopic_label: Array, priors: Priors, parameters: Parameters
+    documents: Documents,
+    subtopic_label: Array,
+    priors: Priors,
+    parameters: Parameters,
+    unlabeled_weight: Array | float = 1.0,
+    inverse_temperature: Array | None = None,
 ) -> tuple[Array, Array, Parameters]:
-    """The objective and responsibilities at `parameters`, and the next parameters."""
-    counts, log_likelihood, responsibilities = e_step(documents, subtopic_label, parameters)
+    counts, log_likelihood, responsibilities = e_step(
+        documents, subtopic_label, parameters, unlabeled_weight, inverse_temperature
+    )
     value = log_likelihood + log_prior(parameters, priors)
     return value, responsibilities, m_step(counts, subtopic_label, priors)
 

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 from scipy import sparse
 
+from inference.compiling import bucket
 from inference.loops import INDEX, get, one_kernel, put
 
 CSR: TypeAlias = sparse.csr_array | sparse.csr_matrix
@@ -28,11 +29,13 @@ class SparseRows(NamedTuple):
 
 def sparse_rows(matrix: CSR) -> SparseRows:
     """Copy a SciPy matrix to the device."""
-    # One spare entry that no row owns: a loop cannot be traced over an empty array.
+    # Spare entries that no row owns let similar matrices, such as folds, share compiled code.
+    # There is at least one: a loop cannot be traced over an empty array.
+    spare = (0, bucket(len(matrix.data) + 1) - len(matrix.data))
     return SparseRows(
         start=jnp.asarray(matrix.indptr.astype(INDEX)),
-        column=jnp.asarray(np.append(matrix.indices, 0).astype(INDEX)),
-        value=jnp.asarray(np.append(matrix.data, 0).astype(np.float64)),
+        column=jnp.asarray(np.pad(matrix.indices.astype(INDEX), spare)),
+        value=jnp.asarray(np.pad(matrix.data.astype(np.float64), spare)),
     )
 
 

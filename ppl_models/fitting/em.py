@@ -1,32 +1,24 @@
 """Fitting by EM."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import functools
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import xarray as xr
 
+from inference.em import annealing
 from ppl_models import arguments, limits
+from ppl_models.errors import InputError
+from ppl_models.fitting import mixture_em
+from ppl_models.fitting.climbs import Estimate, Run, best_of
 from ppl_models.fitting.common import Job, assemble
 from ppl_models.results.fit import Fit
-from ppl_models.variables import Arrays
+from ppl_models.results.mixtures import MixtureFit
 
+if TYPE_CHECKING:
+    from ppl_models.mixture_base import MixtureModel
 
-class Run(NamedTuple):
-    """The settings of one climb."""
-
-    seed: int
-    max_iter: int
-    tol: float
-    on_progress: Callable[[int], Any] | None = None
-
-
-class Estimate(NamedTuple):
-    """Where a climb ended, and the objective on the way."""
-
-    variables: Arrays
-    objective: np.ndarray
-    stop_reason: str
+__all__ = ["Estimate", "Run", "fit"]
 
 
 def fit(
@@ -35,9 +27,14 @@ def fit(
     max_iter: int = 200,
     tol: float = 1e-6,
     restarts: int = 1,
+    unlabeled_weight: float | str | None = None,
+    anneal: bool | None = None,
     max_memory: float = limits.MAX_MEMORY,
 ) -> Fit:
-    """Climb from `restarts` starts, and keep the one with the highest objective."""
+    """Climb from `restarts` starts, and keep the one with the highest objective.
+
+    `unlabeled_weight` (by default 1) and `anneal` (by default False) are for mixtures only.
+    """
     job.model._require_own("EM routine")
     settings: dict[str, Any] = {
         "seed": job.seed,
@@ -46,28 +43,37 @@ def fit(
         "restarts": arguments.whole_number("restarts", restarts),
         "max_memory": limits.memory_budget(max_memory),
     }
+    is_mixture = issubclass(job.model._fit_type, MixtureFit)
+    for name, value in {"unlabeled_weight": unlabeled_weight, "anneal": anneal}.items():
+        if value is not None and not is_mixture:
+            raise InputError(
+                f"{type(job.model).__name__} has no option {name!r}, which is for "
+                "MultinomialMixture and SubtopicMixture; leave it out"
+            )
+    if not isinstance(anneal, bool | np.bool_ | None):
+        raise InputError(f"anneal must be True or False, not {anneal!r}")
+    weights = mixture_em.weights_to_try(1.0 if unlabeled_weight is None else unlabeled_weight)
     job.require_room(chains=1)
-    best, interrupted = None, False
-    with job.bar("EM", max_iter * restarts, "iteration") as bar:
-        for seed in np.random.SeedSequence(job.seed).generate_state(restarts).tolist():
-            try:
-                estimate = job.model._em(job.corpus, Run(seed, max_iter, tol, bar.update))
-            except KeyboardInterrupt:
-                if best is None:
-                    raise
-                estimate = best._replace(stop_reason="interrupted")
-            if best is None or estimate.objective[-1] > best.objective[-1]:
-                best = estimate
-            if interrupted := estimate.stop_reason == "interrupted":
-                break
-    assert best is not None
-    values = job.variables(best.variables)
+
+    steps = settings["max_iter"] + (len(annealing.SCHEDULE) - 1 if anneal else 0)
+    with job.bar("EM", steps * settings["restarts"] * len(weights), "iteration") as bar:
+        seeds = np.random.SeedSequence(job.seed).generate_state(restarts).tolist()
+        runs = [Run(seed, max_iter, tol, bar.update) for seed in seeds]
+        if is_mixture:
+            model = cast("MixtureModel", job.model)
+            best = mixture_em.search(model, job.corpus, runs, weights, bool(anneal))
+            settings |= {"unlabeled_weight": best.unlabeled_weight, "anneal": bool(anneal)}
+        else:
+            best = best_of(functools.partial(job.model._em, job.corpus), runs)
+    history = xr.DataArray(best.objective, dims="step", name="objective")
+    if best.inverse_temperature is not None:
+        history = history.assign_coords(inverse_temperature=("step", best.inverse_temperature))
     return assemble(
         job,
         "em",
         settings,
-        history=xr.DataArray(best.objective, dims="step", name="objective"),
-        stop_reason="interrupted" if interrupted else best.stop_reason,
-        means={name: value[None].copy() for name, value in values.items()},
+        history=history,
+        stop_reason=best.stop_reason,
+        means={name: value[None].copy() for name, value in job.variables(best.variables).items()},
         draws={},
     )
