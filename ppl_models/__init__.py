@@ -3,6 +3,7 @@
 from ppl_models import datasets
 from ppl_models.checking.paths import check
 from ppl_models.checking.posteriors import agreement
+from ppl_models.classifier import LabeledKFold, SemiSupervisedNB
 from ppl_models.ctm import CTM
 from ppl_models.data import Corpus, read_corpus
 from ppl_models.distributions import CategoricalGiven
@@ -20,9 +21,11 @@ __all__ = [
     "CategoricalGiven",
     "Corpus",
     "InputError",
+    "LabeledKFold",
     "Model",
     "ModelWarning",
     "MultinomialMixture",
+    "SemiSupervisedNB",
     "SubtopicMixture",
     "agreement",
     "check",

@@ -1,6 +1,7 @@
 """The `ppl-models` command: a thin layer over the Python API."""
 
 import argparse
+import dataclasses
 import io
 import os
 import sys
@@ -11,10 +12,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from ppl_models import CTM, NCTM, MultinomialMixture, SubtopicMixture, check, datasets
+from ppl_models.classifier import SemiSupervisedNB
 from ppl_models.data import options as data_options
 from ppl_models.data.corpus import Corpus
-from ppl_models.errors import InputError, ModelWarning
+from ppl_models.data.export import write_csv
+from ppl_models.data.labels import UNLABELED, spelling_key
+from ppl_models.errors import InputError, ModelWarning, warn
 from ppl_models.model import Model
 from ppl_models.results.fit import Fit
 from ppl_models.results.topics import TopicFit
@@ -80,10 +87,30 @@ def _parser() -> argparse.ArgumentParser:
     fitting.add_argument("--method", choices=["gibbs", "em", "nuts", "svi"], default="gibbs")
     for option in ("chains", "warmup", "draws"):
         fitting.add_argument(f"--{option}", type=int, metavar="N", help="for gibbs and nuts")
+    fitting.add_argument(
+        "--learn-priors", action="store_true", help="for ctm and nctm: learn them in warmup"
+    )
+
+    classifying = commands.add_parser("classify", help="fill in the missing labels of a file")
+    classifying.set_defaults(run=_classify)
+    classifying.add_argument("file", help="a table or a folder in which some texts have labels")
+    classifying.add_argument(
+        "--out",
+        required=True,
+        metavar="FILLED.csv",
+        help="every row and column, plus predicted_label and confidence",
+    )
+    classifying.add_argument("--catch-all", metavar="LABEL", help='the class for "everything else"')
+    data_options.add_to(classifying)
 
     for command in (checking, fitting):
         command.add_argument("--topics", type=int, metavar="K", help="default: 10")
         command.add_argument("--subtopics", type=int, default=2, metavar="K", help="of each label")
+        command.add_argument(
+            "--relevance-by-topic",
+            action="store_true",
+            help="for nctm: give each topic its own share of noise tags",
+        )
         command.add_argument("--seed", type=int, default=0)
         data_options.add_to(command)
     return parser
@@ -99,7 +126,12 @@ def _read(args: argparse.Namespace) -> Corpus:
 
 def _model(name: str, args: argparse.Namespace) -> Model:
     usual = 10 if args.file else 4  # the built-in corpus has four themes
-    return MODELS[name](usual if args.topics is None else args.topics, args.subtopics)
+    model = MODELS[name](usual if args.topics is None else args.topics, args.subtopics)
+    if args.relevance_by_topic and isinstance(model, NCTM):
+        return dataclasses.replace(model, relevance_by_topic=True)
+    if args.relevance_by_topic and args.model is not None:
+        raise InputError(f"--relevance-by-topic is an option of nctm, not of {name}.")
+    return model
 
 
 def _check(args: argparse.Namespace) -> int:
@@ -117,13 +149,17 @@ def _check(args: argparse.Namespace) -> int:
 
 def _fit(args: argparse.Namespace) -> int:
     if args.out is not None:
-        _require_writable(args.out, args.file)
+        _require_writable(args.out, args.file, "fit.nc")
     model, corpus = _model(args.model, args), _read(args)
     options: dict[str, Any] = {
         name: value
         for name in ("chains", "warmup", "draws")
         if (value := vars(args)[name]) is not None
     }
+    if args.learn_priors:
+        if args.model not in ("ctm", "nctm"):
+            raise InputError(f"--learn-priors is an option of ctm and nctm, not of {args.model}.")
+        options["learn_priors"] = True
     if args.method == "gibbs" and args.out is None:
         options["keep"] = []  # all that is printed comes from the means
     began = time.perf_counter()
@@ -138,13 +174,68 @@ def _fit(args: argparse.Namespace) -> int:
     return DONE
 
 
-def _require_writable(out: str, source: str) -> None:
+def _classify(args: argparse.Namespace) -> int:
+    _require_writable(args.out, args.file, "filled.csv")
+    if Path(args.out).suffix.lower() != ".csv":
+        raise InputError(f"--out {args.out}: the result is CSV. Give a name that ends in .csv.")
+    table, corpus = data_options.read(args.file, args)
+    print(data_options.with_flags(str(corpus)), end="\n\n", flush=True)
+    if len(corpus.classes) < 2:
+        raise InputError(
+            f"{args.file} needs labeled rows of at least two classes, and has "
+            f"{list(corpus.classes) or 'none'}. Label some, or name their column with --labels. "
+            f"Its columns are {list(table.frame.columns)}."
+        )
+    model = SemiSupervisedNB(_class_number(args.catch_all, corpus))
+    probability = model.fit(corpus.counts, corpus.label_ids).predict_proba(corpus.counts)
+    missing = corpus.label_ids == UNLABELED
+    chosen = np.where(missing, probability.argmax(axis=1), corpus.label_ids)
+    confidence = np.where(missing, probability.max(axis=1), 1).round(4)
+    if wordless := np.sum(missing & (np.diff(corpus.counts.indptr) == 0)):
+        warn(f"Rows with no word to go by, labeled by the sizes of the classes: {wordless:,}.")
+    labels = [corpus.classes[number] for number in chosen]
+    write_csv(_with_columns(table.frame, predicted_label=labels, confidence=confidence), args.out)
+
+    summary = {
+        name: np.bincount(chosen[rows], minlength=len(corpus.classes))
+        for name, rows in (("given", ~missing), ("filled in", missing))
+    }
+    print(pd.DataFrame(summary, corpus.classes).to_string())
+    print(
+        f"\nFilled in {missing.sum():,} of {len(corpus):,} rows, "
+        f"{np.sum(confidence < 0.5):,} of them with a confidence under 0.5. Saved to {args.out}"
+    )
+    return DONE
+
+
+def _class_number(label: str | None, corpus: Corpus) -> int | None:
+    if label is None:
+        return None
+    keys = [spelling_key(name) for name in corpus.classes]
+    if spelling_key(label) not in keys:
+        raise InputError(f"--catch-all {label} is not among the labels {list(corpus.classes)}.")
+    return keys.index(spelling_key(label))
+
+
+def _with_columns(frame: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+    """Append columns. If a name is taken, all the new ones get the same free number."""
+    taken, suffix, number = {spelling_key(name) for name in frame.columns}, "", 1
+    while any(name + suffix in taken for name in columns):
+        number += 1
+        suffix = f"_{number}"
+    added = {name + suffix: values for name, values in columns.items()}
+    if suffix:
+        warn(f"The file's own columns were kept, so the new ones are {' and '.join(added)}.")
+    return frame.assign(**added)
+
+
+def _require_writable(out: str, source: str, example: str) -> None:
     """Fail before a long fit, not after it."""
     path = Path(os.path.realpath(os.path.expanduser(out)))
     if not path.parent.is_dir():
         raise InputError(f"--out {out}: there is no folder {path.parent}. Create it first.")
     if path.is_dir():
-        raise InputError(f"--out {out} is a folder. Give a file name, such as fit.nc.")
+        raise InputError(f"--out {out} is a folder. Give a file name, such as {example}.")
     if path == Path(os.path.realpath(os.path.expanduser(source))):
         raise InputError(f"--out {out} would overwrite the documents. Give another name.")
     if not os.access(path.parent, os.W_OK):
@@ -161,10 +252,15 @@ def _findings(fit: Fit) -> str:
         if tags is not None:
             lines.append(f"    tags: {', '.join(tags.loc[name])}")
     if isinstance(fit, TopicFit) and "tag_noise" in fit._means:
-        noise = fit.noise_tags().head(15)
-        listed = ", ".join(f"{tag} ({share:.0%} of {n:,})" for tag, n, share in noise.to_numpy())
-        lines.append(
-            f"\n{1 - float(fit.mean('relevance')):.0%} of tag uses are noise. Surest first:"
-        )
-        lines.append(textwrap.fill(listed, 96, initial_indent="  ", subsequent_indent="  "))
+        lines.append(_noise_findings(fit))
     return "\n".join(lines)
+
+
+def _noise_findings(fit: TopicFit) -> str:
+    heading = f"\n{1 - float(fit.mean('relevance')):.0%} of tag uses are noise."
+    noise = fit.noise_tags().query("noise_share >= 0.5").head(15)
+    if noise.empty:
+        return f"{heading} No tag is noise in half of its uses or more."
+    listed = ", ".join(f"{tag} ({share:.0%} of {n:,})" for tag, n, share in noise.to_numpy())
+    wrapped = textwrap.fill(listed, 96, initial_indent="  ", subsequent_indent="  ")
+    return f"{heading} Tags that are mostly noise, the surest first:\n{wrapped}"

@@ -1,12 +1,13 @@
 """The `ppl-models` command."""
 
+import csv
 import re
 from importlib import resources
 
 import pytest
 from planted import planted
 
-from ppl_models import load
+from ppl_models import NCTM, load
 from ppl_models.cli import main
 
 BOOKMARKS = str(resources.files("ppl_models.data") / "bookmarks.jsonl")
@@ -31,7 +32,91 @@ def test_fit_prints_topics_tags_and_noise_and_saves(capsys, tmp_path):
     assert load(out)._posterior()["topic_word"].sizes["draw"] == 200
     printed = capsys.readouterr().out
     assert len(re.findall(r"^topic \d: .*\n    tags: ", printed, re.MULTILINE)) == 4
-    assert re.search(r"Surest first:\n  toread", printed)
+    assert re.search(r"surest first:\n  toread", printed)
+    noise = load(out).noise_tags()
+    listed = re.findall(r"(\S+) \(\d+%\s+of", printed)
+    assert listed == list(noise["tag"][noise["noise_share"] >= 0.5])
+    assert len(listed) < len(noise)
+
+
+def test_fit_says_when_no_tag_is_noise(capsys, tmp_path):
+    rows = [["apple pear plum fig " * 3, "fruit"], ["disk chip cable port " * 3, "tech"]] * 20
+    file = write(tmp_path / "clean.csv", [["text", "tags"], *rows])
+    assert main(["fit", "nctm", file, "--topics", "2", "--method", "em"]) == 0
+    assert "No tag is noise" in capsys.readouterr().out
+
+
+def test_fit_can_learn_priors_and_a_relevance_for_each_topic(tmp_path):
+    out = str(tmp_path / "fit.nc")
+    options = ["--relevance-by-topic", "--learn-priors", "--draws", "20", "--out", out]
+    assert main(["fit", "nctm", BOOKMARKS, "--topics", "4", *options]) == 0
+    assert load(out).model.relevance_by_topic
+    assert load(out).model != NCTM(4, relevance_by_topic=True)
+
+
+NOTES = [
+    ["Code", "text", "Label", "note", "note"],
+    ["007", "apple pear plum", "NA", "猫", "1.50"],
+    ["008", "disk chip cable", "tech", "two\nlines", ""],
+    ["009", "pear plum fig", "", "", "null"],
+    ["010", "chip cable port", "", "a, b", ""],
+    ["011", "plum fig apple", "", "", ""],
+    ["012", "port disk chip", "TECH ", "", ""],
+    ["013", "", "", "no words", ""],
+]
+
+
+def write(path, rows):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+    return str(path)
+
+
+def read(path):
+    with open(path, newline="", encoding="utf-8-sig") as file:
+        return list(csv.reader(file))
+
+
+@pytest.mark.parametrize("options", [[], ["--catch-all", "Tech"]])
+def test_classify_keeps_every_cell_and_fills_in_labels(capsys, tmp_path, options):
+    file, out = write(tmp_path / "notes.csv", NOTES), str(tmp_path / "filled.csv")
+    assert main(["classify", file, "--out", out, *options]) == 0
+    filled = read(out)
+    assert [row[:-2] for row in filled] == NOTES
+    assert filled[0][-2:] == ["predicted_label", "confidence"]
+    assert [row[-2] for row in filled[1:-1]] == ["NA", "tech"] * 3
+    confidence = [float(row[-1]) for row in filled[1:]]
+    assert confidence[0] == confidence[1] == confidence[5] == 1
+    assert 0.5 <= confidence[6] < min(confidence[2:5])
+    printed = capsys.readouterr()
+    assert "Filled in 4 of 7 rows" in printed.out
+    assert "no word to go by" in printed.err
+
+
+def test_classifying_its_own_output_loses_no_column(capsys, tmp_path):
+    once, twice = str(tmp_path / "once.csv"), str(tmp_path / "twice.csv")
+    assert main(["classify", write(tmp_path / "notes.csv", NOTES), "--out", once]) == 0
+    assert main(["classify", once, "--out", twice]) == 0
+    assert [row[:-2] for row in read(twice)] == read(once)
+    assert read(twice)[0][-2:] == ["predicted_label_2", "confidence_2"]
+    assert "predicted_label_2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--out", "notes.csv"], "would overwrite the documents"),
+        (["--out", "filled.xlsx"], "ends in .csv"),
+        (["--out", "filled.csv", "--labels", ""], "at least two classes"),
+        (["--out", "filled.csv", "--catch-all", "rest"], "not among the labels ['NA', 'tech']"),
+    ],
+)
+def test_classify_writes_nothing_on_bad_input(capsys, tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(["classify", write(tmp_path / "notes.csv", NOTES), *options]) == 2
+    assert message in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.csv"]
+    assert read("notes.csv") == NOTES
 
 
 @pytest.mark.parametrize(
@@ -44,6 +129,8 @@ def test_fit_prints_topics_tags_and_noise_and_saves(capsys, tmp_path):
         (["fit", "ctm", BOOKMARKS, "--out", "absent/fit.nc"], "there is no folder"),
         (["check", "--language", "ja"], "--language says how to read a file"),
         (["fit", "ctm", BOOKMARKS, "--topics", "0"], "--topics"),
+        (["fit", "ctm", BOOKMARKS, "--relevance-by-topic"], "an option of nctm"),
+        (["fit", "mixture", BOOKMARKS, "--learn-priors"], "an option of ctm and nctm"),
         (["fit", "mixture", BOOKMARKS, "--method", "em", "--chains", "2"], "no option 'chains'"),
     ],
 )

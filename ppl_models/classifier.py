@@ -1,0 +1,203 @@
+"""A semi-supervised scikit-learn classifier, and a splitter for partly labeled data."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
+from sklearn.utils import Tags
+from sklearn.utils.validation import (
+    check_is_fitted,
+    check_non_negative,
+    column_or_1d,
+    validate_data,
+)
+
+from inference.em import recipe
+from inference.em.mixture import UNLABELED
+from ppl_models import arguments
+from ppl_models.errors import InputError, warn
+
+_MINUS_ONE = (-1, "-1", "-1.0")  # NumPy turns the numbers of a mixed list into strings
+
+
+class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
+    """Naive Bayes that also learns from unlabeled rows of a count matrix.
+
+    It blends two mixtures fitted by EM to all rows and naive Bayes on the labeled ones, by how well
+    each predicts labels that are left out. In `y`, -1, None, NaN and "" mean unlabeled.
+
+    Args:
+        catch_all: The label of a class that means "everything else". It is modeled by one
+            component for each of its labeled rows, up to 40.
+        smoothing: The pseudo-counts of each EM component, as a share of an average one's words.
+        max_iter: The most EM iterations.
+
+    Attributes:
+        classes_: The sorted labels, in the order of `predict_proba`'s columns.
+        blend_: The weights of EM with equal class weights, EM with learned ones, and naive Bayes.
+        n_iter_: The iterations of the longer EM run.
+    """
+
+    def __init__(self, catch_all: Any = None, *, smoothing: float = 0.5, max_iter: int = 15):
+        self.catch_all = catch_all
+        self.smoothing = smoothing
+        self.max_iter = max_iter
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to non-negative numbers, documents by words, dense or sparse."""
+        smoothing = arguments.number(
+            "smoothing",
+            self.smoothing,
+            least=arguments.SMALLEST_PRIOR,
+            most=arguments.LARGEST_PRIOR,
+        )
+        max_iter = arguments.whole_number("max_iter", self.max_iter, least=0)
+        counts = self._counts(X, reset=True)
+        entries = _entries(y, counts.shape[0])
+        classes, labels = _encoded(entries)
+        if counts.nnz == 0:
+            raise InputError("X has no words: every count is 0.")
+        if len(classes) == 1 and any(entry in _MINUS_ONE for entry in entries[pd.notna(entries)]):
+            warn(
+                f"-1 means unlabeled, which leaves {classes.tolist()[0]!r} as the only class. "
+                "If -1 is a class, give it another name."
+            )
+        catch_all = None
+        if self.catch_all is not None:
+            arguments.one_of("catch_all", self.catch_all, classes.tolist())
+            catch_all = classes.tolist().index(self.catch_all)
+        self._fitted = recipe.fit(
+            counts, labels, catch_all=catch_all, smoothing=smoothing, max_iter=max_iter
+        )
+        self.classes_ = classes
+        self.blend_ = self._fitted.blend.copy()
+        self.n_iter_ = self._fitted.iterations
+        return self
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        check_is_fitted(self, "classes_")
+        return recipe.log_probability(self._fitted, self._counts(X, reset=False))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's probability of each of `classes_`."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's most probable class."""
+        best = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the labeled rows."""
+        predicted = self.predict(X)
+        classes, labels = _encoded(_entries(y, len(predicted)))
+        known = labels != UNLABELED
+        if sample_weight is not None:
+            sample_weight = np.asarray(sample_weight)
+            _require_length("sample_weight", len(sample_weight), len(predicted))
+            sample_weight = sample_weight[known]
+        truth = classes[labels[known]]
+        return float(accuracy_score(truth, predicted[known], sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        tags.classifier_tags.poor_score = True  # on Gaussian blobs, like MultinomialNB
+        return tags
+
+    def _counts(self, X: Any, *, reset: bool) -> sparse.csr_array:
+        try:
+            X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64)
+            check_non_negative(X, type(self).__name__)
+        except ValueError as error:
+            raise InputError(
+                f"X must be a matrix of counts, such as CountVectorizer makes of texts. {error}"
+            ) from error
+        counts = sparse.csr_array(X, copy=True)
+        counts.sum_duplicates()
+        counts.eliminate_zeros()
+        return counts
+
+
+class LabeledKFold(BaseCrossValidator):
+    """Stratified folds of the labeled rows. Unlabeled rows are in every training fold.
+
+    The arguments are those of scikit-learn's `StratifiedKFold`.
+    """
+
+    def __init__(self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None):
+        self.n_splits = arguments.whole_number("n_splits", n_splits, least=2)
+        if random_state is not None and not shuffle:
+            raise InputError("random_state has no effect without shuffle=True.")
+        self.shuffle = shuffle
+        self.random_state = random_state
+
+    def split(
+        self, X: Any, y: Any = None, groups: Any = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The row numbers of each training and test fold. `groups` is not used."""
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        _, labels = _encoded(_entries(y, n_rows))
+        known = np.flatnonzero(labels != UNLABELED)
+        if self.n_splits > (largest := np.bincount(labels[known]).max()):
+            raise InputError(
+                f"n_splits is {self.n_splits}, but no class has more than {largest} labeled rows. "
+                "Use fewer folds, or label more rows."
+            )
+        folds = StratifiedKFold(self.n_splits, shuffle=self.shuffle, random_state=self.random_state)
+        for _, test in folds.split(known, labels[known]):
+            yield np.delete(np.arange(n_rows), known[test]), known[test]
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """The number of folds."""
+        return self.n_splits
+
+
+def _entries(y: Any, n_rows: int) -> np.ndarray:
+    """`y` as a vector of objects, so that NaN among strings does not become the label "nan"."""
+    if y is None:
+        raise InputError("This requires y to be passed, but the target y is None.")
+    entries = np.asarray(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
+    if entries.ndim == 2 and entries.shape[1] == 1:
+        column_or_1d(np.zeros(entries.shape), warn=True)  # scikit-learn's own warning
+        entries = entries.ravel()
+    if entries.ndim != 1:
+        raise InputError(f"y should be a 1d array of labels, but has the shape {entries.shape}.")
+    _require_length("y", len(entries), n_rows)
+    return entries.astype(object)
+
+
+def _encoded(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's position among them, or -1 if it is unlabeled."""
+    known = np.array([not _means_unlabeled(row, entry) for row, entry in enumerate(entries)])
+    names = entries[known].tolist()
+    if not names:
+        raise InputError("y has no labeled row. Label at least one row of each class.")
+    if len({isinstance(name, str) for name in names}) > 1:
+        raise InputError("y mixes strings and numbers. Use one kind of label.")
+    labels = np.full(len(entries), UNLABELED)
+    classes, labels[known] = np.unique(names, return_inverse=True)
+    return classes, labels
+
+
+def _means_unlabeled(row: int, entry: Any) -> bool:
+    if isinstance(entry, str):
+        return entry.strip() in ("", *_MINUS_ONE)
+    if pd.api.types.is_scalar(entry) and pd.isna(entry):
+        return True
+    if isinstance(entry, int | float | np.number | np.bool_) and float(entry).is_integer():
+        return bool(entry == UNLABELED)
+    raise InputError(
+        f"Unknown label type: y[{row}] is {entry!r:.60}. A label is a string or a whole number."
+    )
+
+
+def _require_length(name: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise InputError(f"{name} has {length} entries but X has {n_rows} rows. Give one for each.")
