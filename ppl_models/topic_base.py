@@ -10,6 +10,7 @@ from jax import Array
 
 from inference import tag_likelihood
 from inference.em import topics as em
+from inference.gibbs.parallel import ParallelSampler
 from inference.gibbs.topics import TopicSampler
 from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
@@ -18,6 +19,8 @@ from ppl_models.errors import InputError
 from ppl_models.fitting.em import Estimate, Run
 from ppl_models.model import Model
 from ppl_models.results.topics import TopicFit
+
+SWEEPS = {"sequential": TopicSampler, "parallel": ParallelSampler}
 
 
 def topic_shares(corpus: Corpus, z: Array, n_topics: int) -> Array:
@@ -80,6 +83,15 @@ class TopicModel(Model):
         """The name of NCTM's relevance parameter."""
         return "topic_relevance" if getattr(self, "relevance_by_topic", False) else "relevance"
 
+    def sampler(self, corpus: Corpus, *, sweep: str = "auto") -> TopicSampler:
+        """The Gibbs sampler. `sweep` is "sequential", or "parallel", which "auto" picks on a GPU."""
+        self._require_own("Gibbs sampler")
+        self._validate(corpus)
+        arguments.one_of("sweep", sweep, ("auto", *SWEEPS))
+        if sweep == "auto":
+            sweep = "sequential" if jax.default_backend() == "cpu" else "parallel"
+        return self._sampler(corpus, sweep)
+
     def _concentrations(self) -> dict[str, Prior]:
         return {"alpha": self.alpha, "beta": self.beta, "gamma": self.gamma}
 
@@ -110,8 +122,8 @@ class TopicModel(Model):
     def _coords(self, corpus: Corpus) -> dict[str, Any]:
         return super()._coords(corpus) | {"topic": np.arange(self.n_topics)}
 
-    def _sampler(self, corpus: Corpus) -> TopicSampler:
-        return TopicSampler(
+    def _sampler(self, corpus: Corpus, sweep: str = "sequential") -> TopicSampler:
+        return SWEEPS[sweep](
             corpus.word_tokens,
             corpus.tag_tokens,
             self._concentrations(),

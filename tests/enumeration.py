@@ -161,7 +161,7 @@ def assert_chain_matches_enumeration(model, corpus, sampler=None, sweeps=40_000)
         state = sampler.step(key, state)
         return state, state.assignments
 
-    with jax.enable_x64(not hasattr(model, "n_topics")):
+    with jax.enable_x64(True):
         keys = jax.random.split(jax.random.key(0), sweeps + 100)
         visited = jax.lax.scan(sweep, sampler.init(jax.random.key(1)), keys)[1]
     seen = coincidences(visited, model)[100:]

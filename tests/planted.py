@@ -67,9 +67,9 @@ def relevance_by_document():
 def own_count_kept():
     """4. The word's own count is not removed."""
 
-    def weights(prior, doc, n_vk, n_k, word, old):
-        every = doc.factor * (get(n_vk, word) + entry(prior.beta, word))
-        return get(every, old), jnp.where(lax.iota(INDEX, n_k.size) == old, 0, every)
+    def weights(prior, doc, n_vk, word, old):
+        every = doc.joining * (get(n_vk, word) + entry(prior.beta, word))
+        return get(every, old), jnp.where(lax.iota(INDEX, every.size) == old, 0, every)
 
     return mock.patch.object(words, "word_weights", weights)
 

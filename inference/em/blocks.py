@@ -49,6 +49,17 @@ def make_blocks(counts: CSR, tag_doc: Indices, tag_id: Indices) -> list[Block]:
     return blocks
 
 
+def dealt(block: Block, n_devices: int) -> Block:
+    """The block as (device, document, ...), filled up with copies of document 0 that are empty."""
+
+    def deal(array: NDArray[Any], fill: int) -> NDArray[Any]:
+        spare = [(0, -len(array) % n_devices), *[(0, 0)] * (array.ndim - 1)]
+        padded = np.pad(array, spare, constant_values=fill)
+        return padded.reshape(n_devices, len(padded) // n_devices, *array.shape[1:])
+
+    return Block(*map(deal, block, Block(0, 0, 0, 0, occurrence=-1)))
+
+
 def _group(docs: Indices, n_words: Indices, n_tags: Indices, least_saving: float) -> list[Indices]:
     """Split by length or by number of tags, wherever that saves most, for as long as it pays."""
 

@@ -24,9 +24,11 @@ from jax.typing import ArrayLike
 from numpy.typing import NDArray
 from scipy import sparse
 
+from inference import devices
 from inference.compiling import compiled
+from inference.devices import Parts
 from inference.em import dirichlet
-from inference.em.blocks import Block, make_blocks
+from inference.em.blocks import Block, dealt, make_blocks
 from inference.em.driver import Progress, StopReason, climb
 from inference.em.sparse_rows import CSR
 from inference.em.topic_start import first_topics
@@ -240,7 +242,8 @@ def fit(
     with jax.enable_x64(True):
         priors = Priors(*(p if p is None else jnp.asarray(p, float) for p in priors))
         start = _start(counts, tag_doc, tag_id, n_tags, n_topics, priors, seed)
-        blocks = jax.device_put(make_blocks(counts, tag_doc, tag_id))
+        layout = _shards(counts, tag_doc, tag_id)
+        blocks = devices.scatter(layout)
         run = climb(
             lambda state: _iterate(blocks, priors, state),
             State(start, _no_pointers(blocks)),
@@ -249,8 +252,12 @@ def fit(
             on_progress=on_progress,
         )
         parameters, noise_by_block = jax.tree.map(np.array, run.estimate)
-    tag_noise = None if priors.eta is None else _by_occurrence(blocks, noise_by_block, len(tag_id))
+    tag_noise = None if priors.eta is None else _by_occurrence(layout, noise_by_block, len(tag_id))
     return Result(parameters, tag_noise, run.objective, run.stop_reason)
+
+
+def _shards(counts: CSR, tag_doc: NDArray[np.integer], tag_id: NDArray[np.integer]) -> list[Block]:
+    return [dealt(block, jax.device_count()) for block in make_blocks(counts, tag_doc, tag_id)]
 
 
 def _iterate(
@@ -258,32 +265,44 @@ def _iterate(
 ) -> tuple[float, tuple[Parameters, list[Array]], State]:
     """The objective and the tags' noise at `state`, and the next state. Uses up the pointers."""
     parameters = state.parameters
-    tables = compiled(tabulate)(parameters)
-    totals = Totals(jnp.zeros_like(tables.log_word), jnp.zeros_like(tables.log_tag), jnp.zeros(()))
-    results = []
+    tables, sums = compiled(_begin)(parameters)
+    pointers, tag_noise = [], []
     for block, pointer in zip(blocks, state.pointers, strict=True):
-        totals, local = compiled(e_step, donate=(2, 4))(
-            block, parameters.doc_topic, pointer, tables, totals
-        )
-        results.append(local)
-    topic_counts, pointers, tag_noise = map(list, zip(*results, strict=True))
-    value, improved = compiled(_finish)(
-        [block.doc for block in blocks], topic_counts, totals, tables.noise, parameters, priors
-    )
+        visit = compiled(_visit_block, donate=(1, 2))
+        sums, kept, noise = visit(block, pointer, sums, parameters.doc_topic, tables)
+        pointers.append(kept)
+        tag_noise.append(noise)
+    value, improved = compiled(_finish)(*sums, tables.noise, parameters, priors)
     return float(value), (parameters, tag_noise), State(improved, pointers)
 
 
+def _no_totals(tables: Tables) -> Totals:
+    return Totals(jnp.zeros_like(tables.log_word), jnp.zeros_like(tables.log_tag), jnp.zeros(()))
+
+
+def _begin(parameters: Parameters) -> tuple[Tables, tuple[Totals, Array]]:
+    tables = tabulate(parameters)
+    return tables, (_no_totals(tables), jnp.zeros_like(parameters.doc_topic))
+
+
+def _visit_block(
+    block: Block, pointer: Array, sums: tuple[Totals, Array], doc_topic: Array, tables: Tables
+) -> tuple[tuple[Totals, Array], Array, Array]:
+    """The E-step of one block, each device taking its share of the documents."""
+
+    def on_shard(shard: Any, shared: Any) -> Parts:
+        (block, pointer), (doc_topic, tables) = shard, shared
+        totals, local = e_step(block, doc_topic, pointer, tables, _no_totals(tables))
+        return Parts(totals, (block.doc, local.topic_count, local.tag_noise), local.pointer)
+
+    totals, (doc, count, noise), kept = devices.on_each(on_shard, (block, pointer), (doc_topic, tables))
+    return (jax.tree.map(jnp.add, sums[0], totals), sums[1].at[doc].add(count)), kept, noise
+
+
 def _finish(
-    docs: list[Array],
-    topic_counts: list[Array],
-    totals: Totals,
-    noise: Array,
-    parameters: Parameters,
-    priors: Priors,
+    totals: Totals, topic_count: Array, noise: Array, parameters: Parameters, priors: Priors
 ) -> tuple[Array, Parameters]:
     """The objective at `parameters` and the next parameters, once every block has been visited."""
-    topic_count = jnp.zeros_like(parameters.doc_topic)
-    topic_count = topic_count.at[jnp.concatenate(docs)].set(jnp.concatenate(topic_counts))
     return totals.bound + log_prior(parameters, priors), m_step(topic_count, totals, noise, priors)
 
 
@@ -302,7 +321,7 @@ def _start(
     in NCTM, a tag starts as relevant to a topic only as far as it meets it more than by chance.
     """
     n_docs = counts.shape[0]
-    blocks = jax.device_put(make_blocks(counts, tag_doc[:0], tag_id[:0]))
+    blocks = devices.scatter(_shards(counts, tag_doc[:0], tag_id[:0]))
     even = np.full((n_docs, n_topics), 1 / n_topics)
     rough = Parameters(even, first_topics(counts, n_topics, seed), np.ones((n_topics, 0)))
     state = State(jax.device_put(rough), _no_pointers(blocks))
@@ -321,7 +340,8 @@ def _start(
 
 def _no_pointers(blocks: list[Block]) -> list[Array]:
     """Zeros, so that the first phi comes from the words alone."""
-    return [jnp.zeros((*block.tag.shape, block.word.shape[1]), _STORED) for block in blocks]
+    shapes = [(*block.tag.shape, block.word.shape[-1]) for block in blocks]
+    return devices.scatter([np.zeros(shape, _STORED) for shape in shapes])
 
 
 def _by_occurrence(blocks: list[Block], values: list[Any], size: int) -> NDArray[np.float64]:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import jax
 import numpy as np
 
 from inference.gibbs.sampler import Sampler
@@ -135,6 +136,10 @@ def run(
         made = (goal - done) * len(chains)
         per_sweep = (time.perf_counter() - began) / made
         round_size = max(1, min(4 * round_size, int(ROUND_SECONDS / per_sweep / len(chains))))
+        if jax.process_count() > 1:
+            round_size = (
+                1  # hosts must take the chains in the same order, whatever their clocks say
+            )
         on_progress(made)
 
 

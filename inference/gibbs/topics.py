@@ -137,13 +137,18 @@ class TopicSampler:
 
         Tags hold words in place, so topics form sooner without them.
         """
-        untagged = copy.copy(self)
-        untagged.docs = self.docs._replace(tag_starts=jnp.zeros_like(self.docs.tag_starts))
+        untagged = self._untagged()
         for key in keys:
             state, _ = next(untagged.sweeps([key], state))
             y = self._seat_tags(dirichlet.generator(key), np.asarray(state.z))
             state = state._replace(**_count_tags(self.docs, y.astype(np.uint32), sizes=self.sizes))
             yield state, self.log_joint(state)
+
+    def _untagged(self) -> Self:
+        """The same shapes, and so the same compiled code, with no tag in any document."""
+        other = copy.copy(self)
+        other.docs = self.docs._replace(tag_starts=jnp.zeros_like(self.docs.tag_starts))
+        return other
 
     def log_joint(self, state: State) -> float:
         """log P(words, tags, assignments), with the parameters summed out."""

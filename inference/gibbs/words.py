@@ -3,7 +3,7 @@
     P(z = k | rest) ∝ (n_dk + alpha) / (n_k + V beta) * ((n_dk + 1) / n_dk) ** m_dk * (n_kv + beta)
 
 Counts leave out the word being drawn. All but the last term is the same for every word of a
-document, so it is kept as `factor`, and a move refreshes the two entries that it changes.
+document, so that factor is cached, and a move refreshes the two topics that it changes.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from inference.gibbs.dirichlet import entry, total
 from inference.gibbs.topic_state import Documents, Priors, Sizes, State, pointing
 from inference.loops import INDEX, add, get, one_kernel, put, shift, when
 
-# The tags' pull can reach 2 ** m_dk. Past this many tags in a topic it is rescaled to fit float32.
+# The tags' pull can reach 2 ** m_dk. Past this many tags on a document it is rescaled to fit float32.
 STEEP = 63
 LOG_CEILING = 44.0
 
@@ -35,8 +35,9 @@ class Document(NamedTuple):
 
     n_dk: Array
     m_dk: Array | None  # None in a corpus with no tags
-    factor: Array
-    log_scale: Array  # what `factor` was divided by
+    joining: Array  # each topic's factor, for a word that is in another topic now
+    staying: Array  # and for one that is in it, and so is left out of its counts
+    log_scale: Array  # what the factors were divided by
 
 
 def rates(priors: Priors, sizes: Sizes) -> Rates:
@@ -62,18 +63,29 @@ def topic_factor(
     return factor if m_dk is None else factor * jnp.exp(log_tag_pull(n_dk, m_dk) - log_scale)
 
 
-def one_factor(prior: Rates, doc: Document, n_k: Array, k: Array, less: int) -> Array:
-    """The factor of topic k, with `less` words left out of it."""
+def factors(
+    prior: Rates, n_dk: Array, m_dk: Array | None, n_k: Array, alpha: Array, log_scale: Array
+) -> tuple[Array, ...]:
+    """The factors for joining and for staying."""
+    return tuple(
+        topic_factor(n_dk - own, m_dk, n_k - own, alpha, prior.beta_sum, log_scale)
+        for own in (0, 1)
+    )
+
+
+def refresh(prior: Rates, doc: Document, n_k: Array, k: Array) -> Document:
+    """Compute topic k's factors again."""
     m_dk = None if doc.m_dk is None else get(doc.m_dk, k)
-    n_dk, alpha = get(doc.n_dk, k) - less, get(prior.alpha, k)
-    return topic_factor(n_dk, m_dk, get(n_k, k) - less, alpha, prior.beta_sum, doc.log_scale)
+    join, stay = factors(
+        prior, get(doc.n_dk, k), m_dk, get(n_k, k), get(prior.alpha, k), doc.log_scale
+    )
+    return doc._replace(joining=put(doc.joining, k, join), staying=put(doc.staying, k, stay))
 
 
 def word_weights(
     prior: Rates,
     doc: Document,
     n_vk: Int[Array, "words topics"],
-    n_k: Int[Array, " topics"],
     word: UInt[Array, ""],
     old: UInt[Array, ""],
 ) -> tuple[Float[Array, ""], Float[Array, " topics"]]:
@@ -82,30 +94,38 @@ def word_weights(
     The tables still count the word itself, so only its present topic needs a correction.
     """
     n_kv, beta = get(n_vk, word), entry(prior.beta, word)
-    stay = one_factor(prior, doc, n_k, old, less=1) * (get(n_kv, old) - 1 + beta)
-    return stay, doc.factor * (n_kv + beta) * categorical.all_but(old, n_k.size)
+    stay = get(doc.staying, old) * (get(n_kv, old) - 1 + beta)
+    return stay, doc.joining * (n_kv + beta) * categorical.all_but(old, len(n_kv))
 
 
-def open_document(prior: Rates, n_dk: Array, m_dk: Array | None, n_k: Array) -> Document:
-    """Compute the factor of every topic."""
-    log_scale = jnp.zeros((), prior.alpha.dtype)
-    if m_dk is not None:
-        pull = log_tag_pull(n_dk.astype(log_scale.dtype), m_dk)
-        log_scale = jnp.maximum(pull.max() - LOG_CEILING, 0)
-    factor = topic_factor(n_dk, m_dk, n_k, prior.alpha, prior.beta_sum, log_scale)
-    return Document(n_dk, m_dk, factor, log_scale)
+def rescaled(prior: Rates, doc: Document, n_k: Array) -> Document:
+    """Compute all factors again, divided by as much as keeps the largest finite."""
+    assert doc.m_dk is not None
+    pull = log_tag_pull(doc.n_dk.astype(prior.alpha.dtype), doc.m_dk)
+    log_scale = jnp.maximum(pull.max() - LOG_CEILING, 0)
+    both = factors(prior, doc.n_dk, doc.m_dk, n_k, prior.alpha, log_scale)
+    return doc._replace(joining=both[0], staying=both[1], log_scale=log_scale)
 
 
-def relevant_tags(docs: Documents, y: Array, d: Array, sizes: Sizes) -> Array | None:
-    """m_dk: how many of the document's tags each topic has."""
-    if y.size == 0:
-        return None
+def open_document(
+    docs: Documents, prior: Rates, state: State, d: Array, sizes: Sizes
+) -> tuple[Document, Array | None]:
+    """Document d with its factors, and whether it has tags enough to need rescaling."""
+    n_dk, unscaled = get(state.n_dk, d), jnp.zeros((), prior.alpha.dtype)
+    joining, staying = factors(prior, n_dk, None, state.n_k, prior.alpha, unscaled)
+    doc = Document(n_dk, None, joining, staying, unscaled)
+    if state.y.size == 0:
+        return doc, None
 
-    def tally(j: Array, m_dk: Array) -> Array:
-        return add(m_dk, *pointing(get(y, j), sizes))
+    def with_tag(j: Array, doc: Document) -> Document:
+        assert doc.m_dk is not None
+        topic, points = pointing(get(state.y, j), sizes)
+        return refresh(prior, doc._replace(m_dk=add(doc.m_dk, topic, points)), state.n_k, topic)
 
     first, end = get(docs.tag_starts, d), get(docs.tag_starts, d + 1)
-    return lax.fori_loop(first, end, tally, jnp.zeros(sizes.width, jnp.int32))
+    doc = lax.fori_loop(first, end, with_tag, doc._replace(m_dk=jnp.zeros_like(n_dk)))
+    steep = end - first > STEEP
+    return when(steep, lambda doc: rescaled(prior, doc, state.n_k), doc), steep
 
 
 class Progress(NamedTuple):
@@ -124,29 +144,30 @@ def reassign(
     n_vk = shift(shift(now.n_vk, word, old, -1), word, new, 1)
     n_k = add(add(now.n_k, old, -1), new, 1)
     doc = now.doc._replace(n_dk=add(add(now.doc.n_dk, old, -1), new, 1))
-    factor = put(doc.factor, old, one_factor(prior, doc, n_k, old, less=0))
-    factor = put(factor, new, one_factor(prior, doc, n_k, new, less=0))
-    return Progress(put(now.z, i, new), n_vk, n_k, doc._replace(factor=factor))
+    doc = refresh(prior, refresh(prior, doc, n_k, old), n_k, new)
+    return Progress(put(now.z, i, new), n_vk, n_k, doc)
 
 
 def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes: Sizes) -> State:
     """Draw every word's topic once, in order."""
 
-    def document(d: Array, state: State) -> State:
-        m_dk = relevant_tags(docs, state.y, d, sizes)
-        steep = None if m_dk is None else m_dk.max() > STEEP
+    def rescale(now: Progress) -> Progress:
+        return now._replace(doc=rescaled(prior, now.doc, now.n_k))
 
-        def rescale(now: Progress) -> Progress:
-            return now._replace(doc=open_document(prior, now.doc.n_dk, m_dk, now.n_k))
+    def document(d: Array, state: State) -> State:
+        doc, steep = open_document(docs, prior, state, d, sizes)
 
         def token(i: Array, now: Progress) -> Progress:
             word, old = get(docs.words, i), get(now.z, i)
-            stay, move = word_weights(prior, now.doc, now.n_vk, now.n_k, word, old)
+            stay, move = word_weights(prior, now.doc, now.n_vk, word, old)
             new = categorical.draw(get(uniforms, i), old, stay, move, size=sizes.sources)
-            now = when(new != old, lambda now: reassign(prior, now, i, word, old, new), now)
-            return now if steep is None else when(steep, rescale, now)
 
-        doc = open_document(prior, get(state.n_dk, d), m_dk, state.n_k)
+            def moved(now: Progress) -> Progress:
+                now = reassign(prior, now, i, word, old, new)
+                return now if steep is None else when(steep, rescale, now)
+
+            return when(new != old, moved, now)
+
         first, end = get(docs.word_starts, d), get(docs.word_starts, d + 1)
         now = lax.fori_loop(first, end, token, Progress(state.z, state.n_vk, state.n_k, doc))
         n_dk = put(state.n_dk, d, now.doc.n_dk)
@@ -161,6 +182,6 @@ def conditional(docs: Documents, priors: Priors, state: State, i: Array, *, size
     """P(z[i] = k | rest), by the functions that `sweep` calls."""
     prior, old = rates(priors, sizes), state.z[i]
     d = (jnp.searchsorted(docs.word_starts, i, side="right") - 1).astype(INDEX)
-    doc = open_document(prior, state.n_dk[d], relevant_tags(docs, state.y, d, sizes), state.n_k)
-    stay, move = word_weights(prior, doc, state.n_vk, state.n_k, docs.words[i], old)
+    doc, _ = open_document(docs, prior, state, d, sizes)
+    stay, move = word_weights(prior, doc, state.n_vk, docs.words[i], old)
     return categorical.probabilities(old, stay, move)[: sizes.topics]

@@ -8,9 +8,11 @@ import numpy as np
 import xarray as xr
 
 from inference.gibbs import chains as driver
+from inference.gibbs.parallel import ParallelSampler
 from inference.gibbs.sampler import Sampler
 from inference.gibbs.topics import TopicSampler
-from ppl_models import limits
+from ppl_models import arguments, limits
+from ppl_models.errors import InputError
 from ppl_models.fitting import common
 from ppl_models.fitting.common import Job
 from ppl_models.fitting.warmup import TopicWarmup, priors_to_learn
@@ -28,6 +30,7 @@ def fit(
     thin: int = 1,
     keep: list[str] | None = None,
     max_memory: float = limits.MAX_MEMORY,
+    sweep: str = "auto",
     learn_priors: bool | list[str] = False,
 ) -> Fit:
     """Run `warmup` sweeps, and then `thin` sweeps for each draw."""
@@ -36,10 +39,23 @@ def fit(
     draws = (1000 if small else 100) if draws is None else draws
     settings = common.chain_settings(job, chains, warmup, draws, thin, keep, max_memory)
     job.require_room(chains)
-    sampler = job.model.sampler(job.corpus)
+    sampler = _sampler(job, sweep)
+    if isinstance(sampler, TopicSampler):  # so that a resumed fit sweeps alike on any machine
+        settings["sweep"] = "parallel" if isinstance(sampler, ParallelSampler) else "sequential"
     if learned := priors_to_learn(learn_priors, job.model, sampler, settings["warmup"]):
         settings["learn_priors"] = learned
     return fit_with(job, sampler, settings)
+
+
+def _sampler(job: Job, sweep: str) -> Sampler:
+    make: Any = job.model.sampler
+    if "sweep" in arguments.keywords(make):
+        return make(job.corpus, sweep=sweep)
+    if sweep != "auto" and sweep != "sequential":
+        raise InputError(
+            f"sweep={sweep!r}: only CTM and NCTM have other sweeps than the sequential"
+        )
+    return make(job.corpus)
 
 
 def fit_with(job: Job, sampler: Sampler, settings: dict[str, Any]) -> Fit:
@@ -50,7 +66,7 @@ def fit_with(job: Job, sampler: Sampler, settings: dict[str, Any]) -> Fit:
 def resume(job: Job, earlier: Fit, draws: int, sampler: Sampler | None = None) -> Fit:
     """Carry the chains on, as if `draws` more had been asked for in the first place."""
     assert earlier._states is not None
-    sampler = sampler or job.model.sampler(job.corpus)
+    sampler = sampler or _sampler(job, earlier.settings.get("sweep", "auto"))
     means = common.as_sampled(earlier._means, earlier)
     stored = common.as_sampled(earlier._draws, earlier)
     done, chains = earlier.settings["draws"], []
@@ -75,7 +91,10 @@ def _run(job: Job, sampler: Sampler, settings: dict[str, Any], chains: list[driv
     sweeps, stop_reason = warmup + settings["draws"] * thin, "finished"
     with job.bar("Gibbs", (sweeps - len(chains[0].log_joint)) * len(chains), "sweep") as bar:
         # A user's sampler may trace NumPyro programs or depend on the caller's JAX settings.
-        threads = type(sampler).__module__.startswith("inference.")
+        # And sweeps that span devices must not overlap, or their exchanges would cross.
+        threads = type(sampler).__module__.startswith("inference.") and not (
+            isinstance(sampler, ParallelSampler) and jax.device_count() > 1
+        )
         options: dict[str, Any] = {"on_progress": bar.update, "threads": threads}
         try:
             if isinstance(sampler, TopicSampler):

@@ -64,6 +64,20 @@ def test_a_long_chain_visits_states_as_often_as_it_should(case):
     assert_chain_matches_enumeration(*CASES[case])
 
 
+@pytest.mark.parametrize("case", ["ctm", "nctm", "by_topic"])
+def test_so_does_a_long_chain_of_parallel_sweeps(case):
+    model, corpus = CASES[case]
+    assert_chain_matches_enumeration(model, corpus, model.sampler(corpus, sweep="parallel"))
+
+
+@pytest.mark.parametrize("name", ["CTM", "NCTM"])
+def test_the_parallel_sweep_matches_the_reference_posterior(name):
+    model, corpus = reference_problem(name)
+    fit = model.fit(corpus, sweep="parallel", draws=1500, progress=False)
+    assert fit.settings["sweep"] == "parallel"
+    assert_fit_matches(fit, REFERENCE[name]["means"], REFERENCE[name]["coords"], rounding=1e-5)
+
+
 @pytest.mark.parametrize(
     ("bug", "case"), [(1, "ctm"), (2, "nctm"), (3, "nctm"), (4, "ctm"), (5, "mixture"), (6, "ctm")]
 )

@@ -1,0 +1,11 @@
+"""Time this project and its peers, and rewrite docs/performance.md. It needs the extra `bench`.
+
+`python -m benchmarks.speed FOLDER`, on an otherwise idle Linux machine with two cores or more.
+"""
+
+from benchmarks import pages
+
+SECTIONS = ("sweeps", "peers", "mixtures", "scale", "reading")
+
+if __name__ == "__main__":
+    pages.main("benchmarks.timings", SECTIONS, "performance.md")

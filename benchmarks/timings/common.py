@@ -1,0 +1,82 @@
+"""Corpora, pinned subprocesses and the two samplers that the timings compare."""
+
+import functools
+import multiprocessing
+import os
+import platform
+import resource
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from benchmarks import pages
+from ppl_models import Corpus, read_corpus
+
+
+@functools.cache
+def newsgroups(folder: Path) -> Corpus:
+    """The training part: stop words out, and words in at least five messages."""
+    train = [row for row in pages.rows(folder, "20newsgroups") if row["split"] == "train"]
+    texts, labels = ([row[field] for row in train] for field in ("text", "label"))
+    corpus = Corpus.from_texts(texts, labels=labels, stop_words="english", min_df=5)
+    return corpus[corpus.lengths > 0]
+
+
+def citeulike(folder: Path) -> Corpus:
+    """Every word and every tag."""
+    corpus = read_corpus(folder / "citeulike.jsonl.gz", tokenizer=str.split)
+    return corpus[corpus.lengths > 0]
+
+
+def on_cores(n_cores: int, function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)` in a new process that has only so many cores, from its first import on."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[-n_cores:])
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(function, *args).result()
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def timed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[float, Any]:
+    """Wall seconds, and the result."""
+    began = time.perf_counter()
+    result = function(*args, **kwargs)
+    return time.perf_counter() - began, result
+
+
+def peak_gigabytes() -> float:
+    """This process's peak resident memory."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def sweeps_by_fit(model: Any, corpus: Corpus, sweeps: int, chains: int = 1, **options: Any) -> Any:
+    """The public `fit`, for so many sweeps and one unstored draw."""
+    settings = {"warmup": sweeps - 1, "draws": 1, "keep": [], "progress": False}
+    return model.fit(corpus, chains=chains, **settings | options)
+
+
+def tomotopy_lda(corpus: Corpus, n_topics: int, seed: int = 0) -> Any:
+    """tomotopy's LDA on the same tokens and priors, ready to train, with its priors held fixed."""
+    import tomotopy
+
+    lda = tomotopy.LDAModel(k=n_topics, alpha=0.1, eta=0.01, seed=seed)
+    lda.optim_interval = 0
+    words = np.array(corpus.vocabulary, object)[corpus.word_tokens.id]
+    for document in np.split(words, np.cumsum(corpus.lengths)[:-1]):
+        lda.add_doc(document.tolist())
+    lda.train(0, workers=1)
+    return lda
+
+
+def machine() -> str:
+    """Where the figures were measured."""
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = next((x.split(": ")[1] for x in lines if x.startswith("model name")), platform.machine())
+    return f"{cpu}, {os.cpu_count()} cores, Python {platform.python_version()}, JAX {jax.__version__}"

@@ -1,0 +1,69 @@
+"""Sharing documents among all of JAX's devices, on one host or, under `jax.distributed`, many."""
+
+import heapq
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+AXIS = "documents"
+
+
+def _mesh() -> Mesh:
+    return Mesh(np.array(jax.devices()), (AXIS,))
+
+
+def scatter(tree: Any) -> Any:
+    """Arrays whose first axis has an entry for each device, with each entry on its device."""
+    sharding = NamedSharding(_mesh(), PartitionSpec(AXIS))
+    if jax.device_count() == 1:
+        return jax.device_put(tree)
+    return jax.tree.map(
+        lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__), tree
+    )
+
+
+class Parts(NamedTuple):
+    """What a device makes of its shard, by what then happens to it."""
+
+    summed: Any = None  # added up over the devices
+    gathered: Any = None  # stacked, and given to every device
+    kept: Any = None  # stacked, but left where it is
+
+
+def on_each(function: Callable[[Any, Any], Parts], shards: Any, shared: Any) -> Parts:
+    """Run `function(shard, shared)` on each device's shard. For use inside a compiled function."""
+
+    def stacked(tree: Any) -> Any:
+        return jax.tree.map(lambda x: x[None], tree)
+
+    def local(shard: Any, shared: Any) -> Parts:
+        summed, gathered, kept = function(jax.tree.map(lambda x: x[0], shard), shared)
+        if jax.device_count() == 1:
+            return Parts(summed, stacked(gathered), stacked(kept))
+        return Parts(jax.lax.psum(summed, AXIS), jax.lax.all_gather(gathered, AXIS), stacked(kept))
+
+    if jax.device_count() == 1:
+        return local(shards, shared)
+    split, whole = PartitionSpec(AXIS), PartitionSpec()
+    specs: dict[str, Any] = {"in_specs": (split, whole), "out_specs": Parts(whole, whole, split)}
+    return jax.shard_map(local, mesh=_mesh(), check_vma=False, **specs)(shards, shared)
+
+
+def balanced(sizes: np.ndarray, n_groups: int) -> np.ndarray:
+    """A group for each item, so that the groups' sizes add up about evenly: largest item first."""
+    loads, group = [(0, g) for g in range(n_groups)], np.empty(len(sizes), int)
+    for item in np.argsort(-sizes, kind="stable").tolist():
+        load, group[item] = loads[0]
+        heapq.heapreplace(loads, (load + int(sizes[item]), loads[0][1]))
+    return group
+
+
+def rows_by_group(group: np.ndarray, n_groups: int) -> np.ndarray:
+    """The positions of each group's items, in order, as the rows of an array padded with -1."""
+    order, sizes = np.argsort(group, kind="stable"), np.bincount(group, minlength=n_groups)
+    rows = np.full((n_groups, max(sizes.max(), 1)), -1)
+    rows[np.arange(rows.shape[1]) < sizes[:, None]] = order
+    return rows
