@@ -53,6 +53,7 @@ def main(package: str, sections: Sequence[str], page: str) -> None:
         parser.error("give the folder of the corpora, or set PPL_MODELS_DATA")
     for name in args.only:
         began = time.perf_counter()
-        text = importlib.import_module(f"{package}.{name}").run(Path(args.folder))
-        write_section(DOCS / page, name, text)
+        module = importlib.import_module(f"{package}.{name}")
+        text = module.run(Path(args.folder))
+        write_section(DOCS / page, getattr(module, "SECTION", name), text)
         print(f"{text}\n\n[{name}: {time.perf_counter() - began:,.0f} s]\n", flush=True)

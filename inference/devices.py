@@ -15,6 +15,13 @@ def _mesh() -> Mesh:
     return Mesh(np.array(jax.devices()), (AXIS,))
 
 
+def dealt(array: np.ndarray, n_devices: int, fill: int) -> np.ndarray:
+    """The array as (device, row, ...), filled up so that all devices have as many rows."""
+    spare = [(0, -len(array) % n_devices), *[(0, 0)] * (array.ndim - 1)]
+    padded = np.pad(array, spare, constant_values=fill)
+    return padded.reshape(n_devices, len(padded) // n_devices, *array.shape[1:])
+
+
 def scatter(tree: Any) -> Any:
     """Arrays whose first axis has an entry for each device, with each entry on its device."""
     sharding = NamedSharding(_mesh(), PartitionSpec(AXIS))

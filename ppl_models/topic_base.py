@@ -84,7 +84,7 @@ class TopicModel(Model):
         return "topic_relevance" if getattr(self, "relevance_by_topic", False) else "relevance"
 
     def sampler(self, corpus: Corpus, *, sweep: str = "auto") -> TopicSampler:
-        """The Gibbs sampler. `sweep` is "sequential", or "parallel", which "auto" picks on a GPU."""
+        """The Gibbs sampler. `sweep` is "sequential" or "parallel", which "auto" picks on a GPU."""
         self._require_own("Gibbs sampler")
         self._validate(corpus)
         arguments.one_of("sweep", sweep, ("auto", *SWEEPS))

@@ -79,4 +79,6 @@ def machine() -> str:
     """Where the figures were measured."""
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = next((x.split(": ")[1] for x in lines if x.startswith("model name")), platform.machine())
-    return f"{cpu}, {os.cpu_count()} cores, Python {platform.python_version()}, JAX {jax.__version__}"
+    return (
+        f"{cpu}, {os.cpu_count()} cores, Python {platform.python_version()}, JAX {jax.__version__}"
+    )

@@ -1,5 +1,6 @@
 """A mixture's EM iteration against SciPy, and what a Gibbs sweep's time depends on."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -33,11 +34,14 @@ def by_gibbs(corpus: Corpus, sweeps: int) -> None:
     common.sweeps_by_fit(MultinomialMixture(), corpus, sweeps)
 
 
-def per_step(method: object, corpus: Corpus, steps: int) -> float:
+def per_step(method: Callable[[Corpus, int], None], corpus: Corpus, steps: int) -> float:
     """Milliseconds for each step past the first, which leaves setting up out."""
-    assert callable(method)
     method(corpus, 1)
-    return 1e3 * (common.timed(method, corpus, 1 + steps)[0] - common.timed(method, corpus, 1)[0]) / steps
+    return (
+        1e3
+        * (common.timed(method, corpus, 1 + steps)[0] - common.timed(method, corpus, 1)[0])
+        / steps
+    )
 
 
 def measured(folder: Path) -> str:
@@ -49,11 +53,12 @@ def measured(folder: Path) -> str:
     wide = few_labels(sparse.hstack([news.counts, unused], format="csr"), news.labels)
     long = few_labels(sparse.vstack([news.counts] * 2, format="csr"), news.labels * 2)
     base, by_words, by_counts = (per_step(by_gibbs, c, 8) for c in (corpus, wide, long))
-    return f"""{common.machine()}. 20 Newsgroups with 1,000 labels ({corpus.counts.nnz:,} non-zero counts), one core:
+    return f"""{common.machine()}.
+20 Newsgroups with 1,000 labels ({corpus.counts.nnz:,} non-zero counts), on one core:
 
 - An EM iteration takes {ours:.1f} ms, which is {ours / theirs:.2f} times plain SciPy's {theirs:.1f} ms.
-- A Gibbs sweep takes {base:.0f} ms. Twice the documents take {by_counts / base:.2f} times as long, and
-  ten times the vocabulary {by_words / base:.2f} times.
+- A Gibbs sweep takes {base:.0f} ms. Twice the documents take {by_counts / base:.2f}
+  times as long, and ten times the vocabulary {by_words / base:.2f} times.
 """
 
 

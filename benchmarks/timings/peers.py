@@ -30,7 +30,9 @@ def ours_parallel(train: Corpus) -> tuple[Any, ...]:
 
 def by_tomotopy(train: Corpus) -> tuple[Any, ...]:
     lda = common.tomotopy_lda(train, TOPICS)
-    steps = [(common.timed(lda.train, 5, workers=1)[0], lda.ll_per_word) for _ in range(SWEEPS // 5)]
+    steps = [
+        (common.timed(lda.train, 5, workers=1)[0], lda.ll_per_word) for _ in range(SWEEPS // 5)
+    ]
     seconds, joints = np.transpose(steps)
     topic_word = np.full((TOPICS, len(train.vocabulary)), 0.01 * TOPICS / train.lengths.sum())
     columns = pd.Index(train.vocabulary).get_indexer(list(lda.used_vocabs))

@@ -62,9 +62,10 @@ def second_chain(folder: Path) -> float:
 
 def run(folder: Path) -> str:
     table = pd.DataFrame.from_dict(common.on_cores(1, races, folder), orient="index")
+    gain = common.on_cores(2, second_chain, folder)
     return f"""{common.machine()}:
 
 {pages.markdown(table.rename_axis("One chain, one core"), ".2f")}
 
-Two chains on two cores have {common.on_cores(2, second_chain, folder):.2f} times the throughput of one (20 topics).
+Two chains on two cores have {gain:.2f} times the throughput of one (20 topics).
 """

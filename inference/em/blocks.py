@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from inference import devices
 from inference.em.sparse_rows import CSR
 
 Indices = NDArray[np.integer]
@@ -51,13 +52,8 @@ def make_blocks(counts: CSR, tag_doc: Indices, tag_id: Indices) -> list[Block]:
 
 def dealt(block: Block, n_devices: int) -> Block:
     """The block as (device, document, ...), filled up with copies of document 0 that are empty."""
-
-    def deal(array: NDArray[Any], fill: int) -> NDArray[Any]:
-        spare = [(0, -len(array) % n_devices), *[(0, 0)] * (array.ndim - 1)]
-        padded = np.pad(array, spare, constant_values=fill)
-        return padded.reshape(n_devices, len(padded) // n_devices, *array.shape[1:])
-
-    return Block(*map(deal, block, Block(0, 0, 0, 0, occurrence=-1)))
+    fills = Block(0, 0, 0, 0, occurrence=-1)
+    return Block(*(devices.dealt(x, n_devices, fill) for x, fill in zip(block, fills, strict=True)))
 
 
 def _group(docs: Indices, n_words: Indices, n_tags: Indices, least_saving: float) -> list[Indices]:

@@ -16,12 +16,15 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from inference import devices
 from inference.compiling import compiled
+from inference.devices import Parts
 from inference.em import dirichlet
 from inference.em.driver import Progress, StopReason, climb
-from inference.em.sparse_rows import CSR, SparseRows, product, sparse_rows
+from inference.em.sparse_rows import CSR, SparseRows, product, stacked_rows
 
 UNLABELED = -1
+PADDING = -2  # the label of an empty document that only evens out the devices' shares
 
 
 class Parameters(NamedTuple):
@@ -68,10 +71,11 @@ class Documents(NamedTuple):
 class Problem(NamedTuple):
     """What stays the same throughout a fit, on the device."""
 
-    documents: Documents
+    shards: Documents  # with a first axis over the devices
     subtopic_label: Array
     priors: Priors
     unlabeled_weight: Array
+    n_docs: int
 
 
 def log_joint(documents: Documents, subtopic_label: Array, parameters: Parameters) -> Array:
@@ -83,7 +87,7 @@ def log_joint(documents: Documents, subtopic_label: Array, parameters: Parameter
     log_weight = jnp.log(parameters.label_weight[subtopic_label] * parameters.subtopic_weight)
     log_words = product(documents.by_document, jnp.log(parameters.subtopic_word).T)
     label = documents.label[:, None]
-    possible = (label == UNLABELED) | (label == subtopic_label)
+    possible = (label < 0) | (label == subtopic_label)
     return jnp.where(possible, log_weight + log_words, -jnp.inf)
 
 
@@ -119,7 +123,7 @@ def e_step(
     responsibilities, log_likelihood = posterior(joint)
     if inverse_temperature is not None:
         responsibilities, _ = posterior(inverse_temperature * joint)
-    weight = jnp.where(documents.label == UNLABELED, unlabeled_weight, 1.0)
+    weight = jnp.where(documents.label == UNLABELED, unlabeled_weight, documents.label != PADDING)
     shares = weight[:, None] * responsibilities
     counts = tally(documents, subtopic_label, shares, len(parameters.label_weight))
     return counts, (weight * log_likelihood).sum(), responsibilities
@@ -176,22 +180,19 @@ def prepare(
     seed: int,
 ) -> tuple[Problem, Parameters]:
     """The problem, and naive Bayes on its labeled documents. Call this with float64 enabled."""
-    documents, owner = _documents(counts, labels), jnp.asarray(subtopic_label, int)
-    priors = Priors(*map(_float64, priors))
-    shares = _float64(_spread_labeled(labels, subtopic_label, seed))
+    problem = _problem(counts, labels, subtopic_label, priors, unlabeled_weight)
+    shares = devices.scatter(_dealt(_spread_labeled(labels, subtopic_label, seed), fill=0))
     n_labels = int(np.max(subtopic_label)) + 1
-    start = compiled(_naive_bayes)(documents, owner, priors, shares, n_labels=n_labels)
-    return Problem(documents, owner, priors, _float64(unlabeled_weight)), start
+    return problem, compiled(_naive_bayes)(*problem[:3], shares, n_labels=n_labels)
 
 
 def iterate(
     problem: Problem, parameters: Parameters, inverse_temperature: float | None = None
 ) -> tuple[float, Array, Parameters]:
     """The objective and responsibilities at `parameters`, and the next parameters."""
-    documents, subtopic_label, priors, unlabeled_weight = problem
     b = None if inverse_temperature is None else _float64(inverse_temperature)
     value, responsibilities, improved = compiled(_iterate)(
-        documents, subtopic_label, priors, parameters, unlabeled_weight, b
+        *problem[:4], parameters, b, n_docs=problem.n_docs
     )
     return float(value), responsibilities, improved
 
@@ -218,8 +219,8 @@ def expected_counts(
 ) -> Counts:
     """The E-step's counts at any parameters."""
     with jax.enable_x64(True):
-        expected, _, _ = compiled(e_step)(
-            _documents(counts, labels),
+        expected, _, _ = compiled(_sharded_e_step)(
+            _shards(counts, labels),
             jnp.asarray(subtopic_label, int),
             Parameters(*map(_float64, parameters)),
         )
@@ -235,34 +236,46 @@ def objective(
 ) -> float:
     """What `fit` climbs, at any parameters."""
     with jax.enable_x64(True):
-        value, _, _ = compiled(_iterate)(
-            _documents(counts, labels),
-            jnp.asarray(subtopic_label, int),
-            Priors(*map(_float64, priors)),
-            Parameters(*map(_float64, parameters)),
-        )
-        return float(value)
+        problem = _problem(counts, labels, subtopic_label, priors, 1.0)
+        return iterate(problem, Parameters(*map(_float64, parameters)))[0]
+
+
+def _sharded_e_step(shards: Documents, *arguments: Any) -> tuple[Counts, Array, Array]:
+    """`e_step`, with each device taking its share of the documents."""
+
+    def on_shard(documents: Documents, arguments: Any) -> Parts:
+        counts, log_likelihood, responsibilities = e_step(documents, *arguments)
+        return Parts(summed=(counts, log_likelihood), gathered=responsibilities)
+
+    (counts, log_likelihood), responsibilities, _ = devices.on_each(on_shard, shards, arguments)
+    return counts, log_likelihood, responsibilities.reshape(-1, responsibilities.shape[-1])
 
 
 def _iterate(
-    documents: Documents,
+    shards: Documents,
     subtopic_label: Array,
     priors: Priors,
+    unlabeled_weight: Array,
     parameters: Parameters,
-    unlabeled_weight: Array | float = 1.0,
-    inverse_temperature: Array | None = None,
+    inverse_temperature: Array | None,
+    *,
+    n_docs: int,
 ) -> tuple[Array, Array, Parameters]:
-    counts, log_likelihood, responsibilities = e_step(
-        documents, subtopic_label, parameters, unlabeled_weight, inverse_temperature
+    counts, log_likelihood, responsibilities = _sharded_e_step(
+        shards, subtopic_label, parameters, unlabeled_weight, inverse_temperature
     )
     value = log_likelihood + log_prior(parameters, priors)
-    return value, responsibilities, m_step(counts, subtopic_label, priors)
+    return value, responsibilities[:n_docs], m_step(counts, subtopic_label, priors)
 
 
 def _naive_bayes(
-    documents: Documents, subtopic_label: Array, priors: Priors, shares: Array, *, n_labels: int
+    shards: Documents, subtopic_label: Array, priors: Priors, shares: Array, *, n_labels: int
 ) -> Parameters:
-    return m_step(tally(documents, subtopic_label, shares, n_labels), subtopic_label, priors)
+    def on_shard(shard: tuple[Documents, Array], owner: Array) -> Parts:
+        return Parts(summed=tally(shard[0], owner, shard[1], n_labels))
+
+    counts = devices.on_each(on_shard, (shards, shares), subtopic_label).summed
+    return m_step(counts, subtopic_label, priors)
 
 
 def _spread_labeled(
@@ -278,5 +291,27 @@ def _float64(value: Any) -> Array:
     return jnp.asarray(np.asarray(value, np.float64))
 
 
-def _documents(counts: CSR, labels: NDArray[np.integer]) -> Documents:
-    return Documents(sparse_rows(counts), sparse_rows(counts.T.tocsr()), jnp.asarray(labels, int))
+def _problem(
+    counts: CSR,
+    labels: NDArray[np.integer],
+    subtopic_label: NDArray[np.integer],
+    priors: Priors,
+    unlabeled_weight: float,
+) -> Problem:
+    numbers = Priors(*map(_float64, priors)), _float64(unlabeled_weight)
+    return Problem(_shards(counts, labels), jnp.asarray(subtopic_label, int), *numbers, len(labels))
+
+
+def _dealt(by_document: NDArray[Any], fill: int) -> NDArray[Any]:
+    return devices.dealt(by_document, jax.device_count(), fill)
+
+
+def _shards(counts: CSR, labels: NDArray[np.integer]) -> Documents:
+    """Equal runs of documents, one on each device."""
+    label = _dealt(np.asarray(labels, np.int64), fill=PADDING)
+    per_device = label.shape[1]
+    blocks = [counts[i * per_device : (i + 1) * per_device] for i in range(len(label))]
+    for block in blocks:
+        block.resize(per_device, counts.shape[1])
+    by_word = stacked_rows([block.T.tocsr() for block in blocks])
+    return devices.scatter(Documents(stacked_rows(blocks), by_word, label))

@@ -4,7 +4,8 @@ Loops over rows are several times faster than a gather and a segment sum, and ne
 non-zeros x columns.
 """
 
-from typing import NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -22,21 +23,28 @@ _ENTRIES_PER_TRIP = 4  # so that their rows of the table are fetched from memory
 class SparseRows(NamedTuple):
     """Compressed sparse rows: row r owns the entries from start[r] up to start[r + 1]."""
 
-    start: Array
-    column: Array
-    value: Array
+    start: Any
+    column: Any
+    value: Any
 
 
-def sparse_rows(matrix: CSR) -> SparseRows:
-    """Copy a SciPy matrix to the device."""
+def sparse_rows(matrix: CSR, entries: int = 0) -> SparseRows:
+    """A SciPy matrix's arrays, with room for at least `entries`."""
     # Spare entries that no row owns let similar matrices, such as folds, share compiled code.
     # There is at least one: a loop cannot be traced over an empty array.
-    spare = (0, bucket(len(matrix.data) + 1) - len(matrix.data))
+    spare = (0, bucket(max(len(matrix.data), entries) + 1) - len(matrix.data))
     return SparseRows(
-        start=jnp.asarray(matrix.indptr.astype(INDEX)),
-        column=jnp.asarray(np.pad(matrix.indices.astype(INDEX), spare)),
-        value=jnp.asarray(np.pad(matrix.data.astype(np.float64), spare)),
+        start=matrix.indptr.astype(INDEX),
+        column=np.pad(matrix.indices.astype(INDEX), spare),
+        value=np.pad(matrix.data.astype(np.float64), spare),
     )
+
+
+def stacked_rows(matrices: Sequence[CSR]) -> SparseRows:
+    """Several matrices of one shape, along a new first axis."""
+    entries = max(len(matrix.data) for matrix in matrices)
+    each = [sparse_rows(matrix, entries) for matrix in matrices]
+    return SparseRows(*map(np.stack, zip(*each, strict=True)))
 
 
 def product(matrix: SparseRows, table: Array) -> Array:

@@ -295,7 +295,9 @@ def _visit_block(
         totals, local = e_step(block, doc_topic, pointer, tables, _no_totals(tables))
         return Parts(totals, (block.doc, local.topic_count, local.tag_noise), local.pointer)
 
-    totals, (doc, count, noise), kept = devices.on_each(on_shard, (block, pointer), (doc_topic, tables))
+    totals, (doc, count, noise), kept = devices.on_each(
+        on_shard, (block, pointer), (doc_topic, tables)
+    )
     return (jax.tree.map(jnp.add, sums[0], totals), sums[1].at[doc].add(count)), kept, noise
 
 

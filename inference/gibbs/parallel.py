@@ -91,12 +91,12 @@ def draw_parameters(key: Array, priors: Priors, state: State, sizes: Sizes) -> P
 
 
 def word_log_weights(n_dk: Array, log_pull: Array, log_word: Array, alpha: Array) -> Array:
-    """log of (n_dk + alpha) * topic_word[k, v] * the tags' pull. Infinite where a word must stay."""
+    """log of (n_dk + alpha) * topic_word[k, v] * the tags' pull; infinite if it must stay."""
     return jnp.log(n_dk + alpha) + log_word + log_pull
 
 
 def tag_log_weights(n_dk: Array, tag: Array, drawn: Parameters) -> Array:
-    """log P(y, r, tag | z): n_dk * relevance * topic_tag, then n_dk * (1 - relevance) * noise_tag."""
+    """Logs of n_dk * relevance * topic_tag, and then of n_dk * (1 - relevance) * noise_tag."""
     kinds = [drawn.relevant] if drawn.noise is None else [drawn.relevant, drawn.noise]
     return jnp.concatenate([jnp.log(n_dk) + table[tag] for table in kinds], -1)
 

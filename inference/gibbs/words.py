@@ -17,7 +17,7 @@ from inference.gibbs.dirichlet import entry, total
 from inference.gibbs.topic_state import Documents, Priors, Sizes, State, pointing
 from inference.loops import INDEX, add, get, one_kernel, put, shift, when
 
-# The tags' pull can reach 2 ** m_dk. Past this many tags on a document it is rescaled to fit float32.
+# The tags' pull can reach 2 ** m_dk. Past this many on a document it is rescaled to fit float32.
 STEEP = 63
 LOG_CEILING = 44.0
 

@@ -3,8 +3,8 @@
 import jax
 import numpy as np
 import pytest
-
 from enumeration import CASES, assert_chain_matches_enumeration
+
 from inference.gibbs.parallel import ParallelSampler
 from ppl_models import NCTM, datasets
 

@@ -25,7 +25,9 @@ def parallel_draws():
 
     model, corpus = CASES["nctm"]
     fit = model.fit(corpus, sweep="parallel", warmup=20, draws=DRAWS, progress=False)
-    return {name: x.values for name, x in fit._posterior(["doc_word", "doc_tag", "relevance"]).items()}
+    return {
+        name: x.values for name, x in fit._posterior(["doc_word", "doc_tag", "relevance"]).items()
+    }
 
 
 if __name__ == "__main__":
