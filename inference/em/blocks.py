@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from inference import devices
 from inference.em.sparse_rows import CSR
 
 Indices = NDArray[np.integer]
@@ -47,6 +48,12 @@ def make_blocks(counts: CSR, tag_doc: Indices, tag_id: Indices) -> list[Block]:
         )
         blocks.append(block)
     return blocks
+
+
+def dealt(block: Block, n_devices: int) -> Block:
+    """The block as (device, document, ...), filled up with copies of document 0 that are empty."""
+    fills = Block(0, 0, 0, 0, occurrence=-1)
+    return Block(*(devices.dealt(x, n_devices, fill) for x, fill in zip(block, fills, strict=True)))
 
 
 def _group(docs: Indices, n_words: Indices, n_tags: Indices, least_saving: float) -> list[Indices]:
