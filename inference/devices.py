@@ -71,6 +71,6 @@ def balanced(sizes: np.ndarray, n_groups: int) -> np.ndarray:
 def rows_by_group(group: np.ndarray, n_groups: int) -> np.ndarray:
     """The positions of each group's items, in order, as the rows of an array padded with -1."""
     order, sizes = np.argsort(group, kind="stable"), np.bincount(group, minlength=n_groups)
-    rows = np.full((n_groups, max(sizes.max(), 1)), -1)
+    rows = np.full((n_groups, max(int(sizes.max()), 1)), -1)
     rows[np.arange(rows.shape[1]) < sizes[:, None]] = order
     return rows

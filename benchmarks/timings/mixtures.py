@@ -56,7 +56,7 @@ def measured(folder: Path) -> str:
     return f"""{common.machine()}.
 20 Newsgroups with 1,000 labels ({corpus.counts.nnz:,} non-zero counts), on one core:
 
-- An EM iteration takes {ours:.1f} ms, which is {ours / theirs:.2f} times plain SciPy's {theirs:.1f} ms.
+- An EM iteration takes {ours:.1f} ms: {ours / theirs:.2f} times plain SciPy's {theirs:.1f} ms.
 - A Gibbs sweep takes {base:.0f} ms. Twice the documents take {by_counts / base:.2f}
   times as long, and ten times the vocabulary {by_words / base:.2f} times.
 """

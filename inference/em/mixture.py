@@ -65,7 +65,7 @@ class Documents(NamedTuple):
 
     by_document: SparseRows  # (D, V)
     by_word: SparseRows  # (V, D)
-    label: Array  # (D,)
+    label: Any  # (D,)
 
 
 class Problem(NamedTuple):

@@ -37,7 +37,7 @@ def sweeps(
             block = _block(padded, np.int32(count), inputs, state, step=step, **static)
         arrays, tree = jax.tree.flatten(jax.device_get(block))
         for i in range(count):
-            state, log_joint = tree.unflatten([array[i] for array in arrays])
+            state, log_joint = jax.tree.unflatten(tree, [array[i] for array in arrays])
             yield state, float(log_joint)
 
 

@@ -196,7 +196,7 @@ class ParallelSampler(TopicSampler):
     def _inputs(self) -> Any:
         return self.docs, self._shards, self._places, self._single, self._exact
 
-    def step(self, key: Array, state: State) -> State:
+    def step(self, key: Any, state: State) -> State:
         """One sweep: the parameters, then every word, then every tag."""
         with jax.enable_x64(True):
             state, _ = compiled(_scored_step)(key, self._inputs, state, sizes=self.sizes)

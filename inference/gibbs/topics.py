@@ -173,9 +173,9 @@ class TopicSampler:
         }
         if self.sizes.noisy:
             tables["noise_tag"] = m_ku[topics]
-            counts = jax.device_get((state.m_k, state.noise_k))
+            m_k, noise_k = jax.device_get((state.m_k, state.noise_k))
             tables[self._relevance] = np.stack(
-                topic_state.relevance_counts(*counts, self.sizes), -1
+                topic_state.relevance_counts(m_k, noise_k, self.sizes), -1
             )
         return tables
 

@@ -183,7 +183,7 @@ def _read(path: Path) -> dict[str, xr.Dataset]:
         raise InputError(message) from error
 
 
-def _descendants(cls: type) -> Iterator[type]:
+def _descendants(cls: type[Model]) -> Iterator[type]:
     for child in cls.__subclasses__():
         yield child
         yield from _descendants(child)
