@@ -164,7 +164,7 @@ def _entries(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
         raise InputError("This requires y to be passed, but the target y is None.")
     entries = np.asarray(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
-    if entries.ndim == 2 and entries.shape[1] == 1:
+    if entries.shape[1:] == (1,):
         column_or_1d(np.zeros(entries.shape), warn=True)  # scikit-learn's own warning
         entries = entries.ravel()
     if entries.ndim != 1:
