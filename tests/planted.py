@@ -14,7 +14,7 @@ from inference.loops import INDEX, get
 
 def no_tag_pull():
     """1. The factor ((n_dk + 1) / n_dk) ** m_dk is left out."""
-    return mock.patch.object(words, "log_tag_pull", lambda n_dk, m_dk: jnp.zeros_like(n_dk))
+    return mock.patch.object(words, "tag_pull", lambda n_dk, m_dk: jnp.ones_like(n_dk))
 
 
 def stale_topic():
@@ -67,8 +67,8 @@ def relevance_by_document():
 def own_count_kept():
     """4. The word's own count is not removed."""
 
-    def weights(prior, doc, n_vk, word, old):
-        every = doc.joining * (get(n_vk, word) + entry(prior.beta, word))
+    def weights(prior, doc, n_vk, n_k, word, old):
+        every = doc.factor * (get(n_vk, word) + entry(prior.beta, word))
         return get(every, old), jnp.where(lax.iota(INDEX, every.size) == old, 0, every)
 
     return mock.patch.object(words, "word_weights", weights)

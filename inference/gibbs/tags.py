@@ -1,6 +1,7 @@
 """Collapsed Gibbs for the tags: their topic y and, in NCTM, whether they are noise."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int
 
@@ -8,6 +9,11 @@ from inference.gibbs import categorical
 from inference.gibbs.dirichlet import entry, total
 from inference.gibbs.topic_state import Documents, Priors, Sizes, State, owners
 from inference.loops import INDEX, add, get, one_kernel, put, shift, when
+
+
+def noise_column(sizes: Sizes) -> np.ndarray:
+    """Which of the sources is noise."""
+    return np.arange(sizes.width) == sizes.topics
 
 
 def source_weights(
@@ -19,13 +25,12 @@ def source_weights(
 ) -> Float[Array, " sources"]:
     """Where a tag comes from, before looking at it. M0 and M1 count tags of the whole corpus.
 
-    topic k: (M1 + eta) * n_dk / N_d        noise: M0 + eta        (CTM: n_dk / N_d alone)
+    topic k: (M1 + eta) * n_dk        noise: (M0 + eta) * N_d        (CTM: n_dk alone)
     """
-    share = n_dk.astype(priors.gamma.dtype) / n_dk.sum(dtype=jnp.int32)
     if priors.eta is None:
-        return share
-    is_noise = jnp.arange(sizes.width) == sizes.topics
-    return jnp.where(is_noise, m_0 + priors.eta, (m_1 + priors.eta) * share)
+        return n_dk.astype(priors.gamma.dtype)
+    noise = (m_0 + priors.eta) * n_dk.sum(dtype=jnp.int32)
+    return jnp.where(noise_column(sizes), noise, (m_1 + priors.eta) * n_dk)
 
 
 def tag_likelihood(
@@ -38,7 +43,7 @@ def tag_likelihood(
     """(m_ku + gamma) / (m_k + U gamma), for each topic and for noise."""
     gamma, gamma_sum = entry(priors.gamma, tag), total(priors.gamma, sizes.tags)
     if priors.noise_gamma is not None:
-        is_noise = jnp.arange(sizes.width) == sizes.topics
+        is_noise = noise_column(sizes)
         gamma = jnp.where(is_noise, entry(priors.noise_gamma, tag), gamma)
         gamma_sum = jnp.where(is_noise, total(priors.noise_gamma, sizes.tags), gamma_sum)
     return (m_ku + gamma) / (m_k + gamma_sum)

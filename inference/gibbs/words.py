@@ -17,8 +17,9 @@ from inference.gibbs.dirichlet import entry, total
 from inference.gibbs.topic_state import Documents, Priors, Sizes, State, pointing
 from inference.loops import INDEX, add, get, one_kernel, put, shift, when
 
-# The tags' pull can reach 2 ** m_dk. Past this many on a document it is rescaled to fit float32.
-STEEP = 63
+# The tags' pull can reach 2 ** m_dk. A document with more tags than fit in so many bits is
+# "steep": its factors are computed in log space, and scaled to fit float32.
+PULL_BITS = 6
 LOG_CEILING = 44.0
 
 
@@ -35,9 +36,9 @@ class Document(NamedTuple):
 
     n_dk: Array
     m_dk: Array | None  # None in a corpus with no tags
-    joining: Array  # each topic's factor, for a word that is in another topic now
-    staying: Array  # and for one that is in it, and so is left out of its counts
-    log_scale: Array  # what the factors were divided by
+    factor: Array  # of each topic, for a word that is in another one now
+    steep: Array | None  # whether it has too many tags for `tag_pull`
+    own_factor: Array | None  # only if steep: the same for a word that is in the topic
 
 
 def rates(priors: Priors, sizes: Sizes) -> Rates:
@@ -46,46 +47,44 @@ def rates(priors: Priors, sizes: Sizes) -> Rates:
     return Rates(alpha, priors.beta, total(priors.beta, sizes.words))
 
 
-def log_tag_pull(n_dk: Float[Array, "*k"], m_dk: Int[Array, "*k"]) -> Float[Array, "*k"]:
-    """log ((n_dk + 1) / n_dk) ** m_dk: how much likelier one more word in k makes the tags in k.
+def tag_pull(n_dk: Float[Array, ""], m_dk: Int[Array, ""]) -> Float[Array, ""]:
+    """((n_dk + 1) / n_dk) ** m_dk: how much likelier one more word in k makes the tags in k.
 
     It is infinite for the last word of a topic that has tags: that word must stay.
     """
+    pull, square = jnp.ones_like(n_dk), (n_dk + 1) / n_dk
+    for bit in range(PULL_BITS):  # repeated squaring is far cheaper than exp and log
+        pull, square = jnp.where(m_dk & (1 << bit), pull * square, pull), square * square
+    return pull
+
+
+def log_tag_pull(n_dk: Float[Array, "*k"], m_dk: Int[Array, "*k"]) -> Float[Array, "*k"]:
+    """Its logarithm, for any number of tags."""
     return jnp.where(m_dk > 0, m_dk * jnp.log1p(1 / n_dk), 0)
 
 
-def topic_factor(
-    n_dk: Array, m_dk: Array | None, n_k: Array, alpha: Array, beta_sum: Array, log_scale: Array
-) -> Array:
-    """(n_dk + alpha) / (n_k + V beta) * ((n_dk + 1) / n_dk) ** m_dk, for one topic or all."""
-    n_dk = n_dk.astype(alpha.dtype)
-    factor = (n_dk + alpha) / (n_k + beta_sum)
-    return factor if m_dk is None else factor * jnp.exp(log_tag_pull(n_dk, m_dk) - log_scale)
+def topic_factor(n_dk: Array, n_k: Array, alpha: Array, beta_sum: Array) -> Array:
+    """(n_dk + alpha) / (n_k + V beta), for one topic or all."""
+    return (n_dk + alpha) / (n_k + beta_sum)
 
 
-def factors(
-    prior: Rates, n_dk: Array, m_dk: Array | None, n_k: Array, alpha: Array, log_scale: Array
-) -> tuple[Array, ...]:
-    """The factors for joining and for staying."""
-    return tuple(
-        topic_factor(n_dk - own, m_dk, n_k - own, alpha, prior.beta_sum, log_scale)
-        for own in (0, 1)
-    )
+def one_factor(prior: Rates, doc: Document, n_k: Array, k: Array, own: int) -> Array:
+    """Topic k's factor with the tags' pull, when `own` of its words are left out."""
+    n_dk = (get(doc.n_dk, k) - own).astype(prior.alpha.dtype)
+    factor = topic_factor(n_dk, get(n_k, k) - own, get(prior.alpha, k), prior.beta_sum)
+    return factor if doc.m_dk is None else factor * tag_pull(n_dk, get(doc.m_dk, k))
 
 
 def refresh(prior: Rates, doc: Document, n_k: Array, k: Array) -> Document:
-    """Compute topic k's factors again."""
-    m_dk = None if doc.m_dk is None else get(doc.m_dk, k)
-    join, stay = factors(
-        prior, get(doc.n_dk, k), m_dk, get(n_k, k), get(prior.alpha, k), doc.log_scale
-    )
-    return doc._replace(joining=put(doc.joining, k, join), staying=put(doc.staying, k, stay))
+    """Compute topic k's factor again."""
+    return doc._replace(factor=put(doc.factor, k, one_factor(prior, doc, n_k, k, own=0)))
 
 
 def word_weights(
     prior: Rates,
     doc: Document,
     n_vk: Int[Array, "words topics"],
+    n_k: Int[Array, " topics"],
     word: UInt[Array, ""],
     old: UInt[Array, ""],
 ) -> tuple[Float[Array, ""], Float[Array, " topics"]]:
@@ -94,28 +93,32 @@ def word_weights(
     The tables still count the word itself, so only its present topic needs a correction.
     """
     n_kv, beta = get(n_vk, word), entry(prior.beta, word)
-    stay = get(doc.staying, old) * (get(n_kv, old) - 1 + beta)
-    return stay, doc.joining * (n_kv + beta) * categorical.all_but(old, len(n_kv))
+    own_factor = one_factor(prior, doc, n_k, old, own=1)
+    if doc.steep is not None and doc.own_factor is not None:
+        own_factor = jnp.where(doc.steep, get(doc.own_factor, old), own_factor)
+    stay = own_factor * (get(n_kv, old) - 1 + beta)
+    return stay, doc.factor * (n_kv + beta) * categorical.all_but(old, len(n_kv))
 
 
 def rescaled(prior: Rates, doc: Document, n_k: Array) -> Document:
-    """Compute all factors again, divided by as much as keeps the largest finite."""
+    """All the factors of a steep document, divided by as much as keeps the largest finite."""
     assert doc.m_dk is not None
-    pull = log_tag_pull(doc.n_dk.astype(prior.alpha.dtype), doc.m_dk)
-    log_scale = jnp.maximum(pull.max() - LOG_CEILING, 0)
-    both = factors(prior, doc.n_dk, doc.m_dk, n_k, prior.alpha, log_scale)
-    return doc._replace(joining=both[0], staying=both[1], log_scale=log_scale)
+    n_dk = doc.n_dk.astype(prior.alpha.dtype)
+    log_scale = jnp.maximum(log_tag_pull(n_dk, doc.m_dk).max() - LOG_CEILING, 0)
+    factor, own_factor = (
+        topic_factor(n_dk - own, n_k - own, prior.alpha, prior.beta_sum)
+        * jnp.exp(log_tag_pull(n_dk - own, doc.m_dk) - log_scale)
+        for own in (0, 1)
+    )
+    return doc._replace(factor=factor, own_factor=own_factor)
 
 
-def open_document(
-    docs: Documents, prior: Rates, state: State, d: Array, sizes: Sizes
-) -> tuple[Document, Array | None]:
-    """Document d with its factors, and whether it has tags enough to need rescaling."""
-    n_dk, unscaled = get(state.n_dk, d), jnp.zeros((), prior.alpha.dtype)
-    joining, staying = factors(prior, n_dk, None, state.n_k, prior.alpha, unscaled)
-    doc = Document(n_dk, None, joining, staying, unscaled)
+def open_document(docs: Documents, prior: Rates, state: State, d: Array, sizes: Sizes) -> Document:
+    """Document d, with the factor of every topic."""
+    n_dk = get(state.n_dk, d)
+    factor = topic_factor(n_dk, state.n_k, prior.alpha, prior.beta_sum)
     if state.y.size == 0:
-        return doc, None
+        return Document(n_dk, None, factor, None, None)
 
     def with_tag(j: Array, doc: Document) -> Document:
         assert doc.m_dk is not None
@@ -123,9 +126,10 @@ def open_document(
         return refresh(prior, doc._replace(m_dk=add(doc.m_dk, topic, points)), state.n_k, topic)
 
     first, end = get(docs.tag_starts, d), get(docs.tag_starts, d + 1)
-    doc = lax.fori_loop(first, end, with_tag, doc._replace(m_dk=jnp.zeros_like(n_dk)))
-    steep = end - first > STEEP
-    return when(steep, lambda doc: rescaled(prior, doc, state.n_k), doc), steep
+    steep = end - first >= 1 << PULL_BITS
+    doc = Document(n_dk, jnp.zeros_like(n_dk), factor, steep, jnp.zeros_like(factor))
+    doc = lax.fori_loop(first, end, with_tag, doc)
+    return when(steep, lambda doc: rescaled(prior, doc, state.n_k), doc)
 
 
 class Progress(NamedTuple):
@@ -155,16 +159,16 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
         return now._replace(doc=rescaled(prior, now.doc, now.n_k))
 
     def document(d: Array, state: State) -> State:
-        doc, steep = open_document(docs, prior, state, d, sizes)
+        doc = open_document(docs, prior, state, d, sizes)
 
         def token(i: Array, now: Progress) -> Progress:
             word, old = get(docs.words, i), get(now.z, i)
-            stay, move = word_weights(prior, now.doc, now.n_vk, word, old)
+            stay, move = word_weights(prior, now.doc, now.n_vk, now.n_k, word, old)
             new = categorical.draw(get(uniforms, i), old, stay, move, size=sizes.sources)
 
             def moved(now: Progress) -> Progress:
                 now = reassign(prior, now, i, word, old, new)
-                return now if steep is None else when(steep, rescale, now)
+                return now if doc.steep is None else when(doc.steep, rescale, now)
 
             return when(new != old, moved, now)
 
@@ -182,6 +186,6 @@ def conditional(docs: Documents, priors: Priors, state: State, i: Array, *, size
     """P(z[i] = k | rest), by the functions that `sweep` calls."""
     prior, old = rates(priors, sizes), state.z[i]
     d = (jnp.searchsorted(docs.word_starts, i, side="right") - 1).astype(INDEX)
-    doc, _ = open_document(docs, prior, state, d, sizes)
-    stay, move = word_weights(prior, doc, state.n_vk, docs.words[i], old)
+    doc = open_document(docs, prior, state, d, sizes)
+    stay, move = word_weights(prior, doc, state.n_vk, state.n_k, docs.words[i], old)
     return categorical.probabilities(old, stay, move)[: sizes.topics]
