@@ -51,6 +51,7 @@ def one_kernel(loop: Callable[..., T], *args: Any) -> T:
 
     XLA does this unasked only for loops that touch few bytes, and otherwise dispatches each
     operation on its own, ten times slower. The loop may not scatter, sort or draw random numbers.
+    Nor may it carry an empty array, on which JAX 0.10 aborts if the array was donated.
     """
     result = jax.jit(lambda *inner: loop(*inner))(*args)  # noqa: PLW0108 (a trace of its own)
     if jax.default_backend() != "cpu":

@@ -20,7 +20,7 @@ from inference.gibbs.sampler import Sampler
 Arrays = dict[str, np.ndarray]
 Sweeps = Callable[[Sequence[np.ndarray], Any], Iterator[tuple[Any, float]]]
 
-ROUND_SECONDS = 1.0  # chains meet this often, which bounds the wait after Ctrl-C
+ROUND_SECONDS = 2.0  # chains meet this often, which bounds the wait after Ctrl-C
 THREADED_SWEEP_SECONDS = 3e-3  # shorter sweeps would only contend for the interpreter
 
 INIT, STEP, DRAW = range(3)
@@ -135,7 +135,7 @@ def run(
             (_on_all_cores if worth_it else _on_this_thread)(jobs)
         made = (goal - done) * len(chains)
         per_sweep = (time.perf_counter() - began) / made
-        round_size = max(1, min(4 * round_size, int(ROUND_SECONDS / per_sweep / len(chains))))
+        round_size = max(1, min(16 * round_size, int(ROUND_SECONDS / per_sweep / len(chains))))
         if jax.process_count() > 1:
             round_size = (
                 1  # hosts must take the chains in the same order, whatever their clocks say

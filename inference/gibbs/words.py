@@ -6,6 +6,7 @@ Counts leave out the word being drawn. All but the last term is the same for eve
 document, so that factor is cached, and a move refreshes the two topics that it changes.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -158,8 +159,9 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
     def rescale(now: Progress) -> Progress:
         return now._replace(doc=rescaled(prior, now.doc, now.n_k))
 
-    def document(d: Array, state: State) -> State:
-        doc = open_document(docs, prior, state, d, sizes)
+    def document(d: Array, changing: dict[str, Array]) -> dict[str, Array]:
+        before = state._replace(**changing)
+        doc = open_document(docs, prior, before, d, sizes)
 
         def token(i: Array, now: Progress) -> Progress:
             word, old = get(docs.words, i), get(now.z, i)
@@ -173,13 +175,14 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
             return when(new != old, moved, now)
 
         first, end = get(docs.word_starts, d), get(docs.word_starts, d + 1)
-        now = lax.fori_loop(first, end, token, Progress(state.z, state.n_vk, state.n_k, doc))
-        n_dk = put(state.n_dk, d, now.doc.n_dk)
-        return state._replace(z=now.z, n_dk=n_dk, n_vk=now.n_vk, n_k=now.n_k)
+        now = lax.fori_loop(first, end, token, Progress(before.z, before.n_vk, before.n_k, doc))
+        n_dk = put(before.n_dk, d, now.doc.n_dk)
+        return {"z": now.z, "n_dk": n_dk, "n_vk": now.n_vk, "n_k": now.n_k}
 
     prior = rates(priors, sizes)
-    n_docs = INDEX(len(state.n_dk))
-    return one_kernel(lambda state: lax.fori_loop(INDEX(0), n_docs, document, state), state)
+    loop = functools.partial(lax.fori_loop, INDEX(0), INDEX(len(state.n_dk)), document)
+    changing = {name: getattr(state, name) for name in ("z", "n_dk", "n_vk", "n_k")}
+    return state._replace(**one_kernel(loop, changing))
 
 
 def conditional(docs: Documents, priors: Priors, state: State, i: Array, *, sizes: Sizes) -> Array:

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inference import compiling
-from inference.gibbs import chains
+from inference.gibbs import blocks, chains
 from inference.gibbs.topics import TopicSampler
 from ppl_models import CTM, NCTM, Corpus, InputError, SubtopicMixture, datasets, limits
 
@@ -114,3 +114,12 @@ def test_sweeps_keep_the_tables_equal_to_a_recount(words, tags, seed):
         recounted = sampler.tables(sampler.init(jax.random.key(0), state.assignments))
         for name, table in sampler.tables(state).items():
             np.testing.assert_allclose(table, recounted[name], atol=1e-12)
+
+
+@pytest.mark.parametrize("case", ["untagged", "ctm", "by_topic", "tempered"])
+def test_sweeping_in_place_as_on_large_corpora_changes_nothing(monkeypatch, case):
+    model, corpus = CASES.get(case, (CTM(3), CASES["mixture"][1]))
+    options = {"chains": 1, "warmup": 8, "draws": 20, "progress": False}
+    in_blocks = model.fit(corpus, **options)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 0)
+    xr.testing.assert_allclose(model.fit(corpus, **options).history, in_blocks.history)
