@@ -161,6 +161,13 @@ class MixtureModel(Model):
         log_counts = counts @ log_words.reshape(-1, words.shape[-1]).T
         return np.moveaxis(log_counts.reshape(-1, *weight.shape) + log_weight, 0, -2)
 
+    def _log_likelihood(self, variables: Mapping[str, Any], corpus: Corpus) -> np.ndarray:
+        """log P(words, and the label if it is known) of each document. Leading axes are kept."""
+        labels = corpus.label_ids[:, None]
+        allowed = (labels < 0) | (labels == self._subtopic_label(corpus))
+        log_joint = self._log_joint(variables, self._counts(corpus))
+        return np.logaddexp.reduce(np.where(allowed, log_joint, -np.inf), axis=-1)
+
     def _variables(self, sites: Mapping[str, Any], corpus: Corpus) -> Arrays:
         """Adds `doc_label`: P(label | words, parameters), and certain for a labeled document."""
         values = super()._variables(sites, corpus)

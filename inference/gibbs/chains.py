@@ -86,6 +86,11 @@ def _one_by_one(sampler: Sampler, keys: Sequence[np.ndarray], state: Any) -> Ite
         yield state, float(sampler.log_joint(state))
 
 
+def sweeps_of(sampler: Sampler) -> Sweeps:
+    """A function of (keys, state) that yields each sweep's state and log joint."""
+    return getattr(sampler, "sweeps", functools.partial(_one_by_one, sampler))
+
+
 def _advance(
     sampler: Sampler, sweeps: Sweeps, plan: Plan, chain: Chain, c: int, until: int
 ) -> None:
@@ -124,8 +129,7 @@ def run(
     Compiled code releases the interpreter, so threads use all cores. Ctrl-C is held back until
     the end of a round, so that the chains are whole and equally long when it arrives.
     """
-    usual: Sweeps = getattr(sampler, "sweeps", functools.partial(_one_by_one, sampler))
-    advance = functools.partial(_advance, sampler, sweeps or usual, plan)
+    advance = functools.partial(_advance, sampler, sweeps or sweeps_of(sampler), plan)
     round_size, per_sweep = 1, math.inf
     while (done := len(chains[0].log_joint)) < until:
         goal, began = min(done + round_size, until), time.perf_counter()

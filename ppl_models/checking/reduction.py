@@ -28,12 +28,18 @@ class Reduced(NamedTuple):
 def reduced(model: Model, corpus: Corpus, seed: int) -> Reduced:
     """A seeded excerpt, fewer topics, and priors of at least 1."""
     excerpt = _excerpt(corpus, isinstance(model, MixtureModel), np.random.default_rng(seed))
-    small = _smaller_model(model, excerpt)
-    before, after = _facts(model, corpus), _facts(small, excerpt)
-    changes = [
-        f"{name}: {before[name]} -> {after[name]}" for name in before if before[name] != after[name]
-    ]
-    return Reduced(small, excerpt, changes)
+    small = smaller_model(model, excerpt)
+    changes = _differences(_sizes(model, corpus), _sizes(small, excerpt))
+    return Reduced(small, excerpt, changes + model_changes(model, small))
+
+
+def model_changes(before: Model, after: Model) -> list[str]:
+    """A phrase for each field that differs."""
+    return _differences(*({k: _brief(v) for k, v in vars(m).items()} for m in (before, after)))
+
+
+def _differences(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    return [f"{name}: {old} -> {after[name]}" for name, old in before.items() if old != after[name]]
 
 
 def with_labels_to_draw(corpus: Corpus, seed: int) -> Corpus:
@@ -49,7 +55,7 @@ def with_labels_to_draw(corpus: Corpus, seed: int) -> Corpus:
     return corpus._relabeled(np.where(hide, -1, ids))
 
 
-def _facts(model: Model, corpus: Corpus) -> dict[str, str]:
+def _sizes(model: Model, corpus: Corpus) -> dict[str, str]:
     sizes = {
         "documents": len(corpus),
         "distinct words": len(corpus.vocabulary),
@@ -60,8 +66,7 @@ def _facts(model: Model, corpus: Corpus) -> dict[str, str]:
     else:
         most_tags = np.bincount(corpus.tag_tokens.doc, minlength=1).max()
         sizes |= {"distinct tags": len(corpus.tag_vocabulary), "most tags a document": most_tags}
-    fields = {name: _brief(value) for name, value in vars(model).items()}
-    return {name: f"{size:,}" for name, size in sizes.items()} | fields
+    return {name: f"{size:,}" for name, size in sizes.items()}
 
 
 def _brief(value: Any) -> str:
@@ -131,7 +136,8 @@ def _thinned(
     return Tokens(tokens.doc[at], np.searchsorted(kept, tokens.id[at])), [names[i] for i in kept]
 
 
-def _smaller_model(model: Model, excerpt: Corpus) -> Model:
+def smaller_model(model: Model, excerpt: Corpus) -> Model:
+    """The model with two topics or subtopics at most, and priors of at least 1."""
     fields, changed = vars(model), {}
     if "n_topics" in fields:
         changed["n_topics"] = min(fields["n_topics"], COMPONENTS)

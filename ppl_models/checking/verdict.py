@@ -97,11 +97,14 @@ class Verdict:
 
     def __repr__(self) -> str:
         formats = {"gap": "{:.2g}", "limit": "{:.2g}", "r_hat": "{:.3f}", "ess": "{:,.0f}"}
-        shown = self.table.rename_axis(None)
+        shown = self.table
         for column, form in formats.items():
             shown[column] = ["" if np.isnan(x) else form.format(x) for x in shown[column]]
-        sentences = [
-            textwrap.fill(s, 96, subsequent_indent="  ") for s in self.reasons + self._remarks
-        ]
-        body = "\n".join([shown.to_string(), "", *sentences])
-        return f"{self.title}: {self.verdict}\n\n{textwrap.indent(body, '  ')}"
+        return printed(self.title, self.verdict, shown, self.reasons + self._remarks)
+
+
+def printed(title: str, verdict: str, table: pd.DataFrame, sentences: list[str]) -> str:
+    """A verdict for the terminal."""
+    wrapped = [textwrap.fill(sentence, 96, subsequent_indent="  ") for sentence in sentences]
+    body = "\n".join([table.rename_axis(None).to_string(), "", *wrapped])
+    return f"{title}: {verdict}\n\n{textwrap.indent(body, '  ')}"

@@ -15,7 +15,7 @@ from ppl_models.data.corpus import Corpus
 from ppl_models.data.matching import match
 from ppl_models.data.tokenizing import Tokenizing
 from ppl_models.errors import InputError, warn
-from ppl_models.results import summary
+from ppl_models.results import diagnosis, summary
 from ppl_models.variables import PRODUCTS, Arrays, product, unordered_axis
 
 if TYPE_CHECKING:
@@ -86,7 +86,29 @@ class Fit:
         groups = {"posterior": self._posterior(var_names)}
         if self._stats:
             groups["sample_stats"] = self._stats.sel(draw=groups["posterior"]["draw"].values)
+        if (pointwise := self._pointwise()) is not None:
+            groups["log_likelihood"] = pointwise
         return arviz_compat.to_arviz(groups)
+
+    def diagnose(self) -> diagnosis.Diagnosis:
+        """Has this fit converged? R-hat and ESS after aligning topics, with advice in plain words."""
+        return diagnosis.diagnose(self)
+
+    def topic_stability(self) -> pd.DataFrame:
+        """For each topic or subtopic of the best chain, in how many chains it recurs.
+
+        `overlap` is the share of word probability that it has in common with its match in another
+        chain, averaged over those. It recurs where that is at least a half.
+        """
+        return diagnosis.stability(self)
+
+    def predictive_check(self, *, replicates: int = 100, seed: int = 0) -> pd.DataFrame:
+        """Statistics of the corpus, beside their 95% range in corpora simulated from the fit.
+
+        `p_value` is the share of simulations above the observed value: near 0 or 1, the model
+        misses that feature. A fit with no stored draws simulates from its means.
+        """
+        return diagnosis.predictive_check(self, replicates, seed)
 
     def summary(self) -> pd.DataFrame:
         """A row for each variable: its shape and the worst diagnostics of its largest entries."""
@@ -131,6 +153,10 @@ class Fit:
 
     def __repr__(self) -> str:
         return summary.text(self)
+
+    def _pointwise(self) -> xr.Dataset | None:
+        """The log likelihood of each document, for models where leaving one out makes sense."""
+        return None
 
     def _names(self) -> list[str]:
         own = [str(name) for name in self._means if name != "tag_noise"]

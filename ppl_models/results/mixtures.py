@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import special
 
+from ppl_models.errors import warn
 from ppl_models.results.completion import halves
 from ppl_models.results.fit import Fit, by_document
 
@@ -36,6 +38,22 @@ class MixtureFit(Fit):
         labels = pd.Series(odds.columns[odds.to_numpy().argmax(1)], odds.index, name="label")
         labels.attrs = odds.attrs
         return labels.infer_objects()
+
+    def _pointwise(self) -> xr.Dataset | None:
+        """Each document's log likelihood at each stored draw, where those have the parameters."""
+        names = [str(name) for name in self._means if name != "doc_label"]
+        if self.corpus is None or self.model._retold or not set(names) <= set(self._draws):
+            return None
+        draws = self._stored(names)
+        shape = draws.sizes["chain"], draws.sizes["draw"], len(self.corpus)
+        if 8 * np.prod(shape) > self.settings["max_memory"]:
+            warn("The log likelihood of each document is over max_memory, and is left out.")
+            return None
+        arrays, values = {name: draws[name].values for name in names}, np.empty(shape)
+        for at in np.ndindex(shape[:2]):
+            values[at] = self.model._log_likelihood({n: a[at] for n, a in arrays.items()}, self.corpus)
+        coords = [draws["chain"], draws["draw"], self._means["doc"]]
+        return xr.Dataset({"documents": xr.DataArray(values, coords)})
 
     def perplexity(self, new: Any) -> float:
         """How surprising half of each document is, given the other half. Lower is better."""
