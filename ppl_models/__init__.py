@@ -1,6 +1,7 @@
 """Probabilistic models of text, each as a NumPyro program, a Gibbs sampler and an EM routine."""
 
 from ppl_models import datasets
+from ppl_models.checking.calibration import geweke, sbc
 from ppl_models.checking.paths import check
 from ppl_models.checking.posteriors import agreement
 from ppl_models.classifier import LabeledKFold, SemiSupervisedNB
@@ -30,8 +31,10 @@ __all__ = [
     "agreement",
     "check",
     "datasets",
+    "geweke",
     "load",
     "log_likelihood",
     "read_corpus",
+    "sbc",
     "topic_shares",
 ]

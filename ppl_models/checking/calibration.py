@@ -79,15 +79,21 @@ def sbc(
                     parameters = chain.draw_parameters(key(sweep, DRAW), state)
                     drawn.append(worlds.quantities(world.corpus, parameters, chain, state))
     truth, rng = pd.DataFrame(truths), np.random.default_rng(seed)
-    by_name = {str(n): x.to_numpy().reshape(simulations, draws) for n, x in pd.DataFrame(drawn).items()}
+    by_name = {
+        str(n): x.to_numpy().reshape(simulations, draws) for n, x in pd.DataFrame(drawn).items()
+    }
     ranks = {n: calibration.ranks(truth[n].to_numpy(), x, rng) for n, x in by_name.items()}
     scores = {name: calibration.uniformity(values) for name, values in ranks.items()}
     faults = _not_finite(by_name)
     result = _judged("Simulation-based calibration", settings, scores, ranks, faults)
     stickiness = max(map(calibration.autocorrelation, by_name.values()))
     if result.verdict == "disagree" and not faults and stickiness > STICKY:
-        advice = f"But successive draws correlate by {stickiness:.2f}, which may be why. Raise thin."
-        return dataclasses.replace(result, verdict="inconclusive", reasons=[*result.reasons, advice])
+        advice = (
+            f"But successive draws correlate by {stickiness:.2f}, which may be why. Raise thin."
+        )
+        return dataclasses.replace(
+            result, verdict="inconclusive", reasons=[*result.reasons, advice]
+        )
     return result
 
 
@@ -124,7 +130,9 @@ def geweke(
                 for site, values in state.assignments.items():
                     moved[site] = moved.get(site, False) | (np.asarray(values) != before[site])
                 parameters = chain.draw_parameters(key(step, DRAW), state)
-                world = worlds.rewrite(key(step, WORLD), world.corpus, parameters, state.assignments)
+                world = worlds.rewrite(
+                    key(step, WORLD), world.corpus, parameters, state.assignments
+                )
                 chain = make(worlds.model, world.corpus)
                 last, state = _at(world, worlds, chain)
             ends[0].append(first)
@@ -181,7 +189,7 @@ def _judged(
     limit = calibration.threshold(len(scores))
     table = pd.DataFrame.from_dict(scores, "index", columns=["location", "spread"])
     reasons = faults + [
-        f"The {aspect} of \"{name}\" is {abs(z):.1f} standard errors off (limit {limit:.1f})."
+        f'The {aspect} of "{name}" is {abs(z):.1f} standard errors off (limit {limit:.1f}).'
         for name, row in table.iterrows()
         for aspect, z in row.items()
         if abs(z) > limit
@@ -190,4 +198,6 @@ def _judged(
     table.insert(2, "limit", limit)
     passed = [f"All {len(scores)} quantities are within {limit:.1f} standard errors of the story."]
     title, verdict = f"{test} of {settings['model']}", "disagree" if reasons else "agree"
-    return Calibration(title, verdict, reasons or passed, settings, table.rename_axis("quantity"), values)
+    return Calibration(
+        title, verdict, reasons or passed, settings, table.rename_axis("quantity"), values
+    )

@@ -60,7 +60,9 @@ class Worlds:
     def rewrite(self, key: np.ndarray, corpus: Corpus, parameters: Any, assignments: Any) -> World:
         """New words and tags for the same parameters and assignments."""
         discrete = {site: np.asarray(values) for site, values in assignments.items()}
-        latent = self.model._sites(parameters, corpus) | self.model._story_values(discrete, corpus)[0]
+        latent = (
+            self.model._sites(parameters, corpus) | self.model._story_values(discrete, corpus)[0]
+        )
         fixed = {name: np.asarray(latent[name], dtype) for name, dtype in self._dtypes.items()}
         return self._world(self._from_latent(key, fixed))
 
@@ -72,7 +74,7 @@ class Worlds:
     def quantities(
         self, corpus: Corpus, parameters: Mapping[str, Any], sampler: Sampler, state: Any
     ) -> dict[str, float]:
-        """Numbers that do not depend on the order of topics. Those that involve the data tell most."""
+        """Numbers that do not depend on the order of topics. Those with the data tell most."""
         values = self.model._variables(parameters, corpus)
         found = {"log joint": float(sampler.log_joint(state))}
         if self._log_likelihood is not None:
@@ -102,7 +104,9 @@ class Worlds:
             vars(traced)["tag_tokens"] = Tokens(self.like.tag_tokens.doc, tag)
             return sum(
                 log_prob
-                for name, log_prob in compute_log_probs(model._summed_out(traced), (), {}, sites)[0].items()
+                for name, log_prob in compute_log_probs(model._summed_out(traced), (), {}, sites)[
+                    0
+                ].items()
                 if name not in sites
             )
 

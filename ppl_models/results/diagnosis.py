@@ -23,14 +23,16 @@ RECURS = 0.5  # the overlap from which two chains are said to have found the sam
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis:
-    """What `Fit.diagnose` returns: whether all is `ok`, `advice` in words, and the summary `table`."""
+    """What `Fit.diagnose` returns: whether all is `ok`, `advice` in words, and a `table`."""
 
     ok: bool
     advice: list[str]
     table: pd.DataFrame
 
     def __repr__(self) -> str:
-        sentences = (textwrap.fill(s, 96, initial_indent="- ", subsequent_indent="  ") for s in self.advice)
+        sentences = (
+            textwrap.fill(s, 96, initial_indent="- ", subsequent_indent="  ") for s in self.advice
+        )
         return "\n".join([self.table.round(3).to_string(na_rep=""), "", *sentences])
 
 
@@ -38,7 +40,7 @@ def diagnose(fit: "Fit") -> Diagnosis:
     """What `Fit.diagnose` does."""
     problems = _of_chains(fit) if fit.method in ("gibbs", "nuts") else _of_optimizer(fit)
     fine = {
-        "em": "EM converged, to a local maximum: it gives no uncertainty, and restarts may climb higher.",
+        "em": "EM reached a local maximum. It gives no uncertainty, and restarts may climb higher.",
         "svi": "The ELBO has levelled off. SVI is an approximation, and understates uncertainty.",
     }.get(fit.method, "The chains agree with each other, and have enough effective draws.")
     return Diagnosis(not problems, (problems or [fine]) + fit.notes, fit.summary())
@@ -121,7 +123,10 @@ def predictive_check(fit: "Fit", replicates: int, seed: int) -> pd.DataFrame:
     replicates = arguments.whole_number("replicates", replicates, least=2)
     rng = np.random.default_rng(arguments.whole_number("seed", seed, least=0))
     story = model.program(corpus)
-    needed, tagged = list(stories.parameters(story)), "topic_tag" in fit._means and len(corpus.tag_tokens.id) > 0
+    needed, tagged = (
+        list(stories.parameters(story)),
+        "topic_tag" in fit._means and len(corpus.tag_tokens.id) > 0,
+    )
     stored = set(fit._draws) >= set(fit._means) - {"tag_noise"}
     source = fit._draws if stored else fit._means.expand_dims("draw", 1)
     arrays, rows, generate = {str(n): x.values for n, x in source.items()}, [], None

@@ -91,7 +91,7 @@ class Fit:
         return arviz_compat.to_arviz(groups)
 
     def diagnose(self) -> diagnosis.Diagnosis:
-        """Has this fit converged? R-hat and ESS after aligning topics, with advice in plain words."""
+        """Has this fit converged? R-hat and ESS of aligned topics, with advice in plain words."""
         return diagnosis.diagnose(self)
 
     def topic_stability(self) -> pd.DataFrame:

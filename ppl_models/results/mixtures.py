@@ -51,7 +51,9 @@ class MixtureFit(Fit):
             return None
         arrays, values = {name: draws[name].values for name in names}, np.empty(shape)
         for at in np.ndindex(shape[:2]):
-            values[at] = self.model._log_likelihood({n: a[at] for n, a in arrays.items()}, self.corpus)
+            values[at] = self.model._log_likelihood(
+                {n: a[at] for n, a in arrays.items()}, self.corpus
+            )
         coords = [draws["chain"], draws["draw"], self._means["doc"]]
         return xr.Dataset({"documents": xr.DataArray(values, coords)})
 

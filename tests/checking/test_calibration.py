@@ -2,12 +2,17 @@
 
 import numpy as np
 import pytest
+from planted import planted
 
 from inference.diagnostics import calibration
-from planted import planted
 from ppl_models import CTM, NCTM, InputError, MultinomialMixture, SubtopicMixture, geweke, sbc
 
-MODELS = {"mixture": MultinomialMixture(), "subtopic": SubtopicMixture(2), "ctm": CTM(2), "nctm": NCTM(2)}
+MODELS = {
+    "mixture": MultinomialMixture(),
+    "subtopic": SubtopicMixture(2),
+    "ctm": CTM(2),
+    "nctm": NCTM(2),
+}
 
 
 @pytest.mark.parametrize("test", [sbc, geweke])
@@ -18,7 +23,9 @@ def test_the_samplers_pass(name, test):
     assert "log likelihood" in result.table.index
 
 
-@pytest.mark.parametrize(("bug", "name"), [(1, "ctm"), (3, "nctm"), (4, "ctm"), (5, "mixture"), (6, "ctm")])
+@pytest.mark.parametrize(
+    ("bug", "name"), [(1, "ctm"), (3, "nctm"), (4, "ctm"), (5, "mixture"), (6, "ctm")]
+)
 def test_planted_bugs_fail_both(bug, name):
     with planted(bug):
         for test in (sbc, geweke):
@@ -30,7 +37,10 @@ def test_the_scores_are_standard_normal_for_a_right_sampler_with_ties():
     rng, n = np.random.default_rng(0), 500
     worlds = rng.poisson(1.0, (n, 60, 6)).astype(float)
     scores = [
-        [*calibration.uniformity(calibration.ranks(w[:, 0], w[:, 1:], rng)), *calibration.drift(w[:, 0], w[:, 1])]
+        [
+            *calibration.uniformity(calibration.ranks(w[:, 0], w[:, 1:], rng)),
+            *calibration.drift(w[:, 0], w[:, 1]),
+        ]
         for w in worlds
     ]
     np.testing.assert_allclose(np.mean(scores, 0), 0, atol=3.5 / np.sqrt(n))

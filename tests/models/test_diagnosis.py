@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from enumeration import CASES
+
 from inference import stories
 from inference.diagnostics.arviz_compat import arviz, group_of
 from ppl_models import NCTM, InputError, MultinomialMixture, datasets
@@ -49,5 +49,7 @@ def test_each_documents_log_likelihood_is_the_programs_and_loo_prefers_the_true_
     data = {name: fit.to_arviz() for name, fit in fits.items()}
     draws = {name: fits["true"]._draws[name].values for name in ("label_weight", "label_word")}
     expected = stories.log_likelihood(model.marginal_program(corpus), draws)
-    np.testing.assert_allclose(group_of(data["true"], "log_likelihood")["documents"].sum("doc"), expected)
+    np.testing.assert_allclose(
+        group_of(data["true"], "log_likelihood")["documents"].sum("doc"), expected
+    )
     assert arviz().compare(data).index[0] == "true"
