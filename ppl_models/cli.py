@@ -21,6 +21,7 @@ from ppl_models.data import options as data_options
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.export import write_csv
 from ppl_models.data.labels import UNLABELED, spelling_key
+from ppl_models.display import pages
 from ppl_models.errors import InputError, ModelWarning, warn
 from ppl_models.model import Model
 from ppl_models.results.fit import Fit
@@ -111,6 +112,7 @@ def _parser() -> argparse.ArgumentParser:
             action="store_true",
             help="for nctm: give each topic its own share of noise tags",
         )
+        command.add_argument("--report", metavar="OUT.html", help="also write a page with plots")
         command.add_argument("--seed", type=int, default=0)
         data_options.add_to(command)
     return parser
@@ -136,12 +138,18 @@ def _model(name: str, args: argparse.Namespace) -> Model:
 
 def _check(args: argparse.Namespace) -> int:
     models = [_model(name, args) for name in ([args.model] if args.model else MODELS)]
+    if args.report is not None:
+        _require_writable(args.report, args.file, "report.html", "--report")
     print(INTRODUCTION)
-    corpus, verdicts = _read(args), []
+    corpus, results = _read(args), []
     for model in models:
         result = check(model, corpus, seed=args.seed, progress=sys.stderr.isatty())
         print(result, end="\n\n", flush=True)
-        verdicts.append(result.verdict)
+        results.append(result)
+    if args.report is not None:
+        pages.write_verdicts(args.report, results)
+        print(f"The report is in {args.report}")
+    verdicts = [result.verdict for result in results]
     if "disagree" in verdicts:
         return DISAGREE
     return INCONCLUSIVE if "inconclusive" in verdicts else DONE
@@ -150,6 +158,8 @@ def _check(args: argparse.Namespace) -> int:
 def _fit(args: argparse.Namespace) -> int:
     if args.out is not None:
         _require_writable(args.out, args.file, "fit.nc")
+    if args.report is not None:
+        _require_writable(args.report, args.file, "report.html", "--report")
     model, corpus = _model(args.model, args), _read(args)
     options: dict[str, Any] = {
         name: value
@@ -160,7 +170,7 @@ def _fit(args: argparse.Namespace) -> int:
         if args.model not in ("ctm", "nctm"):
             raise InputError(f"--learn-priors is an option of ctm and nctm, not of {args.model}.")
         options["learn_priors"] = True
-    if args.method == "gibbs" and args.out is None:
+    if args.method == "gibbs" and args.out is None and args.report is None:
         options["keep"] = []  # all that is printed comes from the means
     began = time.perf_counter()
     fit = model.fit(
@@ -171,6 +181,9 @@ def _fit(args: argparse.Namespace) -> int:
     if args.out is not None:
         fit.save(args.out)
         print(f"\nSaved to {args.out}")
+    if args.report is not None:
+        fit.to_html(args.report)
+        print(f"\nThe report is in {args.report}")
     return DONE
 
 
@@ -229,17 +242,17 @@ def _with_columns(frame: pd.DataFrame, **columns: Any) -> pd.DataFrame:
     return frame.assign(**added)
 
 
-def _require_writable(out: str, source: str, example: str) -> None:
+def _require_writable(out: str, source: str | None, example: str, flag: str = "--out") -> None:
     """Fail before a long fit, not after it."""
     path = Path(os.path.realpath(os.path.expanduser(out)))
     if not path.parent.is_dir():
-        raise InputError(f"--out {out}: there is no folder {path.parent}. Create it first.")
+        raise InputError(f"{flag} {out}: there is no folder {path.parent}. Create it first.")
     if path.is_dir():
-        raise InputError(f"--out {out} is a folder. Give a file name, such as {example}.")
-    if path == Path(os.path.realpath(os.path.expanduser(source))):
-        raise InputError(f"--out {out} would overwrite the documents. Give another name.")
+        raise InputError(f"{flag} {out} is a folder. Give a file name, such as {example}.")
+    if source is not None and path == Path(os.path.realpath(os.path.expanduser(source))):
+        raise InputError(f"{flag} {out} would overwrite the documents. Give another name.")
     if not os.access(path.parent, os.W_OK):
-        raise InputError(f"--out {out}: the folder {path.parent} cannot be written to.")
+        raise InputError(f"{flag} {out}: the folder {path.parent} cannot be written to.")
 
 
 def _findings(fit: Fit) -> str:

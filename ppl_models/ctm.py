@@ -49,6 +49,9 @@ def summed_out(model: "CTM", corpus: Corpus) -> None:
 class CTM(TopicModel):
     """The correspondence topic model (Corr-LDA), not the correlated one. With no tags it is LDA.
 
+    Every topic has its own odds for words and for tags. A document mixes the topics, and each word
+    comes from one of them. Each tag then points at a random word, and comes from that word's topic.
+
         topic_word[k] ~ Dirichlet(beta)
         topic_tag[k] ~ Dirichlet(gamma)
         doc_topic[d] ~ Dirichlet(alpha)

@@ -45,6 +45,9 @@ def summed_out(model: "MultinomialMixture", corpus: Corpus) -> None:
 class MultinomialMixture(MixtureModel):
     """Each document has one label, known for some, and draws all its words from that label.
 
+    Every label has its own odds for each word. To write a document, pick a label, and then pick
+    word after word by that label's odds. Unlabeled documents help by showing which words go together.
+
         label_weight ~ Dirichlet(alpha)
         label_word[c] ~ Dirichlet(beta)
         label[d] ~ Categorical(label_weight)

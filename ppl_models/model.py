@@ -11,6 +11,8 @@ from inference import stories
 from inference.gibbs.sampler import Sampler
 from ppl_models import arguments, fitting, simulation
 from ppl_models.data.corpus import Corpus
+from ppl_models.display import pages
+from ppl_models.display.story import Story, tell
 from ppl_models.errors import InputError
 from ppl_models.fitting.em import Estimate, Run
 from ppl_models.results.fit import Fit
@@ -23,7 +25,7 @@ Program = Callable[[], Any]
 class Model:
     """A generative model of text: priors and sizes. What is learned lives in the fit.
 
-    A subclass defines `program` to get `simulate`, and `marginal_program` to get NUTS and SVI.
+    A subclass defines `program` to get `story` and `simulate`, and `marginal_program` to get NUTS and SVI.
     Its observed sites are named "word" and "tag", in the order of `corpus.word_tokens` and
     `corpus.tag_tokens`. With a `sampler` of its own it also gets Gibbs and `check`.
     """
@@ -42,6 +44,16 @@ class Model:
     def marginal_program(self, corpus: Corpus) -> Program:
         """The story with its discrete sites summed out exactly, for NUTS and SVI."""
         raise InputError(f"NUTS and SVI need {type(self).__name__} to have a `marginal_program`")
+
+    def story(self, corpus: Corpus | None = None) -> Story:
+        """The story in words and equations, its plate diagram, and the program's source.
+
+        Only a program that reads `corpus.metadata` needs a corpus.
+        """
+        return tell(self, corpus)
+
+    def _repr_html_(self) -> str:
+        return pages.of_model(self)
 
     def sampler(self, corpus: Corpus) -> Sampler:
         """The collapsed Gibbs sampler for this corpus, to be run a step at a time."""

@@ -62,6 +62,9 @@ def summed_out(model: "NCTM", corpus: Corpus) -> None:
 class NCTM(TopicModel):
     """CTM in which a tag may be noise, such as "toread", drawn without regard to the words.
 
+    A document mixes topics, and each word comes from one of them. For each tag, toss a coin. On
+    heads it comes from the topic of a random word; on tails, from noise that all documents share.
+
         topic_word[k] ~ Dirichlet(beta)
         topic_tag[k] ~ Dirichlet(gamma)
         noise_tag ~ Dirichlet(gamma)

@@ -60,6 +60,9 @@ def summed_out(model: "SubtopicMixture", corpus: Corpus) -> None:
 class SubtopicMixture(MixtureModel):
     """A document has a label, known for some, and draws its words from one of its subtopics.
 
+    One set of word odds cannot describe a label such as "everything else". So pick a label, then
+    one of its subtopics, and then word after word by that subtopic's odds.
+
         label_weight ~ Dirichlet(alpha)
         label_subtopic[c] ~ Dirichlet(gamma), over the subtopics of c
         subtopic_word[j] ~ Dirichlet(beta)

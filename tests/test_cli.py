@@ -13,8 +13,9 @@ from ppl_models.cli import main
 BOOKMARKS = str(resources.files("ppl_models.data") / "bookmarks.jsonl")
 
 
-def test_check_with_no_arguments_says_agree_four_times(capsys):
-    assert main(["check"]) == 0
+def test_check_with_no_model_says_agree_four_times(capsys, tmp_path):
+    assert main(["check", "--report", str(tmp_path / "report.html")]) == 0
+    assert (tmp_path / "report.html").read_text().count(">agree</span>") == 4
     printed = capsys.readouterr().out
     assert re.findall(r"documents: (\w+)$", printed, re.MULTILINE) == ["agree"] * 4
     assert printed.count("checks the samplers") == 4

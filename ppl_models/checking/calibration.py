@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import Any
+import os
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -17,8 +18,12 @@ from ppl_models.checking.paths import SamplerMaker, sampler_maker
 from ppl_models.checking.verdict import printed
 from ppl_models.checking.worlds import World, Worlds
 from ppl_models.data.corpus import Corpus
+from ppl_models.display import pages
 from ppl_models.model import Model
 from ppl_models.results.summary import describe
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 WORLD = 3  # a purpose of keys, beside the sampler's own
 STICKY = 0.3  # autocorrelation past which ranks are not uniform even for a right sampler
@@ -40,10 +45,28 @@ class Calibration:
     table: pd.DataFrame
     _values: dict[str, np.ndarray]  # ranks (simulation,), or (before and after, simulation)
 
-    def __repr__(self) -> str:
+    _legend = "Each number is in standard errors, and is near 0 for a sampler that is right."
+
+    @property
+    def _remarks(self) -> list[str]:
         changes = self.settings["changes"]
-        remarks = [f"Changed so that chains mix: {'; '.join(changes)}."] if changes else []
-        return printed(self.title, self.verdict, self.table.round(2), self.reasons + remarks)
+        return [f"Changed so that chains mix: {'; '.join(changes)}."] if changes else []
+
+    def plot(self) -> "Figure":
+        """The truth's ranks (SBC), or each quantity before and after (Geweke)."""
+        from ppl_models.display import verdict_plots  # Matplotlib is slow to import
+
+        return verdict_plots.calibration(self)
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained page: the reasons, the plot, and the settings to run it again."""
+        pages.write_verdicts(path, [self])
+
+    def _repr_html_(self) -> str:
+        return pages.fragment(pages.verdict_blocks(self))
+
+    def __repr__(self) -> str:
+        return printed(self.title, self.verdict, self.table.round(2), self.reasons + self._remarks)
 
 
 def sbc(

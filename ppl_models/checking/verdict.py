@@ -1,6 +1,7 @@
 """The outcome of a check: a verdict, its reasons, and the evidence."""
 
 import dataclasses
+import os
 import textwrap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,8 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from inference.diagnostics.agreement import Comparison
+from ppl_models.display import pages
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from ppl_models.checking.identities import Identity
 
 REDUCED_CAVEAT = (
@@ -36,6 +40,12 @@ class Verdict:
     settings: dict[str, Any]
     _identities: list["Identity"]
     _posteriors: Posteriors
+
+    _legend = (
+        "An identity is two calculations that must be equal, so its gap may only be rounding. A "
+        "posterior row compares two sets of draws, and its gap is in Monte Carlo standard errors. "
+        "r_hat near 1 and ess (effective draws) over 400 show that both ran long enough to tell."
+    )
 
     @property
     def verdict(self) -> str:
@@ -94,6 +104,19 @@ class Verdict:
             listed = "; ".join(f"{name} ({why})" for name, why in skipped.items())
             remarks.append(f"Not compared: {listed}.")
         return remarks
+
+    def plot(self) -> "Figure":
+        """The two paths overlaid, and their differences against the threshold."""
+        from ppl_models.display import verdict_plots  # Matplotlib is slow to import
+
+        return verdict_plots.agreement(self._posteriors)
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained page: the reasons, the plot, and the settings to run it again."""
+        pages.write_verdicts(path, [self])
+
+    def _repr_html_(self) -> str:
+        return pages.fragment(pages.verdict_blocks(self))
 
     def __repr__(self) -> str:
         formats = {"gap": "{:.2g}", "limit": "{:.2g}", "r_hat": "{:.3f}", "ess": "{:,.0f}"}

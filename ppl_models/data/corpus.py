@@ -324,6 +324,11 @@ class Corpus:
         held_out = np.random.default_rng(seed).permutation(len(self)) < n_test
         return self[~held_out], self[held_out]
 
+    def _repr_html_(self) -> str:
+        from ppl_models.display import pages  # which knows of fits, and so of this module
+
+        return pages.of_lines(repr(self))
+
     def __repr__(self) -> str:
         lines = [
             f"Corpus: {len(self):,} documents, {total(self._words):,} tokens, "

@@ -11,6 +11,7 @@ from inference import stories
 from inference.diagnostics.convergence import convergence
 from ppl_models import arguments, simulation
 from ppl_models.data.corpus import Corpus
+from ppl_models.display import pages
 from ppl_models.errors import InputError
 from ppl_models.results import summary
 from ppl_models.variables import UNORDERED, unordered_axis
@@ -34,6 +35,9 @@ class Diagnosis:
             textwrap.fill(s, 96, initial_indent="- ", subsequent_indent="  ") for s in self.advice
         )
         return "\n".join([self.table.round(3).to_string(na_rep=""), "", *sentences])
+
+    def _repr_html_(self) -> str:
+        return pages.of_diagnosis(self)
 
 
 def diagnose(fit: "Fit") -> Diagnosis:

@@ -14,13 +14,17 @@ from ppl_models import arguments, limits
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.matching import match
 from ppl_models.data.tokenizing import Tokenizing
+from ppl_models.display import pages
 from ppl_models.errors import InputError, warn
 from ppl_models.results import diagnosis, summary
 from ppl_models.variables import PRODUCTS, Arrays, product, unordered_axis
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from ppl_models.model import Model
 
+WORD_TABLES = ("topic_word", "subtopic_word", "label_word")
 BY_DOCUMENT = ("doc", "word_token", "tag_token")
 
 
@@ -116,10 +120,39 @@ class Fit:
 
     def top_words(self, n: int = 10, *, chain: int | None = None) -> pd.DataFrame:
         """The likeliest words of each topic, subtopic or label: a row each, best first."""
-        tables = [t for t in ("topic_word", "subtopic_word", "label_word") if t in self._means]
-        if not tables:
+        return ranked(self._word_table(chain), n)
+
+    # Matplotlib is slow to import, so the plots are imported when they are needed.
+
+    def plot_topics(
+        self, n: int = 8, *, topics: Iterable[Any] | None = None, chain: int | None = None
+    ) -> "Figure":
+        """Bars for the top words and tags of the given topics or labels; by default the first 12."""
+        from ppl_models.display import fit_plots
+
+        return fit_plots.topics(self, n, topics, chain)
+
+    def plot_history(self) -> "Figure":
+        """Each chain's log joint, or the curve of EM, annealing or SVI."""
+        from ppl_models.display import fit_plots
+
+        return fit_plots.history(self)
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained page: topics, tags, noise, diagnostics and settings."""
+        pages.write_fit(path, self)
+
+    def _repr_html_(self) -> str:
+        return pages.of_fit(self)
+
+    @property
+    def _word_variable(self) -> str | None:
+        return next((t for t in WORD_TABLES if t in self._means), None)
+
+    def _word_table(self, chain: int | None) -> xr.DataArray:
+        if self._word_variable is None:
             raise InputError(f"{type(self.model).__name__} has no table of word probabilities")
-        return ranked(self.mean(tables[0], chain=chain), n)
+        return self.mean(self._word_variable, chain=chain)
 
     def resume(self, draws: int = 100, *, progress: bool = True) -> Self:
         """A fit with `draws` more draws a chain, as if they had been asked for at first."""

@@ -17,6 +17,8 @@ from ppl_models.results.fit import Fit, by_document, ranked
 from ppl_models.variables import Arrays
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from ppl_models.topic_base import TopicModel
 
 BLOCK_CELLS = 4_000_000  # of documents x tags, held at a time
@@ -145,6 +147,29 @@ class TopicFit(Fit):
         at_least = special.betaincinv(noise + 1e-3, table["count"] - noise + 1, 0.05)
         order = np.lexsort([-table["noise_share"], -at_least, table["count"] == 1])
         return table.iloc[order].reset_index(drop=True)
+
+    def plot_noise(self, n: int = 15) -> "Figure":
+        """The noise shares of the first n of `noise_tags`, with 90% intervals."""
+        from ppl_models.display import fit_plots
+
+        return fit_plots.noise(self, n)
+
+    def plot_document(self, doc: Any, *, chain: int | None = None) -> "Figure":
+        """The training document with this id: its words colored by topic, its noise tags marked."""
+        from ppl_models.display import fit_plots
+
+        return fit_plots.document(self, doc, chain)
+
+    def to_pyldavis(self, *, chain: int | None = None) -> dict[str, Any]:
+        """The arguments of `pyLDAvis.prepare(**...)`."""
+        corpus = self._require_corpus("to_pyldavis")
+        return {
+            "topic_term_dists": self.mean("topic_word", chain=chain).values,
+            "doc_topic_dists": self.mean("doc_topic", chain=chain).values,
+            "doc_lengths": np.array(corpus.lengths),
+            "vocab": list(corpus.vocabulary),
+            "term_frequency": np.asarray(corpus.counts.sum(0)).ravel(),
+        }
 
     def _noise_by_tag(self) -> xr.Dataset:
         if self._by_tag is not None:

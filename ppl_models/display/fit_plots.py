@@ -1,0 +1,179 @@
+"""Figures of a fit."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+from scipy import stats
+
+from ppl_models import arguments
+from ppl_models.display.style import BLUE, COLORS, GRAY, ORANGE, Lettering, new_figure, tidy
+from ppl_models.errors import InputError
+from ppl_models.results.fit import ranked
+
+if TYPE_CHECKING:
+    from ppl_models.results.fit import Fit
+    from ppl_models.results.topics import TopicFit
+
+MOST_TOPICS, MOST_WORDS = 12, 150  # in one figure, unless more are asked for
+STEP_NAMES = {"gibbs": "sweep", "em": "iteration", "nuts": "draw", "svi": "step"}
+
+
+def topics(fit: "Fit", n: int, chosen: Any, chain: int | None) -> Figure:
+    """A panel for each topic: bars for its top words and, below them, its top tags."""
+    tables = [fit._word_table(chain)]
+    if "topic_tag" in fit._means:
+        tables.append(fit.mean("topic_tag", chain=chain))
+    axis = str(tables[0].dims[0])
+    every = tables[0][axis].values.tolist()
+    names = every[:MOST_TOPICS] if chosen is None else list(chosen)
+    for name in names or [None]:
+        arguments.one_of("each of topics", name, every)
+    tops = [ranked(t, k) for t, k in zip(tables, (n, max(1, n // 2)), strict=False)]
+    letter = Lettering([*names, *(x for top in tops for x in top.loc[names].to_numpy().ravel())])
+    columns, bars = min(len(names), 4), sum(top.shape[1] + 1 for top in tops)
+    rows = math.ceil(len(names) / columns)
+    figure = new_figure(2.6 * columns + 0.4, (0.2 * bars + 0.9) * rows + 0.3)
+    for i, name in enumerate(names):
+        axes, places, labels = figure.add_subplot(rows, columns, i + 1), [], []
+        for table, top, color in zip(tables, tops, (BLUE, ORANGE), strict=False):
+            entries = top.loc[name].tolist()
+            at = np.arange(len(entries)) + (len(places) + 0.6 if places else 0)
+            axes.barh(at, table.loc[name, entries].values, color=color)
+            places += at.tolist()
+            labels += map(letter, entries)
+        axes.set_yticks(places, labels, fontsize=9, **letter.style)
+        axes.set_title(f"{axis} {letter(name)}", fontsize=10, **letter.style)
+        axes.invert_yaxis()
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+        tidy(axes, xlabel="probability")
+    if len(tables) > 1:
+        keys = [Patch(color=BLUE, label="words"), Patch(color=ORANGE, label="tags")]
+        figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False)
+    if len(names) < len(every) and chosen is None:
+        figure.suptitle(f"The first {len(names)} of {len(every)} {axis}s", fontsize=10)
+    return figure
+
+
+def history(fit: "Fit") -> Figure:
+    """The objective or each chain's log joint; under annealing, the inverse temperature too."""
+    annealed = "inverse_temperature" in fit.history.coords
+    figure = new_figure(6.5, 4.6 if annealed else 3.3)
+    panels = figure.subplots(1 + annealed, sharex=True, squeeze=False)[:, 0]
+    traces = np.atleast_2d(fit.history.values)
+    for c, trace in enumerate(traces):
+        label = f"chain {c}" if len(traces) > 1 else None
+        panels[0].plot(trace, color=COLORS[c % len(COLORS)], linewidth=1, label=label)
+    if fit.method == "gibbs":
+        panels[0].axvline(fit.settings["warmup"], color=GRAY, linestyle=":", label="end of warmup")
+    if panels[0].get_legend_handles_labels()[0]:
+        figure.legend(loc="outside right center", frameon=False, fontsize=9)
+    tidy(panels[0], ylabel=str(fit.history.name).replace("_", " ").replace("elbo", "ELBO"))
+    if annealed:
+        panels[1].plot(fit.history["inverse_temperature"], color=ORANGE)
+        tidy(panels[1], ylabel="inverse temperature")
+    panels[-1].set_xlabel(STEP_NAMES[fit.method])
+    panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def noise(fit: "TopicFit", n: int) -> Figure:
+    """The noise share of the n surest noise tags, with a 90% interval."""
+    table = fit.noise_tags().head(arguments.whole_number("n", n))
+    (low, high), kind = _noise_interval(fit, table)
+    letter, at = Lettering(table["tag"]), np.arange(len(table))
+    figure = new_figure(6.5, 0.27 * len(table) + 1.2)
+    axes = figure.subplots()
+    axes.hlines(at, low, high, color=BLUE, alpha=0.45, linewidth=4, label=kind)
+    axes.plot(table["noise_share"], at, "o", color=BLUE, label="estimate")
+    axes.axvline(0.5, color=GRAY, linestyle=":")
+    labels = [f"{letter(tag)} ({count:,})" for tag, count, _ in table.to_numpy()]
+    axes.set_yticks(at, labels, **letter.style)
+    axes.set(xlim=(-0.03, 1.03), ylim=(len(table) - 0.5, -0.5))
+    tidy(axes, xlabel="share of the tag's uses that are noise", ylabel="tag (uses)")
+    figure.legend(loc="outside upper right", ncols=2, frameon=False, fontsize=9)
+    return figure
+
+
+def _noise_interval(fit: "TopicFit", table: Any) -> tuple[np.ndarray, str]:
+    """From the stored draws of P(noise | tag) where there are enough, or else from the counts."""
+    needed = ["doc_topic", "topic_tag", "noise_tag", fit.model._relevance]
+    if not set(needed) <= set(fit._draws) or fit._draws.sizes["draw"] < 20:
+        hits, ends = table["count"] * table["noise_share"], [[0.05], [0.95]]
+        interval = stats.beta.ppf(ends, hits + 0.5, table["count"] - hits + 0.5)
+        return interval, "90% interval, from the counts alone"
+    draws = fit._draws[needed].sel(tag=table["tag"].tolist())
+    weight, relevance = draws["doc_topic"].mean("doc"), draws[fit.model._relevance]
+    noisy = (weight * (1 - relevance)).sum("topic") * draws["noise_tag"]
+    share = noisy / (noisy + (weight * relevance * draws["topic_tag"]).sum("topic"))
+    return share.quantile([0.05, 0.95], ["chain", "draw"]).values, "90% posterior interval"
+
+
+def document(fit: "TopicFit", doc: Any, chain: int | None) -> Figure:
+    """A training document's words, each with its likeliest topic, and then its tags."""
+    corpus = fit._require_corpus("plot_document")
+    matches = np.flatnonzero(corpus.ids == doc)
+    if matches.size == 0:
+        raise InputError(f"no document has the id {doc!r}; they begin {corpus.ids[:3].tolist()}")
+    d, means = matches[0], fit._each_chain()[fit._chain(chain)]
+    ids = corpus.word_tokens.id[corpus.word_tokens.doc == d][:MOST_WORDS]
+    topic = (means["doc_topic"][d, :, None] * means["topic_word"][:, ids]).argmax(0)
+    used, uses = np.unique(topic, return_counts=True)
+    color = dict(zip(used[np.argsort(-uses, kind="stable")].tolist(), COLORS, strict=False))
+    top, own = fit.top_words(3, chain=chain), corpus.tag_tokens.doc == d
+    words = [corpus.vocabulary[v] for v in ids]
+    tags = [corpus.tag_vocabulary[u] for u in corpus.tag_tokens.id[own]]
+    letter = Lettering([doc, *words, *tags, *top.loc[list(color)].to_numpy().ravel()])
+    is_noise = (
+        fit._means["tag_noise"].values.mean(0)[own] if "tag_noise" in means else [0] * len(tags)
+    )
+
+    # The topic's number stands beside each word, so that nothing rests on color alone.
+    of_words = [
+        _chip(f"{letter(w)}·{k}", color.get(k, "#DDDDDD"))
+        for w, k in zip(words, topic, strict=True)
+    ]
+    of_tags = [
+        _chip(f"{letter(tag)}: noise, {p:.0%}", None, "--") if p > 0.5 else _chip(letter(tag), None)
+        for tag, p in zip(tags, is_noise, strict=True)
+    ]
+    key = [_chip(f"{k}: {' '.join(map(letter, top.loc[k]))}", c) for k, c in color.items()]
+    cut = f", the first {len(ids)}" if len(ids) < corpus.lengths[d] else ""
+    parts = {f"Words of document {letter(doc)}{cut}": of_words, "Tags": of_tags, "Topics": key}
+    return _flow(parts, letter)
+
+
+def _chip(text: str, fill: str | None, line: str = "-") -> tuple[str, dict[str, Any]]:
+    paint = {"facecolor": (fill, 0.4), "edgecolor": "none"} if fill else {"facecolor": "white"}
+    return text, {"boxstyle": "round,pad=0.25", "linestyle": line, **paint}
+
+
+def _flow(parts: dict[str, list[tuple[str, Any]]], letter: Lettering) -> Figure:
+    """Headed groups of boxed words, set in lines. Positions are in inches from the top left."""
+    width, margin, line = 7.5, 0.15, 0.33
+    figure = new_figure(width, 1)
+    figure.set_layout_engine("none")
+    placed, y = [], 0.0
+    for heading, chips in parts.items():
+        if not chips and placed:
+            continue
+        placed.append(
+            (figure.text(0, 0, heading, color="#444444", **letter.style), margin, y + line)
+        )
+        x, y = margin, y + 2 * line
+        for text, box in chips:
+            artist = figure.text(0, 0, text, bbox=box, fontsize=11, **letter.style)
+            length = artist.get_window_extent().width / figure.dpi
+            if x + length > width - margin:
+                x, y = margin, y + line
+            placed.append((artist, x, y))
+            x += length + 0.16
+        y += 0.08
+    height = y + margin
+    figure.set_size_inches(width, height)
+    for artist, x, y in placed:
+        artist.set_position((x / width, 1 - y / height))
+    return figure

@@ -1,0 +1,78 @@
+"""What all figures share: colors, fonts, and users' words shown as they are."""
+
+import functools
+import io
+from collections.abc import Iterable
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+
+from ppl_models.errors import warn
+
+# Okabe and Ito's palette, which color-blind readers can tell apart.
+COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
+BLUE, ORANGE, RED, GRAY = COLORS[0], COLORS[1], COLORS[5], "#777777"
+
+_FALLBACK_FONTS = (
+    *("Noto Sans CJK JP", "Noto Sans JP", "Source Han Sans JP", "IPAexGothic", "IPAGothic"),
+    *("TakaoGothic", "Hiragino Sans", "Yu Gothic", "Meiryo", "MS Gothic", "Arial Unicode MS"),
+)
+
+
+class Plot(Figure):
+    """A Matplotlib figure that a notebook shows once, even as a cell's last value."""
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display_png
+
+        display_png(png(self), raw=True)
+
+
+def png(figure: Figure) -> bytes:
+    """The figure as an image, which also releases it."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=90)
+    plt.close(figure)
+    return buffer.getvalue()
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """An empty figure that lays itself out."""
+    return plt.figure(figsize=(width, height), layout="constrained", FigureClass=Plot)
+
+
+def tidy(axes: Any, **labels: str) -> None:
+    """Label the axes, and drop the box around them."""
+    axes.set(**labels)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+@functools.cache
+def _fonts() -> dict[str, frozenset[int]]:
+    """The usable fonts, with the characters that each has."""
+    installed = {font.name: font.fname for font in font_manager.fontManager.ttflist}
+    paths = {"DejaVu Sans": font_manager.findfont("DejaVu Sans")}
+    paths |= {name: installed[name] for name in _FALLBACK_FONTS if name in installed}
+    return {name: frozenset(font_manager.get_font(p).get_charmap()) for name, p in paths.items()}
+
+
+class Lettering:
+    """How to draw users' words: never as mathtext, and in a font that has their characters."""
+
+    def __init__(self, words: Iterable[Any]) -> None:
+        used = {ord(c) for word in words for c in str(word)}
+        missing = used.difference(*_fonts().values())
+        self._boxes = dict.fromkeys(missing, "□")
+        self.style: dict[str, Any] = {"fontfamily": list(_fonts()), "parse_math": False}
+        if letters := sorted(chr(c) for c in missing if chr(c).isalpha()):
+            warn(
+                f"No font that Matplotlib knows has {''.join(letters[:5])!r}, so boxes are drawn. "
+                "For Japanese, install Noto Sans CJK JP (Debian: fonts-noto-cjk), delete the "
+                "fontlist file in matplotlib.get_cachedir(), and restart Python."
+            )
+
+    def __call__(self, word: Any, longest: int = 22) -> str:
+        text = str(word).translate(self._boxes)
+        return text if len(text) <= longest else text[: longest - 1] + "…"

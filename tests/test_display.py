@@ -1,0 +1,135 @@
+"""Stories, plots, notebook displays and reports, with words that are hard to show."""
+
+import html
+import json
+import os
+import shutil
+import subprocess
+
+import matplotlib
+import numpy as np
+import pytest
+from enumeration import CASES
+from matplotlib.text import Text
+
+from ppl_models import CTM, NCTM, Corpus, ModelWarning, agreement, datasets
+from ppl_models.display import style
+
+matplotlib.use("agg")
+ODD = {"toread": "<script>document.title='ran'</script>", "food": r"$\notmath$"}
+
+
+@pytest.fixture(scope="module")
+def fit():
+    plain = datasets.bookmarks()
+    tags = [[ODD.get(tag, tag) for tag in tags] for tags in plain.tags]
+    corpus = Corpus.from_counts(plain.counts, plain.vocabulary, tags=tags, ids=plain.ids)
+    return NCTM(4).fit(corpus, warmup=200, draws=50, progress=False)
+
+
+@pytest.fixture(scope="module")
+def verdict():
+    model, corpus = CASES["mixture"]
+    return agreement(*(model.fit(corpus, seed=seed, draws=300, progress=False) for seed in (0, 1)))
+
+
+def texts(figure):
+    """Every text in the figure, once it has really been drawn."""
+    assert style.png(figure).startswith(b"\x89PNG")
+    return [text.get_text() for text in figure.findobj(Text)]
+
+
+@pytest.mark.parametrize("case", ["mixture", "ctm", "nctm", "tempered"])
+def test_a_story_has_words_equations_and_source(case):
+    story = CASES[case][0].story()
+    assert "word (observed): Categorical given" in str(story)
+    assert any(line.startswith("word[d, n] ~") for line in story.equations)
+    assert "def priors" in story.source
+    assert "def story" in story._repr_html_()
+
+
+def test_the_diagram_is_traced_from_the_program():
+    edges = {
+        model: model.story().diagram.source
+        for model in (CTM(2), NCTM(2), NCTM(2, relevance_by_topic=True))
+    }
+    ctm, nctm, by_topic = edges.values()
+    assert "z -> y" in ctm
+    assert "doc_topic -> y" not in ctm
+    assert "relevance -> r" in nctm
+    assert "y -> r" in by_topic
+    assert "y -> r" not in nctm
+
+
+def test_without_graphviz_a_story_says_how_to_get_it(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    story = CTM(2).story()
+    assert "install graphviz" in str(story)
+    assert "install graphviz" in story._repr_html_()
+
+
+def test_plots_show_the_fit_and_keep_dollars_as_text(fit, verdict):
+    assert {ODD["food"], fit.top_words(1).iloc[0, 0]} <= set(texts(fit.plot_topics()))
+    assert any(text.endswith("(36)") for text in texts(fit.plot_noise()))
+    assert any(": noise, " in text for text in texts(fit.plot_document("b01")))
+    assert {"sweep", "log joint", "chain 3"} <= set(texts(fit.plot_history()))
+    assert {"threshold", "Gibbs A", "label_word"} <= set(texts(verdict.plot()))
+
+
+def test_an_annealing_curve_shows_the_inverse_temperature():
+    model, corpus = CASES["mixture"]
+    annealed = model.fit(corpus, method="em", anneal=True, progress=False)
+    assert {"objective", "inverse temperature"} <= set(texts(annealed.plot_history()))
+
+
+def test_japanese_is_drawn_where_there_is_a_font_and_hinted_at_where_not(monkeypatch):
+    fonts = style._fonts()
+    if any(ord("猫") in characters for characters in fonts.values()):
+        assert style.Lettering(["猫"])("猫") == "猫"
+    monkeypatch.setattr(style, "_fonts", lambda: {"DejaVu Sans": fonts["DejaVu Sans"]})
+    with pytest.warns(ModelWarning, match="install Noto Sans CJK"):
+        assert style.Lettering(["猫"])("猫") == "□"
+
+
+def test_pyldavis_inputs_are_consistent(fit):
+    inputs = fit.to_pyldavis()
+    assert inputs["topic_term_dists"].shape == (4, len(inputs["vocab"]))
+    assert inputs["doc_lengths"].sum() == inputs["term_frequency"].sum()
+    np.testing.assert_allclose(inputs["doc_topic_dists"].sum(1), np.ones(72))
+
+
+def test_notebook_displays_escape_users_words(fit, verdict):
+    labeled = Corpus.from_tokens([["a"]], labels=[ODD["toread"]])
+    for thing in (labeled, fit, fit.model, fit.diagnose(), verdict):
+        assert thing._repr_html_().strip().startswith("<div")
+        assert "<script" not in thing._repr_html_()
+    assert "&lt;script&gt;" in labeled._repr_html_()
+
+
+@pytest.mark.parametrize("subject", ["fit", "verdict"])
+def test_a_report_in_chromium_has_no_error_no_request_and_no_script(request, tmp_path, subject):
+    page, log = tmp_path / "report.html", tmp_path / "net.json"
+    request.getfixturevalue(subject).to_html(page)
+    assert "<script" not in page.read_text()
+    browser = shutil.which("chromium") or shutil.which("chromium-browser")
+    if browser is None:
+        pytest.skip("Chromium is not installed")
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
+    flags += "disable-component-update disable-sync enable-logging=stderr dump-dom"
+    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    options = [f"--user-data-dir={tmp_path / 'profile'}", f"--log-net-log={log}"]
+    options += ["--host-resolver-rules=MAP * ~NOTFOUND", *(f"--{flag}" for flag in flags.split())]
+    run = subprocess.run(
+        [browser, *options, page.as_uri()], capture_output=True, text=True, timeout=120, check=True
+    )
+    assert "CONSOLE" not in run.stderr
+    started = [
+        e["params"]
+        for e in json.loads(log.read_text())["events"]
+        if "initiator" in e.get("params", {})
+    ]
+    assert [p["url"] for p in started if p["initiator"] != "not an origin"] == []
+    assert "<title>ran" not in run.stdout
+    assert (
+        html.escape(ODD["toread"], quote=False) if subject == "fit" else "Settings"
+    ) in run.stdout
