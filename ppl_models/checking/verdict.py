@@ -1,6 +1,7 @@
 """The outcome of a check: a verdict, its reasons, and the evidence."""
 
 import dataclasses
+import os
 import textwrap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,8 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from inference.diagnostics.agreement import Comparison
+from ppl_models.display import pages
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from ppl_models.checking.identities import Identity
 
 REDUCED_CAVEAT = (
@@ -36,6 +40,12 @@ class Verdict:
     settings: dict[str, Any]
     _identities: list["Identity"]
     _posteriors: Posteriors
+
+    _legend = (
+        "An identity is two calculations that must be equal, so its gap may only be rounding. A "
+        "posterior row compares two sets of draws, and its gap is in Monte Carlo standard errors. "
+        "r_hat near 1 and ess (effective draws) over 400 show that both ran long enough to tell."
+    )
 
     @property
     def verdict(self) -> str:
@@ -95,13 +105,29 @@ class Verdict:
             remarks.append(f"Not compared: {listed}.")
         return remarks
 
+    def plot(self) -> "Figure":
+        """The two paths overlaid, and their differences against the threshold."""
+        from ppl_models.display import verdict_plots  # Matplotlib is slow to import
+
+        return verdict_plots.agreement(self._posteriors)
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained page: the reasons, the plot, and the settings to run it again."""
+        pages.write_verdicts(path, [self])
+
+    def _repr_html_(self) -> str:
+        return pages.fragment(pages.verdict_blocks(self))
+
     def __repr__(self) -> str:
         formats = {"gap": "{:.2g}", "limit": "{:.2g}", "r_hat": "{:.3f}", "ess": "{:,.0f}"}
-        shown = self.table.rename_axis(None)
+        shown = self.table
         for column, form in formats.items():
             shown[column] = ["" if np.isnan(x) else form.format(x) for x in shown[column]]
-        sentences = [
-            textwrap.fill(s, 96, subsequent_indent="  ") for s in self.reasons + self._remarks
-        ]
-        body = "\n".join([shown.to_string(), "", *sentences])
-        return f"{self.title}: {self.verdict}\n\n{textwrap.indent(body, '  ')}"
+        return printed(self.title, self.verdict, shown, self.reasons + self._remarks)
+
+
+def printed(title: str, verdict: str, table: pd.DataFrame, sentences: list[str]) -> str:
+    """A verdict for the terminal."""
+    wrapped = [textwrap.fill(sentence, 96, subsequent_indent="  ") for sentence in sentences]
+    body = "\n".join([table.rename_axis(None).to_string(), "", *wrapped])
+    return f"{title}: {verdict}\n\n{textwrap.indent(body, '  ')}"

@@ -14,13 +14,17 @@ from ppl_models import arguments, limits
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.matching import match
 from ppl_models.data.tokenizing import Tokenizing
+from ppl_models.display import pages
 from ppl_models.errors import InputError, warn
-from ppl_models.results import summary
+from ppl_models.results import diagnosis, summary
 from ppl_models.variables import PRODUCTS, Arrays, product, unordered_axis
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from ppl_models.model import Model
 
+WORD_TABLES = ("topic_word", "subtopic_word", "label_word")
 BY_DOCUMENT = ("doc", "word_token", "tag_token")
 
 
@@ -86,7 +90,29 @@ class Fit:
         groups = {"posterior": self._posterior(var_names)}
         if self._stats:
             groups["sample_stats"] = self._stats.sel(draw=groups["posterior"]["draw"].values)
+        if (pointwise := self._pointwise()) is not None:
+            groups["log_likelihood"] = pointwise
         return arviz_compat.to_arviz(groups)
+
+    def diagnose(self) -> diagnosis.Diagnosis:
+        """Has this fit converged? R-hat and ESS of aligned topics, with advice in plain words."""
+        return diagnosis.diagnose(self)
+
+    def topic_stability(self) -> pd.DataFrame:
+        """For each topic or subtopic of the best chain, in how many chains it recurs.
+
+        `overlap` is the share of word probability that it has in common with its match in another
+        chain, averaged over those. It recurs where that is at least a half.
+        """
+        return diagnosis.stability(self)
+
+    def predictive_check(self, *, replicates: int = 100, seed: int = 0) -> pd.DataFrame:
+        """Statistics of the corpus, beside their 95% range in corpora simulated from the fit.
+
+        `p_value` is the share of simulations above the observed value: near 0 or 1, the model
+        misses that feature. A fit with no stored draws simulates from its means.
+        """
+        return diagnosis.predictive_check(self, replicates, seed)
 
     def summary(self) -> pd.DataFrame:
         """A row for each variable: its shape and the worst diagnostics of its largest entries."""
@@ -94,10 +120,39 @@ class Fit:
 
     def top_words(self, n: int = 10, *, chain: int | None = None) -> pd.DataFrame:
         """The likeliest words of each topic, subtopic or label: a row each, best first."""
-        tables = [t for t in ("topic_word", "subtopic_word", "label_word") if t in self._means]
-        if not tables:
+        return ranked(self._word_table(chain), n)
+
+    # Matplotlib is slow to import, so the plots are imported when they are needed.
+
+    def plot_topics(
+        self, n: int = 8, *, topics: Iterable[Any] | None = None, chain: int | None = None
+    ) -> "Figure":
+        """Bars for the top words and tags of the given topics or labels; by default the first 12."""
+        from ppl_models.display import fit_plots
+
+        return fit_plots.topics(self, n, topics, chain)
+
+    def plot_history(self) -> "Figure":
+        """Each chain's log joint, or the curve of EM, annealing or SVI."""
+        from ppl_models.display import fit_plots
+
+        return fit_plots.history(self)
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained page: topics, tags, noise, diagnostics and settings."""
+        pages.write_fit(path, self)
+
+    def _repr_html_(self) -> str:
+        return pages.of_fit(self)
+
+    @property
+    def _word_variable(self) -> str | None:
+        return next((t for t in WORD_TABLES if t in self._means), None)
+
+    def _word_table(self, chain: int | None) -> xr.DataArray:
+        if self._word_variable is None:
             raise InputError(f"{type(self.model).__name__} has no table of word probabilities")
-        return ranked(self.mean(tables[0], chain=chain), n)
+        return self.mean(self._word_variable, chain=chain)
 
     def resume(self, draws: int = 100, *, progress: bool = True) -> Self:
         """A fit with `draws` more draws a chain, as if they had been asked for at first."""
@@ -131,6 +186,10 @@ class Fit:
 
     def __repr__(self) -> str:
         return summary.text(self)
+
+    def _pointwise(self) -> xr.Dataset | None:
+        """The log likelihood of each document, for models where leaving one out makes sense."""
+        return None
 
     def _names(self) -> list[str]:
         own = [str(name) for name in self._means if name != "tag_noise"]
