@@ -46,7 +46,7 @@ class MultinomialMixture(MixtureModel):
     """Each document has one label, known for some, and draws all its words from that label.
 
     Every label has its own odds for each word. To write a document, pick a label, and then pick
-    word after word by that label's odds. Unlabeled documents help by showing which words go together.
+    word after word by that label's odds. Unlabeled documents show which words go together.
 
         label_weight ~ Dirichlet(alpha)
         label_word[c] ~ Dirichlet(beta)

@@ -25,9 +25,9 @@ Program = Callable[[], Any]
 class Model:
     """A generative model of text: priors and sizes. What is learned lives in the fit.
 
-    A subclass defines `program` to get `story` and `simulate`, and `marginal_program` to get NUTS and SVI.
-    Its observed sites are named "word" and "tag", in the order of `corpus.word_tokens` and
-    `corpus.tag_tokens`. With a `sampler` of its own it also gets Gibbs and `check`.
+    A subclass defines `program` to get `story` and `simulate`, and `marginal_program` to get NUTS
+    and SVI. Its observed sites are named "word" and "tag", in the order of `corpus.word_tokens`
+    and `corpus.tag_tokens`. With a `sampler` of its own it also gets Gibbs and `check`.
     """
 
     _fit_type: ClassVar[type[Fit]] = Fit

@@ -59,7 +59,7 @@ class Calibration:
         return verdict_plots.calibration(self)
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained page: the reasons, the plot, and the settings to run it again."""
+        """Write one self-contained page: the reasons, the plot, and the settings to repeat it."""
         pages.write_verdicts(path, [self])
 
     def _repr_html_(self) -> str:

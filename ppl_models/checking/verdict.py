@@ -112,7 +112,7 @@ class Verdict:
         return verdict_plots.agreement(self._posteriors)
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained page: the reasons, the plot, and the settings to run it again."""
+        """Write one self-contained page: the reasons, the plot, and the settings to repeat it."""
         pages.write_verdicts(path, [self])
 
     def _repr_html_(self) -> str:

@@ -38,7 +38,9 @@ def topics(fit: "Fit", n: int, chosen: Any, chain: int | None) -> Figure:
     rows = math.ceil(len(names) / columns)
     figure = new_figure(2.6 * columns + 0.4, (0.2 * bars + 0.9) * rows + 0.3)
     for i, name in enumerate(names):
-        axes, places, labels = figure.add_subplot(rows, columns, i + 1), [], []
+        axes = figure.add_subplot(rows, columns, i + 1)
+        places: list[float] = []
+        labels: list[str] = []
         for table, top, color in zip(tables, tops, (BLUE, ORANGE), strict=False):
             entries = top.loc[name].tolist()
             at = np.arange(len(entries)) + (len(places) + 0.6 if places else 0)
@@ -156,7 +158,8 @@ def _flow(parts: dict[str, list[tuple[str, Any]]], letter: Lettering) -> Figure:
     width, margin, line = 7.5, 0.15, 0.33
     figure = new_figure(width, 1)
     figure.set_layout_engine("none")
-    placed, y = [], 0.0
+    placed: list[tuple[Any, float, float]] = []
+    y = 0.0
     for heading, chips in parts.items():
         if not chips and placed:
             continue

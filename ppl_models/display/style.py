@@ -53,7 +53,7 @@ def tidy(axes: Any, **labels: str) -> None:
 def _fonts() -> dict[str, frozenset[int]]:
     """The usable fonts, with the characters that each has."""
     installed = {font.name: font.fname for font in font_manager.fontManager.ttflist}
-    paths = {"DejaVu Sans": font_manager.findfont("DejaVu Sans")}
+    paths: dict[str, Any] = {"DejaVu Sans": font_manager.findfont("DejaVu Sans")}
     paths |= {name: installed[name] for name in _FALLBACK_FONTS if name in installed}
     return {name: frozenset(font_manager.get_font(p).get_charmap()) for name, p in paths.items()}
 

@@ -29,11 +29,12 @@ def agreement(posteriors: "Posteriors") -> Figure:
     """Above, both paths' draws of each variable's worst entry; below, every entry's difference."""
     comparison, names = posteriors.comparison, list(posteriors.draws)
     figure = new_figure(max(7.5, 2.3 * len(names)), 5.8)
-    above, below = figure.subfigures(2, height_ratios=(1, 1.05))
+    halves: Any = figure.subfigures(2, height_ratios=(1, 1.05))
+    above, below = halves
     for axes, name in zip(above.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         cells, (first, second) = comparison.cells[name], posteriors.draws[name]
         gaps = np.nan_to_num(np.abs(cells.z_mean)) + (cells.sd_a > 0)
-        at = np.unravel_index(gaps.argmax(), gaps.shape)
+        at: Any = np.unravel_index(gaps.argmax(), gaps.shape)
         entry = [first[dim].values[i] for dim, i in zip(first.dims[2:], at, strict=True)]
         letter = Lettering(entry)
         _overlay(axes, [x.values[(..., *at)].ravel() for x in (first, second)], posteriors.names)
@@ -60,7 +61,7 @@ def agreement(posteriors: "Posteriors") -> Figure:
 
 
 def calibration(result: "Calibration") -> Figure:
-    """For SBC, histograms of the truth's rank; for Geweke's test, each quantity before and after."""
+    """For SBC, histograms of the truth's rank; for Geweke, each quantity before and after."""
     columns = min(len(result._values), 4)
     rows = math.ceil(len(result._values) / columns)
     figure = new_figure(2.6 * columns, 2.1 * rows + 0.5)
@@ -72,7 +73,7 @@ def calibration(result: "Calibration") -> Figure:
         else:
             band = stats.binom.ppf([0.005, 0.995], len(values), 1 / RANK_BINS)
             axes.axhspan(*band, color=GRAY, alpha=0.2, label="99% range of a bar, if calibrated")
-            axes.hist(values, RANK_BINS, (0, 1), color=BLUE, edgecolor="white")
+            axes.hist(values, RANK_BINS, range=(0, 1), color=BLUE, edgecolor="white")
             tidy(axes, xlabel="rank of the truth", ylabel="simulations")
         differs = result.table.loc[name, "result"] != "ok"
         axes.set_title(name + ": differs" * differs, fontsize=10, color=RED if differs else "black")

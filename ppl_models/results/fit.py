@@ -127,7 +127,7 @@ class Fit:
     def plot_topics(
         self, n: int = 8, *, topics: Iterable[Any] | None = None, chain: int | None = None
     ) -> "Figure":
-        """Bars for the top words and tags of the given topics or labels; by default the first 12."""
+        """Bars for the top words and tags of these topics or labels; by default the first 12."""
         from ppl_models.display import fit_plots
 
         return fit_plots.topics(self, n, topics, chain)
