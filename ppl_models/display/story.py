@@ -106,8 +106,8 @@ def tell(model: "Model", corpus: Corpus | None) -> Story:
     if docstring.startswith(f"{type(model).__name__}("):  # which a dataclass writes for itself
         docstring = ""
     paragraphs = docstring.split("\n\n")
-    equations = [x.strip() for p in paragraphs if p.startswith(" ") for x in p.splitlines()]
-    text = "\n\n".join(" ".join(p.split()) for p in paragraphs if not p.startswith(" "))
+    equations = [x.strip() for p in paragraphs if " ~ " in p for x in p.splitlines()]
+    text = "\n\n".join(" ".join(p.split()) for p in paragraphs if " ~ " not in p)
     return Story(describe(model), text, equations, _source(program), nodes)
 
 
