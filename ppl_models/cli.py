@@ -64,6 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _complain(message: str) -> None:
+    message = message.replace("max_memory", "--max-memory")
     print(data_options.with_flags(message), file=sys.stderr)
 
 
@@ -89,6 +90,9 @@ def _parser() -> argparse.ArgumentParser:
     for option in ("chains", "warmup", "draws"):
         fitting.add_argument(f"--{option}", type=int, metavar="N", help="for gibbs and nuts")
     fitting.add_argument(
+        "--max-memory", type=float, metavar="BYTES", help="for draws; default: 5e8"
+    )
+    fitting.add_argument(
         "--learn-priors", action="store_true", help="for ctm and nctm: learn them in warmup"
     )
 
@@ -106,7 +110,7 @@ def _parser() -> argparse.ArgumentParser:
 
     for command in (checking, fitting):
         command.add_argument("--topics", type=int, metavar="K", help="default: 10")
-        command.add_argument("--subtopics", type=int, default=2, metavar="K", help="of each label")
+        command.add_argument("--subtopics", type=int, metavar="K", help="of each label; default: 2")
         command.add_argument(
             "--relevance-by-topic",
             action="store_true",
@@ -128,7 +132,13 @@ def _read(args: argparse.Namespace) -> Corpus:
 
 def _model(name: str, args: argparse.Namespace) -> Model:
     usual = 10 if args.file else 4  # the built-in corpus has four themes
-    model = MODELS[name](usual if args.topics is None else args.topics, args.subtopics)
+    model = MODELS[name](
+        usual if args.topics is None else args.topics,
+        2 if args.subtopics is None else args.subtopics,
+    )
+    for flag, users in (("topics", ("ctm", "nctm")), ("subtopics", ("subtopic",))):
+        if vars(args)[flag] is not None and args.model not in (None, *users):
+            raise InputError(f"--{flag} is an option of {' and '.join(users)}, not of {name}.")
     if args.relevance_by_topic and isinstance(model, NCTM):
         return dataclasses.replace(model, relevance_by_topic=True)
     if args.relevance_by_topic and args.model is not None:
@@ -160,10 +170,12 @@ def _fit(args: argparse.Namespace) -> int:
         _require_writable(args.out, args.file, "fit.nc")
     if args.report is not None:
         _require_writable(args.report, args.file, "report.html", "--report")
+        if args.out is not None and os.path.realpath(args.out) == os.path.realpath(args.report):
+            raise InputError("--out and --report name the same file. Give two names.")
     model, corpus = _model(args.model, args), _read(args)
     options: dict[str, Any] = {
         name: value
-        for name in ("chains", "warmup", "draws")
+        for name in ("chains", "warmup", "draws", "max_memory")
         if (value := vars(args)[name]) is not None
     }
     if args.learn_priors:
@@ -173,9 +185,14 @@ def _fit(args: argparse.Namespace) -> int:
     if args.method == "gibbs" and args.out is None and args.report is None:
         options["keep"] = []  # all that is printed comes from the means
     began = time.perf_counter()
-    fit = model.fit(
-        corpus, method=args.method, seed=args.seed, progress=sys.stderr.isatty(), **options
-    )
+    options |= {"method": args.method, "seed": args.seed, "progress": sys.stderr.isatty()}
+    try:
+        fit = model.fit(corpus, **options)
+    except KeyboardInterrupt as stop:
+        if args.out is not None and (finished := getattr(stop, "fit", None)) is not None:
+            finished.save(args.out)
+            _complain(f"What was finished is saved in {args.out}")
+        raise
     print(f"{fit}\n  {time.perf_counter() - began:,.0f} seconds\n")
     print(_findings(fit), flush=True)
     if args.out is not None:

@@ -7,10 +7,10 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
+from inference.programs import Program
 from ppl_models.arguments import spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
-from ppl_models.model import Program
 from ppl_models.topic_base import TopicModel, log_likelihood, topic_shares
 
 

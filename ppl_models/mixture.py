@@ -10,11 +10,11 @@ import numpyro.distributions as dist
 from jax import Array
 
 from inference.gibbs.mixture import LabelSampler
+from inference.programs import Program
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
 from ppl_models.mixture_base import MixtureModel, observe_documents, observe_known_labels
-from ppl_models.model import Program
 
 
 def priors(model: "MultinomialMixture", corpus: Corpus) -> tuple[Array, Array]:

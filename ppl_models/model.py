@@ -1,7 +1,7 @@
 """What every model of the zoo can do, and what a model of your own inherits."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,16 +9,15 @@ import xarray as xr
 
 from inference import stories
 from inference.gibbs.sampler import Sampler
+from inference.programs import Program
 from ppl_models import arguments, fitting, simulation
 from ppl_models.data.corpus import Corpus
 from ppl_models.display import pages
 from ppl_models.display.story import Story, tell
 from ppl_models.errors import InputError
-from ppl_models.fitting.em import Estimate, Run
+from ppl_models.fitting.climbs import Estimate, Run
 from ppl_models.results.fit import Fit
 from ppl_models.variables import DIMS, Arrays, Dims, site_axes
-
-Program = Callable[[], Any]
 
 
 @dataclasses.dataclass(frozen=True)

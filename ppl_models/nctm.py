@@ -14,11 +14,11 @@ import numpyro.distributions as dist
 from jax import Array
 
 from inference import stories
+from inference.programs import Program
 from ppl_models import arguments, ctm
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
-from ppl_models.model import Program
 from ppl_models.topic_base import TopicModel, log_likelihood, topic_shares
 from ppl_models.variables import Arrays
 

@@ -204,7 +204,12 @@ def labeled_template(
 ) -> Corpus:
     """Blank documents, of which the first are labeled."""
     arguments.known_options("simulate", unknown, arguments.keywords(labeled_template))
-    known = {"label": sorted(classes), **known} if classes else known
+    if classes and not isinstance(known.get("label"), list):  # name them, and make up any others
+        size = arguments.whole_number(
+            "n_labels", n_labels or known.get("label", max(len(classes), 2))
+        )
+        others = [f"label{i}" for i in range(size - len(classes))]
+        known = {**known, "label": sorted(classes) + others}
     n_labeled = np.ceil(arguments.number("labeled", labeled, most=1) * n_docs - 1e-9)
     return Corpus._from_arrays(
         n_docs=n_docs,

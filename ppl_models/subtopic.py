@@ -14,6 +14,7 @@ from jax import Array
 from jax.scipy.linalg import block_diag
 
 from inference.gibbs.mixture import MixtureSampler
+from inference.programs import Program
 from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
@@ -21,7 +22,6 @@ from ppl_models.distributions import CategoricalGiven
 from ppl_models.errors import InputError
 from ppl_models.fitting import cross_validation
 from ppl_models.mixture_base import MixtureModel, observe_documents, observe_known_labels
-from ppl_models.model import Program
 from ppl_models.variables import Arrays
 
 
@@ -152,7 +152,8 @@ class SubtopicMixture(MixtureModel):
         if "label_subtopic" not in values:
             rows = [values.pop(f"label_subtopic[{c}]") for c in range(len(corpus.classes))]
             values["label_subtopic"] = np.concatenate(rows, -1)[..., None, :] * self._has(corpus)
-        values["label_word"] = values["label_subtopic"] @ values["subtopic_word"]
+        if "label_word" not in values:
+            values["label_word"] = values["label_subtopic"] @ values["subtopic_word"]
         return super()._variables(values, corpus)
 
     def _sites(self, variables: Mapping[str, Any], corpus: Corpus) -> Arrays:

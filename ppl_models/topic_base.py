@@ -16,7 +16,7 @@ from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.fitting.em import Estimate, Run
+from ppl_models.fitting.climbs import Estimate, Run
 from ppl_models.model import Model
 from ppl_models.results.topics import TopicFit
 

@@ -129,6 +129,7 @@ def test_classify_writes_nothing_on_bad_input(capsys, tmp_path, monkeypatch, opt
         (["fit", "ctm", BOOKMARKS, "--stop-words", "german"], "english, none, or a file"),
         (["fit", "ctm", BOOKMARKS, "--out", "absent/fit.nc"], "there is no folder"),
         (["check", "--language", "ja"], "--language says how to read a file"),
+        (["fit", "subtopic", BOOKMARKS, "--topics", "5"], "--topics is an option of ctm"),
         (["fit", "ctm", BOOKMARKS, "--topics", "0"], "--topics"),
         (["fit", "ctm", BOOKMARKS, "--relevance-by-topic"], "an option of nctm"),
         (["fit", "mixture", BOOKMARKS, "--learn-priors"], "an option of ctm and nctm"),

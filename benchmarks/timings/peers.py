@@ -12,7 +12,7 @@ from benchmarks import pages
 from benchmarks.timings import common
 from inference.em.fold_in import fold_in
 from ppl_models import CTM, Corpus
-from ppl_models.results.completion import at_pairs, halves
+from ppl_models.results import completion
 
 TOPICS, SWEEPS, PARALLEL_SWEEPS, PASSES = 20, 100, 12, 3
 
@@ -74,10 +74,8 @@ def measured(name: str, train: Corpus) -> tuple[Any, ...]:
 def perplexity(topic_word: np.ndarray, test: Corpus) -> float:
     """Document completion, by the same code for every library's topics."""
     topic_word = special.softmax(np.log(topic_word, dtype=float), axis=1)
-    seen, held_out = halves(test.counts)
-    pairs = held_out.tocoo()
-    probability = at_pairs(fold_in(seen, topic_word, 0.1)[0], topic_word, pairs.row, pairs.col)
-    return float(np.exp(-np.average(np.log(probability), weights=pairs.data)))
+    seen, held_out = completion.halves(test.counts)
+    return completion.perplexity(held_out, [(fold_in(seen, topic_word, 0.1)[0], topic_word)])
 
 
 def run(folder: Path) -> str:

@@ -22,7 +22,6 @@ class Convergence:
     rhat: dict[str, float]
     ess: dict[str, float]
     rhat_limit: float
-    ess_limit: int
     divergences: int
     problems: list[str]
 
@@ -127,7 +126,7 @@ def convergence(
             f"The effective sample size (ESS) is {_listed(low, '.0f')}, under {MIN_ESS}. "
             "Take more draws."
         )
-    return Convergence(rhat, ess, limit, MIN_ESS, divergences, problems)
+    return Convergence(rhat, ess, limit, divergences, problems)
 
 
 def _listed(values: Mapping[str, float], form: str) -> str:

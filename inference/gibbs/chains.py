@@ -69,7 +69,7 @@ def start(sampler: Sampler, seed: int, n_chains: int) -> list[Chain]:
 def _record(sampler: Sampler, plan: Plan, chain: Chain, key: np.ndarray, number: int) -> None:
     store = plan.stride > 0 and number % plan.stride == 0
     # Conditional means have less Monte Carlo error than draws, where a sampler offers them.
-    expectations = getattr(sampler, "expectations", None)
+    expectations = getattr(sampler, "expectations", None) if is_built_in(sampler) else None
     drawn = sampler.draw_parameters(key, chain.state) if store or not expectations else {}
     for name, value in (expectations(chain.state) if expectations else drawn).items():
         if name in chain.sums:
@@ -86,9 +86,16 @@ def _one_by_one(sampler: Sampler, keys: Sequence[np.ndarray], state: Any) -> Ite
         yield state, float(sampler.log_joint(state))
 
 
-def sweeps_of(sampler: Sampler) -> Sweeps:
+def is_built_in(sampler: Any) -> bool:
+    """Whether this is one of the zoo's samplers as it comes, with no method replaced."""
+    replaced = {"step", "log_joint", "draw_parameters"} & set(getattr(sampler, "__dict__", ()))
+    return type(sampler).__module__.startswith("inference.") and not replaced
+
+
+def sweeps_of(sampler: Any) -> Sweeps:
     """A function of (keys, state) that yields each sweep's state and log joint."""
-    return getattr(sampler, "sweeps", functools.partial(_one_by_one, sampler))
+    # The shortcut would pass over a `step` that a user has put in the place of the sampler's own.
+    return sampler.sweeps if is_built_in(sampler) else functools.partial(_one_by_one, sampler)
 
 
 def _advance(
@@ -140,10 +147,8 @@ def run(
         made = (goal - done) * len(chains)
         per_sweep = (time.perf_counter() - began) / made
         round_size = max(1, min(16 * round_size, int(ROUND_SECONDS / per_sweep / len(chains))))
-        if jax.process_count() > 1:
-            round_size = (
-                1  # hosts must take the chains in the same order, whatever their clocks say
-            )
+        if jax.process_count() > 1:  # hosts must keep in step, whatever their clocks say
+            round_size = 1
         on_progress(made)
 
 

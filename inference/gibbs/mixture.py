@@ -284,6 +284,8 @@ class MixtureSampler:
     def expectations(self, state: State) -> dict[str, np.ndarray]:
         """The means of those conditionals, and the odds of each document's label."""
         means = {name: dirichlet.mean(c) for name, c in self._concentrations(state).items()}
+        if "subtopic_word" in means:  # here, since the mean of a product is not that of the means
+            means["label_word"] = means["label_subtopic"] @ means["subtopic_word"]
         return means | {"doc_label": np.asarray(state.drawn_from) @ self._label_has.T}
 
 

@@ -13,7 +13,7 @@ from inference.gibbs.chains import INIT, STEP, key_for
 from inference.gibbs.sampler import Sampler
 from inference.gibbs.topics import PRIOR_OF
 from ppl_models.data.corpus import Corpus
-from ppl_models.fitting.em import Run
+from ppl_models.fitting.climbs import Run
 from ppl_models.mixture_base import MixtureModel
 from ppl_models.model import Model
 from ppl_models.topic_base import TopicModel

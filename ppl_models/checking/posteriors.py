@@ -77,7 +77,9 @@ def _path(source: Any) -> Path:
     fit = source if isinstance(source, Fit) else None
     try:
         draws = fit._posterior() if fit else arviz_compat.posterior_of(source)
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
         raise InputError(f"agreement takes fits or ArviZ data. {error}") from None
     if (method := draws.attrs.get("method")) in ("em", "svi"):
         raise InputError(

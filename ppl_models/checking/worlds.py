@@ -102,13 +102,8 @@ class Worlds:
             traced = copy.copy(self.like)
             vars(traced)["word_tokens"] = Tokens(self.like.word_tokens.doc, word)
             vars(traced)["tag_tokens"] = Tokens(self.like.tag_tokens.doc, tag)
-            return sum(
-                log_prob
-                for name, log_prob in compute_log_probs(model._summed_out(traced), (), {}, sites)[
-                    0
-                ].items()
-                if name not in sites
-            )
+            log_probs, _ = compute_log_probs(model._summed_out(traced), (), {}, sites)
+            return sum(log_prob for name, log_prob in log_probs.items() if name not in sites)
 
         def inputs(corpus: Corpus, values: Arrays) -> tuple[Any, ...]:
             sites = {name: np.asarray(values[name], float) for name in self._continuous}

@@ -49,7 +49,7 @@ def _tagger() -> Any:
         import unidic_lite
     except ImportError as error:
         raise InputError(
-            "language=\"ja\" needs the extra `ja`: pip install 'ppl-models[ja]'"
+            "language=\"ja\" needs the extra `ja`: in a clone, pip install '.[ja]'"
         ) from error
     # Named outright, so that another installed dictionary cannot change the words.
     settings = os.path.join(unidic_lite.DICDIR, "mecabrc")

@@ -1,6 +1,7 @@
 """Figures of a fit."""
 
 import math
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,7 +30,8 @@ def topics(fit: "Fit", n: int, chosen: Any, chain: int | None) -> Figure:
         tables.append(fit.mean("topic_tag", chain=chain))
     axis = str(tables[0].dims[0])
     every = tables[0][axis].values.tolist()
-    names = every[:MOST_TOPICS] if chosen is None else list(chosen)
+    several = isinstance(chosen, Iterable) and not isinstance(chosen, str)
+    names = every[:MOST_TOPICS] if chosen is None else list(chosen) if several else [chosen]
     for name in names or [None]:
         arguments.one_of("each of topics", name, every)
     tops = [ranked(t, k) for t, k in zip(tables, (n, max(1, n // 2)), strict=False)]
@@ -63,7 +65,7 @@ def topics(fit: "Fit", n: int, chosen: Any, chain: int | None) -> Figure:
 def history(fit: "Fit") -> Figure:
     """The objective or each chain's log joint; under annealing, the inverse temperature too."""
     annealed = "inverse_temperature" in fit.history.coords
-    figure = new_figure(6.5, 4.6 if annealed else 3.3)
+    figure = new_figure(7.5, 4.6 if annealed else 3.3)
     panels = figure.subplots(1 + annealed, sharex=True, squeeze=False)[:, 0]
     traces = np.atleast_2d(fit.history.values)
     for c, trace in enumerate(traces):

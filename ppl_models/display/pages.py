@@ -80,7 +80,7 @@ def of_model(model: Any) -> str:
 def of_story(story: "Story", no_graphviz: str) -> str:
     svg = story._svg()
     drawing = _image(svg.encode(), "svg+xml", "Plate diagram") if svg else ("text", no_graphviz)
-    words = [("text", paragraph) for paragraph in story.text.split("\n\n")]
+    words = [("text", paragraph.replace("`", "")) for paragraph in story.text.split("\n\n")]
     equations = ("code", "\n".join(story.equations))
     return fragment([("title", story.title), *words, equations, drawing, ("code", story.source)])
 

@@ -89,7 +89,7 @@ def _draw_plates(graph: Any, nodes: dict[str, Node], depth: int) -> None:
             graph.node(name, style="filled", fillcolor="#CCCCCC" if node.observed else "white")
     for plate, members in inner.items():
         with graph.subgraph(name=f"cluster_{plate}") as box:
-            box.attr(label=plate, labelloc="b", labeljust="r", color="#777777")
+            box.attr(label=plate, labelloc="t", labeljust="l", color="#777777")
             _draw_plates(box, members, depth + 1)
 
 

@@ -36,9 +36,10 @@ class Job:
         title = f"{type(self.model).__name__} by {method}"
         return tqdm(total=total, desc=title, unit=unit, disable=not self.progress, leave=False)
 
-    def require_room(self, chains: int) -> None:
+    def require_room(self, chains: int, by_token: bool = False) -> None:
         """Refuse at once a fit that would run out of memory."""
-        limits.require_room(self.model._table_cells(self.corpus), self.corpus.counts.nnz, chains)
+        entries = int(self.corpus.lengths.sum()) if by_token else self.corpus.counts.nnz
+        limits.require_room(self.model._table_cells(self.corpus), entries, chains)
 
     def variables(self, sites: Mapping[str, Any], keep: Collection[str] | None = None) -> Arrays:
         """The model's variables at these parameters: all, or those in `keep`."""
@@ -70,7 +71,10 @@ def stride_within_budget(sizes: Mapping[str, int], settings: Mapping[str, Any]) 
         arguments.one_of("a variable in keep", name, sizes)
     per_draw = 8 * settings["chains"] * sum(sizes[name] for name in keep)
     room = settings["max_memory"] // per_draw if per_draw else 0
-    return 2 ** max(0, math.ceil(math.log2(settings["draws"] / room))) if room else 0
+    if not room:
+        return 0
+    # An interrupted run was thinned for more draws than it has, and cannot get them back.
+    return int(max(2 ** math.ceil(math.log2(settings["draws"] / room)), settings.get("stride", 1)))
 
 
 def stacked(chains: Sequence[list[Arrays]]) -> Arrays:

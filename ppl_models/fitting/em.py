@@ -10,15 +10,13 @@ from inference.em import annealing
 from ppl_models import arguments, limits
 from ppl_models.errors import InputError
 from ppl_models.fitting import mixture_em
-from ppl_models.fitting.climbs import Estimate, Run, best_of
+from ppl_models.fitting.climbs import Run, best_of
 from ppl_models.fitting.common import Job, assemble
 from ppl_models.results.fit import Fit
 from ppl_models.results.mixtures import MixtureFit
 
 if TYPE_CHECKING:
     from ppl_models.mixture_base import MixtureModel
-
-__all__ = ["Estimate", "Run", "fit"]
 
 
 def fit(

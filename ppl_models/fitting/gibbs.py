@@ -17,6 +17,7 @@ from ppl_models.fitting import common
 from ppl_models.fitting.common import Job
 from ppl_models.fitting.warmup import TopicWarmup, priors_to_learn
 from ppl_models.results.fit import Fit
+from ppl_models.results.mixtures import MixtureFit
 
 SMALL_CORPUS = 20_000  # tokens; up to here long chains are cheap, so they are the default
 
@@ -38,7 +39,7 @@ def fit(
     warmup = (500 if small else 200) if warmup is None else warmup
     draws = (1000 if small else 100) if draws is None else draws
     settings = common.chain_settings(job, chains, warmup, draws, thin, keep, max_memory)
-    job.require_room(chains)
+    job.require_room(chains, by_token=not issubclass(job.model._fit_type, MixtureFit))
     sampler = _sampler(job, sweep)
     if isinstance(sampler, TopicSampler):  # so that a resumed fit sweeps alike on any machine
         settings["sweep"] = "parallel" if isinstance(sampler, ParallelSampler) else "sequential"
@@ -72,7 +73,8 @@ def resume(job: Job, earlier: Fit, draws: int, sampler: Sampler | None = None) -
     done, chains = earlier.settings["draws"], []
     for c, assignments in enumerate(earlier._states):
         state = sampler.init(driver.key_for(job.seed, c, 0, driver.INIT), assignments)
-        sums = {name: np.array(mean[c] * done) for name, mean in means.items()}
+        summed = _now(sampler, driver.Chain(state))  # the other means are derived from these
+        sums = {name: np.array(means[name][c] * done) for name in summed if name in means}
         old = range(earlier._draws.sizes.get("draw", 0))
         kept = [{name: values[c, d] for name, values in stored.items()} for d in old]
         chains.append(driver.Chain(state, earlier.history.values[c].tolist(), sums, kept))
@@ -92,12 +94,12 @@ def _run(job: Job, sampler: Sampler, settings: dict[str, Any], chains: list[driv
     with job.bar("Gibbs", (sweeps - len(chains[0].log_joint)) * len(chains), "sweep") as bar:
         # A user's sampler may trace NumPyro programs or depend on the caller's JAX settings.
         # And sweeps that span devices must not overlap, or their exchanges would cross.
-        threads = type(sampler).__module__.startswith("inference.") and not (
+        threads = driver.is_built_in(sampler) and not (
             isinstance(sampler, ParallelSampler) and jax.device_count() > 1
         )
         options: dict[str, Any] = {"on_progress": bar.update, "threads": threads}
         try:
-            if isinstance(sampler, TopicSampler):
+            if isinstance(sampler, TopicSampler) and driver.is_built_in(sampler):
                 stages = TopicWarmup(job.model, sampler, settings.get("learn_priors", []))
                 try:
                     stages.run(plan, chains, **options)
@@ -143,6 +145,6 @@ def _as_fit(
 
 def _now(sampler: Sampler, chain: driver.Chain) -> dict[str, Any]:
     """The parameters at a chain's present state."""
-    if hasattr(sampler, "expectations"):
+    if driver.is_built_in(sampler) and hasattr(sampler, "expectations"):
         return sampler.expectations(chain.state)
     return dict(sampler.draw_parameters(driver.key_for(0, 0, 0, driver.DRAW), chain.state))

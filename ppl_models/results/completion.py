@@ -1,6 +1,7 @@
 """Held-out perplexity by document completion: see half of a document, predict the rest."""
 
 import zlib
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +25,15 @@ def halves(counts: sparse.csr_matrix) -> tuple[sparse.csr_matrix, sparse.csr_mat
     held_out = whole - seen
     seen.eliminate_zeros()
     return seen, held_out
+
+
+def perplexity(
+    held_out: sparse.csr_matrix, chains: Iterable[tuple[np.ndarray, np.ndarray]]
+) -> float:
+    """Of each held-out word alone. A chain is (documents x components, components x words)."""
+    pairs = held_out.tocoo()
+    probability = np.mean([at_pairs(*chain, pairs.row, pairs.col) for chain in chains], axis=0)
+    return float(np.exp(-np.average(np.log(probability), weights=pairs.data)))
 
 
 def at_pairs(

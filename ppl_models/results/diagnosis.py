@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from inference import stories
-from inference.diagnostics.convergence import convergence
+from inference.diagnostics.convergence import MIN_DRAWS, convergence
 from ppl_models import arguments, simulation
 from ppl_models.data.corpus import Corpus
 from ppl_models.display import pages
@@ -47,6 +47,8 @@ def diagnose(fit: "Fit") -> Diagnosis:
         "em": "EM reached a local maximum. It gives no uncertainty, and restarts may climb higher.",
         "svi": "The ELBO has levelled off. SVI is an approximation, and understates uncertainty.",
     }.get(fit.method, "The chains agree with each other, and have enough effective draws.")
+    if "lp" in fit._stats and fit._draws.sizes.get("draw", 0) < MIN_DRAWS:
+        fine = "The log joint has converged. Too few draws are stored to judge the variables."
     return Diagnosis(not problems, (problems or [fine]) + fit.notes, fit.summary())
 
 
@@ -70,13 +72,15 @@ def _still_rising(traces: np.ndarray) -> bool:
 
 def _of_chains(fit: "Fit") -> list[str]:
     judged, stats = summary.judged_draws(fit), fit._stats
-    if fit.settings.get("stride", 1) != 1:  # thinned draws would understate the effective size
-        judged = {"log_joint": judged["log_joint"]}
     diverging = stats["diverging"].values if "diverging" in stats else None
-    problems = convergence(judged, diverging=diverging).problems
+    if fit.settings.get("stride", 1) == 1:
+        problems = convergence(judged, diverging=diverging).problems
+    else:  # thinned draws understate the effective size, but still show chains that differ
+        problems = convergence({"log_joint": judged.pop("log_joint")}, diverging=diverging).problems
+        problems += [p for p in convergence(judged).problems if "R-hat" in p] if judged else []
     if problems and _still_rising(stats["lp"].values):
         problems.insert(0, "The log joint was still rising after warmup. Raise warmup.")
-    if problems and unordered_axis(fit._means) and fit._means.sizes["chain"] > 1:
+    if unordered_axis(fit._means) and fit._means.sizes["chain"] > 1:
         table = stability(fit)
         shared = int((table["chains"] == fit._means.sizes["chain"]).sum())
         if shared < len(table):

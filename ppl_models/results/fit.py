@@ -72,7 +72,7 @@ class Fit:
         stored = f"one draw in {stride} is" if stride else "no draws are"
         return [
             f"To stay within max_memory ({limits.size_text(budget)}), {stored} stored; means still "
-            "use every draw. Raise max_memory, or name the variables that you need in keep=."
+            "use every draw. Raise max_memory or, in Python, name the variables needed in keep=."
         ]
 
     def mean(self, name: str, *, chain: int | None = None) -> xr.DataArray:

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import special
 
 from ppl_models.errors import warn
-from ppl_models.results.completion import halves
+from ppl_models.results.completion import halves, perplexity
 from ppl_models.results.fit import Fit, by_document
 
 if TYPE_CHECKING:
@@ -60,10 +60,8 @@ class MixtureFit(Fit):
     def perplexity(self, new: Any) -> float:
         """How surprising half of each document is, given the other half. Lower is better."""
         seen, held_out = halves(self._match(new).counts)
-        seen, log_likelihoods = self.model._weighted(seen), []
+        seen, predictions = self.model._weighted(seen), []
         for chain in self._each_chain():
-            log_odds = special.log_softmax(self.model._log_joint(chain, seen), axis=1)
-            log_words = held_out @ np.log(self.model._components(chain)[1]).T
-            log_likelihoods.append(special.logsumexp(log_odds + log_words, axis=1))
-        by_doc = special.logsumexp(log_likelihoods, axis=0, b=1 / len(log_likelihoods))
-        return float(np.exp(-by_doc.sum() / held_out.sum()))
+            odds = special.softmax(self.model._log_joint(chain, seen), axis=1)
+            predictions.append((odds, self.model._components(chain)[1]))
+        return perplexity(held_out, predictions)

@@ -25,7 +25,8 @@ def judged_draws(fit: "Fit") -> dict[str, np.ndarray]:
         means[means >= 1 - 1e-9] = 0  # certainties, such as a known label, say nothing
         cells = cells[..., _largest(means)]
         result[str(name)] = cells[..., ~is_still(cells, (0, 1))]
-    return result | {"log_joint": fit._stats["lp"].values[..., None]}
+    # Equal states differ by rounding with each chain's topic order, which ranks would magnify.
+    return result | {"log_joint": fit._stats["lp"].values[..., None].round(6)}
 
 
 def _largest(values: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from inference.em.fold_in import fold_in
 from ppl_models import arguments, limits
 from ppl_models.errors import InputError
 from ppl_models.results.coherence import npmi
-from ppl_models.results.completion import at_pairs, halves
+from ppl_models.results.completion import at_pairs, halves, perplexity
 from ppl_models.results.fit import Fit, by_document, ranked
 from ppl_models.variables import Arrays
 
@@ -26,7 +26,7 @@ NOISE_IS_DEAD = 0.98  # relevance
 _NOISE_DIED = (
     "The noise component has died out: under 2% of tag uses are put down to it, so this fit is in "
     "effect a CTM. Either no tags are noise, or topics have absorbed them; to tell, try "
-    "NCTM(..., relevance_by_topic=True)."
+    "NCTM's relevance_by_topic=True (the command's --relevance-by-topic)."
 )
 
 
@@ -51,12 +51,8 @@ class TopicFit(Fit):
     def perplexity(self, new: Any) -> float:
         """How surprising half of each document is, given the other half. Lower is better."""
         seen, held_out = halves(self._match(new).counts)
-        pairs, chains = held_out.tocoo(), self._each_chain()
-        probability = np.zeros(pairs.nnz)
-        for means in chains:
-            doc_topic, _ = fold_in(seen, means["topic_word"], self.model.alpha)
-            probability += at_pairs(doc_topic, means["topic_word"], pairs.row, pairs.col)
-        return float(np.exp(-np.average(np.log(probability / len(chains)), weights=pairs.data)))
+        topics = (means["topic_word"] for means in self._each_chain())
+        return perplexity(held_out, ((fold_in(seen, t, self.model.alpha)[0], t) for t in topics))
 
     def top_tags(self, n: int = 10, *, chain: int | None = None) -> pd.DataFrame:
         """The likeliest tags of each topic: a row each, best first."""
@@ -73,7 +69,7 @@ class TopicFit(Fit):
         shares, source_tag = self._tag_factors(corpus.counts, include_noise)
         return by_document(shares @ source_tag, corpus, tags)
 
-    def suggest_tags(self, new: Any, n: int = 5) -> pd.DataFrame:
+    def suggest_tags(self, new: Any, *, n: int = 5) -> pd.DataFrame:
         """Each document's n likeliest tags, without noise: rows of doc, rank, tag, probability."""
         self._require_tags()
         corpus, tags = self._match(new), self._means["tag"].values

@@ -33,6 +33,15 @@ def test_planted_bugs_fail_both(bug, name):
             assert result.verdict == "disagree", result
 
 
+def test_a_step_put_in_place_of_the_built_in_one_is_the_one_tested():
+    def frozen(model, corpus):
+        sampler = model.sampler(corpus)
+        sampler.step = lambda key, state: state
+        return sampler
+
+    assert sbc(MODELS["ctm"], sampler=frozen, simulations=30, thin=1).verdict == "disagree"
+
+
 def test_the_scores_are_standard_normal_for_a_right_sampler_with_ties():
     rng, n = np.random.default_rng(0), 500
     worlds = rng.poisson(1.0, (n, 60, 6)).astype(float)

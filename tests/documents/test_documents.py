@@ -62,6 +62,10 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_all_notebooks_are_found():
+    assert len(NOTEBOOKS) == 6
+
+
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_runs_with_no_data_and_says_what_stands_in(path, tmp_path):
     printed = outputs(path, tmp_path)

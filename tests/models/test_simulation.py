@@ -82,6 +82,7 @@ def test_sizes_and_fixed_parameters():
 
 
 def test_subtopics_by_label():
+    assert SubtopicMixture({"other": 3}).simulate(10)[0].classes == ("other", "label0")
     corpus, truth = SubtopicMixture({"spam": 3, "ham": 1}).simulate(10, labeled=1.0)
     assert list(truth["subtopic"].values) == ["ham/0", "spam/0", "spam/1", "spam/2"]
     assert corpus.labels == [name.split("/")[0] for name in truth["assigned_subtopic"].values]

@@ -70,6 +70,23 @@ def test_ctrl_c_keeps_what_was_finished(monkeypatch, at_sweep):
     xr.testing.assert_allclose(resumed._draws, fitted(draws=done + 5)._draws)
 
 
+@pytest.mark.filterwarnings("ignore:To stay within max_memory")
+def test_a_thinned_run_that_was_cut_short_can_be_resumed(monkeypatch):
+    run = chains.run
+
+    def cut_short(sampler, plan, states, until, **options):
+        run(sampler, plan, states, min(until, 40), **options)
+        if until > 40:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as caught:
+        patch.setattr(chains, "run", cut_short)
+        fitted(draws=800, max_memory=100_000)
+    resumed = caught.value.fit.resume(draws=8, progress=False)
+    assert resumed.settings["draws"] == 40
+    assert resumed._draws.sizes["draw"] == 5
+
+
 def test_changing_priors_compiles_nothing_and_predictions_share_code():
     fitted().transform([["a"]])
     before = set(compiling._cache)

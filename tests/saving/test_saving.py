@@ -67,7 +67,7 @@ def test_a_fit_comes_back_whole(tmp_path, case, method):
 @pytest.mark.parametrize(
     ("case", "method", "options"),
     [
-        ("nctm", "gibbs", {"thin": 2}),
+        ("by_topic", "gibbs", {"thin": 2}),
         ("nctm", "gibbs", {"max_memory": 20_000}),
         ("tempered", "gibbs", {}),
         ("mixture", "nuts", {"max_memory": 20_000}),
