@@ -46,7 +46,7 @@ def compiled(function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callab
             tree,
             shapes,
             tuple(static.items()),
-            jax.config.jax_enable_x64,
+            jax.dtypes.canonicalize_dtype(float),
         )
 
         def build() -> Any:
