@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import jaxpr_as_fun
 from jax.typing import ArrayLike
 
 T = TypeVar("T")
@@ -46,17 +47,25 @@ def when(condition: Array, update: Callable[[T], T], value: T) -> T:
     )[1]
 
 
-def one_kernel(loop: Callable[..., T], *args: Any) -> T:
-    """`loop(*args)`, compiled on a CPU as a single function.
+def one_kernel(loop: Callable[..., T], *changing: Any) -> T:
+    """`loop(*changing)`, compiled on a CPU as a single function.
 
     XLA does this unasked only for loops that touch few bytes, and otherwise dispatches each
     operation on its own, ten times slower. The loop may not scatter, sort or draw random numbers.
-    Nor may it carry an empty array, on which JAX 0.10 aborts if the array was donated.
+    It is passed the arrays that it updates, none of them empty, and closes over the rest.
     """
-    result = jax.jit(lambda *inner: loop(*inner))(*args)  # noqa: PLW0108 (a trace of its own)
     if jax.default_backend() != "cpu":
-        return result
-    leaves, tree = jax.tree.flatten(result)
+        return loop(*changing)
+    traced, shapes = jax.make_jaxpr(loop, return_shape=True)(*changing)
+
+    def kernel(*leaves: Array) -> tuple[list[Array], list[Array]]:
+        # JAX 0.10 aborts the process if a kernel has an input that it never reads, as the indices
+        # into an axis of length 1 become. So one entry of each input is read and returned.
+        witnesses = [jnp.ravel(x)[0] for x in traced.consts if jnp.size(x)]
+        return jaxpr_as_fun(traced)(*leaves), witnesses
+
+    (first, *others), witnesses = jax.jit(kernel)(*jax.tree.leaves(changing))
     # The attributes land on the call that made the value, so marking one output is enough.
-    leaves[0] = set_xla_metadata(leaves[0], xla_cpu_small_call="true", inlineable="false")
-    return jax.tree.unflatten(tree, leaves)
+    first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
+    first, _ = lax.optimization_barrier((first, witnesses))  # or JAX would drop the witnesses
+    return jax.tree.unflatten(jax.tree.structure(shapes), [first, *others])

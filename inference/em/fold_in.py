@@ -108,9 +108,8 @@ def _expected_topic_counts(start: Array, count: Array, likelihood: Array, alpha:
         beliefs, _, _ = lax.while_loop(lambda state: state[2], sweep, state)
         return put(out, d, jnp.maximum(beliefs.topic_count, 0)), beliefs.phi
 
-    def settle_all(out: Array, phi: Array) -> Array:
+    def settle_all() -> Array:
+        out, phi = jnp.zeros((len(start) - 1, len(alpha))), jnp.zeros_like(likelihood)
         return lax.fori_loop(INDEX(0), INDEX(len(out)), settle_document, (out, phi))[0]
 
-    return one_kernel(
-        settle_all, jnp.zeros((len(start) - 1, len(alpha))), jnp.zeros_like(likelihood)
-    )
+    return one_kernel(settle_all)

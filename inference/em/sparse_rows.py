@@ -49,7 +49,7 @@ def stacked_rows(matrices: Sequence[CSR]) -> SparseRows:
 
 def product(matrix: SparseRows, table: Array) -> Array:
     """out[r] = sum_c matrix[r, c] table[c], where 0 times anything is 0."""
-    return one_kernel(_product, matrix, table)
+    return one_kernel(lambda: _product(matrix, table))
 
 
 def _product(matrix: SparseRows, table: Array) -> Array:
