@@ -27,7 +27,8 @@ def uniformity(values: np.ndarray) -> tuple[float, float]:
 
 def autocorrelation(draws: np.ndarray) -> float:
     """Between successive draws of (simulation, draw), pooled over the simulations."""
-    centered = draws - draws.mean(1, keepdims=True)
+    shifted = draws - draws[:, :1]  # so that a constant leaves zeros, and not rounding error
+    centered = shifted - shifted.mean(1, keepdims=True)
     spread = (centered**2).sum()
     return float((centered[:, 1:] * centered[:, :-1]).sum() / spread) if spread > 0 else 0.0
 
