@@ -51,7 +51,9 @@ def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
     root = xr.Dataset(attrs={"format": FORMAT, "format_version": FORMAT_VERSION})
     tree = xr.DataTree.from_dict({"/": root} | {n: _storable(g) for n, g in groups.items()})
     # Built in memory, since HDF5 does not fail cleanly when a disk fills up.
-    write_atomically(path, tree.to_netcdf(engine="h5netcdf"))
+    # Released at once: Python 3.12.1 crashes on collecting such a view from an error's traceback.
+    with tree.to_netcdf(engine="h5netcdf") as image:
+        write_atomically(path, image)
 
 
 def _header(fit: Fit) -> dict[str, Any]:

@@ -2,8 +2,10 @@
 
 import datetime
 import errno
+import gc
 import json
 import os
+import weakref
 from pathlib import Path
 
 import h5py
@@ -144,6 +146,17 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch, failure):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
 
+def test_the_error_of_a_failed_save_can_be_collected(tmp_path):
+    def keep_error_in_a_cycle():
+        with pytest.raises(InputError, match="no folder") as caught:
+            fitted("mixture").save(tmp_path / "absent" / "fit.nc")
+        return weakref.ref(caught.value)
+
+    error = keep_error_in_a_cycle()
+    gc.collect()
+    assert error() is None
+
+
 def test_truncated_foreign_and_newer_files_are_told_apart(tmp_path):
     path, whole = tmp_path / "fit.nc", (FORMAT_1 / "nctm.nc").read_bytes()
     for length in (0, 4, 100, len(whole) - 10):
@@ -155,7 +168,8 @@ def test_truncated_foreign_and_newer_files_are_told_apart(tmp_path):
         file.attrs["format_version"] = 99
     with pytest.raises(InputError, match="format 99.*upgrade"):
         load(path)
-    for foreign in (b"\x80\x04 a pickle", xr.Dataset({"x": 1}).to_netcdf(engine="h5netcdf")):
+    other_netcdf = bytes(xr.Dataset({"x": 1}).to_netcdf(engine="h5netcdf"))
+    for foreign in (b"\x80\x04 a pickle", other_netcdf):
         path.write_bytes(foreign)
         with pytest.raises(InputError, match="not a fit saved by"):
             load(path)
