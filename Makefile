@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test notebooks test-documents
+.PHONY: demo test notebooks test-long test-documents
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.installed
@@ -15,7 +15,11 @@ test: $(VENV)/.installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/documents
+	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/documents -m "not long"
+
+# Calibration, repeats over many seeds, real corpora, two processes, and the demo.
+test-long: $(VENV)/.installed-test
+	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/documents -m long
 
 notebooks: $(VENV)/.installed-notebooks
 	$(BIN)/jupyter lab notebooks

@@ -13,6 +13,7 @@ from ppl_models.cli import main
 BOOKMARKS = str(resources.files("ppl_models.data") / "bookmarks.jsonl")
 
 
+@pytest.mark.long
 def test_check_with_no_model_says_agree_four_times(capsys, tmp_path):
     assert main(["check", "--report", str(tmp_path / "report.html")]) == 0
     assert (tmp_path / "report.html").read_text().count(">agree</span>") == 4

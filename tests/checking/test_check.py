@@ -69,6 +69,7 @@ def test_right_formulas_with_wrong_parameter_draws_disagree_in_the_posterior():
     assert "standard deviation" in " ".join(result.reasons)
 
 
+@pytest.mark.long
 def test_correct_samplers_agree_over_twenty_seeds():
     model, corpus = CASES["mixture"]
     results = [check(model, corpus, seed=seed, reduce=False) for seed in range(20)]
@@ -101,6 +102,7 @@ def test_bad_arguments_are_named():
         check(CTM(500), corpus, reduce=False)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("file", "model", "bug"), [("citeulike", NCTM(5), 1), ("20newsgroups", MultinomialMixture(), 5)]
 )

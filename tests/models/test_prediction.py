@@ -153,6 +153,7 @@ def test_a_tag_seen_once_cannot_lead_the_noise_tags():
     assert table.set_index("tag").loc["once"].tolist() == [1, 1.0]
 
 
+@pytest.mark.long
 def test_toread_is_the_noise_among_the_bookmarks():
     corpus, right = datasets.bookmarks(), 0
     for seed in range(10):

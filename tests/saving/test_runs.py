@@ -29,11 +29,13 @@ def test_another_process_hash_seed_and_core_count_give_the_same_fit():
     script = (
         "import os\n"
         "if hasattr(os, 'sched_setaffinity'):\n"
-        "    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})\n"
+        "    first, *more = os.sched_getaffinity(0)\n"
+        "    os.sched_setaffinity(0, [first] if more else range(os.cpu_count()))\n"
         "from ppl_models import NCTM, datasets\n"
         "print(NCTM(4).fit(datasets.bookmarks(), warmup=8, draws=8).history.values.tolist())"
     )
     environment = os.environ | {"PYTHONHASHSEED": "123", "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment.pop("JAX_COMPILATION_CACHE_DIR", None)
     there = subprocess.run(
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
     )
@@ -44,6 +46,7 @@ def test_another_process_hash_seed_and_core_count_give_the_same_fit():
 
 def test_threads_change_nothing(monkeypatch):
     monkeypatch.setattr(chains, "THREADED_SWEEP_SECONDS", 0)
+    monkeypatch.setattr(chains, "cores", lambda: 2)
     threaded = fitted()
     monkeypatch.setattr(chains, "THREADED_SWEEP_SECONDS", np.inf)
     xr.testing.assert_identical(threaded._draws, fitted()._draws)
