@@ -50,6 +50,10 @@ class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to non-negative numbers, documents by words, dense or sparse."""
+        self._fit(X, y)
+        return self
+
+    def _fit(self, X: Any, y: Any) -> recipe.HeldOut:
         smoothing = arguments.number(
             "smoothing",
             self.smoothing,
@@ -71,13 +75,13 @@ class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
         if self.catch_all is not None:
             arguments.one_of("catch_all", self.catch_all, classes.tolist())
             catch_all = classes.tolist().index(self.catch_all)
-        self._fitted = recipe.fit(
+        self._fitted, held_out = recipe.fit(
             counts, labels, catch_all=catch_all, smoothing=smoothing, max_iter=max_iter
         )
         self.classes_ = classes
         self.blend_ = self._fitted.blend.copy()
         self.n_iter_ = self._fitted.iterations
-        return self
+        return held_out
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""

@@ -217,7 +217,9 @@ def _classify(args: argparse.Namespace) -> int:
             f"Its columns are {list(table.frame.columns)}."
         )
     model = SemiSupervisedNB(_class_number(args.catch_all, corpus))
-    probability = model.fit(corpus.counts, corpus.label_ids).predict_proba(corpus.counts)
+    # Not `predict_proba`: EM has counted these rows, so each would vouch for its own first guess.
+    held_out = model._fit(corpus.counts, corpus.label_ids)
+    probability = np.exp(held_out(np.ones(len(corpus), bool)))
     missing = corpus.label_ids == UNLABELED
     chosen = np.where(missing, probability.argmax(axis=1), corpus.label_ids)
     confidence = np.where(missing, probability.max(axis=1), 1).round(4)

@@ -4,6 +4,7 @@ There are D documents, V words, C labels and J components. EM runs on the kernel
 `inference.em.mixture`. What comes out is NumPy arrays, and predicting needs no JAX.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -22,6 +23,8 @@ from inference.em.sparse_rows import CSR, SparseRows, sparse_rows
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer]
+# From a mask of training documents to their log P(label), each with its own counts left out.
+HeldOut: TypeAlias = Callable[[NDArray[np.bool_]], Floats]
 
 LONGEST_MEAN_LENGTH = 20.0
 FREQUENCY_POWER = 0.85
@@ -41,10 +44,10 @@ class Components(NamedTuple):
 
 
 class Member(NamedTuple):
-    """A model of the blend, with what it says of each labeled document when that is left out."""
+    """A model of the blend, with what it says of training documents when each is left out."""
 
     model: Components
-    held_out: Floats  # (labeled documents, C) log probabilities
+    held_out: HeldOut
     iterations: int = 0
 
 
@@ -60,7 +63,7 @@ class Classifier(NamedTuple):
 
 def fit(
     counts: CSR, labels: Integers, *, catch_all: int | None, smoothing: float, max_iter: int
-) -> Classifier:
+) -> tuple[Classifier, HeldOut]:
     """`labels` holds -1 or 0 to C - 1, each of the latter at least once. Some count is positive."""
     words = np.flatnonzero(np.asarray(counts.sum(axis=0)).ravel())
     counts = counts[:, words]
@@ -71,7 +74,7 @@ def fit(
     features = scale * features
 
     known = labels != UNLABELED
-    supervised = _supervised(features[known], labels[known])
+    supervised = _supervised(features, labels)
     owner, from_labels = _start(labels, catch_all)
     guesses = np.exp(_predict(supervised.model, features))[:, owner] / np.bincount(owner)[owner]
     from_guesses = np.where(known[:, None], from_labels, guesses)
@@ -82,9 +85,14 @@ def fit(
         _semi_supervised(features, labels, owner, prior, from_guesses, max_iter, learn=True),
         supervised,
     ]
-    models, held_out, iterations = zip(*members, strict=True)
-    blend = blend_weights(np.stack(held_out, axis=-1), labels[known])
-    return Classifier(words, scale, models, blend, max(iterations))
+    models, scorers, iterations = zip(*members, strict=True)
+
+    def scores(rows: NDArray[np.bool_]) -> Floats:
+        return np.stack([held_out(rows) for held_out in scorers], axis=-1)
+
+    blend = blend_weights(scores(known), labels[known])
+    classifier = Classifier(words, scale, models, blend, max(iterations))
+    return classifier, lambda rows: log_softmax(scores(rows) @ blend, axis=1)
 
 
 def log_probability(classifier: Classifier, counts: CSR) -> Floats:
@@ -151,15 +159,19 @@ def blend_weights(held_out: Floats, labels: Integers) -> Floats:
 
 
 def _supervised(features: CSR, labels: Integers) -> Member:
-    """Add-one naive Bayes on the features times `SUPERVISED_SCALE`."""
+    """Add-one naive Bayes on the labeled documents' features times `SUPERVISED_SCALE`."""
     features = features * SUPERVISED_SCALE
     classes, prior = np.arange(labels.max() + 1), np.ones(features.shape[1])
     shares = np.equal.outer(labels, classes).astype(float)
     word_counts, sizes = (features.T @ shares).T, shares.sum(axis=0) + 1
-    held_out = np.log(sizes - shares) + leave_one_out(features, shares, word_counts, prior)
+
+    def held_out(rows: NDArray[np.bool_]) -> Floats:
+        words = leave_one_out(features[rows], shares[rows], word_counts, prior)
+        return log_softmax(np.log(sizes - shares[rows]) + words, axis=1)
+
     log_word = SUPERVISED_SCALE * _log_word(word_counts, prior)  # to score unscaled features
     model = Components(classes, np.log(sizes / sizes.sum()), log_word)
-    return Member(model, log_softmax(held_out, axis=1))
+    return Member(model, held_out)
 
 
 def _semi_supervised(
@@ -174,11 +186,14 @@ def _semi_supervised(
 ) -> Member:
     """EM from the shares `start`, with component weights that are learned (add-one) or equal."""
     shares, word_counts, iterations = _em(features, labels, owner, prior, start, max_iter, learn)
-    sizes, known = 1 + learn * shares.sum(axis=0), labels != UNLABELED
-    held_out = np.log(sizes - learn * shares[known])
-    held_out += leave_one_out(features[known], shares[known], word_counts, prior)
+    sizes = 1 + learn * shares.sum(axis=0)
+
+    def held_out(rows: NDArray[np.bool_]) -> Floats:
+        words = leave_one_out(features[rows], shares[rows], word_counts, prior)
+        return _by_label(np.log(sizes - learn * shares[rows]) + words, owner)
+
     model = Components(owner, np.log(sizes / sizes.sum()), _log_word(word_counts, prior))
-    return Member(model, _by_label(held_out, owner), iterations)
+    return Member(model, held_out, iterations)
 
 
 def _start(labels: Integers, catch_all: int | None) -> tuple[Integers, Floats]:

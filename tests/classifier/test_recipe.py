@@ -17,7 +17,7 @@ def corpus(length):
 
 
 def dense_em(x, labels, shares, learn):
-    """The log probabilities of all documents, and of the labeled ones with each left out."""
+    """The log probabilities of all documents, and the same with each left out."""
     known, f = labels >= 0, x.sum(axis=0)
     prior = 0.5 * f.sum() / 3 * f**0.85 / (f**0.85).sum()
 
@@ -28,7 +28,7 @@ def dense_em(x, labels, shares, learn):
 
     for _ in range(4):
         shares = np.where(known[:, None], shares, softmax(joint(shares), axis=1))
-    held_out = [joint(shares * (np.arange(len(x)) != d)[:, None])[d] for d in np.flatnonzero(known)]
+    held_out = [joint(shares * (np.arange(len(x)) != d)[:, None])[d] for d in range(len(x))]
     return joint(shares), np.array(held_out)
 
 
@@ -49,7 +49,7 @@ def test_the_whole_recipe_matches_a_dense_calculation(length, mean_sum):
     members = [
         dense_em(x, labels, given, learn=False),
         dense_em(x, labels, guesses, learn=True),
-        (bayes(known), np.array([bayes(known[known != d])[d] for d in known])),
+        (bayes(known), np.array([bayes(known[known != d])[d] for d in range(len(x))])),
     ]
     scores, held_out = (np.stack(part, axis=-1) for part in zip(*members, strict=True))
 
@@ -62,8 +62,11 @@ def test_the_whole_recipe_matches_a_dense_calculation(length, mean_sum):
 
     expected = weights(optimize.minimize(loss, np.zeros(4), method="BFGS").x)
     matrix = sparse.csr_array(counts)
-    fitted = recipe.fit(matrix, labels, catch_all=None, smoothing=0.5, max_iter=4)
+    fitted, left_out = recipe.fit(matrix, labels, catch_all=None, smoothing=0.5, max_iter=4)
     np.testing.assert_allclose(fitted.blend, expected, rtol=1e-3)
+    np.testing.assert_allclose(
+        left_out(labels < 0), log_softmax(held_out @ fitted.blend, axis=1)[labels < 0], atol=1e-9
+    )
     np.testing.assert_allclose(
         recipe.log_probability(fitted, matrix),
         log_softmax(scores @ fitted.blend, axis=1),
@@ -75,5 +78,5 @@ def test_the_whole_recipe_matches_a_dense_calculation(length, mean_sum):
 def test_a_catch_all_has_a_component_for_each_label_up_to_a_limit(n_labeled, expected):
     counts, _ = corpus(20)
     labels = np.repeat([0, 1, -1], [2, n_labeled, 58 - n_labeled])
-    fitted = recipe.fit(sparse.csr_array(counts), labels, catch_all=1, smoothing=0.5, max_iter=2)
+    fitted, _ = recipe.fit(sparse.csr_array(counts), labels, catch_all=1, smoothing=0.5, max_iter=2)
     assert np.bincount(fitted.models[0].label).tolist() == [1, expected]
