@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from inference.diagnostics import arviz_compat
 from inference.diagnostics.convergence import (
@@ -40,13 +40,16 @@ class Comparison:
     """The verdict, and what it rests on.
 
     `threshold` is the largest |z| allowed. `detectable` is the difference of means, in posterior
-    standard deviations, that reaches it in the noisiest cell; NaN if no cell varies.
+    standard deviations, that reaches it in the noisiest cell; NaN if no cell varies. `gap` is the
+    largest |z|, and `p_value` bounds the chance that correct samplers show one as large.
     """
 
     verdict: Verdict
     reasons: list[str]
     threshold: float
     detectable: float
+    gap: float
+    p_value: float
     convergence: tuple[Convergence, Convergence]
     cells: dict[str, Cells]
 
@@ -91,8 +94,12 @@ def compare(
         cells[name], error = _compare_variable(a[name], b[name], masks[name])
         errors.extend(error)
     # Bonferroni over two two-sided tests a cell, which holds however the cells are correlated.
-    threshold = float(-ndtri(false_alarm / (4 * max(len(errors), 1))))
+    tails = 4 * max(len(errors), 1)
+    threshold = float(-ndtri(false_alarm / tails))
     detectable = threshold * float(max(errors, default=np.nan))
+    scores = (np.abs([x.z_mean, x.z_sd]) for x in cells.values())
+    gap = max(float(np.nanmax(z, initial=0)) for z in scores)
+    p_value = min(tails * float(ndtr(-gap)), 1.0)
 
     verdict: Verdict
     if reasons := [f"{n}: {p}" for n, c in zip(names, paths, strict=True) for p in c.problems]:
@@ -108,7 +115,7 @@ def compare(
         ]
     else:
         verdict, reasons = "agree", ["Every cell is constant, and equal on both paths."]
-    return Comparison(verdict, reasons, threshold, detectable, paths, cells)
+    return Comparison(verdict, reasons, threshold, detectable, gap, p_value, paths, cells)
 
 
 def _looks_constant(a: np.ndarray, b: np.ndarray) -> np.ndarray:

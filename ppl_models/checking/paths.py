@@ -1,9 +1,11 @@
 """Running both parts of the agreement check."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
 from inference.diagnostics.collapsed import is_conjugate
 from inference.gibbs.sampler import Sampler
@@ -26,6 +28,7 @@ SamplerMaker = Callable[[Any, Corpus], Sampler]
 
 CHAINS, FIRST_DRAWS, MOST_DRAWS = 4, 1000, 8000  # draws are doubled while a path has not converged
 CAUTIOUS_ACCEPT = 0.99  # NUTS starts again with this target if it diverges
+SUSPICIOUS, LONGER = 0.1, 4  # under this p-value, new chains so many times as long decide
 
 
 def check(
@@ -40,7 +43,8 @@ def check(
     """Check that Gibbs, EM and the NumPyro program are the same model.
 
     First come identities, which hold to rounding on the whole corpus. Then the posteriors from
-    Gibbs and NUTS are compared, on a small excerpt unless `reduce=False`.
+    Gibbs and NUTS are compared, on a small excerpt unless `reduce=False`. A gap near or past
+    the limit is settled by new, longer chains.
 
     `sampler` is a Gibbs sampler of your own: a class, or any function of (model, corpus).
     """
@@ -57,7 +61,7 @@ def check(
         found = _identities(model, examined, problem, make_sampler, seed, notes)
         job = common.Job(problem.model, problem.corpus, seed, progress)
         persist = all(identity.holds for identity in found)
-        posteriors, fits = _posteriors(job, make_sampler(*problem[:2]), persist)
+        posteriors, fits = _settled(job, make_sampler(*problem[:2]), persist, notes)
     settings = {
         "model": describe(model),
         "documents": len(corpus),
@@ -101,13 +105,36 @@ def _identities(
     return found
 
 
-def _posteriors(job: common.Job, sampler: Sampler, persist: bool) -> tuple[Posteriors, list[Fit]]:
+def _settled(
+    job: common.Job, sampler: Sampler, persist: bool, notes: list[str]
+) -> tuple[Posteriors, list[Fit]]:
+    """Compare the paths, and once more if a gap is large: a fault grows, and a fluke goes away."""
+    posteriors, fits = _posteriors(job, sampler, persist, (FIRST_DRAWS, FIRST_DRAWS))
+    first, longer = posteriors.comparison, [LONGER * fit.settings["draws"] for fit in fits]
+    in_doubt = persist and first.verdict != "inconclusive" and first.p_value < SUSPICIOUS
+    largest = max(side.nbytes for pair in posteriors.draws.values() for side in pair)
+    if not in_doubt or max(longer) > MOST_DRAWS or LONGER * largest > limits.MAX_MEMORY:
+        return posteriors, fits
+    notes.append(
+        f"A first comparison had a gap of {first.gap:.1f} against a limit of "
+        f"{first.threshold:.1f}. To tell a fault from chance, the table is from new chains "
+        f"{LONGER} times as long, in which a real gap would have grown."
+    )
+    # Carrying the first chains on would carry their fluke along.
+    new_seed = int(np.random.SeedSequence(job.seed).generate_state(1)[0])
+    return _posteriors(dataclasses.replace(job, seed=new_seed), sampler, persist, longer)
+
+
+def _posteriors(
+    job: common.Job, sampler: Sampler, persist: bool, draws: Sequence[int]
+) -> tuple[Posteriors, list[Fit]]:
     """Compare Gibbs with NUTS. With `persist`, a path that has not converged draws more."""
-    settings = common.chain_settings(job, CHAINS, 200, FIRST_DRAWS, 2, None, limits.MAX_MEMORY)
+    gibbs_draws, nuts_draws = draws
+    settings = common.chain_settings(job, CHAINS, 200, gibbs_draws, 2, None, limits.MAX_MEMORY)
     by_gibbs = _finished(gibbs.fit_with(job, sampler, settings))
-    by_nuts = _finished(programs.fit_nuts(job, chains=CHAINS, draws=FIRST_DRAWS))
+    by_nuts = _finished(programs.fit_nuts(job, chains=CHAINS, draws=nuts_draws))
     if persist and by_nuts._stats["diverging"].any():
-        options: dict[str, Any] = {"draws": FIRST_DRAWS, "target_accept": CAUTIOUS_ACCEPT}
+        options: dict[str, Any] = {"draws": nuts_draws, "target_accept": CAUTIOUS_ACCEPT}
         by_nuts = _finished(programs.fit_nuts(job, chains=CHAINS, **options))
     while True:
         posteriors, fits = compared(by_gibbs, by_nuts), [by_gibbs, by_nuts]

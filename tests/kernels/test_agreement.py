@@ -53,6 +53,15 @@ def test_one_shifted_mean_is_caught(pair, scale):
     assert result.verdict == "disagree" and "mean of x[4]" in result.reasons[0]
 
 
+def test_the_p_value_is_the_false_alarm_rate_whose_threshold_the_gap_just_reaches(pair):
+    a, b = pair
+    b[..., 4] += 0.12
+    result = compare({"x": a}, {"x": b})
+    assert result.gap == abs(result.cells["x"].z_mean[4])
+    at_the_edge = compare({"x": a}, {"x": b}, false_alarm=result.p_value)
+    assert at_the_edge.threshold == pytest.approx(result.gap)
+
+
 def test_one_wider_spread_is_caught(pair):
     a, b = pair
     result = compare({"x": a[..., 0]}, {"x": 1.25 * b[..., 0]})
