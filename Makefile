@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test notebooks test-long test-documents
+.PHONY: demo test notebooks test-long test-documents bench bench-jax
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.installed
@@ -28,6 +28,14 @@ notebooks: $(VENV)/.installed-notebooks
 test-documents: $(VENV)/.installed-test
 	$(BIN)/pytest tests/documents
 
+# Both need DATA, the folder of the corpora, and rewrite their sections of docs/performance.md.
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.speed $(DATA)
+
+# The sweep on every JAX release that pyproject.toml allows and this Python can install.
+bench-jax: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.speed $(DATA) --only releases
+
 # pip is the last thing that venv writes, so a half-made environment is made again.
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
@@ -40,10 +48,6 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-$(VENV)/.installed-notebooks: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[notebooks]'
-	@touch $@ $(VENV)/.installed
-
-$(VENV)/.installed-test: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[test]'
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	@touch $@ $(VENV)/.installed

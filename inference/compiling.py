@@ -16,6 +16,10 @@ T = TypeVar("T")
 
 CAPACITY = 64
 
+# Chains use the cores. An operation that XLA shares among them is not vectorized unless its size
+# divides evenly. A loop that holds one is not made one kernel, nor is one that calls a library.
+ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter"}
+
 _cache: OrderedDict[Hashable, Any] = OrderedDict()
 _lock = threading.RLock()
 
@@ -51,7 +55,8 @@ def compiled(function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callab
 
         def build() -> Any:
             # A function object of its own, because JAX's caches live as long as that does.
-            jitted = jax.jit(functools.partial(function, **static), donate_argnums=donate)
+            bound = functools.partial(function, **static)
+            jitted = jax.jit(bound, donate_argnums=donate, compiler_options=ONE_CORE)
             jitted.lower(*args).compile()  # under the lock, so that threads do not all compile
             return jitted
 

@@ -4,6 +4,7 @@ Two habits keep such a loop fast: index with unsigned integers, and never read a
 value after writing to it, since XLA then copies the whole array on every trip.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -18,26 +19,52 @@ T = TypeVar("T")
 
 INDEX = jnp.uint32  # unsigned: no wrap-around code for negative indices
 
+NEW_CODE_GENERATOR = jax.__version_info__ >= (0, 12, 2)  # of XLA, for loops on a CPU
+LARGE_BYTES = 2**16  # a quarter of what XLA calls heavy, since it adds up an operation's arrays
 
-def get(array: Array, i: Any) -> Array:
-    """`array[i]`."""
-    return lax.dynamic_index_in_dim(array, i, 0, keepdims=False)
+
+def _apart(access: Callable[[Array], Array], array: Array) -> Array:
+    """`access(array)`, as a call of its own if the array is large.
+
+    From JAX 0.12.2, a loop is not made one kernel if two of its operations could run at once and
+    each has 256 KiB of arrays, however few entries it reads. Calls do not count as such
+    operations, and they leave no trace in the machine code.
+    """
+    large = array.size * array.dtype.itemsize >= LARGE_BYTES
+    if not (large and NEW_CODE_GENERATOR and jax.default_backend() == "cpu"):
+        return access(array)
+    return set_xla_metadata(jax.jit(access)(array), inlineable="false")
+
+
+def get(array: Array, i: Any, then: Callable[[Array], Array] = lambda entry: entry) -> Array:
+    """`then(array[i])`. Work that is passed as `then` reads a row in place, with no copy."""
+    return _apart(lambda array: then(lax.dynamic_index_in_dim(array, i, keepdims=False)), array)
+
+
+def cell(table: Array, row: Any, column: Any) -> Array:
+    """`table[row, column]`."""
+    return _apart(lambda table: lax.dynamic_slice(table, (row, column), (1, 1))[0, 0], table)
 
 
 def put(array: Array, i: Any, value: ArrayLike) -> Array:
     """`array[i] = value`."""
-    return lax.dynamic_update_index_in_dim(array, jnp.asarray(value, array.dtype), i, 0)
+    value = jnp.asarray(value, array.dtype)
+    return _apart(lambda array: lax.dynamic_update_index_in_dim(array, value, i, 0), array)
 
 
-def add(array: Array, i: Any, value: ArrayLike) -> Array:
-    """`array[i] += value`."""
-    return put(array, i, get(array, i) + value)
+def _increase(at: tuple[Any, ...], value: ArrayLike, array: Array) -> Array:
+    entry = lax.dynamic_slice(array, at, (1,) * array.ndim)
+    return lax.dynamic_update_slice(array, (entry + value).astype(array.dtype), at)
+
+
+def add(vector: Array, i: Any, value: ArrayLike) -> Array:
+    """`vector[i] += value`."""
+    return _apart(functools.partial(_increase, (i,), value), vector)
 
 
 def shift(table: Array, row: Any, column: Any, value: ArrayLike) -> Array:
     """`table[row, column] += value`."""
-    cell = lax.dynamic_slice(table, (row, column), (1, 1))
-    return lax.dynamic_update_slice(table, cell + value, (row, column))
+    return _apart(functools.partial(_increase, (row, column), value), table)
 
 
 def when(condition: Array, update: Callable[[T], T], value: T) -> T:

@@ -1,4 +1,4 @@
-"""Corpora, pinned subprocesses and the two samplers that the timings compare."""
+"""Corpora, subprocesses and the two samplers that the timings compare."""
 
 import functools
 import multiprocessing
@@ -27,21 +27,23 @@ def newsgroups(folder: Path) -> Corpus:
     return corpus[corpus.lengths > 0]
 
 
+def reuters(folder: Path) -> Corpus:
+    """The training part, pruned in the same way, without its tags."""
+    texts = [row["text"] for row in pages.rows(folder, "reuters") if row["split"] == "train"]
+    corpus = Corpus.from_texts(texts, stop_words="english", min_df=5)
+    return corpus[corpus.lengths > 0]
+
+
 def citeulike(folder: Path) -> Corpus:
     """Every word and every tag."""
     corpus = read_corpus(folder / "citeulike.jsonl.gz", tokenizer=str.split)
     return corpus[corpus.lengths > 0]
 
 
-def on_cores(n_cores: int, function: Callable[..., Any], *args: Any) -> Any:
-    """`function(*args)` in a new process that has only so many cores, from its first import on."""
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(allowed)[-n_cores:])
-    try:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(function, *args).result()
-    finally:
-        os.sched_setaffinity(0, allowed)
+def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)` as a user's script would run it: nothing compiled, and nothing pinned."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
 
 
 def timed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[float, Any]:

@@ -54,7 +54,7 @@ def measured(folder: Path) -> str:
     long = few_labels(sparse.vstack([news.counts] * 2, format="csr"), news.labels * 2)
     base, by_words, by_counts = (per_step(by_gibbs, c, 8) for c in (corpus, wide, long))
     return f"""{common.machine()}.
-20 Newsgroups with 1,000 labels ({corpus.counts.nnz:,} non-zero counts), on one core:
+20 Newsgroups with 1,000 labels ({corpus.counts.nnz:,} non-zero counts):
 
 - An EM iteration takes {ours:.1f} ms: {ours / theirs:.2f} times plain SciPy's {theirs:.1f} ms.
 - A Gibbs sweep takes {base:.0f} ms. Twice the documents take {by_counts / base:.2f}
@@ -63,4 +63,4 @@ def measured(folder: Path) -> str:
 
 
 def run(folder: Path) -> str:
-    return str(common.on_cores(1, measured, folder))
+    return str(common.in_new_process(measured, folder))

@@ -83,19 +83,19 @@ def run(folder: Path) -> str:
     figure, axes = plt.subplots(figsize=(6, 3.5), layout="constrained")
     rows, styles = {}, iter([("#0072B2", "-"), ("#D55E00", "--"), ("#009E73", ":")])
     for name in LIBRARIES:
-        seconds, topic_word, curve, peak = common.on_cores(1, measured, name, train)
+        seconds, topic_word, curve, peak = common.in_new_process(measured, name, train)
         rows[name] = seconds, peak, f"{perplexity(topic_word, test):,.0f}"
         if curve is not None:
             color, line = next(styles)
             axes.plot(*curve, line, color=color, label=name)
-    axes.set(xlabel="seconds on one core", ylabel="log joint a word")
+    axes.set(xlabel="seconds", ylabel="log joint a word")
     axes.legend(frameon=False)
     figure.savefig(pages.FIGURES / "log-joint.png", dpi=110)
     table = pd.DataFrame(rows.values(), list(rows), ["Seconds", "Peak GB", "Held-out perplexity"])
     table.insert(1, "Times ours", table["Seconds"] / table["Seconds"].iloc[0])
     return f"""{common.machine()}:
 
-{pages.markdown(table.rename_axis(f"LDA, {TOPICS} topics, one core"), ".2f")}
+{pages.markdown(table.rename_axis(f"LDA, {TOPICS} topics, one chain"), ".2f")}
 
 ![Log joint against seconds](figures/log-joint.png)
 """

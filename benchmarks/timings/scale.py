@@ -19,7 +19,8 @@ def measured(folder: Path, copies: int) -> tuple[int, float, float]:
 
 
 def run(folder: Path) -> str:
-    (_, one, _), (tokens, ten, peak) = (common.on_cores(1, measured, folder, n) for n in (1, 10))
+    runs = [common.in_new_process(measured, folder, copies) for copies in (1, 10)]
+    (_, one, _), (tokens, ten, peak) = runs
     return f"""{common.machine()}.
 Ten copies of 20 Newsgroups ({tokens / 1e6:.1f} M tokens; 50 topics, one chain, {SWEEPS} sweeps)
 take {ten / one:.1f} times as long as one copy, in a process that peaks at {peak:.2f} GB.

@@ -211,6 +211,11 @@ def converge(
     return Result(parameters, responsibilities, run.objective, run.stop_reason)
 
 
+def expected_seconds(counts: CSR, n_subtopics: int) -> float:
+    """About how long an iteration takes on one core of a server."""
+    return 1e-9 * (10 * counts.nnz + n_subtopics * (counts.nnz + 20 * sum(counts.shape)))
+
+
 def expected_counts(
     counts: CSR,
     labels: NDArray[np.integer],

@@ -3,13 +3,16 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from inference.loops import INDEX, get
+from inference.loops import INDEX, NEW_CODE_GENERATOR, get, when
+
+T = TypeVar("T")
 
 # XLA unrolls loops up to about this length into scalar code, and vectorizes the longer ones.
 UNROLLED = 32
@@ -41,27 +44,41 @@ def search(weights: Sequence[Array], target: Array) -> tuple[Array, Array]:
     return index, rest
 
 
-def draw(uniform: Array, current: Array, stay: Array, move: Array, *, size: int) -> Array:
+def _column_sums(grid: Array, size: int) -> Array:
+    if size <= UNROLLED:
+        return functools.reduce(operator.add, grid)
+    # As a matrix product it is vectorized, but which way round depends on XLA's code generator.
+    ones = lax.optimization_barrier(jnp.ones(len(grid), grid.dtype))
+    return ones @ grid if NEW_CODE_GENERATOR else grid.T @ ones
+
+
+def draw(
+    uniform: Array,
+    current: Array,
+    stay: Array,
+    move: Array,
+    apply: Callable[[T, Array], T],
+    state: T,
+    *,
+    size: int,
+) -> T:
     """Keep `current` with weight `stay`, which may be infinite, or go to k with weight `move[k]`.
 
-    Most draws stay, so that is tried first. The others search a grid: a column by its sum, then
-    a cell in it, in about sqrt(size) steps.
+    Most draws stay, so that is tried first. The others search a grid, a column by its sum and
+    then a cell in it, in about sqrt(size) steps, and return `apply(state, k)`.
     """
     width = lanes(size)
     rows = move.size // width
-    if size <= UNROLLED:
-        columns = functools.reduce(operator.add, jnp.split(move, rows))
-    else:  # as a matrix product it is vectorized; the barrier keeps it one
-        columns = lax.optimization_barrier(jnp.ones(rows, move.dtype)) @ move.reshape(rows, width)
+    columns = _column_sums(move.reshape(rows, width), size)
     target = uniform * columns.sum() - (1 - uniform) * stay
 
-    def leave() -> Array:
+    def leave(state: T) -> T:
         column, rest = search(list(columns), target)
         row, _ = search([get(move, column + r * width) for r in range(rows)], rest)
         new = column + row * width
-        return jnp.where(get(move, new) > 0, new, current)  # rounding can run off the end
+        return apply(state, jnp.where(get(move, new) > 0, new, current))  # rounding can overshoot
 
-    return lax.cond(target >= 0, leave, lambda: current)
+    return when(target >= 0, leave, state)
 
 
 def probabilities(current: Array, stay: Array, move: Array) -> Array:

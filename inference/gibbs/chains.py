@@ -9,13 +9,14 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 
 from inference.gibbs.sampler import Sampler
+from inference.stopwatch import Stopwatch
 
 Arrays = dict[str, np.ndarray]
 Sweeps = Callable[[Sequence[np.ndarray], Any], Iterator[tuple[Any, float]]]
@@ -66,12 +67,13 @@ def start(sampler: Sampler, seed: int, n_chains: int) -> list[Chain]:
     return [Chain(sampler.init(key_for(seed, c, 0, INIT))) for c in range(n_chains)]
 
 
-def _record(sampler: Sampler, plan: Plan, chain: Chain, key: np.ndarray, number: int) -> None:
+def _record(sampler: Sampler, plan: Plan, chain: Chain, c: int, sweep: int, state: Any) -> None:
+    key, number = key_for(plan.seed, c, sweep, DRAW), plan.draws_in(sweep)
     store = plan.stride > 0 and number % plan.stride == 0
     # Conditional means have less Monte Carlo error than draws, where a sampler offers them.
     expectations = getattr(sampler, "expectations", None) if is_built_in(sampler) else None
-    drawn = sampler.draw_parameters(key, chain.state) if store or not expectations else {}
-    for name, value in (expectations(chain.state) if expectations else drawn).items():
+    drawn = sampler.draw_parameters(key, state) if store or not expectations else {}
+    for name, value in (expectations(state) if expectations else drawn).items():
         if name in chain.sums:
             chain.sums[name] += value
         else:
@@ -99,26 +101,42 @@ def sweeps_of(sampler: Any) -> Sweeps:
 
 
 def _advance(
-    sampler: Sampler, sweeps: Sweeps, plan: Plan, chain: Chain, c: int, until: int
-) -> None:
+    sampler: Sampler, sweeps: Sweeps, plan: Plan, chain: Chain, c: int, until: int, spare_core: bool
+) -> float:
+    """Take one chain to sweep `until`. Returns the seconds that the sweeps alone took.
+
+    With a spare core, each draw is tallied there while the next sweep runs.
+    """
     numbers = range(len(chain.log_joint), until)
     keys = [key_for(plan.seed, c, sweep, STEP) for sweep in numbers]
-    for sweep, (state, log_joint) in zip(numbers, sweeps(keys, chain.state), strict=True):
-        chain.state = state
-        chain.log_joint.append(log_joint)
-        if plan.draws_in(sweep + 1) > plan.draws_in(sweep):
-            _record(sampler, plan, chain, key_for(plan.seed, c, sweep, DRAW), plan.draws_in(sweep))
+    watch, seconds = Stopwatch(), 0.0
+    with ThreadPoolExecutor(1) as aside:
+        tallying: list[Future[None]] = []
+        for sweep, (state, log_joint) in zip(numbers, sweeps(keys, chain.state), strict=True):
+            seconds += watch.lap()
+            chain.state = state
+            chain.log_joint.append(log_joint)
+            if plan.draws_in(sweep + 1) > plan.draws_in(sweep):
+                record = functools.partial(_record, sampler, plan, chain, c, sweep)
+                if tallying:
+                    tallying.pop().result()
+                if spare_core:  # a copy, since the sweep writes over the state
+                    tallying.append(aside.submit(record, jax.tree.map(np.array, state)))
+                else:
+                    record(state)
+            watch.lap()
+        if tallying:
+            tallying.pop().result()
+    return seconds
 
 
-def _on_this_thread(jobs: list[Callable[[], None]]) -> None:
-    for job in jobs:
-        job()
+def _on_this_thread(jobs: list[Callable[[], float]]) -> list[float]:
+    return [job() for job in jobs]
 
 
-def _on_all_cores(jobs: list[Callable[[], None]]) -> None:
+def _on_all_cores(jobs: list[Callable[[], float]]) -> list[float]:
     with ThreadPoolExecutor(cores()) as pool:
-        for future in [pool.submit(job) for job in jobs]:
-            future.result()
+        return [future.result() for future in [pool.submit(job) for job in jobs]]
 
 
 def run(
@@ -129,6 +147,7 @@ def run(
     *,
     sweeps: Sweeps | None = None,
     on_progress: Callable[[int], Any] = lambda sweeps: None,
+    on_timing: Callable[[float, int], Any] = lambda seconds, sweeps: None,
     threads: bool = True,
 ) -> None:
     """Advance the chains, in place, until each has made `until` sweeps.
@@ -140,16 +159,20 @@ def run(
     round_size, per_sweep = 1, math.inf
     while (done := len(chains[0].log_joint)) < until:
         goal, began = min(done + round_size, until), time.perf_counter()
-        worth_it = threads and len(chains) > 1 and per_sweep > THREADED_SWEEP_SECONDS
-        jobs: list[Any] = [functools.partial(advance, x, c, goal) for c, x in enumerate(chains)]
+        threaded = threads and per_sweep > THREADED_SWEEP_SECONDS
+        worth_it, spare = threaded and len(chains) > 1, threaded and len(chains) < cores()
+        jobs: list[Any] = [
+            functools.partial(advance, chain, c, goal, spare) for c, chain in enumerate(chains)
+        ]
         with _interrupt_deferred():
-            (_on_all_cores if worth_it else _on_this_thread)(jobs)
+            seconds = (_on_all_cores if worth_it else _on_this_thread)(jobs)
         made = (goal - done) * len(chains)
         per_sweep = (time.perf_counter() - began) / made
         round_size = max(1, min(16 * round_size, int(ROUND_SECONDS / per_sweep / len(chains))))
         if jax.process_count() > 1:  # hosts must keep in step, whatever their clocks say
             round_size = 1
         on_progress(made)
+        on_timing(sum(seconds), made)
 
 
 @contextlib.contextmanager

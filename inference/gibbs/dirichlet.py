@@ -1,14 +1,18 @@
 """Dirichlet-multinomial arithmetic that every collapsed sampler needs."""
 
+import functools
+import operator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import gammaln
 
 from inference.loops import INDEX, get, one_kernel
+
+_SHIFT = 8  # from here on, the first term that is left out is about 1e-14
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 
 
 def entry(prior: Array, i: Any) -> Array:
@@ -23,7 +27,18 @@ def total(prior: Array, size: int) -> Array:
 
 def log_rising(start: Array, count: Array) -> Array:
     """log of start (start + 1) ... (start + count - 1), for fractional counts too."""
-    return gammaln(start + count) - gammaln(start)
+    return log_gamma(start + count) - log_gamma(start)
+
+
+def log_gamma(x: Array) -> Array:
+    """`gammaln` of a positive float64, by Stirling's series at x + 8.
+
+    JAX's own calls out to a library from 0.12.2 on, which a loop that is one kernel cannot do.
+    """
+    y = x + _SHIFT
+    series = functools.reduce(lambda rest, term: rest * (1 / y) ** 2 + term, _STIRLING[::-1])
+    skipped = functools.reduce(operator.mul, [x + i for i in range(_SHIFT)])
+    return (y - 0.5) * jnp.log(y) - y + np.log(2 * np.pi) / 2 + series / y - jnp.log(skipped)
 
 
 def log_evidence(counts: Array, prior: Array, *, axis: int, most: int) -> Array:

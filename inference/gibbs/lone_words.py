@@ -66,14 +66,13 @@ def sweep(
         log_weights = lone_word_log_weights(docs, priors, state, d, sizes)
         weights = jnp.exp(log_weights - log_weights.max())
         stay, move = get(weights, old), weights * categorical.all_but(old, sizes.width)
-        new = categorical.draw(get(uniforms, n), old, stay, move, size=sizes.sources)
 
-        def follow(j: Array, state: State) -> State:
-            tag, y = get(docs.tags, j), get(state.y, j)
-            _, points = pointing(y, sizes)
-            return when(points, lambda s: reassign(s, j, tag, y, y - old + new, sizes), state)
+        def move_all(state: State, new: Array) -> State:
+            def follow(j: Array, state: State) -> State:
+                tag, y = get(docs.tags, j), get(state.y, j)
+                _, points = pointing(y, sizes)
+                return when(points, lambda s: reassign(s, j, tag, y, y - old + new, sizes), state)
 
-        def move_all(state: State) -> State:
             state = state._replace(
                 z=put(state.z, i, new),
                 n_dk=shift(shift(state.n_dk, d, old, -1), d, new, 1),
@@ -83,7 +82,8 @@ def sweep(
             first, end = get(docs.tag_starts, d), get(docs.tag_starts, d + 1)
             return lax.fori_loop(first, end, follow, state)
 
-        return when(new != old, move_all, state)
+        uniform = get(uniforms, n)
+        return categorical.draw(uniform, old, stay, move, move_all, state, size=sizes.sources)
 
     end = INDEX(lone.size)
     return one_kernel(lambda state: lax.fori_loop(INDEX(0), end, document, state), state)

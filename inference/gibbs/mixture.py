@@ -141,13 +141,14 @@ def sweep(key: Array, docs: Documents, priors: Priors, state: State) -> State:
         others = jnp.pad(
             odds * categorical.all_but(old, size), (0, categorical.padded(size) - size)
         )
-        new = categorical.draw(get(uniforms, d), old, get(odds, old), others, size=size)
 
-        def move(state: State) -> State:
+        def move(state: State, new: Array) -> State:
             tables = reassign(docs, state.tables, d, old, new)
             return state._replace(subtopic=put(state.subtopic, d, new), tables=tables)
 
-        return when(new != old, move, state._replace(drawn_from=put(state.drawn_from, d, odds)))
+        state = state._replace(drawn_from=put(state.drawn_from, d, odds))
+        uniform = get(uniforms, d)
+        return categorical.draw(uniform, old, get(odds, old), others, move, state, size=size)
 
     def document(d: Array, state: State) -> State:
         return when(get(has_choice, d), lambda state: redraw(d, state), state)
@@ -249,6 +250,14 @@ class MixtureSampler:
     def sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[tuple[State, float]]:
         """`step` and `log_joint` for each key in turn, but faster. It may use up `state`."""
         return blocks.sweeps(_scored_step, keys, (self._docs, self._doc_of, self._priors), state)
+
+    @property
+    def expected_seconds(self) -> float:
+        """About how long a sweep and its log joint take on one core of a server."""
+        counts, (n_docs, size) = self._counts.data, self._allowed.shape
+        long_runs = np.count_nonzero((counts > SHORT_RUN) | (counts % 1 > 0))
+        per_subtopic = 6 * counts.size + 20 * long_runs + n_docs * (50 + len(self._label_has))
+        return 1e-9 * float(80 * counts.size + size * per_subtopic)
 
     def log_joint(self, state: State) -> float:
         """log P(words, assignments), with the parameters summed out."""

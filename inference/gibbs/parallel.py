@@ -11,6 +11,7 @@ After Magnusson, Jonsson, Villani and Broman (2018).
 """
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -185,6 +186,8 @@ class ParallelSampler(TopicSampler):
         shards = lay_out(self._word_doc, self._tag_doc, len(self._starts) - 1, jax.device_count())
         self._places = jax.device_put((_places(shards.word_at), _places(shards.tag_at)))
         self._shards = devices.scatter(shards)
+
+    expected_seconds = math.inf  # it is made for accelerators, and has no serial kernel
 
     def _untagged(self) -> Self:
         other = super()._untagged()

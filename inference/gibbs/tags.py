@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from inference.gibbs import categorical
 from inference.gibbs.dirichlet import entry, total
 from inference.gibbs.topic_state import Documents, Priors, Sizes, State, owners
-from inference.loops import INDEX, add, get, one_kernel, put, shift, when
+from inference.loops import INDEX, add, get, one_kernel, put, shift
 
 
 def noise_column(sizes: Sizes) -> np.ndarray:
@@ -110,8 +110,12 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
     def occurrence(j: Array, state: State) -> State:
         tag, old = get(docs.tags, j), get(state.y, j)
         stay, move = tag_weights(docs, priors, state, get(tag_doc, j), j, sizes)
-        new = categorical.draw(get(uniforms, j), old, stay, move, size=sizes.outcomes)
-        return when(new != old, lambda state: reassign(state, j, tag, old, new, sizes), state)
+
+        def moved(state: State, new: Array) -> State:
+            return reassign(state, j, tag, old, new, sizes)
+
+        uniform = get(uniforms, j)
+        return categorical.draw(uniform, old, stay, move, moved, state, size=sizes.outcomes)
 
     end = docs.tag_starts[-1]
     return one_kernel(lambda state: lax.fori_loop(INDEX(0), end, occurrence, state), state)

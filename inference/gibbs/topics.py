@@ -144,6 +144,17 @@ class TopicSampler:
             state = state._replace(**_count_tags(self.docs, y.astype(np.uint32), sizes=self.sizes))
             yield state, self.log_joint(state)
 
+    @property
+    def expected_seconds(self) -> float:
+        """About how long a sweep and its log joint take on one core of a server."""
+        lengths, tagged = np.diff(self._starts), np.diff(self.docs.tag_starts).astype(float)
+        steep_words = lengths[tagged >= 1 << words.PULL_BITS].sum()
+        lone_pairs = np.square(tagged[lengths == 1]).sum()
+        tokens, rows = lengths.sum() + 2 * tagged.sum(), len(lengths) + sum(self.sizes[1:3])
+        per_row = 30 if any(prior.ndim for prior in self.priors.values()) else 3
+        by_topic = 0.5 * tokens + 10 * steep_words + 3 * lone_pairs + per_row * rows
+        return 1e-9 * float(40 * tokens + self.sizes.width * by_topic)
+
     def _untagged(self) -> Self:
         """The same shapes, and so the same compiled code, with no tag in any document."""
         other = copy.copy(self)

@@ -16,7 +16,7 @@ from jaxtyping import Float, Int, UInt
 from inference.gibbs import categorical
 from inference.gibbs.dirichlet import entry, total
 from inference.gibbs.topic_state import Documents, Priors, Sizes, State, pointing
-from inference.loops import INDEX, add, get, one_kernel, put, shift, when
+from inference.loops import INDEX, add, cell, get, one_kernel, put, shift, when
 
 # The tags' pull can reach 2 ** m_dk. A document with more tags than fit in so many bits is
 # "steep": its factors are computed in log space, and scaled to fit float32.
@@ -93,12 +93,15 @@ def word_weights(
 
     The tables still count the word itself, so only its present topic needs a correction.
     """
-    n_kv, beta = get(n_vk, word), entry(prior.beta, word)
+    beta = entry(prior.beta, word)
     own_factor = one_factor(prior, doc, n_k, old, own=1)
     if doc.steep is not None and doc.own_factor is not None:
         own_factor = jnp.where(doc.steep, get(doc.own_factor, old), own_factor)
-    stay = own_factor * (get(n_kv, old) - 1 + beta)
-    return stay, doc.factor * (n_kv + beta) * categorical.all_but(old, len(n_kv))
+
+    def move(n_kv: Array) -> Array:
+        return doc.factor * (n_kv + beta) * categorical.all_but(old, len(n_kv))
+
+    return own_factor * (cell(n_vk, word, old) - 1 + beta), get(n_vk, word, then=move)
 
 
 def rescaled(prior: Rates, doc: Document, n_k: Array) -> Document:
@@ -166,13 +169,13 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
         def token(i: Array, now: Progress) -> Progress:
             word, old = get(docs.words, i), get(now.z, i)
             stay, move = word_weights(prior, now.doc, now.n_vk, now.n_k, word, old)
-            new = categorical.draw(get(uniforms, i), old, stay, move, size=sizes.sources)
 
-            def moved(now: Progress) -> Progress:
+            def moved(now: Progress, new: Array) -> Progress:
                 now = reassign(prior, now, i, word, old, new)
                 return now if doc.steep is None else when(doc.steep, rescale, now)
 
-            return when(new != old, moved, now)
+            uniform = get(uniforms, i)
+            return categorical.draw(uniform, old, stay, move, moved, now, size=sizes.sources)
 
         first, end = get(docs.word_starts, d), get(docs.word_starts, d + 1)
         now = lax.fori_loop(first, end, token, Progress(before.z, before.n_vk, before.n_k, doc))

@@ -1,7 +1,7 @@
 """Fitting by collapsed Gibbs sampling."""
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ from ppl_models import arguments, limits
 from ppl_models.errors import InputError
 from ppl_models.fitting import common
 from ppl_models.fitting.common import Job
+from ppl_models.fitting.pace import Pace
 from ppl_models.fitting.warmup import TopicWarmup, priors_to_learn
 from ppl_models.results.fit import Fit
 from ppl_models.results.mixtures import MixtureFit
@@ -98,6 +99,8 @@ def _run(job: Job, sampler: Sampler, settings: dict[str, Any], chains: list[driv
             isinstance(sampler, ParallelSampler) and jax.device_count() > 1
         )
         options: dict[str, Any] = {"on_progress": bar.update, "threads": threads}
+        if driver.is_built_in(sampler):
+            options["on_timing"] = Pace("sweep", cast(Any, sampler).expected_seconds).observe
         try:
             if isinstance(sampler, TopicSampler) and driver.is_built_in(sampler):
                 stages = TopicWarmup(job.model, sampler, settings.get("learn_priors", []))

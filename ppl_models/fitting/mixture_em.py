@@ -9,10 +9,12 @@ from scipy import special
 
 from inference.em import annealing, mixture
 from inference.em.held_out import leave_one_out
+from inference.stopwatch import Stopwatch
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
 from ppl_models.fitting.climbs import Estimate, Run, best_of
+from ppl_models.fitting.pace import Pace
 
 if TYPE_CHECKING:
     from ppl_models.mixture_base import MixtureModel
@@ -36,6 +38,15 @@ def estimate(
 ) -> Estimate:
     """One climb."""
     data = *model._arrays(corpus), mixture.Priors(**model._concentrations())
+    pace, watch = Pace("iteration", mixture.expected_seconds(data[0], len(data[2]))), Stopwatch()
+    advance = run.on_progress
+
+    def timed(iterations: int) -> None:
+        pace.observe(watch.lap(), iterations)
+        if advance is not None:
+            advance(iterations)
+
+    run = run._replace(on_progress=timed)
     if anneal:
         result, b = annealing.fit(*data, **run._asdict(), unlabeled_weight=unlabeled_weight)
     else:

@@ -7,10 +7,11 @@ import numpy as np
 import numpyro
 import pytest
 from enumeration import CASES, exact
-from scipy import stats
+from scipy import special, stats
 from scipy.special import logsumexp
 
 from inference import programs, stories
+from inference.gibbs.dirichlet import log_gamma
 from inference.gibbs.uniforms import uniforms
 from ppl_models import CTM, NCTM, Corpus
 
@@ -110,3 +111,9 @@ def test_bulk_uniforms_are_those_of_jax():
     np.testing.assert_array_equal(
         jax.jit(uniforms, static_argnums=(1, 2))(KEY, 990, 10), expected[10:]
     )
+
+
+def test_log_gamma_is_scipys_over_the_range_of_priors_and_counts():
+    x = np.geomspace(1e-8, 1e15, 2000)
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(log_gamma(x), special.gammaln(x), rtol=1e-14, atol=1e-13)
