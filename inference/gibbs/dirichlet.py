@@ -35,8 +35,9 @@ def log_gamma(x: Array) -> Array:
 
     JAX's own calls out to a library from 0.12.2 on, which a loop that is one kernel cannot do.
     """
-    y = x + _SHIFT
-    series = functools.reduce(lambda rest, term: rest * (1 / y) ** 2 + term, _STIRLING[::-1])
+    y, series = x + _SHIFT, jnp.zeros_like(x)
+    for term in reversed(_STIRLING):
+        series = series * (1 / y) ** 2 + term
     skipped = functools.reduce(operator.mul, [x + i for i in range(_SHIFT)])
     return (y - 0.5) * jnp.log(y) - y + np.log(2 * np.pi) / 2 + series / y - jnp.log(skipped)
 
