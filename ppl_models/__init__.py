@@ -2,19 +2,19 @@
 
 from ppl_models import datasets
 from ppl_models.checking.calibration import geweke, sbc
-from ppl_models.checking.paths import check
+from ppl_models.checking.check import check
 from ppl_models.checking.posteriors import agreement
 from ppl_models.classifier import LabeledKFold, SemiSupervisedNB
-from ppl_models.ctm import CTM
 from ppl_models.data import Corpus, read_corpus
 from ppl_models.distributions import CategoricalGiven
 from ppl_models.errors import InputError, ModelWarning
-from ppl_models.mixture import MultinomialMixture
-from ppl_models.model import Model
-from ppl_models.nctm import NCTM
+from ppl_models.models.base import Model
+from ppl_models.models.ctm import CTM
+from ppl_models.models.mixture import MultinomialMixture
+from ppl_models.models.nctm import NCTM
+from ppl_models.models.subtopic import SubtopicMixture
+from ppl_models.models.topic_base import log_likelihood, topic_shares
 from ppl_models.results.saving import load
-from ppl_models.subtopic import SubtopicMixture
-from ppl_models.topic_base import log_likelihood, topic_shares
 
 __all__ = [
     "CTM",

@@ -17,8 +17,8 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from inference.em import recipe
-from inference.em.mixture import UNLABELED
+from inference.mixture import blend as recipe
+from inference.mixture.em import UNLABELED
 from ppl_models import arguments
 from ppl_models.errors import InputError, warn
 

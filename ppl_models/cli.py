@@ -23,7 +23,7 @@ from ppl_models.data.export import write_csv
 from ppl_models.data.labels import UNLABELED, spelling_key
 from ppl_models.display import pages
 from ppl_models.errors import InputError, ModelWarning, warn
-from ppl_models.model import Model
+from ppl_models.models.base import Model
 from ppl_models.results.fit import Fit
 from ppl_models.results.topics import TopicFit
 

@@ -6,10 +6,11 @@ from unittest import mock
 import jax.numpy as jnp
 from jax import lax
 
-from inference import compiling
-from inference.gibbs import lone_words, mixture, tags, words
-from inference.gibbs.dirichlet import entry
-from inference.loops import INDEX, get
+from inference.backend import compiling
+from inference.backend.loops import INDEX, get
+from inference.dirichlet.collapsed import entry
+from inference.mixture import sampler as mixture
+from inference.topics.kernels import lone_words, tags, words
 
 
 def no_tag_pull():
@@ -96,7 +97,9 @@ BUGS = {
 
 def forget_compiled_sweeps():
     for key in list(compiling._cache):
-        if getattr(key[0], "__module__", "").startswith("inference.gibbs"):
+        if getattr(key[0], "__module__", "").startswith(
+            ("inference.topics", "inference.mixture", "inference.backend")
+        ):
             del compiling._cache[key]
 
 

@@ -10,9 +10,9 @@ from scipy import special
 
 from benchmarks import pages
 from benchmarks.timings import common
-from inference.em.fold_in import fold_in
+from inference.topics.fold_in import fold_in
 from ppl_models import CTM, Corpus
-from ppl_models.results import completion
+from ppl_models.posterior import completion
 
 TOPICS, SWEEPS, PARALLEL_SWEEPS, PASSES = 20, 100, 12, 3
 

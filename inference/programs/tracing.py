@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from inference.compiling import remembered
+from inference.backend.compiling import remembered
 
 Program = Callable[[], Any]
 Progress = Callable[[int], Any] | None

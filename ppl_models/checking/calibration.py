@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from inference.contracts import Sampler
 from inference.diagnostics import calibration
-from inference.gibbs.chains import DRAW, INIT, STEP, key_for, sweeps_of
-from inference.gibbs.sampler import Sampler
+from inference.drivers.chains import DRAW, INIT, STEP, key_for, sweeps_of
 from ppl_models import arguments
-from ppl_models.checking.paths import SamplerMaker, sampler_maker
+from ppl_models.checking.check import SamplerMaker, sampler_maker
+from ppl_models.checking.joint_draws import World, Worlds
 from ppl_models.checking.verdict import printed
-from ppl_models.checking.worlds import World, Worlds
 from ppl_models.data.corpus import Corpus
 from ppl_models.display import pages
-from ppl_models.model import Model
-from ppl_models.results.summary import describe
+from ppl_models.models.base import Model
+from ppl_models.posterior.summary import describe
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

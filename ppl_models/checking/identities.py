@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from inference import programs, stories
-from inference.diagnostics.collapsed import CollapsedJoint
-from inference.em import mixture as mixture_em
-from inference.gibbs.chains import INIT, STEP, key_for
-from inference.gibbs.sampler import Sampler
-from inference.gibbs.topics import PRIOR_OF
+from inference import programs
+from inference.contracts import Sampler
+from inference.drivers.chains import INIT, STEP, key_for
+from inference.mixture import em as mixture_em
+from inference.programs import stories
+from inference.programs.collapsed_joint import CollapsedJoint
+from inference.topics.sampler import PRIOR_OF
 from ppl_models.data.corpus import Corpus
 from ppl_models.fitting.climbs import Run
-from ppl_models.mixture_base import MixtureModel
-from ppl_models.model import Model
-from ppl_models.topic_base import TopicModel
-from ppl_models.variables import Arrays
+from ppl_models.models.base import Model
+from ppl_models.models.mixture_base import MixtureModel
+from ppl_models.models.topic_base import TopicModel
+from ppl_models.schema import Arrays
 
 SWEEPS = 3  # before the state is examined, so that the tables have been through the fast loop
 BUDGET = 150_000_000  # tokens and parameters that may be read, over all evaluations of the story

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from inference import stories
 from inference.diagnostics import arviz_compat
 from inference.diagnostics.agreement import compare
+from inference.programs import stories
 from ppl_models import arguments, limits
 from ppl_models.checking.verdict import Posteriors, Verdict
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
+from ppl_models.posterior.summary import METHOD_NAMES, describe
 from ppl_models.results.fit import Fit
-from ppl_models.results.summary import METHOD_NAMES, describe
-from ppl_models.variables import DIMS, PRODUCTS, UNORDERED, product, unordered_axis
+from ppl_models.schema import DIMS, PRODUCTS, UNORDERED, product, unordered_axis
 
 
 class Path(NamedTuple):

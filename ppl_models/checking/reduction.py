@@ -8,8 +8,8 @@ import numpy as np
 
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.tokens import Tokens
-from ppl_models.mixture_base import MixtureModel
-from ppl_models.model import Model
+from ppl_models.models.base import Model
+from ppl_models.models.mixture_base import MixtureModel
 
 DOCS, WORDS, LENGTH = 8, 10, 5
 TAGS, TAGS_PER_DOC = 4, 2
@@ -52,7 +52,7 @@ def with_labels_to_draw(corpus: Corpus, seed: int) -> Corpus:
         return corpus
     hide = np.random.default_rng(seed).permutation(len(ids)) % 2 == 0
     hide[np.unique(ids, return_index=True)[1]] = False  # each class keeps a label
-    return corpus._relabeled(np.where(hide, -1, ids))
+    return corpus.relabeled(np.where(hide, -1, ids))
 
 
 def _sizes(model: Model, corpus: Corpus) -> dict[str, str]:
@@ -83,7 +83,7 @@ def _excerpt(corpus: Corpus, by_label: bool, rng: np.random.Generator) -> Corpus
     tagged = np.isin(part.tag_tokens.doc, words.doc) & (not by_label)
     tags = Tokens(*(array[tagged] for array in part.tag_tokens))
     tags, tag_names = _thinned(tags, part.tag_vocabulary, TAGS, TAGS_PER_DOC, rng)
-    return Corpus._from_arrays(
+    return Corpus.from_arrays(
         n_docs=len(rows),
         words=words,
         vocabulary=vocabulary,
@@ -92,7 +92,7 @@ def _excerpt(corpus: Corpus, by_label: bool, rng: np.random.Generator) -> Corpus
         tags=tags,
         tag_vocabulary=tag_names,
         ids=part.ids,
-        metadata=part._metadata,
+        metadata=part.other_columns,
     )
 
 

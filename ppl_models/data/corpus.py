@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ppl_models import markup
 from ppl_models.data import arguments, japanese
 from ppl_models.data.counts import clean_counts
 from ppl_models.data.labels import UNLABELED, Label, clean_labels, clean_tags
@@ -50,13 +51,13 @@ class Corpus:
     tag_vocabulary: tuple[str, ...]
     ids: pd.Index
     label_ids: np.ndarray
-    _words: Words  # as given: the other form is derived when first asked for
-    _all_tags: Tokens
-    _metadata: pd.DataFrame | None
-    _tokenizing: Tokenizing | None
-    _notes: tuple[str, ...] = ()
-    _unknown_words = 0  # occurrences skipped in matching to another vocabulary
-    _unknown_tags = 0
+    given_words: Words  # as given: the other form is derived when first asked for
+    all_tags: Tokens
+    other_columns: pd.DataFrame | None
+    tokenizing: Tokenizing | None
+    notes: tuple[str, ...] = ()
+    unknown_words = 0  # occurrences skipped in matching to another vocabulary
+    unknown_tags = 0
 
     __iter__ = None  # or Python would iterate through __getitem__, a corpus at a time
 
@@ -95,7 +96,7 @@ class Corpus:
         stop = set(tokenizing.stop_words)
         words, vocabulary = sort_names(tokens, [None if n.lower() in stop else n for n in names])
         stopped = total(tokens) - total(words)
-        corpus = cls._from_arrays(
+        corpus = cls.from_arrays(
             n_docs=n_docs,
             words=words,
             vocabulary=vocabulary,
@@ -103,7 +104,7 @@ class Corpus:
             metadata=arguments.metadata_table(metadata, n_docs),
             tokenizing=tokenizing,
         )
-        corpus._notes = (f"tokens dropped as stop words: {stopped:,}",) if stopped else ()
+        corpus.notes = (f"tokens dropped as stop words: {stopped:,}",) if stopped else ()
         return corpus._completed(labels, tags, unlabeled, min_df, max_df, min_tag_df)
 
     @classmethod
@@ -124,7 +125,7 @@ class Corpus:
         arguments.require_ordered(docs, "docs")
         tokens, names, n_docs = number_token_lists(docs, "docs")
         words, vocabulary = sort_names(tokens, names)
-        return cls._from_arrays(
+        return cls.from_arrays(
             n_docs=n_docs,
             words=words,
             vocabulary=vocabulary,
@@ -154,7 +155,7 @@ class Corpus:
         """
         matrix, names = clean_counts(counts, vocabulary)
         n_docs = matrix.shape[0]
-        return cls._from_arrays(
+        return cls.from_arrays(
             n_docs=n_docs,
             words=matrix,
             vocabulary=names,
@@ -163,7 +164,7 @@ class Corpus:
         )._completed(labels, tags, unlabeled, min_df, max_df, min_tag_df)
 
     @classmethod
-    def _from_arrays(
+    def from_arrays(
         cls,
         *,
         n_docs: int,
@@ -184,10 +185,10 @@ class Corpus:
         corpus.tag_vocabulary = tuple(tag_vocabulary)
         corpus.ids = pd.RangeIndex(n_docs) if ids is None else pd.Index(ids, tupleize_cols=False)
         corpus.label_ids = read_only(np.full(n_docs, UNLABELED) if label_ids is None else label_ids)
-        corpus._words = words if sparse.issparse(words) else make_tokens(*words)
-        corpus._all_tags = make_tokens() if tags is None else make_tokens(*tags)
-        corpus._metadata = metadata
-        corpus._tokenizing = tokenizing
+        corpus.given_words = words if sparse.issparse(words) else make_tokens(*words)
+        corpus.all_tags = make_tokens() if tags is None else make_tokens(*tags)
+        corpus.other_columns = metadata
+        corpus.tokenizing = tokenizing
         return corpus
 
     def _completed(
@@ -197,27 +198,27 @@ class Corpus:
         n_docs = len(self)
         if n_docs == 0:
             raise InputError("There are no documents. Give at least one.")
-        if total(self._words) == 0:
+        if total(self.given_words) == 0:
             raise InputError(
                 f"There are no words in any of the {n_docs} documents. Check that they are not "
                 "empty or all stop words. Raw text loses its digits unless you pass tokenizer=."
             )
         label_ids, classes, label_notes = clean_labels(labels, unlabeled, n_docs)
         self.label_ids, self.classes = read_only(label_ids), classes
-        self._all_tags, self.tag_vocabulary, tag_notes = clean_tags(tags, n_docs)
-        self._notes = (*self._notes, *label_notes, *tag_notes)
-        return self._pruned(min_df, max_df, min_tag_df)
+        self.all_tags, self.tag_vocabulary, tag_notes = clean_tags(tags, n_docs)
+        self.notes = (*self.notes, *label_notes, *tag_notes)
+        return self.pruned(min_df, max_df, min_tag_df)
 
-    def _pruned(self, min_df: Any = 1, max_df: Any = 1.0, min_tag_df: Any = 1) -> "Corpus":
+    def pruned(self, min_df: Any = 1, max_df: Any = 1.0, min_tag_df: Any = 1) -> "Corpus":
         """The same documents without rare and very common words, and without rare tags."""
         n_docs = len(self)
         words, vocabulary, word_notes = prune_words(
-            self._words, self.vocabulary, n_docs, min_df, max_df
+            self.given_words, self.vocabulary, n_docs, min_df, max_df
         )
         tags, tag_vocabulary, tag_notes = prune_tags(
-            self._all_tags, self.tag_vocabulary, n_docs, min_tag_df
+            self.all_tags, self.tag_vocabulary, n_docs, min_tag_df
         )
-        corpus = self._from_arrays(
+        corpus = self.from_arrays(
             n_docs=n_docs,
             words=words,
             vocabulary=vocabulary,
@@ -226,36 +227,40 @@ class Corpus:
             tags=tags,
             tag_vocabulary=tag_vocabulary,
             ids=self.ids,
-            metadata=self._metadata,
-            tokenizing=self._tokenizing,
+            metadata=self.other_columns,
+            tokenizing=self.tokenizing,
         )
-        corpus._notes = (*self._notes, *word_notes, *tag_notes)
+        corpus.notes = (*self.notes, *word_notes, *tag_notes)
         return corpus
 
     @cached_property
     def counts(self) -> sparse.csr_matrix:
         """How often each word occurs in each document, as a SciPy CSR matrix of int64."""
-        if isinstance(self._words, Tokens):
-            return count_tokens(self._words, len(self), len(self.vocabulary))
-        return self._words
+        if isinstance(self.given_words, Tokens):
+            return count_tokens(self.given_words, len(self), len(self.vocabulary))
+        return self.given_words
 
     @cached_property
     def word_tokens(self) -> Tokens:
         """Every word occurrence: in text order, or in column order if only counts were given."""
-        return self._words if isinstance(self._words, Tokens) else expand_counts(self._words)
+        return (
+            self.given_words
+            if isinstance(self.given_words, Tokens)
+            else expand_counts(self.given_words)
+        )
 
     @cached_property
     def tag_tokens(self) -> Tokens:
         """Every tag occurrence that a model can produce: those on documents with words."""
-        has_words = self.lengths[self._all_tags.doc] > 0
-        return make_tokens(self._all_tags.doc[has_words], self._all_tags.id[has_words])
+        has_words = self.lengths[self.all_tags.doc] > 0
+        return make_tokens(self.all_tags.doc[has_words], self.all_tags.id[has_words])
 
     @cached_property
     def lengths(self) -> np.ndarray:
         """The number of words in each document."""
-        if isinstance(self._words, Tokens):
-            return read_only(np.bincount(self._words.doc, minlength=len(self)), np.int64)
-        return read_only(np.asarray(self._words.sum(axis=1)).ravel(), np.int64)
+        if isinstance(self.given_words, Tokens):
+            return read_only(np.bincount(self.given_words.doc, minlength=len(self)), np.int64)
+        return read_only(np.asarray(self.given_words.sum(axis=1)).ravel(), np.int64)
 
     @cached_property
     def labels(self) -> list[Label | None]:
@@ -266,23 +271,23 @@ class Corpus:
     def tags(self) -> list[list[str]]:
         """Each document's tags."""
         lists: list[list[str]] = [[] for _ in range(len(self))]
-        for doc, tag in zip(self._all_tags.doc.tolist(), self._all_tags.id.tolist(), strict=True):
+        for doc, tag in zip(self.all_tags.doc.tolist(), self.all_tags.id.tolist(), strict=True):
             lists[doc].append(self.tag_vocabulary[tag])
         return lists
 
     @cached_property
     def metadata(self) -> pd.DataFrame:
         """The documents' other columns, indexed by `ids`."""
-        if self._metadata is None:
+        if self.other_columns is None:
             return pd.DataFrame(index=self.ids)
-        return self._metadata.set_axis(self.ids)
+        return self.other_columns.set_axis(self.ids)
 
     @property
-    def _orphan_tags(self) -> int:
+    def orphan_tags(self) -> int:
         """The number of tag occurrences on documents with no words."""
-        return total(self._all_tags) - total(self.tag_tokens)
+        return total(self.all_tags) - total(self.tag_tokens)
 
-    def _relabeled(self, label_ids: np.ndarray) -> "Corpus":
+    def relabeled(self, label_ids: np.ndarray) -> "Corpus":
         """The same documents and classes, with other labels."""
         other = copy.copy(self)
         other.label_ids = read_only(label_ids)
@@ -295,18 +300,18 @@ class Corpus:
     def __getitem__(self, rows: Any) -> "Corpus":
         """The documents at some positions or under a mask, with all words, classes and tags."""
         rows = arguments.row_numbers(rows, len(self))
-        words = self._words
-        return self._from_arrays(
+        words = self.given_words
+        return self.from_arrays(
             n_docs=len(rows),
             words=take_documents(words, rows) if isinstance(words, Tokens) else words[rows],
             vocabulary=self.vocabulary,
             label_ids=self.label_ids[rows],
             classes=self.classes,
-            tags=take_documents(self._all_tags, rows),
+            tags=take_documents(self.all_tags, rows),
             tag_vocabulary=self.tag_vocabulary,
             ids=self.ids[rows],
             metadata=self.metadata.iloc[rows],
-            tokenizing=self._tokenizing,
+            tokenizing=self.tokenizing,
         )
 
     def split(self, test: float = 0.1, *, seed: int = 0) -> tuple["Corpus", "Corpus"]:
@@ -325,30 +330,28 @@ class Corpus:
         return self[~held_out], self[held_out]
 
     def _repr_html_(self) -> str:
-        from ppl_models.display import pages  # which knows of fits, and so of this module
-
-        return pages.of_lines(repr(self))
+        return markup.fragment(markup.headed(repr(self)))
 
     def __repr__(self) -> str:
         lines = [
-            f"Corpus: {len(self):,} documents, {total(self._words):,} tokens, "
+            f"Corpus: {len(self):,} documents, {total(self.given_words):,} tokens, "
             f"{len(self.vocabulary):,} distinct words"
         ]
         if self.classes:
             labeled = np.count_nonzero(self.label_ids != UNLABELED)
             lines.append(f"labeled: {labeled:,}, with the classes {_first_few(self.classes)}")
         if self.tag_vocabulary:
-            lines.append(f"tags: {total(self._all_tags):,}, {len(self.tag_vocabulary):,} distinct")
+            lines.append(f"tags: {total(self.all_tags):,}, {len(self.tag_vocabulary):,} distinct")
         if not self.metadata.columns.empty:
             lines.append(f"metadata: {_first_few(list(self.metadata.columns))}")
         tallies = {
             "documents with no words": np.count_nonzero(self.lengths == 0),
-            "tags on them, which fits leave out": self._orphan_tags,
-            "unknown words skipped": self._unknown_words,
-            "unknown tags skipped": self._unknown_tags,
+            "tags on them, which fits leave out": self.orphan_tags,
+            "unknown words skipped": self.unknown_words,
+            "unknown tags skipped": self.unknown_tags,
         }
         lines += [f"{what}: {number:,}" for what, number in tallies.items() if number]
-        return "\n  ".join([*lines, *self._notes])
+        return "\n  ".join([*lines, *self.notes])
 
 
 def _first_few(names: Sequence[Any], shown: int = 6) -> str:

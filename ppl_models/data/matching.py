@@ -33,19 +33,19 @@ def match(
     """A corpus, raw texts or lists of tokens, as a corpus over the given words and tags.
 
     Occurrences of other words and tags are skipped, and counted in the result's
-    `_unknown_words` and `_unknown_tags`. Labels, ids and metadata are those of `new`.
+    `unknown_words` and `unknown_tags`. Labels, ids and metadata are those of `new`.
     """
     vocabulary, tag_vocabulary = tuple(vocabulary), tuple(tag_vocabulary)
     if not isinstance(new, Corpus):
         new = _as_corpus(new, vocabulary, tokenizing)
-    words, tags = new._words, new._all_tags
+    words, tags = new.given_words, new.all_tags
     if new.vocabulary != vocabulary:
         words = renumber_words(words, _word_ids(new, vocabulary, tokenizing), len(vocabulary))
     if new.tag_vocabulary and new.tag_vocabulary != tag_vocabulary:
         position = _tag_positions(tag_vocabulary)
         tag_ids = [position.get(spelling_key(tag), DROPPED) for tag in new.tag_vocabulary]
         tags = renumber(tags, np.array(tag_ids))
-    matched = Corpus._from_arrays(
+    matched = Corpus.from_arrays(
         n_docs=len(new),
         words=words,
         vocabulary=vocabulary,
@@ -54,11 +54,11 @@ def match(
         tags=tags,
         tag_vocabulary=tag_vocabulary,
         ids=new.ids,
-        metadata=new._metadata,
+        metadata=new.other_columns,
         tokenizing=tokenizing,
     )
-    matched._unknown_words = total(new._words) - total(words)
-    matched._unknown_tags = total(new._all_tags) - total(tags)
+    matched.unknown_words = total(new.given_words) - total(words)
+    matched.unknown_tags = total(new.all_tags) - total(tags)
     return matched
 
 
@@ -82,7 +82,7 @@ def _as_corpus(new: Any, vocabulary: tuple[str, ...], tokenizing: Tokenizing | N
     stop = set(tokenizing.stop_words if tokenizing else ())
     words, seen = sort_names(tokens, [None if name.lower() in stop else name for name in names])
     ids = document_ids(None, new, n_docs)
-    return Corpus._from_arrays(n_docs=n_docs, words=words, vocabulary=seen, ids=ids)
+    return Corpus.from_arrays(n_docs=n_docs, words=words, vocabulary=seen, ids=ids)
 
 
 def _split_like(known: Mapping[str, int], text: str) -> list[str]:

@@ -140,14 +140,14 @@ def _pruned(corpus: Corpus, args: argparse.Namespace) -> Corpus:
     sizes = [size for size in USUAL_PRUNING if size <= len(corpus)]
     usual = USUAL_PRUNING[max(sizes)] if sizes else {}
     names = ("min_df", "max_df", "min_tag_df")
-    corpus = corpus._pruned(
+    corpus = corpus.pruned(
         **{name: vars(args)[name] for name in names if vars(args)[name] is not None}
     )
     for name, limit in usual.items():
         if vars(args)[name] is None:
             with contextlib.suppress(InputError):  # no word would be left
-                pruned = corpus._pruned(**{name: limit})
-                keeps_words = total(pruned._words) >= total(corpus._words) / 2
-                if keeps_words and total(pruned._all_tags) >= total(corpus._all_tags) / 4:
+                pruned = corpus.pruned(**{name: limit})
+                keeps_words = total(pruned.given_words) >= total(corpus.given_words) / 2
+                if keeps_words and total(pruned.all_tags) >= total(corpus.all_tags) / 4:
                     corpus = pruned
     return corpus

@@ -80,7 +80,7 @@ def read_corpus(
         )
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
-    corpus._notes = (*read.notes, *corpus._notes)
+    corpus.notes = (*read.notes, *corpus.notes)
     return corpus
 
 

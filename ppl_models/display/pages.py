@@ -1,61 +1,25 @@
 """HTML: fragments for notebooks, and self-contained pages. Users' words are always escaped."""
 
-import base64
-import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
-import jinja2
 import pandas as pd
 
-from ppl_models.files import write_atomically
-from ppl_models.results.summary import describe
+from ppl_models.markup import Block, fragment, image, write_page
+from ppl_models.markup import table as _table
+from ppl_models.posterior.summary import describe
 
 if TYPE_CHECKING:
     from ppl_models.display.story import Story
     from ppl_models.results.fit import Fit
 
-Block = tuple[str, Any]  # a kind that blocks.html knows, and its content
-
-
-@functools.cache
-def _templates() -> jinja2.Environment:
-    loader = jinja2.PackageLoader("ppl_models.display")
-    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-
-
-def fragment(blocks: Iterable[Block]) -> str:
-    """For a notebook."""
-    return _templates().get_template("blocks.html").render(blocks=list(blocks))
-
-
-def write_page(path: str | os.PathLike[str], title: str, blocks: Iterable[Block]) -> None:
-    """One file that needs nothing else, and runs no script."""
-    page = _templates().get_template("page.html").render(title=title, blocks=list(blocks))
-    write_atomically(path, page.encode(errors="xmlcharrefreplace"))
-
-
-def _table(table: pd.DataFrame) -> Block:
-    def cell(value: Any) -> str:
-        if not isinstance(value, float):
-            return str(value)
-        return "" if pd.isna(value) else format(value, ",.0f" if abs(value) >= 1000 else ".4g")
-
-    rows = [[cell(value) for value in row] for row in table.itertuples()]
-    return "table", {"head": [table.index.name or "", *table.columns], "rows": rows}
-
-
-def _image(data: bytes, kind: str, description: str) -> Block:
-    address = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    return "image", {"address": address, "description": description}
-
 
 def _figure(figure: Any, description: str) -> Block:
     from ppl_models.display.style import png  # Matplotlib is slow to import
 
-    return _image(png(figure), "png", description)
+    return image(png(figure), "png", description)
 
 
 def _settings(settings: dict[str, Any]) -> list[Block]:
@@ -63,12 +27,6 @@ def _settings(settings: dict[str, Any]) -> list[Block]:
     shown = {name: value for name, value in settings.items() if value not in ([], {})}
     rows = pd.Series({**shown, "versions": versions}, dtype=object).map(str)
     return [("heading", "Settings"), _table(rows.rename_axis("setting").to_frame("value"))]
-
-
-def of_lines(text: str) -> str:
-    """A repr whose first line is a title, and whose others are facts."""
-    title, *facts = (line.strip() for line in text.splitlines())
-    return fragment([("title", title), ("list", facts)])
 
 
 def of_model(model: Any) -> str:
@@ -79,7 +37,7 @@ def of_model(model: Any) -> str:
 
 def of_story(story: "Story", no_graphviz: str) -> str:
     svg = story._svg()
-    drawing = _image(svg.encode(), "svg+xml", "Plate diagram") if svg else ("text", no_graphviz)
+    drawing = image(svg.encode(), "svg+xml", "Plate diagram") if svg else ("text", no_graphviz)
     words = [("text", paragraph.replace("`", "")) for paragraph in story.text.split("\n\n")]
     equations = ("code", "\n".join(story.equations))
     return fragment([("title", story.title), *words, equations, drawing, ("code", story.source)])

@@ -11,13 +11,13 @@ import graphviz
 import jax
 from numpyro.infer.inspect import get_model_relations
 
-from inference import stories
+from inference.programs import stories
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.results.summary import describe
+from ppl_models.posterior.summary import describe
 
 if TYPE_CHECKING:
-    from ppl_models.model import Model
+    from ppl_models.models.base import Model
 
 NO_GRAPHVIZ = (
     "To draw the plate diagram, install Graphviz's `dot` program: `apt install graphviz`, "

@@ -11,7 +11,7 @@ from ppl_models.fitting.common import Job, interrupt
 from ppl_models.results.fit import Fit
 
 if TYPE_CHECKING:
-    from ppl_models.model import Model
+    from ppl_models.models.base import Model
 
 METHODS: dict[str, Callable[..., Fit]] = {
     "gibbs": gibbs.fit,

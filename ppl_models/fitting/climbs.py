@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ppl_models.variables import Arrays
+from ppl_models.schema import Arrays
 
 T = TypeVar("T")
 

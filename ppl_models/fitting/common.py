@@ -16,10 +16,10 @@ from ppl_models import arguments, limits
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
 from ppl_models.results.fit import Fit
-from ppl_models.variables import UNORDERED, Arrays, labeled, unordered_axis
+from ppl_models.schema import UNORDERED, Arrays, labeled, unordered_axis
 
 if TYPE_CHECKING:
-    from ppl_models.model import Model
+    from ppl_models.models.base import Model
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,7 +146,7 @@ def assemble(
         _stats=stat_data,
         _order=order,
         _states=states,
-        _tokenizing=job.corpus._tokenizing,
+        tokenizing=job.corpus.tokenizing,
         _corpus_digest=digest(job.corpus),
     )
 

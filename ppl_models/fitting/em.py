@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import xarray as xr
 
-from inference.em import annealing
+from inference.mixture import annealing
 from ppl_models import arguments, limits
 from ppl_models.errors import InputError
 from ppl_models.fitting import mixture_em
@@ -16,7 +16,7 @@ from ppl_models.results.fit import Fit
 from ppl_models.results.mixtures import MixtureFit
 
 if TYPE_CHECKING:
-    from ppl_models.mixture_base import MixtureModel
+    from ppl_models.models.mixture_base import MixtureModel
 
 
 def fit(

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 import xarray as xr
 
-from inference.gibbs import chains as driver
-from inference.gibbs.parallel import ParallelSampler
-from inference.gibbs.sampler import Sampler
-from inference.gibbs.topics import TopicSampler
+from inference.contracts import Sampler
+from inference.drivers import chains as driver
+from inference.topics.kernels.parallel import ParallelSampler
+from inference.topics.sampler import TopicSampler
 from ppl_models import arguments, limits
 from ppl_models.errors import InputError
 from ppl_models.fitting import common

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from inference.em import annealing, mixture
-from inference.em.held_out import leave_one_out
-from inference.stopwatch import Stopwatch
+from inference.backend.stopwatch import Stopwatch
+from inference.mixture import annealing
+from inference.mixture import em as mixture
+from inference.mixture.leave_one_out import leave_one_out
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
@@ -17,7 +18,7 @@ from ppl_models.fitting.climbs import Estimate, Run, best_of
 from ppl_models.fitting.pace import Pace
 
 if TYPE_CHECKING:
-    from ppl_models.mixture_base import MixtureModel
+    from ppl_models.models.mixture_base import MixtureModel
 
 AUTO_WEIGHTS = (1.0, 0.3, 0.1, 0.03, 0.01, 0.0)
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from inference import programs, stories
+from inference import programs
+from inference.programs import stories
 from ppl_models import arguments, limits
 from ppl_models.fitting import common
 from ppl_models.fitting.common import Job
 from ppl_models.results.fit import Fit
-from ppl_models.variables import Arrays
+from ppl_models.schema import Arrays
 
 
 def program_within_limits(job: Job, method: str) -> tuple[programs.Program, dict[str, Any]]:

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from inference.gibbs import chains as driver
-from inference.gibbs.minka import fitted_concentration
-from inference.gibbs.topics import PRIOR_OF, TopicSampler
+from inference.dirichlet.minka import fitted_concentration
+from inference.drivers import chains as driver
+from inference.topics.sampler import PRIOR_OF, TopicSampler
 from ppl_models import arguments
 from ppl_models.errors import InputError
 
 if TYPE_CHECKING:
-    from ppl_models.model import Model
+    from ppl_models.models.base import Model
 
 WORDS_ONLY_SWEEPS = 50  # at most, and at most a quarter of the warmup
 LEARN_EVERY = 10  # sweeps

@@ -16,13 +16,13 @@ from ppl_models.data.matching import match
 from ppl_models.data.tokenizing import Tokenizing
 from ppl_models.display import pages
 from ppl_models.errors import InputError, warn
-from ppl_models.results import diagnosis, summary
-from ppl_models.variables import PRODUCTS, Arrays, product, unordered_axis
+from ppl_models.posterior import diagnosis, summary
+from ppl_models.schema import PRODUCTS, Arrays, product, unordered_axis
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from ppl_models.model import Model
+    from ppl_models.models.base import Model
 
 WORD_TABLES = ("topic_word", "subtopic_word", "label_word")
 BY_DOCUMENT = ("doc", "word_token", "tag_token")
@@ -54,7 +54,7 @@ class Fit:
     _stats: xr.Dataset  # (chain, draw), for every draw
     _order: np.ndarray | None  # aligned topic k of chain c is its own topic _order[c, k]
     _states: list[Arrays] | None  # where each chain stopped
-    _tokenizing: Tokenizing | None
+    tokenizing: Tokenizing | None
     _corpus_digest: str
     _by_tag: xr.Dataset | None = None  # what is left of the tag occurrences without the corpus
 
@@ -262,9 +262,9 @@ class Fit:
     def _match(self, new: Any) -> Corpus:
         """New documents in this fit's vocabularies."""
         words, tags = self._vocabulary("word"), self._vocabulary("tag")
-        corpus = match(new, vocabulary=words, tag_vocabulary=tags, tokenizing=self._tokenizing)
-        if corpus._unknown_words and corpus.counts.nnz == 0:
-            warn(f"The fit knows none of these {corpus._unknown_words:,} words, and skipped them.")
+        corpus = match(new, vocabulary=words, tag_vocabulary=tags, tokenizing=self.tokenizing)
+        if corpus.unknown_words and corpus.counts.nnz == 0:
+            warn(f"The fit knows none of these {corpus.unknown_words:,} words, and skipped them.")
         return corpus
 
 
@@ -279,5 +279,5 @@ def ranked(table: xr.DataArray, n: int) -> pd.DataFrame:
 def by_document(values: np.ndarray, corpus: Corpus, columns: pd.Index) -> pd.DataFrame:
     """A result with a row for each new document. `attrs` counts the words that were skipped."""
     table = pd.DataFrame(values, index=corpus.ids, columns=columns)
-    table.attrs["unknown_words"] = corpus._unknown_words
+    table.attrs["unknown_words"] = corpus.unknown_words
     return table

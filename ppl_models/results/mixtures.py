@@ -8,11 +8,11 @@ import xarray as xr
 from scipy import special
 
 from ppl_models.errors import warn
-from ppl_models.results.completion import halves, perplexity
+from ppl_models.posterior.completion import halves, perplexity
 from ppl_models.results.fit import Fit, by_document
 
 if TYPE_CHECKING:
-    from ppl_models.mixture_base import MixtureModel
+    from ppl_models.models.mixture_base import MixtureModel
 
 
 class MixtureFit(Fit):

@@ -21,10 +21,10 @@ from ppl_models.data.tokenizing import Tokenizer, Tokenizing
 from ppl_models.data.tokens import Tokens
 from ppl_models.errors import InputError
 from ppl_models.files import write_atomically
-from ppl_models.model import Model
+from ppl_models.models.base import Model
 from ppl_models.results import encoding
 from ppl_models.results.fit import Fit
-from ppl_models.variables import labeled
+from ppl_models.schema import labeled
 
 FORMAT, FORMAT_VERSION = "ppl-models fit", 1
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -57,7 +57,7 @@ def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
 
 
 def _header(fit: Fit) -> dict[str, Any]:
-    tokenizing = fit._tokenizing and vars(fit._tokenizing) | {"tokenizer": None}
+    tokenizing = fit.tokenizing and vars(fit.tokenizing) | {"tokenizer": None}
     fields = {f.name: getattr(fit.model, f.name) for f in dataclasses.fields(fit.model) if f.init}
     names = {axis: fit._means[axis].values for axis in _NAMED_AXES if axis in fit._means.dims}
     return {
@@ -99,10 +99,10 @@ def _storable(data: xr.Dataset) -> xr.Dataset:
 
 
 def _corpus_arrays(corpus: Corpus) -> xr.Dataset:
-    tags = corpus._all_tags
+    tags = corpus.all_tags
     arrays = {"label_id": corpus.label_ids, "tag_doc": tags.doc, "tag_id": tags.id}
-    if isinstance(corpus._words, Tokens):
-        arrays |= {"word_doc": corpus._words.doc, "word_id": corpus._words.id}
+    if isinstance(corpus.given_words, Tokens):
+        arrays |= {"word_doc": corpus.given_words.doc, "word_id": corpus.given_words.id}
     else:
         pairs = corpus.counts.tocoo()
         arrays |= {"word_doc": pairs.row, "word_id": pairs.col, "word_count": pairs.data}
@@ -116,7 +116,7 @@ def _corpus_names(corpus: Corpus) -> dict[str, Any]:
         "classes": list(corpus.classes),
         "ids": encoding.from_column(corpus.ids),
         "metadata": [encoding.from_column(column) for _, column in corpus.metadata.items()],
-        "notes": list(corpus._notes),
+        "notes": list(corpus.notes),
     }
 
 
@@ -125,7 +125,7 @@ def load(path: str | os.PathLike[str], *, tokenizer: Tokenizer | None = None) ->
     groups = _read(Path(path).expanduser())
     header = encoding.loads(groups["header"]["json"].values.tobytes().decode())
     model = _model_class(header["model"], path)(**header["fields"])
-    tokenizing = _tokenizing(header["tokenizing"], tokenizer)
+    tokenizing = _saved_tokenizing(header["tokenizing"], tokenizer)
     coords = {axis: np.array(names, object) for axis, names in header["names"].items()}
     corpus = None
     if header["corpus"] is not None:
@@ -153,7 +153,7 @@ def load(path: str | os.PathLike[str], *, tokenizer: Tokenizer | None = None) ->
         _stats=group("sample_stats"),
         _order=header["order"],
         _states=states,
-        _tokenizing=tokenizing,
+        tokenizing=tokenizing,
         _corpus_digest=header["corpus_digest"],
         _by_tag=group("tags") if "tags" in groups else None,
     )
@@ -199,7 +199,7 @@ def _model_class(name: str, path: Any) -> Any:
     return matches[-1]  # in a notebook, the latest definition
 
 
-def _tokenizing(saved: dict[str, Any] | None, tokenizer: Any) -> Tokenizing | None:
+def _saved_tokenizing(saved: dict[str, Any] | None, tokenizer: Any) -> Tokenizing | None:
     if tokenizer is not None and not (saved and saved["custom"]):
         raise InputError("this fit was not made with a tokenizer of your own; leave tokenizer out")
     if tokenizer is not None and not callable(tokenizer):
@@ -215,7 +215,7 @@ def _corpus(data: xr.Dataset, names: dict[str, Any], tokenizing: Tokenizing | No
         shape = n_docs, len(names["vocabulary"])
         words = sparse.csr_matrix((arrays["word_count"], tuple(words)), shape)
     columns = [encoding.to_column(column) for column in names["metadata"]]
-    corpus = Corpus._from_arrays(
+    corpus = Corpus.from_arrays(
         n_docs=n_docs,
         words=words,
         label_ids=arrays["label_id"],
@@ -225,5 +225,5 @@ def _corpus(data: xr.Dataset, names: dict[str, Any], tokenizing: Tokenizing | No
         metadata=pd.concat(columns, axis=1) if columns else None,
         tokenizing=tokenizing,
     )
-    corpus._notes = tuple(names["notes"])
+    corpus.notes = tuple(names["notes"])
     return corpus

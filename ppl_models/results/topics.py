@@ -8,18 +8,18 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse, special
 
-from inference.em.fold_in import fold_in
+from inference.topics.fold_in import fold_in
 from ppl_models import arguments, limits
 from ppl_models.errors import InputError
-from ppl_models.results.coherence import npmi
-from ppl_models.results.completion import at_pairs, halves, perplexity
+from ppl_models.posterior.coherence import npmi
+from ppl_models.posterior.completion import at_pairs, halves, perplexity
 from ppl_models.results.fit import Fit, by_document, ranked
-from ppl_models.variables import Arrays
+from ppl_models.schema import Arrays
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from ppl_models.topic_base import TopicModel
+    from ppl_models.models.topic_base import TopicModel
 
 BLOCK_CELLS = 4_000_000  # of documents x tags, held at a time
 NOISE_IS_DEAD = 0.98  # relevance
@@ -91,7 +91,7 @@ class TopicFit(Fit):
                 "probability": probability.ravel(),
             }
         )
-        table.attrs["unknown_words"] = corpus._unknown_words
+        table.attrs["unknown_words"] = corpus.unknown_words
         return table
 
     def coherence(

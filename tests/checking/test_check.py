@@ -9,7 +9,8 @@ from enumeration import CASES
 from planted import planted
 
 from ppl_models import CTM, NCTM, Corpus, InputError, MultinomialMixture, check, read_corpus
-from ppl_models.checking import identities, paths
+from ppl_models.checking import check as paths
+from ppl_models.checking import identities
 from ppl_models.checking.reduction import reduced, with_labels_to_draw
 from ppl_models.datasets import bookmarks
 

@@ -12,8 +12,8 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from inference import compiling
-from inference.em import recipe
+from inference.backend import compiling
+from inference.mixture import blend as recipe
 from ppl_models import InputError, LabeledKFold, ModelWarning, SemiSupervisedNB
 
 

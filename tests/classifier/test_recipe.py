@@ -6,7 +6,7 @@ from scipy import optimize, sparse
 from scipy.special import log_softmax, softmax
 from sklearn.naive_bayes import MultinomialNB
 
-from inference.em import recipe
+from inference.mixture import blend as recipe
 
 
 def corpus(length):

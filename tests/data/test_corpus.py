@@ -41,7 +41,7 @@ def test_empty_documents_keep_their_rows_and_their_tags_stay_out_of_fits():
     assert corpus.lengths.tolist() == [3, 0, 2, 0, 0]
     assert corpus.tags == [["b", "a", "b"], ["a"], [], ["c", "a"], []]
     assert [array.tolist() for array in corpus.tag_tokens] == [[0, 0, 0], [1, 0, 1]]
-    assert corpus._orphan_tags == 3
+    assert corpus.orphan_tags == 3
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ def matched(new, training=TRAINING, **changes):
     settings = {
         "vocabulary": training.vocabulary,
         "tag_vocabulary": training.tag_vocabulary,
-        "tokenizing": training._tokenizing,
+        "tokenizing": training.tokenizing,
     }
     return match(new, **settings | changes)
 
@@ -33,12 +33,12 @@ def test_words_are_matched_by_name_and_unknown_ones_counted(new):
     result = matched(new)
     assert result.vocabulary == ("apple", "pear")
     assert result.counts.toarray().tolist() == [[0, 2], [0, 0]]
-    assert result._unknown_words == 1
+    assert result.unknown_words == 1
 
 
 def test_tags_are_matched_and_ids_kept():
     result = matched(Corpus.from_texts(["pear"], tags=[["a", "Y", "a"]], ids=["d"]))
-    assert (result.tags, result._unknown_tags, list(result.ids)) == ([["y"]], 2, ["d"])
+    assert (result.tags, result.unknown_tags, list(result.ids)) == ([["y"]], 2, ["d"])
     assert list(matched(pd.Series(["pear"], index=["e"])).ids) == ["e"]
 
 
@@ -56,7 +56,7 @@ def test_raw_text_finds_given_tokens_that_the_default_tokenizer_would_lose():
 def test_a_tokenizer_is_reused_and_is_asked_for_when_lost():
     training = Corpus.from_texts(["a b/C"], tokenizer=lambda text: text.split("/"))
     assert matched(["C/a b/C"], training).counts.toarray().tolist() == [[2, 1]]
-    lost = dataclasses.replace(training._tokenizing, tokenizer=None)
+    lost = dataclasses.replace(training.tokenizing, tokenizer=None)
     assert matched([["C"]], training, tokenizing=lost).lengths.tolist() == [1]
     with pytest.raises(InputError, match="tokenizer="):
         matched(["C"], training, tokenizing=lost)

@@ -10,7 +10,7 @@ import pytest
 from devices import worker
 from enumeration import CASES, TAGGED, assert_within_monte_carlo_error, exact
 
-from inference.gibbs.parallel import lay_out
+from inference.topics.kernels.parallel import lay_out
 from ppl_models import CTM, InputError, MultinomialMixture, datasets
 
 

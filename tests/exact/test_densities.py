@@ -10,9 +10,10 @@ from enumeration import CASES, exact
 from scipy import special, stats
 from scipy.special import logsumexp
 
-from inference import programs, stories
-from inference.gibbs.dirichlet import log_gamma
-from inference.gibbs.uniforms import uniforms
+from inference import programs
+from inference.backend.uniforms import uniforms
+from inference.dirichlet.collapsed import log_gamma
+from inference.programs import stories
 from ppl_models import CTM, NCTM, Corpus
 
 KEY = jax.random.key(0)

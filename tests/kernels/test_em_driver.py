@@ -1,6 +1,6 @@
 import pytest
 
-from inference.em.driver import climb
+from inference.drivers.em import climb
 
 
 def halve(x):

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import gammaln
 
-from inference import compiling
-from inference.em.fold_in import fold_in
+from inference.backend import compiling
+from inference.topics.fold_in import fold_in
 
 TOPIC_WORD = np.random.default_rng(0).dirichlet(np.ones(5), 3)
 

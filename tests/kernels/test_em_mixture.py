@@ -5,9 +5,10 @@ from scipy import sparse
 from scipy.special import logsumexp, softmax
 from sklearn.naive_bayes import MultinomialNB
 
-from inference.em import annealing, mixture
-from inference.em.held_out import leave_one_out
-from inference.em.mixture import Parameters, Priors
+from inference.mixture import annealing
+from inference.mixture import em as mixture
+from inference.mixture.em import Parameters, Priors
+from inference.mixture.leave_one_out import leave_one_out
 
 OWNER = np.array([0, 0, 1, 2, 2, 2])
 ONES = Priors(1.0, 1.0, 1.0)

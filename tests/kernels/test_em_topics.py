@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
-from inference.em import blocks, topics
-from inference.em.topics import Priors
+from inference.topics import em as topics
+from inference.topics import em_padding as blocks
+from inference.topics.em import Priors
 
 both_models = pytest.mark.parametrize("eta", [None, 1.5], ids=["ctm", "nctm"])
 

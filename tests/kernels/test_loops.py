@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from inference.loops import INDEX, add, get, one_kernel
+from inference.backend.loops import INDEX, add, get, one_kernel
 
 
 @pytest.mark.parametrize("size", [1, 3])

@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 import pytest
 from scipy import stats
 
-from inference import compiling
+from inference.backend import compiling
 from inference.diagnostics.alignment import align
 from inference.diagnostics.arviz_compat import mcse
 from inference.programs import (

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import logsumexp
 from scipy.stats import binom
 
-from inference.tag_likelihood import MAX_TAGS, cost, tag_log_likelihood
+from inference.programs.tag_likelihood import MAX_TAGS, cost, tag_log_likelihood
 
 
 @pytest.fixture(autouse=True)

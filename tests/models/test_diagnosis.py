@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from enumeration import CASES
 
-from inference import stories
 from inference.diagnostics.arviz_compat import arviz, group_of
+from inference.programs import stories
 from ppl_models import NCTM, InputError, MultinomialMixture, datasets
 
 

@@ -6,10 +6,10 @@ import xarray as xr
 from numpy.testing import assert_allclose
 from sklearn.naive_bayes import MultinomialNB
 
-from inference.em import mixture
+from inference.mixture import em as mixture
 from ppl_models import CTM, NCTM, Corpus, InputError, MultinomialMixture, SubtopicMixture, load
-from ppl_models.fitting import cross_validation
 from ppl_models.fitting.common import Job
+from ppl_models.models import cross_validation
 
 LABELS = ["a", "b"] * 10 + [None] * 180
 ANNEALING_STEPS = 394  # 0.02 * 1.01 ** 393 is the last value below 1

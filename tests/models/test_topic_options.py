@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from inference.gibbs.minka import fitted_concentration
+from inference.dirichlet.minka import fitted_concentration
 from ppl_models import CTM, NCTM, Corpus, InputError, ModelWarning, MultinomialMixture, datasets
+from ppl_models.posterior.coherence import npmi
 from ppl_models.results import topics
-from ppl_models.results.coherence import npmi
 
 SHORT = {"chains": 2, "warmup": 100, "draws": 30, "progress": False}
 

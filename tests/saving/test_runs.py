@@ -13,9 +13,10 @@ from enumeration import CASES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inference import compiling
-from inference.gibbs import blocks, chains
-from inference.gibbs.topics import TopicSampler
+from inference.backend import batching as blocks
+from inference.backend import compiling
+from inference.drivers import chains
+from inference.topics.sampler import TopicSampler
 from ppl_models import CTM, NCTM, Corpus, InputError, SubtopicMixture, datasets, limits
 
 MODEL, CORPUS = CASES["nctm"]

@@ -7,7 +7,7 @@ import jax
 import pytest
 from packaging.requirements import Requirement
 
-from inference.stopwatch import Stopwatch
+from inference.backend.stopwatch import Stopwatch
 from ppl_models import NCTM, ModelWarning, MultinomialMixture, datasets
 from ppl_models.fitting.pace import GOOD_JAX, Pace
 

@@ -1,0 +1,1 @@
+"""What XLA needs: compiling, serial loops, devices, random numbers in bulk."""

@@ -1,0 +1,72 @@
+"""A sparse matrix times a dense one.
+
+Loops over rows are several times faster than a gather and a segment sum, and need no array of
+non-zeros x columns.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy import sparse
+
+from inference.backend.compiling import bucket
+from inference.backend.loops import INDEX, get, one_kernel, put
+
+CSR: TypeAlias = sparse.csr_array | sparse.csr_matrix
+
+_ENTRIES_PER_TRIP = 4  # so that their rows of the table are fetched from memory together
+
+
+class SparseRows(NamedTuple):
+    """Compressed sparse rows: row r owns the entries from start[r] up to start[r + 1]."""
+
+    start: Any
+    column: Any
+    value: Any
+
+
+def sparse_rows(matrix: CSR, entries: int = 0) -> SparseRows:
+    """A SciPy matrix's arrays, with room for at least `entries`."""
+    # Spare entries that no row owns let similar matrices, such as folds, share compiled code.
+    # There is at least one: a loop cannot be traced over an empty array.
+    spare = (0, bucket(max(len(matrix.data), entries) + 1) - len(matrix.data))
+    return SparseRows(
+        start=matrix.indptr.astype(INDEX),
+        column=np.pad(matrix.indices.astype(INDEX), spare),
+        value=np.pad(matrix.data.astype(np.float64), spare),
+    )
+
+
+def stacked_rows(matrices: Sequence[CSR]) -> SparseRows:
+    """Several matrices of one shape, along a new first axis."""
+    entries = max(len(matrix.data) for matrix in matrices)
+    each = [sparse_rows(matrix, entries) for matrix in matrices]
+    return SparseRows(*map(np.stack, zip(*each, strict=True)))
+
+
+def product(matrix: SparseRows, table: Array) -> Array:
+    """out[r] = sum_c matrix[r, c] table[c], where 0 times anything is 0."""
+    return one_kernel(lambda: _product(matrix, table))
+
+
+def _product(matrix: SparseRows, table: Array) -> Array:
+    def fill_row(r: Array, out: Array) -> Array:
+        end = get(matrix.start, r + 1)
+
+        def add_entries(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            i, row = carry
+            for _ in range(_ENTRIES_PER_TRIP):
+                value = get(matrix.value, i)
+                term = value * get(table, get(matrix.column, i))
+                i, row = i + 1, row + jnp.where((i < end) & (value != 0), term, 0)
+            return i, row
+
+        first = (get(matrix.start, r), jnp.zeros(table.shape[1]))
+        _, row = lax.while_loop(lambda carry: carry[0] < end, add_entries, first)
+        return put(out, r, row)
+
+    out = jnp.zeros((len(matrix.start) - 1, table.shape[1]))
+    return lax.fori_loop(INDEX(0), INDEX(len(out)), fill_row, out)

@@ -1,0 +1,1 @@
+"""The routines of the two mixtures. Start with `textbook.py`."""

@@ -1,0 +1,1 @@
+"""The routines of CTM and NCTM. Start with `textbook.py`."""

@@ -1,0 +1,1 @@
+"""One file a model: its story first, then its class."""

@@ -1,0 +1,72 @@
+"""The correspondence topic model: tags take their topics from the words of their document."""
+
+import dataclasses
+import functools
+
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from inference.programs import Program
+from ppl_models.arguments import spread
+from ppl_models.data.corpus import Corpus
+from ppl_models.distributions import CategoricalGiven
+from ppl_models.models.topic_base import TopicModel, log_likelihood, topic_shares
+
+
+def priors(model: TopicModel, corpus: Corpus) -> tuple[Array, Array, Array | None]:
+    alpha = spread("alpha", model.alpha, model.n_topics, "topics")
+    beta = spread("beta", model.beta, len(corpus.vocabulary), "words")
+    gamma = spread("gamma", model.gamma, len(corpus.tag_vocabulary), "tags")
+    with numpyro.plate("docs", len(corpus)):
+        doc_topic = numpyro.sample("doc_topic", dist.Dirichlet(alpha))
+    with numpyro.plate("topics", model.n_topics):
+        topic_word = numpyro.sample("topic_word", dist.Dirichlet(beta))
+        topic_tag = numpyro.sample("topic_tag", dist.Dirichlet(gamma)) if gamma.size else None
+    return doc_topic, topic_word, topic_tag
+
+
+def story(model: "CTM", corpus: Corpus) -> None:
+    words, tags = corpus.word_tokens, corpus.tag_tokens
+    doc_topic, topic_word, topic_tag = priors(model, corpus)
+    with numpyro.plate("word_tokens", len(words.id)):
+        z = numpyro.sample("z", CategoricalGiven(doc_topic, words.doc))
+        numpyro.sample("word", CategoricalGiven(topic_word, z), obs=words.id)
+    if len(tags.id):
+        shares = topic_shares(corpus, z, model.n_topics)  # n_dk / N_d, and not doc_topic
+        with numpyro.plate("tag_tokens", len(tags.id)):
+            y = numpyro.sample("y", CategoricalGiven(shares, tags.doc))
+            numpyro.sample("tag", CategoricalGiven(topic_tag, y), obs=tags.id)
+
+
+def summed_out(model: "CTM", corpus: Corpus) -> None:
+    doc_topic, topic_word, topic_tag = priors(model, corpus)
+    tag_given_topic = None if topic_tag is None else topic_tag.T[corpus.tag_tokens.id]
+    numpyro.factor("documents", log_likelihood(corpus, doc_topic, topic_word, tag_given_topic))
+
+
+@dataclasses.dataclass(frozen=True)
+class CTM(TopicModel):
+    """The correspondence topic model (Corr-LDA), not the correlated one. With no tags it is LDA.
+
+    Every topic has its own odds for words and for tags. A document mixes the topics, and each word
+    comes from one of them. Each tag then points at a random word, and comes from that word's topic.
+
+        topic_word[k] ~ Dirichlet(beta)
+        topic_tag[k] ~ Dirichlet(gamma)
+        doc_topic[d] ~ Dirichlet(alpha)
+        z[d, n] ~ Categorical(doc_topic[d])
+        word[d, n] ~ Categorical(topic_word[z[d, n]])
+        y[d, m] ~ Categorical(the share of d's words in each topic)
+        tag[d, m] ~ Categorical(topic_tag[y[d, m]])
+
+    After Blei and Jordan (2003).
+    """
+
+    def program(self, corpus: Corpus) -> Program:
+        self._validate(corpus)
+        return functools.partial(story, self, corpus)
+
+    def marginal_program(self, corpus: Corpus) -> Program:
+        self._validate_summing(corpus)
+        return functools.partial(summed_out, self, corpus)

@@ -1,0 +1,82 @@
+"""The semi-supervised multinomial mixture: naive Bayes, with most labels missing."""
+
+import dataclasses
+import functools
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from inference.mixture.sampler import LabelSampler
+from inference.programs import Program
+from ppl_models.arguments import Prior, spread
+from ppl_models.data.corpus import Corpus
+from ppl_models.distributions import CategoricalGiven
+from ppl_models.models.mixture_base import MixtureModel, observe_documents, observe_known_labels
+
+
+def priors(model: "MultinomialMixture", corpus: Corpus) -> tuple[Array, Array]:
+    alpha = spread("alpha", model.alpha, len(corpus.classes), "labels")
+    beta = spread("beta", model.beta, len(corpus.vocabulary), "words")
+    label_weight = numpyro.sample("label_weight", dist.Dirichlet(alpha))
+    with numpyro.plate("labels", len(corpus.classes)):
+        label_word = numpyro.sample("label_word", dist.Dirichlet(beta))
+    return label_weight, label_word
+
+
+def story(model: "MultinomialMixture", corpus: Corpus) -> None:
+    words = corpus.word_tokens
+    label_weight, label_word = priors(model, corpus)
+    with numpyro.plate("docs", len(corpus)):
+        label = numpyro.sample("label", dist.Categorical(label_weight))
+        observe_known_labels(label, corpus)
+    with numpyro.plate("word_tokens", len(words.id)), model._tempering(corpus):
+        numpyro.sample("word", CategoricalGiven(label_word, label[words.doc]), obs=words.id)
+
+
+def summed_out(model: "MultinomialMixture", corpus: Corpus) -> None:
+    label_weight, label_word = priors(model, corpus)
+    observe_documents(model, corpus, jnp.log(label_weight), label_word)
+
+
+@dataclasses.dataclass(frozen=True)
+class MultinomialMixture(MixtureModel):
+    """Each document has one label, known for some, and draws all its words from that label.
+
+    Every label has its own odds for each word. To write a document, pick a label, and then pick
+    word after word by that label's odds. Unlabeled documents show which words go together.
+
+        label_weight ~ Dirichlet(alpha)
+        label_word[c] ~ Dirichlet(beta)
+        label[d] ~ Categorical(label_weight)
+        word[d, n] ~ Categorical(label_word[label[d]])
+
+    `normalize_length=L` makes every document count as L words, so that long ones do not dominate.
+    After Nigam, McCallum and Mitchell (2006).
+    """
+
+    _: dataclasses.KW_ONLY
+    alpha: Prior = 1.0
+    beta: Prior = 1.0
+    normalize_length: float | None = None
+
+    _priors = ("alpha", "beta")
+
+    def program(self, corpus: Corpus) -> Program:
+        self._validate_sizes(corpus)
+        return functools.partial(story, self, corpus)
+
+    def marginal_program(self, corpus: Corpus) -> Program:
+        self._validate_sizes(corpus)
+        return functools.partial(summed_out, self, corpus)
+
+    def _sampler(self, corpus: Corpus) -> LabelSampler:
+        return LabelSampler(*self._arrays(corpus), self._concentrations())
+
+    def _subtopic_label(self, corpus: Corpus) -> np.ndarray:
+        return np.arange(len(corpus.classes))
+
+    def _named(self, labels: np.ndarray, subtopics: np.ndarray, words: np.ndarray) -> dict:
+        return {"label_weight": labels, "label_word": words}

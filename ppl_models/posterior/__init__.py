@@ -1,0 +1,1 @@
+"""Chains of draws and means with named axes, and what is computed from them."""
