@@ -1,46 +1,106 @@
-"""The shape that every sampler has, and the checks on what callers hand to one."""
+"""The shapes in which a model's hand-written routines meet the machinery."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
+import jax
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import PyTree
+
+Arrays = dict[str, np.ndarray]
+Key = Array | np.ndarray  # a JAX key, or its two words
 
 
 class Sampler(Protocol):
     """A Markov chain over a model's discrete assignments. States have an `assignments` mapping."""
 
-    def init(self, key: Any, assignments: Mapping[str, Any] | None = None) -> Any:
+    def init(self, key: Key, assignments: Mapping[str, ArrayLike] | None = None) -> PyTree:
         """A state with random assignments, or with the given ones."""
 
-    def step(self, key: Any, state: Any) -> Any:
+    def step(self, key: Key, state: PyTree) -> PyTree:
         """The state after one sweep."""
 
-    def log_joint(self, state: Any) -> Any:
+    def log_joint(self, state: PyTree) -> float:
         """log P(data, assignments), with the parameters summed out."""
 
-    def conditional(self, state: Any, site: str, i: int) -> Any:
+    def conditional(self, state: PyTree, site: str, i: int) -> np.ndarray:
         """The distribution of assignment i of a site, given all the others."""
 
-    def draw_parameters(self, key: Any, state: Any) -> Mapping[str, Any]:
+    def draw_parameters(self, key: Key, state: PyTree) -> Arrays:
         """One draw of the parameters given the assignments."""
 
 
-def checked_values(site: str, values: Any, length: int, outcomes: int) -> np.ndarray:
-    """`values` as integers, once they are known to be in range: JAX would clamp them silently."""
-    array = np.asarray(values)
-    if array.shape != (length,):
-        raise ValueError(
-            f"assignments[{site!r}] needs {length} values, but has shape {array.shape}"
-        )
-    if not ((array >= 0) & (array < outcomes) & (array % 1 == 0)).all():
-        raise ValueError(f"assignments[{site!r}] must be whole numbers from 0 to {outcomes - 1}")
-    return array.astype(np.int64)
+class EM(Protocol):
+    """Expectation-maximization as four pure functions. `params` maps variables' names to arrays.
+
+    A routine may also have:
+
+    - `exact = True`, if its objective is the density itself and not a bound on it;
+    - `smoothed_counts(expected)`, count + prior by variable, for `check` to test them too;
+    - `estimates(params, expected)`, if a fit should hold other variables than `params`;
+    - an `objective` in what its E-step returns, which saves computing that twice.
+    """
+
+    def init(self, key: Key) -> dict[str, PyTree]:
+        """Parameters to start from."""
+
+    def e_step(self, params: Mapping[str, PyTree]) -> PyTree:
+        """The expected counts under these parameters."""
+
+    def m_step(self, expected: PyTree) -> dict[str, PyTree]:
+        """The parameters that best explain those counts."""
+
+    def objective(self, params: Mapping[str, PyTree]) -> float:
+        """The log likelihood, or a lower bound on it, plus sum(prior * log p)."""
 
 
-def checked_index(assignments: Mapping[str, Any], site: str, i: int) -> np.uint32:
-    """`i`, once it is known to be an item of the site."""
-    if site not in assignments:
-        raise ValueError(f"site must be one of {list(assignments)}, not {site!r}")
-    if not 0 <= i < len(assignments[site]):
-        raise ValueError(f"site {site!r} has {len(assignments[site])} items, so no item {i}")
-    return np.uint32(i)
+@dataclasses.dataclass(frozen=True)
+class Routines:
+    """A model's hand-written routines, and the programs that they were derived for.
+
+    A subclass that replaces either program loses its `sweeps`, `textbook`, `em`, `latent_odds`
+    and `log_likelihood`. Each function but the textbook's takes the model and a corpus first.
+
+    Attributes:
+        program, marginal_program: The model's methods of these names.
+        sweeps: What builds each Gibbs sampler, by name. The first is the default; on an
+            accelerator, the one named "parallel" is.
+        textbook: The functions of a sampler that is written to be read, for `story` to show.
+        em: What builds the EM routine.
+        learnable: The priors that `learn_priors` may fit to a sampler's `tables(state)`.
+        start: From a NumPy generator, values of variables for NUTS and SVI to start from.
+        story_values: From a sampler's assignments, where they differ from the story's discrete
+            sites: values for those, and the log density that they add.
+        latent_odds: Builds a function from one NUTS or SVI draw to the probabilities of sites
+            that were summed out.
+        log_likelihood: From the variables, each document's, where leaving one out makes sense.
+        gradient_cost: Roughly how many numbers a gradient of the summed-out program holds.
+    """
+
+    program: Callable[..., object]
+    marginal_program: Callable[..., object]
+    _: dataclasses.KW_ONLY
+    sweeps: Mapping[str, Callable[..., Sampler]] = dataclasses.field(default_factory=dict)
+    textbook: tuple[Callable[..., object], ...] = ()
+    em: Callable[..., EM] | None = None
+    learnable: tuple[str, ...] = ()
+    start: Callable[..., Arrays] | None = None
+    story_values: Callable[..., tuple[Arrays, float]] | None = None
+    latent_odds: Callable[..., Callable[[Arrays], Arrays]] | None = None
+    log_likelihood: Callable[..., np.ndarray] | None = None
+    gradient_cost: Callable[..., int] | None = None
+
+    @property
+    def default_sweep(self) -> str:
+        """What "auto" stands for on this machine."""
+        if "parallel" in self.sweeps and jax.default_backend() != "cpu":
+            return "parallel"
+        return next(iter(self.sweeps), "auto")
+
+    def derived_for(self, model: type) -> bool:
+        """Whether this class of model still has the programs that the routines were derived for."""
+        own = (getattr(model, name) for name in ("program", "marginal_program"))
+        return tuple(own) == (self.program, self.marginal_program)

@@ -1,5 +1,6 @@
 """Probabilistic models of text, each as a NumPyro program, a Gibbs sampler and an EM routine."""
 
+from inference.contracts import EM, Routines, Sampler
 from ppl_models import datasets
 from ppl_models.checking.calibration import geweke, sbc
 from ppl_models.checking.check import check
@@ -10,14 +11,16 @@ from ppl_models.distributions import CategoricalGiven
 from ppl_models.errors import InputError, ModelWarning
 from ppl_models.models.base import Model
 from ppl_models.models.ctm import CTM
+from ppl_models.models.loading import load
 from ppl_models.models.mixture import MultinomialMixture
 from ppl_models.models.nctm import NCTM
 from ppl_models.models.subtopic import SubtopicMixture
 from ppl_models.models.topic_base import log_likelihood, topic_shares
-from ppl_models.results.saving import load
+from ppl_models.schema import Permutable, Schema, Variable
 
 __all__ = [
     "CTM",
+    "EM",
     "NCTM",
     "CategoricalGiven",
     "Corpus",
@@ -26,8 +29,13 @@ __all__ = [
     "Model",
     "ModelWarning",
     "MultinomialMixture",
+    "Permutable",
+    "Routines",
+    "Sampler",
+    "Schema",
     "SemiSupervisedNB",
     "SubtopicMixture",
+    "Variable",
     "agreement",
     "check",
     "datasets",

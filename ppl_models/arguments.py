@@ -3,7 +3,6 @@
 import inspect
 import numbers
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ Prior = float | tuple[float, ...]
 SMALLEST_PRIOR, LARGEST_PRIOR = 1e-8, 1e8
 
 
-def whole_number(name: str, value: Any, *, least: int = 1, most: int | None = None) -> int:
+def whole_number(name: str, value: object, *, least: int = 1, most: int | None = None) -> int:
     """`value` as an int, or an error that names it."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
@@ -24,16 +23,18 @@ def whole_number(name: str, value: Any, *, least: int = 1, most: int | None = No
     return int(value)
 
 
-def number(name: str, value: Any, *, least: float = 0, most: float = np.inf) -> float:
+def number(name: str, value: object, *, least: float = 0, most: float = np.inf) -> float:
     """`value` as a finite float within bounds, or an error that names it."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (real and np.isfinite(value) and least <= value <= most):
+    real = (
+        float(value) if isinstance(value, numbers.Real) and not isinstance(value, bool) else np.nan
+    )
+    if not (np.isfinite(real) and least <= real <= most):
         bounds = f"from {least:g} to {most:g}" if most < np.inf else f"of at least {least:g}"
         raise InputError(f"{name} must be a number {bounds}, not {value!r}")
-    return float(value)
+    return real
 
 
-def concentration(name: str, value: Any) -> Prior:
+def concentration(name: str, value: object) -> Prior:
     """A Dirichlet's concentration: one positive number, or a tuple of them."""
     try:
         values = np.asarray(value)
@@ -57,14 +58,14 @@ def spread(name: str, prior: Prior, size: int, what: str) -> np.ndarray:
     return np.full(size, prior, float)
 
 
-def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
+def one_of(name: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not among the choices."""
     if value not in list(choices):
         shown = ", ".join(map(repr, list(choices)[:30])) + (", ..." if len(choices) > 30 else "")
         raise InputError(f"{name} must be one of {shown}, not {value!r}")
 
 
-def keywords(*functions: Callable[..., Any]) -> list[str]:
+def keywords(*functions: Callable[..., object]) -> list[str]:
     """The keyword-only arguments that have defaults: the options of these functions."""
     return [
         p.name
@@ -74,7 +75,7 @@ def keywords(*functions: Callable[..., Any]) -> list[str]:
     ]
 
 
-def known_options(what: str, options: Mapping[str, Any], allowed: Collection[str]) -> None:
+def known_options(what: str, options: Mapping[str, object], allowed: Collection[str]) -> None:
     """Refuse options that do not apply, rather than ignore them."""
     for name in options:
         if name not in allowed:

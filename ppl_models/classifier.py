@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
@@ -17,11 +18,12 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from inference.mixture import blend as recipe
-from inference.mixture.em import UNLABELED
+from inference.mixture import blend
+from inference.mixture.problem import UNLABELED
 from ppl_models import arguments
 from ppl_models.errors import InputError, warn
 
+Matrix = Any  # whatever scikit-learn takes: dense, sparse, or a DataFrame
 _MINUS_ONE = (-1, "-1", "-1.0")  # NumPy turns the numbers of a mixed list into strings
 
 
@@ -43,17 +45,18 @@ class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
         n_iter_: The iterations of the longer EM run.
     """
 
-    def __init__(self, catch_all: Any = None, *, smoothing: float = 0.5, max_iter: int = 15):
+    def __init__(self, catch_all: object = None, *, smoothing: float = 0.5, max_iter: int = 15):
         self.catch_all = catch_all
         self.smoothing = smoothing
         self.max_iter = max_iter
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike | None) -> Self:
         """Fit to non-negative numbers, documents by words, dense or sparse."""
-        self._fit(X, y)
+        self.fit_held_out(X, y)
         return self
 
-    def _fit(self, X: Any, y: Any) -> recipe.HeldOut:
+    def fit_held_out(self, X: Matrix, y: ArrayLike | None) -> blend.HeldOut:
+        """Fit, and return what scores rows of `X` with their own counts left out."""
         smoothing = arguments.number(
             "smoothing",
             self.smoothing,
@@ -75,7 +78,7 @@ class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
         if self.catch_all is not None:
             arguments.one_of("catch_all", self.catch_all, classes.tolist())
             catch_all = classes.tolist().index(self.catch_all)
-        self._fitted, held_out = recipe.fit(
+        self._fitted, held_out = blend.fit(
             counts, labels, catch_all=catch_all, smoothing=smoothing, max_iter=max_iter
         )
         self.classes_ = classes
@@ -83,21 +86,23 @@ class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
         self.n_iter_ = self._fitted.iterations
         return held_out
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Matrix) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         check_is_fitted(self, "classes_")
-        return recipe.log_probability(self._fitted, self._counts(X, reset=False))
+        return blend.log_probability(self._fitted, self._counts(X, reset=False))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         """Each row's probability of each of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         """Each row's most probable class."""
         best = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Matrix, y: ArrayLike | None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """The accuracy on the labeled rows."""
         predicted = self.predict(X)
         classes, labels = _encoded(_entries(y, len(predicted)))
@@ -115,7 +120,7 @@ class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.poor_score = True  # on Gaussian blobs, like MultinomialNB
         return tags
 
-    def _counts(self, X: Any, *, reset: bool) -> sparse.csr_array:
+    def _counts(self, X: Matrix, *, reset: bool) -> sparse.csr_array:
         try:
             X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64)
             check_non_negative(X, type(self).__name__)
@@ -135,7 +140,7 @@ class LabeledKFold(BaseCrossValidator):
     The arguments are those of scikit-learn's `StratifiedKFold`.
     """
 
-    def __init__(self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None):
+    def __init__(self, n_splits: int = 5, *, shuffle: bool = False, random_state: object = None):
         self.n_splits = arguments.whole_number("n_splits", n_splits, least=2)
         if random_state is not None and not shuffle:
             raise InputError("random_state has no effect without shuffle=True.")
@@ -143,7 +148,7 @@ class LabeledKFold(BaseCrossValidator):
         self.random_state = random_state
 
     def split(
-        self, X: Any, y: Any = None, groups: Any = None
+        self, X: Matrix, y: ArrayLike | None = None, groups: object = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The row numbers of each training and test fold. `groups` is not used."""
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
@@ -158,12 +163,14 @@ class LabeledKFold(BaseCrossValidator):
         for _, test in folds.split(known, labels[known]):
             yield np.delete(np.arange(n_rows), known[test]), known[test]
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(
+        self, X: object = None, y: ArrayLike | None = None, groups: object = None
+    ) -> int:
         """The number of folds."""
         return self.n_splits
 
 
-def _entries(y: Any, n_rows: int) -> np.ndarray:
+def _entries(y: ArrayLike | None, n_rows: int) -> np.ndarray:
     """`y` as a vector of objects, so that NaN among strings does not become the label "nan"."""
     if y is None:
         raise InputError("This requires y to be passed, but the target y is None.")
@@ -190,7 +197,7 @@ def _encoded(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return classes, labels
 
 
-def _means_unlabeled(row: int, entry: Any) -> bool:
+def _means_unlabeled(row: int, entry: ArrayLike | None) -> bool:
     if isinstance(entry, str):
         return entry.strip() in ("", *_MINUS_ONE)
     if pd.api.types.is_scalar(entry) and pd.isna(entry):

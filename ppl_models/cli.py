@@ -218,7 +218,7 @@ def _classify(args: argparse.Namespace) -> int:
         )
     model = SemiSupervisedNB(_class_number(args.catch_all, corpus))
     # Not `predict_proba`: EM has counted these rows, so each would vouch for its own first guess.
-    held_out = model._fit(corpus.counts, corpus.label_ids)
+    held_out = model.fit_held_out(corpus.counts, corpus.label_ids)
     probability = np.exp(held_out(np.ones(len(corpus), bool)))
     missing = corpus.label_ids == UNLABELED
     chosen = np.where(missing, probability.argmax(axis=1), corpus.label_ids)
@@ -277,13 +277,13 @@ def _require_writable(out: str, source: str | None, example: str, flag: str = "-
 def _findings(fit: Fit) -> str:
     """Each topic or label with its top words and tags, and then the noise tags."""
     words, lines = fit.top_words(10), []
-    tagged = isinstance(fit, TopicFit) and "topic_tag" in fit._means
+    tagged = isinstance(fit, TopicFit) and "topic_tag" in fit.posterior.means
     tags = fit.top_tags(6) if isinstance(fit, TopicFit) and tagged else None
     for name, row in words.iterrows():
         lines.append(f"{words.index.name} {name}: {' '.join(row)}")
         if tags is not None:
             lines.append(f"    tags: {', '.join(tags.loc[name])}")
-    if isinstance(fit, TopicFit) and "tag_noise" in fit._means:
+    if isinstance(fit, TopicFit) and "tag_noise" in fit.posterior.means:
         lines.append(_noise_findings(fit))
     return "\n".join(lines)
 

@@ -1,10 +1,11 @@
 """The one distribution that the stories need and NumPyro lacks."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, constraints
 
 
@@ -14,10 +15,10 @@ class CategoricalGiven(Distribution):
     `table[i, j]` is P(j | i), and `given` holds an i for each token.
     """
 
-    arg_constraints: ClassVar[dict[str, Any]] = {}
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
     pytree_data_fields = ("table", "given")
 
-    def __init__(self, table: Any, given: Any) -> None:
+    def __init__(self, table: ArrayLike, given: ArrayLike) -> None:
         self.table, self.given = jnp.asarray(table), jnp.asarray(given)
         super().__init__(batch_shape=self.given.shape)
 
@@ -25,10 +26,10 @@ class CategoricalGiven(Distribution):
     def support(self) -> constraints.Constraint:
         return constraints.integer_interval(0, self.table.shape[1] - 1)
 
-    def log_prob(self, value: Any) -> Array:
+    def log_prob(self, value: ArrayLike) -> Array:
         return jnp.log(self.table[self.given, value])
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         """Invert each token's cumulative distribution by bisection."""
         cumulative, outcomes = self.table.cumsum(1), self.table.shape[1]
         shape = sample_shape + self.batch_shape

@@ -1,7 +1,5 @@
 """Sizes past which a call is refused at once, rather than running out of memory or time."""
 
-from typing import Any
-
 import psutil
 
 from ppl_models import arguments
@@ -24,7 +22,7 @@ def size_text(n_bytes: float) -> str:
     return f"{n_bytes:.0f} bytes"
 
 
-def memory_budget(max_memory: Any) -> int:
+def memory_budget(max_memory: object) -> int:
     """`max_memory` in bytes, checked."""
     return int(arguments.number("max_memory (in bytes)", max_memory, least=1))
 

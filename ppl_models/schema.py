@@ -1,48 +1,103 @@
-"""The names and axes of the models' variables. An array named `a_b` holds P(b | a)."""
+"""A model's variables and axes, as data. An array named `a_b` holds P(b | a)."""
 
-from collections.abc import Mapping
-from typing import Any
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
+from jax.typing import ArrayLike
 
-from inference.programs.stories import Site
+from inference.contracts import Arrays
+from ppl_models.data.corpus import Corpus
 
-Arrays = dict[str, np.ndarray]
 Dims = Mapping[str, tuple[str, ...]]
 
-DIMS: Dims = {
-    "label_weight": ("label",),
-    "label_word": ("label", "word"),
-    "doc_label": ("doc", "label"),
-    "label_subtopic": ("label", "subtopic"),
-    "subtopic_word": ("subtopic", "word"),
-    "doc_topic": ("doc", "topic"),
-    "topic_word": ("topic", "word"),
-    "topic_tag": ("topic", "tag"),
-    "doc_word": ("doc", "word"),
-    "doc_tag": ("doc", "tag"),
-    "relevance": (),
-    "topic_relevance": ("topic",),
-    "noise_tag": ("tag",),
-    "tag_noise": ("tag_token",),
-    "z": ("word_token",),
-    "y": ("tag_token",),
-    "r": ("tag_token",),
-}
 
-# Too large to keep, so made on request: doc_topic @ the other.
-PRODUCTS = {"doc_word": "topic_word", "doc_tag": "topic_tag"}
+class Variable(NamedTuple):
+    """Something that a fit reports: a parameter, or a function of some."""
 
-# Axes whose order means nothing, and the variable by which chains are matched along them.
-UNORDERED = {"topic": "topic_word", "subtopic": "subtopic_word"}
+    axes: tuple[str, ...]
+    prior: str | None = None  # the model's field that holds its concentration
+    else_prior: str | None = None  # the field to read where that one is None
+    derived_from: tuple[str, ...] = ()
+    derive: Callable[[Arrays, Corpus], np.ndarray] | None = None  # it keeps leading axes
+    # If row c is a site of its own, `name[c]`: a mask of the entries that each row has.
+    ragged: Callable[[Corpus], np.ndarray] | None = None
+
+
+class Permutable(NamedTuple):
+    """An axis whose order means nothing, so that chains must be matched along it."""
+
+    match_by: str  # the variable whose rows are compared
+    size: str | None = None  # the model's field that holds its length
+    within: str | None = None  # a (group, axis) variable: entries are matched only in their group
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """What alignment, saving, summaries and `check` need to know of a model.
+
+    Attributes:
+        variables: By name. The corpus brings the axes "doc", "word", "tag" and "label".
+        permutable: By axis.
+        products: Matrix products that are too large to keep, and so are made on request.
+        reads: What the story observes of a document: its words alone, or its tags or label too.
+        names: For other axes, what gives the names along them.
+    """
+
+    variables: Mapping[str, Variable]
+    _: dataclasses.KW_ONLY
+    permutable: Mapping[str, Permutable] = dataclasses.field(default_factory=dict)
+    products: Mapping[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
+    reads: Literal["words", "tags", "labels"] = "words"
+    names: Mapping[str, Callable[[Corpus], np.ndarray]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def dims(self) -> Dims:
+        """The axes of these variables, and of those with the usual names."""
+        return {name: v.axes for name, v in {**USUAL.variables, **self.variables}.items()}
+
+    @property
+    def priors(self) -> dict[str, Variable]:
+        """The variable that each prior governs."""
+        return {v.prior: v for v in self.variables.values() if v.prior}
+
+    def with_variables(self, **variables: Variable) -> "Schema":
+        """The same, with more."""
+        return dataclasses.replace(self, variables={**self.variables, **variables})
+
+
+# For draws and models that bring no schema: what the zoo means by these names.
+USUAL = Schema(
+    {
+        "label_weight": Variable(("label",)),
+        "label_word": Variable(("label", "word")),
+        "doc_label": Variable(("doc", "label")),
+        "label_subtopic": Variable(("label", "subtopic")),
+        "subtopic_word": Variable(("subtopic", "word")),
+        "doc_topic": Variable(("doc", "topic")),
+        "topic_word": Variable(("topic", "word")),
+        "topic_tag": Variable(("topic", "tag")),
+        "doc_word": Variable(("doc", "word")),
+        "doc_tag": Variable(("doc", "tag")),
+        "relevance": Variable(()),
+        "topic_relevance": Variable(("topic",)),
+        "noise_tag": Variable(("tag",)),
+        "z": Variable(("word_token",)),
+        **dict.fromkeys(("y", "r", "tag_noise"), Variable(("tag_token",))),
+    },
+    permutable={
+        "topic": Permutable("topic_word"),
+        "subtopic": Permutable("subtopic_word", within="label_subtopic"),
+    },
+    products={"doc_word": ("doc_topic", "topic_word"), "doc_tag": ("doc_topic", "topic_tag")},
+    reads="tags",
+)
 
 
 def labeled(
-    arrays: Mapping[str, Any],
-    coords: Mapping[str, Any],
-    leading: tuple[str, ...] = (),
-    dims: Dims = DIMS,
+    arrays: Mapping[str, ArrayLike], coords: Arrays, leading: tuple[str, ...], dims: Dims
 ) -> xr.Dataset:
     """Arrays as a Dataset. Axes of variables that `dims` does not describe are numbered."""
     variables = {}
@@ -57,29 +112,24 @@ def labeled(
     return data.assign_coords(numbered | {d: c for d, c in coords.items() if d in data.dims})
 
 
-def site_axes(name: str, site: Site, sizes: Mapping[str, int]) -> tuple[str, ...]:
-    """Axes for a site: its plates ("topics" is the axis "topic"), then the ending of its name."""
-    plates = [p.removesuffix("s") if p.removesuffix("s") in sizes else p for p in site.plates]
-    usual = DIMS.get(name, tuple(name.split("_")))
-    axes = []
-    for i, size in enumerate(site.shape):
-        from_end = len(site.shape) - i
-        guess = usual[-from_end] if from_end <= len(usual) else ""
-        fallback = guess if sizes.get(guess) == size else f"{name}_dim_{i}"
-        axes.append(plates[i] if i < len(plates) else fallback)
-    return tuple(axes)
-
-
-def unordered_axis(data: xr.Dataset | xr.DataArray) -> str | None:
-    """The topic or subtopic axis, if there is one."""
-    return next((axis for axis in UNORDERED if axis in data.dims), None)
-
-
-def product(draws: xr.Dataset, name: str) -> xr.DataArray:
-    """`doc_word` or `doc_tag` for each draw."""
-    doc_topic, other = draws["doc_topic"], draws[PRODUCTS[name]]
-    last = name.removeprefix("doc_")
-    axes = [["doc", "topic"], ["topic", last]]
+def product(left: xr.DataArray, right: xr.DataArray) -> xr.DataArray:
+    """The matrix product of two variables, for each draw."""
+    rows, columns = left.dims[-2:], right.dims[-2:]
+    outer = [[rows[0], columns[1]]]
     return xr.apply_ufunc(
-        np.matmul, doc_topic, other, input_core_dims=axes, output_core_dims=[["doc", last]]
-    ).rename(name)
+        np.matmul, left, right, input_core_dims=[rows, columns], output_core_dims=outer
+    )
+
+
+def describe(model: object) -> str:
+    """A model's repr, with long vectors of priors cut short."""
+
+    def short(value: object) -> str:
+        if isinstance(value, tuple) and len(value) > 6:
+            return f"({len(value):,} values)"
+        return f"{value:.4g}" if isinstance(value, float) else repr(value)
+
+    fields = ", ".join(
+        f"{k}={short(v)}" for k, v in vars(model).items() if v is not None and v is not False
+    )
+    return f"{type(model).__name__}({fields})"

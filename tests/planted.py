@@ -9,7 +9,7 @@ from jax import lax
 from inference.backend import compiling
 from inference.backend.loops import INDEX, get
 from inference.dirichlet.collapsed import entry
-from inference.mixture import sampler as mixture
+from inference.mixture.kernels import sequential as mixture
 from inference.topics.kernels import lone_words, tags, words
 
 
@@ -104,10 +104,18 @@ def forget_compiled_sweeps():
 
 
 @contextlib.contextmanager
-def planted(number):
+def compiled_afresh(patch):
     forget_compiled_sweeps()
     try:
-        with BUGS[number]():
+        with patch:
             yield
     finally:
         forget_compiled_sweeps()
+
+
+def planted(number):
+    return compiled_afresh(BUGS[number]())
+
+
+def patched(module, name, replacement):
+    return compiled_afresh(mock.patch.object(module, name, replacement))

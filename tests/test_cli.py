@@ -31,7 +31,7 @@ def test_a_disagreement_exits_with_1(capsys):
 def test_fit_prints_topics_tags_and_noise_and_saves(capsys, tmp_path):
     out = str(tmp_path / "fit.nc")
     assert main(["fit", "nctm", BOOKMARKS, "--topics", "4", "--draws", "200", "--out", out]) == 0
-    assert load(out)._posterior()["topic_word"].sizes["draw"] == 200
+    assert load(out).posterior.select()["topic_word"].sizes["draw"] == 200
     printed = capsys.readouterr().out
     assert len(re.findall(r"^topic \d: .*\n    tags: ", printed, re.MULTILINE)) == 4
     assert re.search(r"surest first:\n  toread", printed)

@@ -1,24 +1,24 @@
 """Running many sweeps in one compiled call. On a tiny corpus, a call costs more than a sweep."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import PyTree
 
 from inference.backend.compiling import compiled
 
 LONGEST_BLOCK = 64
 BLOCK_CELLS = 500_000  # a block returns every state that it passes through
 
-ScoredStep = Callable[..., tuple[Any, Array]]  # (key, inputs, state) -> (state, log joint)
+ScoredStep = Callable[..., tuple[PyTree, Array]]  # (key, inputs, state) -> (state, log joint)
 
 
 def sweeps(
-    step: ScoredStep, keys: Sequence[np.ndarray], inputs: Any, state: Any, **static: Hashable
-) -> Iterator[tuple[Any, float]]:
+    step: ScoredStep, keys: Sequence[np.ndarray], inputs: PyTree, state: PyTree, **static: Hashable
+) -> Iterator[tuple[PyTree, float]]:
     """The state and log joint after each key's sweep. Large states are updated in place, so each
     is good only until the next is asked for.
     """
@@ -43,9 +43,15 @@ def sweeps(
 
 @compiled
 def _block(
-    keys: Array, count: Array, inputs: Any, state: Any, *, step: ScoredStep, **static: Hashable
-) -> Any:
-    def one(i: Array, carry: Any) -> Any:
+    keys: Array,
+    count: Array,
+    inputs: PyTree,
+    state: PyTree,
+    *,
+    step: ScoredStep,
+    **static: Hashable,
+) -> PyTree:
+    def one(i: Array, carry: PyTree) -> PyTree:
         state, visited = carry
         state, log_joint = step(keys[i], inputs, state, **static)
         return state, jax.tree.map(lambda rows, x: rows.at[i].set(x), visited, (state, log_joint))

@@ -24,7 +24,7 @@ _cache: OrderedDict[Hashable, Any] = OrderedDict()
 _lock = threading.RLock()
 
 
-def remembered(key: Hashable, build: Callable[[], Any]) -> Any:
+def remembered(key: Hashable, build: Callable[[], T]) -> T:
     """What `build` returned for this key, while it is among the most recently used."""
     with _lock:
         if key not in _cache:
@@ -39,12 +39,12 @@ def compiled(function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callab
     """Compile `function` once per shape. Positional arguments are traced, keywords are static."""
 
     @functools.wraps(function)
-    def call(*args: Any, **static: Hashable) -> Any:
+    def call(*args: object, **static: Hashable) -> T:
         leaves, tree = jax.tree.flatten(args)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return function(*args, **static)
         shapes = tuple((getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves)
-        key: Any = (
+        key: tuple[object, ...] = (
             function,
             donate,
             tree,
@@ -53,7 +53,7 @@ def compiled(function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callab
             jax.dtypes.canonicalize_dtype(float),
         )
 
-        def build() -> Any:
+        def build() -> Callable[..., T]:
             # A function object of its own, because JAX's caches live as long as that does.
             bound = functools.partial(function, **static)
             jitted = jax.jit(bound, donate_argnums=donate, compiler_options=ONE_CORE)

@@ -2,11 +2,12 @@
 
 import heapq
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
 
 AXIS = "documents"
 
@@ -22,7 +23,7 @@ def dealt(array: np.ndarray, n_devices: int, fill: int) -> np.ndarray:
     return padded.reshape(n_devices, len(padded) // n_devices, *array.shape[1:])
 
 
-def scatter(tree: Any) -> Any:
+def scatter(tree: PyTree) -> PyTree:
     """Arrays whose first axis has an entry for each device, with each entry on its device."""
     sharding = NamedSharding(_mesh(), PartitionSpec(AXIS))
     if jax.device_count() == 1:
@@ -35,18 +36,18 @@ def scatter(tree: Any) -> Any:
 class Parts(NamedTuple):
     """What a device makes of its shard, by what then happens to it."""
 
-    summed: Any = None  # added up over the devices
-    gathered: Any = None  # stacked, and given to every device
-    kept: Any = None  # stacked, but left where it is
+    summed: PyTree = None  # added up over the devices
+    gathered: PyTree = None  # stacked, and given to every device
+    kept: PyTree = None  # stacked, but left where it is
 
 
-def on_each(function: Callable[[Any, Any], Parts], shards: Any, shared: Any) -> Parts:
+def on_each(function: Callable[[PyTree, PyTree], Parts], shards: PyTree, shared: PyTree) -> Parts:
     """Run `function(shard, shared)` on each device's shard. For use inside a compiled function."""
 
-    def stacked(tree: Any) -> Any:
+    def stacked(tree: PyTree) -> PyTree:
         return jax.tree.map(lambda x: x[None], tree)
 
-    def local(shard: Any, shared: Any) -> Parts:
+    def local(shard: PyTree, shared: PyTree) -> Parts:
         summed, gathered, kept = function(jax.tree.map(lambda x: x[0], shard), shared)
         if jax.device_count() == 1:
             return Parts(summed, stacked(gathered), stacked(kept))
@@ -55,7 +56,7 @@ def on_each(function: Callable[[Any, Any], Parts], shards: Any, shared: Any) -> 
     if jax.device_count() == 1:
         return local(shards, shared)
     split, whole = PartitionSpec(AXIS), PartitionSpec()
-    specs: dict[str, Any] = {"in_specs": (split, whole), "out_specs": Parts(whole, whole, split)}
+    specs: dict[str, PyTree] = {"in_specs": (split, whole), "out_specs": Parts(whole, whole, split)}
     return jax.shard_map(local, mesh=_mesh(), check_vma=False, **specs)(shards, shared)
 
 

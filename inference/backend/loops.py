@@ -6,7 +6,7 @@ value after writing to it, since XLA then copies the whole array on every trip.
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import jaxpr_as_fun
 from jax.typing import ArrayLike
+from jaxtyping import PyTree
 
 T = TypeVar("T")
 
@@ -36,33 +37,33 @@ def _apart(access: Callable[[Array], Array], array: Array) -> Array:
     return set_xla_metadata(jax.jit(access)(array), inlineable="false")
 
 
-def get(array: Array, i: Any, then: Callable[[Array], Array] = lambda entry: entry) -> Array:
+def get(array: Array, i: ArrayLike, then: Callable[[Array], Array] = lambda entry: entry) -> Array:
     """`then(array[i])`. Work that is passed as `then` reads a row in place, with no copy."""
     return _apart(lambda array: then(lax.dynamic_index_in_dim(array, i, keepdims=False)), array)
 
 
-def cell(table: Array, row: Any, column: Any) -> Array:
+def cell(table: Array, row: ArrayLike, column: ArrayLike) -> Array:
     """`table[row, column]`."""
     return _apart(lambda table: lax.dynamic_slice(table, (row, column), (1, 1))[0, 0], table)
 
 
-def put(array: Array, i: Any, value: ArrayLike) -> Array:
+def put(array: Array, i: ArrayLike, value: ArrayLike) -> Array:
     """`array[i] = value`."""
     value = jnp.asarray(value, array.dtype)
     return _apart(lambda array: lax.dynamic_update_index_in_dim(array, value, i, 0), array)
 
 
-def _increase(at: tuple[Any, ...], value: ArrayLike, array: Array) -> Array:
+def _increase(at: tuple[ArrayLike, ...], value: ArrayLike, array: Array) -> Array:
     entry = lax.dynamic_slice(array, at, (1,) * array.ndim)
     return lax.dynamic_update_slice(array, (entry + value).astype(array.dtype), at)
 
 
-def add(vector: Array, i: Any, value: ArrayLike) -> Array:
+def add(vector: Array, i: ArrayLike, value: ArrayLike) -> Array:
     """`vector[i] += value`."""
     return _apart(functools.partial(_increase, (i,), value), vector)
 
 
-def shift(table: Array, row: Any, column: Any, value: ArrayLike) -> Array:
+def shift(table: Array, row: ArrayLike, column: ArrayLike, value: ArrayLike) -> Array:
     """`table[row, column] += value`."""
     return _apart(functools.partial(_increase, (row, column), value), table)
 
@@ -74,7 +75,7 @@ def when(condition: Array, update: Callable[[T], T], value: T) -> T:
     )[1]
 
 
-def one_kernel(loop: Callable[..., T], *changing: Any) -> T:
+def one_kernel(loop: Callable[..., T], *changing: PyTree) -> T:
     """`loop(*changing)`, compiled on a CPU as a single function.
 
     XLA does this unasked only for loops that touch few bytes, and otherwise dispatches each

@@ -5,11 +5,12 @@ non-zeros x columns.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import PyTree
 from scipy import sparse
 
 from inference.backend.compiling import bucket
@@ -23,9 +24,9 @@ _ENTRIES_PER_TRIP = 4  # so that their rows of the table are fetched from memory
 class SparseRows(NamedTuple):
     """Compressed sparse rows: row r owns the entries from start[r] up to start[r + 1]."""
 
-    start: Any
-    column: Any
-    value: Any
+    start: PyTree
+    column: PyTree
+    value: PyTree
 
 
 def sparse_rows(matrix: CSR, entries: int = 0) -> SparseRows:

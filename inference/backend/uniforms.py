@@ -8,11 +8,12 @@ _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
 
 
-def uniforms(key: Array, size: int, first: int = 0) -> Array:
-    """`jax.random.uniform(key, (first + size,))[first:]` in float32, bit for bit.
+def uniforms(key: Array, size: int, first: int = 0, *, float64: bool = False) -> Array:
+    """`jax.random.uniform(key, (first + size,))[first:]`, bit for bit.
 
     On a CPU JAX makes a pass over memory for each stage of its Threefry-2x32 hash, which for
     millions of numbers costs half as much as a sweep. Written out, the stages fuse into one pass.
+    And JAX's own float64 ones cannot be compiled inside a caller's 32-bit `jit`.
     """
     high, low = jax.random.key_data(key)[:2]
     schedule = (high, low, high ^ low ^ jnp.uint32(_PARITY))
@@ -23,4 +24,6 @@ def uniforms(key: Array, size: int, first: int = 0) -> Array:
             right = ((right << by) | (right >> (32 - by))) ^ left
         left += schedule[stage % 3]
         right += schedule[(stage + 1) % 3] + stage
+    if float64:
+        return (left.astype(float) * 2.0**20 + (right >> 12)) * 2.0**-52
     return ((left ^ right) >> 9).astype(jnp.float32) * 2.0**-23

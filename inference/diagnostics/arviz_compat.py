@@ -4,6 +4,7 @@ import functools
 import importlib
 import warnings
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any, Literal
 
 import numpy as np
@@ -11,14 +12,14 @@ import xarray as xr
 
 
 @functools.cache
-def arviz() -> Any:
+def arviz() -> ModuleType:
     """The ArviZ module. It is slow to import, and 0.23 announces its successor when it loads."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         return importlib.import_module("arviz")
 
 
-def to_arviz(groups: Mapping[str, xr.Dataset]) -> Any:
+def to_arviz(groups: Mapping[str, xr.Dataset]) -> object:
     """The installed ArviZ's container: `InferenceData` before 1.0, and `DataTree` since."""
     if arviz().__version__.startswith("0."):
         return arviz().InferenceData(**groups)
@@ -38,7 +39,7 @@ def group_of(data: Any, name: str) -> xr.Dataset | None:
     raise TypeError(f"Expected InferenceData, a DataTree or a Dataset, not {type(data).__name__}.")
 
 
-def posterior_of(data: Any) -> xr.Dataset:
+def posterior_of(data: object) -> xr.Dataset:
     """The posterior draws in an `InferenceData`, a `DataTree` or a `Dataset`."""
     posterior = group_of(data, "posterior")
     if posterior is None:
@@ -62,7 +63,7 @@ def mcse(draws: np.ndarray, method: Literal["mean", "sd"] = "mean") -> np.ndarra
     return _per_cell("mcse", draws, method)
 
 
-def _per_cell(function: str, draws: np.ndarray, method: str, **options: Any) -> np.ndarray:
+def _per_cell(function: str, draws: np.ndarray, method: str, **options: object) -> np.ndarray:
     if draws.shape[-1] == 0:
         return np.empty(0)
     cells = np.ascontiguousarray(np.moveaxis(draws, -1, 0), float)

@@ -1,5 +1,6 @@
 """Whether the chains of one sampler can be trusted, and what to change if not."""
 
+import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -15,6 +16,12 @@ _FALSE_ALARM = 0.005  # the chance that healthy chains pass the R-hat limit in s
 _ROUNDING = 1e-14
 
 
+class Finding(enum.Enum):
+    """What can be wrong with chains. Code decides by these, never by a sentence's wording."""
+
+    ONE_CHAIN, FEW_DRAWS, NOT_FINITE, FROZEN, DIVERGED, CHAINS_DIFFER, LOW_ESS = range(7)
+
+
 @dataclass(frozen=True)
 class Convergence:
     """Each variable's worst R-hat and least bulk or tail ESS: NaN if no cell could be measured."""
@@ -23,7 +30,11 @@ class Convergence:
     ess: dict[str, float]
     rhat_limit: float
     divergences: int
-    problems: list[str]
+    findings: dict[Finding, str]
+
+    @property
+    def problems(self) -> list[str]:
+        return list(self.findings.values())
 
     @property
     def ok(self) -> bool:
@@ -96,37 +107,39 @@ def convergence(
     least_ess = min((x for x in ess.values() if not np.isnan(x)), default=0.0)
     limit = rhat_limit(n_cells, max(n_chains, 1), least_ess)
     divergences = 0 if diverging is None else int(np.sum(diverging))
-    problems = []
+    found = {}
     if n_chains < 2:
-        problems.append("One chain cannot show convergence. Run 4 chains.")
+        found[Finding.ONE_CHAIN] = "One chain cannot show convergence. Run 4 chains."
     if n_draws < MIN_DRAWS:
-        problems.append(f"{n_draws} draws a chain are too few to judge. Take several hundred.")
+        found[Finding.FEW_DRAWS] = (
+            f"{n_draws} draws a chain are too few to judge. Take several hundred."
+        )
     if not_finite:
-        problems.append(
+        found[Finding.NOT_FINITE] = (
             f"Some draws of {', '.join(not_finite)} are NaN or infinite. "
             "Raise very small priors, and look for a fault in the sampler."
         )
     if frozen:
-        problems.append(
+        found[Finding.FROZEN] = (
             f"A chain is frozen: part of {', '.join(frozen)} never moves. "
             "Raise the priors or use shorter documents, and check that the sampler updates it."
         )
     if divergences:
-        problems.append(
+        found[Finding.DIVERGED] = (
             f"NUTS had {divergences} divergence{'s' * (divergences > 1)}, which can bias the "
             "draws. Raise the priors towards 1, or use a longer warmup."
         )
     if high := {name: x for name, x in rhat.items() if x > limit}:
-        problems.append(
+        found[Finding.CHAINS_DIFFER] = (
             f"The chains differ: R-hat is {_listed(high, '.3f')}, above the limit of {limit:.3f}. "
             "Use a longer warmup and more draws; if it stays high, fewer topics or larger priors."
         )
     if low := {name: np.floor(x) for name, x in ess.items() if x < MIN_ESS}:
-        problems.append(
+        found[Finding.LOW_ESS] = (
             f"The effective sample size (ESS) is {_listed(low, '.0f')}, under {MIN_ESS}. "
             "Take more draws."
         )
-    return Convergence(rhat, ess, limit, divergences, problems)
+    return Convergence(rhat, ess, limit, divergences, found)
 
 
 def _listed(values: Mapping[str, float], form: str) -> str:

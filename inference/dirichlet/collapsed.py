@@ -2,9 +2,7 @@
 
 import functools
 import operator
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -15,7 +13,7 @@ _SHIFT = 8  # from here on, the first term that is left out is about 1e-14
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 
 
-def entry(prior: Array, i: Any) -> Array:
+def entry(prior: Array, i: Array) -> Array:
     """Entry i of a concentration that is a vector, or one number for all entries."""
     return get(prior, i) if prior.ndim else prior
 
@@ -67,30 +65,3 @@ def _sum_of_lookups(table: Array, counts: Array) -> Array:
         return lax.fori_loop(INDEX(0), INDEX(len(counts)), with_row, sums)
 
     return one_kernel(loop, jnp.zeros(counts.shape[1])).sum()
-
-
-def generator(key: Any) -> np.random.Generator:
-    """A NumPy generator from a JAX key. Its gamma variates are many times faster on a CPU."""
-    data = key if isinstance(key, np.ndarray) else np.asarray(jax.random.key_data(key))
-    return np.random.default_rng(data)
-
-
-def sample(rng: np.random.Generator, concentration: np.ndarray) -> np.ndarray:
-    """A Dirichlet draw along the last axis. Entries whose concentration is 0 stay 0."""
-    if concentration.size == 0:
-        return concentration
-    gammas = rng.standard_gamma(concentration)
-    faint = concentration.max(-1) < 1
-    if faint.any():
-        # A whole row of such gammas can underflow, so draw these in log space instead.
-        small = concentration[faint]
-        with np.errstate(divide="ignore"):
-            logs = np.log(rng.standard_gamma(small + 1)) - rng.exponential(size=small.shape) / small
-        gammas[faint] = np.exp(logs - logs.max(-1, keepdims=True))
-    gammas /= gammas.sum(-1, keepdims=True)
-    return np.maximum(gammas, np.finfo(float).tiny, out=gammas, where=concentration > 0)
-
-
-def mean(concentration: np.ndarray) -> np.ndarray:
-    """The mean of a Dirichlet along the last axis."""
-    return concentration / concentration.sum(-1, keepdims=True)

@@ -4,18 +4,18 @@ Responsibilities are proportional to joint ** b. At a small b the objective has 
 follows one of them as b rises to 1.
 """
 
-import jax
-import jax.numpy as jnp
+from collections.abc import Mapping
+
 import numpy as np
-from jax import Array
+from jaxtyping import PyTree
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from inference.backend.sparse_rows import CSR
-from inference.drivers.em import Progress, climb
-from inference.mixture import em as mixture
-from inference.mixture.em import UNLABELED, Parameters, Priors, Result
-from inference.mixture.leave_one_out import leave_one_out
+from inference.drivers import em as driver
+from inference.drivers.em import Climb, Iterate, Progress
+from inference.mixture import leave_one_out
+from inference.mixture.em import MixtureEM
+from inference.mixture.problem import UNLABELED, Parameters
 
 _FIRST, _GROWTH = 0.02, 1.01
 SCHEDULE = _FIRST * _GROWTH ** np.arange(np.ceil(-np.log(_FIRST) / np.log(_GROWTH)))  # all below 1
@@ -23,54 +23,40 @@ SCHEDULE = _FIRST * _GROWTH ** np.arange(np.ceil(-np.log(_FIRST) / np.log(_GROWT
 _STAYING_PUT = 1e-9  # in documents: enough to break a tie
 
 
-def fit(
-    counts: CSR,
-    labels: NDArray[np.integer],
-    subtopic_label: NDArray[np.integer],
-    priors: Priors,
+def run(
+    em: MixtureEM,
+    start: Mapping[str, PyTree],
     *,
-    seed: int,
     max_iter: int,
     tol: float,
     on_progress: Progress | None = None,
-    unlabeled_weight: float = 1.0,
-) -> tuple[Result, NDArray[np.float64]]:
+) -> Climb[Iterate]:
     """Anneal, match the components back to the labels, then run `max_iter` of ordinary EM.
 
-    Also returns b for each entry of the objective. That is the ordinary objective throughout, so
-    it may fall while b is below 1. Ctrl-C cuts the schedule short, but not the matching.
+    The objective is the ordinary one throughout, so it may fall while b is below 1. Ctrl-C cuts
+    the schedule short, but not the matching.
     """
-    data = counts, labels, subtopic_label, priors
-    with jax.enable_x64(True):
-        problem, start = mixture.prepare(*data, unlabeled_weight, seed)
 
-        def step(
-            state: tuple[int, Parameters],
-        ) -> tuple[float, tuple[Parameters, Array], tuple[int, Parameters]]:
-            i, parameters = state
-            value, responsibilities, improved = mixture.iterate(problem, parameters, SCHEDULE[i])
-            return value, (improved, responsibilities), (i + 1, improved)
+    def cool(state: tuple[int, Mapping[str, PyTree]]) -> tuple[float, Iterate, PyTree]:
+        i, params = state
+        expected = em.e_step(params, SCHEDULE[i])
+        improved = em.m_step(expected)
+        return float(expected.objective), Iterate(em, improved, expected), (i + 1, improved)
 
-        cooling = climb(
-            step, (0, start), max_iter=len(SCHEDULE) - 1, tol=0, on_progress=on_progress
-        )
-        parameters, responsibilities = jax.tree.map(np.asarray, cooling.estimate)
-        # Left out, because a document's rare words tie it to whichever component counted it.
-        odds = np.exp(leave_one_out(*data, responsibilities, unlabeled_weight))
-        matched = rematch(parameters, odds, labels[labels != UNLABELED], subtopic_label)
-        interrupted = cooling.stop_reason == "interrupted"
-        result = mixture.converge(
-            problem,
-            jax.tree.map(jnp.asarray, matched),
-            max_iter=0 if interrupted else max_iter,
-            tol=tol,
-            on_progress=on_progress,
-        )
-    b = np.concatenate([SCHEDULE[: len(cooling.objective)], np.ones(len(result.objective))])
-    return result._replace(
-        objective=np.concatenate([cooling.objective, result.objective]),
-        stop_reason="interrupted" if interrupted else result.stop_reason,
-    ), b
+    last = len(SCHEDULE) - 1
+    cooling = driver.climb(cool, (0, start), max_iter=last, tol=0, on_progress=on_progress)
+    mixture, shares = em.mixture, cooling.estimate.expected.responsibilities
+    # Left out, because a document's rare words tie it to whichever component counted it.
+    odds = np.exp(leave_one_out.log_subtopics(mixture, shares, em.unlabeled_weight))
+    known = mixture.labels[mixture.labels != UNLABELED]
+    cooled = mixture.unnamed(cooling.estimate.variables)
+    matched = mixture.named(rematch(cooled, odds, known, mixture.subtopic_label))
+    interrupted = cooling.stop_reason == "interrupted"
+    steps = 0 if interrupted else max_iter
+    end = driver.run(em, matched, max_iter=steps, tol=tol, on_progress=on_progress)
+    b = np.concatenate([SCHEDULE[: len(cooling.objective)], np.ones(len(end.objective))])
+    objective = np.concatenate([cooling.objective, end.objective])
+    return Climb(end.estimate, objective, "interrupted" if interrupted else end.stop_reason, b)
 
 
 def rematch(

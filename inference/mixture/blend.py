@@ -1,7 +1,7 @@
-"""The recipe of the scikit-learn classifier: two EM runs and naive Bayes, blended by leave-one-out.
+"""The scikit-learn classifier: two EM runs and naive Bayes, blended by leave-one-out.
 
 There are D documents, V words, C labels and J components. EM runs on the kernels of
-`inference.em.mixture`. What comes out is NumPy arrays, and predicting needs no JAX.
+`em.py`. What comes out is NumPy arrays, and predicting needs no JAX.
 """
 
 from collections.abc import Callable
@@ -14,13 +14,14 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 from scipy import optimize, sparse
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax
 
 from inference.backend.compiling import bucket, compiled
 from inference.backend.sparse_rows import CSR, SparseRows, sparse_rows
-from inference.dirichlet import modes as dirichlet
-from inference.mixture import em as mixture
-from inference.mixture.em import UNLABELED
+from inference.dirichlet import modes
+from inference.mixture import em, naive_bayes
+from inference.mixture.leave_one_out import by_label, log_words
+from inference.mixture.problem import UNLABELED, Mixture, Parameters, Priors
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer]
@@ -118,24 +119,6 @@ def pseudo_counts(features: CSR, n_components: int, smoothing: float) -> Floats:
     return smoothing * frequency.sum() / n_components * flattened / flattened.sum()
 
 
-def leave_one_out(features: CSR, shares: Floats, word_counts: Floats, prior: Floats) -> Floats:
-    """log P(words of d | component j) without d's own part in j's counts, as (D, J).
-
-    sum_v x_dv log((n_jv - r_dj x_dv + prior_v) / sum_w (n_jw - r_dj x_dw + prior_w))
-    """
-    entries, n_docs = features.tocoo(), features.shape[0]
-    length = np.bincount(entries.row, entries.data, n_docs)
-    columns = []
-    for share, counts in zip(shares.T, word_counts, strict=True):
-        others = np.maximum(counts[entries.col] - share[entries.row] * entries.data, 0)
-        log_counts = np.log(others + prior[entries.col])
-        log_total = np.log(np.maximum(counts.sum() - share * length, 0) + prior.sum())
-        columns.append(
-            np.bincount(entries.row, entries.data * log_counts, n_docs) - length * log_total
-        )
-    return np.column_stack(columns)
-
-
 def blend_weights(held_out: Floats, labels: Integers) -> Floats:
     """The weights usual_m exp(u_m + g) that best predict the labels from (D, C, models) scores.
 
@@ -167,12 +150,14 @@ def _supervised(features: CSR, labels: Integers) -> Member:
     word_counts, sizes = (features.T @ shares).T, shares.sum(axis=0) + 1
 
     def held_out(rows: NDArray[np.bool_]) -> Floats:
-        words = leave_one_out(features[rows], shares[rows], word_counts, prior)
+        words = log_words(features[rows], shares[rows], word_counts, prior)
         return log_softmax(np.log(sizes - shares[rows]) + words, axis=1)
 
-    log_word = SUPERVISED_SCALE * _log_word(word_counts, prior)  # to score unscaled features
-    model = Components(classes, np.log(sizes / sizes.sum()), log_word)
-    return Member(model, held_out)
+    weight, _, word = naive_bayes.estimate(
+        Mixture(features, labels, classes, Priors(1, 1, 1)), shares
+    )
+    log_word = SUPERVISED_SCALE * np.ascontiguousarray(np.log(word).T)  # for unscaled features
+    return Member(Components(classes, np.log(weight), log_word), held_out)
 
 
 def _semi_supervised(
@@ -190,10 +175,12 @@ def _semi_supervised(
     sizes = 1 + learn * shares.sum(axis=0)
 
     def held_out(rows: NDArray[np.bool_]) -> Floats:
-        words = leave_one_out(features[rows], shares[rows], word_counts, prior)
-        return _by_label(np.log(sizes - learn * shares[rows]) + words, owner)
+        words = log_words(features[rows], shares[rows], word_counts, prior)
+        return by_label(np.log(sizes - learn * shares[rows]) + words, owner)
 
-    model = Components(owner, np.log(sizes / sizes.sum()), _log_word(word_counts, prior))
+    smoothed = word_counts + prior
+    log_word = np.ascontiguousarray(np.log(smoothed / smoothed.sum(axis=1, keepdims=True)).T)
+    model = Components(owner, np.log(sizes / sizes.sum()), log_word)
     return Member(model, held_out, iterations)
 
 
@@ -226,13 +213,13 @@ def _em(
     rows, columns = bucket(max(n_docs, 1024)), bucket(max(n_words, 1024))
     width = -(-len(owner) // 4) * 4
     with jax.enable_x64(True):
-        documents = mixture.Documents(
+        documents = em.Documents(
             _padded_rows(features, rows),
             _padded_rows(features.T.tocsr(), columns),
             _padded(labels.astype(np.int64), rows, fill=UNLABELED),
         )
         real = _padded(np.ones(n_docs), rows)
-        priors = mixture.Priors(None, _padded(prior, columns), _padded(np.ones(len(owner)), width))
+        priors = Priors(0, _padded(prior, columns), _padded(np.ones(len(owner)), width))
         step = partial(compiled(_iterate), documents, real, _padded(owner, width), priors, learn)
         current = _padded(shares, rows, width)
         word_counts, improved, moved = step(current)
@@ -248,21 +235,21 @@ def _em(
 
 
 def _iterate(
-    documents: mixture.Documents,
+    documents: em.Documents,
     real: Array,
     owner: Array,
-    priors: mixture.Priors,
+    priors: Priors,
     learn: Array,
     shares: Array,
 ) -> tuple[Array, Array, Array]:
     """An M-step and an E-step: the word counts, the next shares, and the largest change."""
-    counts = mixture.tally(documents, owner, shares, len(owner))
-    parameters = mixture.Parameters(
+    counts = em.tally(documents, owner, shares, len(owner))
+    parameters = Parameters(
         label_weight=jnp.ones(len(owner)),  # components compete across labels too
-        subtopic_weight=dirichlet.mode(learn * counts.subtopic, priors.gamma),
-        subtopic_word=dirichlet.mode(counts.subtopic_word, priors.beta),
+        subtopic_weight=modes.mode(learn * counts.subtopic_weight, priors.gamma),
+        subtopic_word=modes.mode(counts.subtopic_word, priors.beta),
     )
-    improved, _ = mixture.posterior(mixture.log_joint(documents, owner, parameters))
+    improved, _ = em.posterior(em.log_joint(documents, owner, parameters))
     improved *= real[:, None]
     return counts.subtopic_word, improved, jnp.abs(improved - shares).max()
 
@@ -280,16 +267,5 @@ def _padded_rows(matrix: CSR, n_rows: int) -> SparseRows:
     )
 
 
-def _log_word(word_counts: Floats, prior: Floats) -> Floats:
-    smoothed = word_counts + prior
-    return np.ascontiguousarray(np.log(smoothed / smoothed.sum(axis=1, keepdims=True)).T)
-
-
 def _predict(model: Components, features: CSR) -> Floats:
-    return _by_label(model.log_weight + features @ model.log_word, model.label)
-
-
-def _by_label(log_joint: Floats, owner: Integers) -> Floats:
-    """log P(label | document) from (D, J) joint log probabilities."""
-    summed = [logsumexp(log_joint[:, owner == label], axis=1) for label in range(owner.max() + 1)]
-    return log_softmax(np.column_stack(summed), axis=1)
+    return by_label(model.log_weight + features @ model.log_word, model.label)

@@ -8,56 +8,27 @@ plus sum(prior * log p), where an unlabeled document counts `unlabeled_weight` t
 McCallum and Mitchell (2006), sections 3.2 and 3.4.
 """
 
-from typing import Any, NamedTuple
+import copy
+from collections.abc import Mapping
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.typing import NDArray
+from jaxtyping import PyTree
 
 from inference.backend import devices
 from inference.backend.compiling import compiled
 from inference.backend.devices import Parts
-from inference.backend.sparse_rows import CSR, SparseRows, product, stacked_rows
-from inference.dirichlet import modes as dirichlet
-from inference.drivers.em import Progress, StopReason, climb
+from inference.backend.sparse_rows import SparseRows, product, stacked_rows
+from inference.contracts import Key
+from inference.dirichlet import modes
+from inference.dirichlet.sampler import seed_of
+from inference.mixture import naive_bayes
+from inference.mixture.problem import UNLABELED, Mixture, Parameters, Priors
 
-UNLABELED = -1
 PADDING = -2  # the label of an empty document that only evens out the devices' shares
-
-
-class Parameters(NamedTuple):
-    """JAX arrays inside this module, NumPy arrays outside."""
-
-    label_weight: Any  # (C,)
-    subtopic_weight: Any  # (J,): P(subtopic | its label)
-    subtopic_word: Any  # (J, V)
-
-
-class Priors(NamedTuple):
-    """Dirichlet concentrations, each a scalar or a vector."""
-
-    alpha: Any  # of label_weight; (C,)
-    beta: Any  # of subtopic_word; (V,)
-    gamma: Any  # of subtopic_weight; (J,)
-
-
-class Counts(NamedTuple):
-    """Expected documents per label and subtopic, and expected words per subtopic."""
-
-    label: Any  # (C,)
-    subtopic: Any  # (J,)
-    subtopic_word: Any  # (J, V)
-
-
-class Result(NamedTuple):
-    """`responsibilities` (D, J) and the last entry of `objective` belong to `parameters`."""
-
-    parameters: Parameters
-    responsibilities: NDArray[np.float64]
-    objective: NDArray[np.float64]
-    stop_reason: StopReason
 
 
 class Documents(NamedTuple):
@@ -65,17 +36,15 @@ class Documents(NamedTuple):
 
     by_document: SparseRows  # (D, V)
     by_word: SparseRows  # (V, D)
-    label: Any  # (D,)
+    label: Array  # (D,)
 
 
-class Problem(NamedTuple):
-    """What stays the same throughout a fit, on the device."""
+class Expected(NamedTuple):
+    """What the E-step finds."""
 
-    shards: Documents  # with a first axis over the devices
-    subtopic_label: Array
-    priors: Priors
-    unlabeled_weight: Array
-    n_docs: int
+    responsibilities: Array  # (D, J): P(subtopic | words, and the label if it is known)
+    counts: Parameters  # expected documents by label and subtopic, and words by subtopic
+    objective: Array
 
 
 def log_joint(documents: Documents, subtopic_label: Array, parameters: Parameters) -> Array:
@@ -101,11 +70,11 @@ def posterior(joint: Array) -> tuple[Array, Array]:
 
 def tally(
     documents: Documents, subtopic_label: Array, responsibilities: Array, n_labels: int
-) -> Counts:
+) -> Parameters:
     """n_j = sum_d r_dj, n_c = the sum of n_j over the subtopics of c, n_jv = sum_d r_dj x_dv."""
     subtopic = responsibilities.sum(axis=0)
     label = jax.ops.segment_sum(subtopic, subtopic_label, n_labels)
-    return Counts(label, subtopic, product(documents.by_word, responsibilities).T)
+    return Parameters(label, subtopic, product(documents.by_word, responsibilities).T)
 
 
 def e_step(
@@ -114,7 +83,7 @@ def e_step(
     parameters: Parameters,
     unlabeled_weight: Array | float = 1.0,
     inverse_temperature: Array | None = None,
-) -> tuple[Counts, Array, Array]:
+) -> tuple[Parameters, Array, Array]:
     """Expected counts and log likelihood, which add up over blocks, and the responsibilities.
 
     An inverse temperature b flattens the responsibilities to joint ** b, but not the likelihood.
@@ -129,194 +98,106 @@ def e_step(
     return counts, (weight * log_likelihood).sum(), responsibilities
 
 
-def m_step(counts: Counts, subtopic_label: Array, priors: Priors) -> Parameters:
+def m_step(counts: Parameters, subtopic_label: Array, priors: Priors) -> Parameters:
     """p = (count + prior) / sum(count + prior); subtopics compete within their own label."""
-    subtopic = counts.subtopic + priors.gamma
-    label_total = jax.ops.segment_sum(subtopic, subtopic_label, len(counts.label))
+    subtopic = counts.subtopic_weight + priors.gamma
+    label_total = jax.ops.segment_sum(subtopic, subtopic_label, len(counts.label_weight))
     return Parameters(
-        label_weight=dirichlet.mode(counts.label, priors.alpha),
+        label_weight=modes.mode(counts.label_weight, priors.alpha),
         subtopic_weight=subtopic / label_total[subtopic_label],
-        subtopic_word=dirichlet.mode(counts.subtopic_word, priors.beta),
+        subtopic_word=modes.mode(counts.subtopic_word, priors.beta),
     )
 
 
 def log_prior(parameters: Parameters, priors: Priors) -> Array:
     """sum(prior * log p) over all the parameters."""
     return (
-        dirichlet.log_prior(parameters.label_weight, priors.alpha)
-        + dirichlet.log_prior(parameters.subtopic_weight, priors.gamma)
-        + dirichlet.log_prior(parameters.subtopic_word, priors.beta)
+        modes.log_prior(parameters.label_weight, priors.alpha)
+        + modes.log_prior(parameters.subtopic_weight, priors.gamma)
+        + modes.log_prior(parameters.subtopic_word, priors.beta)
     )
 
 
-def fit(
-    counts: CSR,
-    labels: NDArray[np.integer],
-    subtopic_label: NDArray[np.integer],
-    priors: Priors,
-    *,
-    seed: int,
-    max_iter: int,
-    tol: float,
-    on_progress: Progress | None = None,
-    unlabeled_weight: float = 1.0,
-) -> Result:
-    """Run EM from naive Bayes on the labeled documents; `max_iter=0` returns that start.
+class MixtureEM:
+    """EM from naive Bayes on the labeled documents, with the documents shared among devices."""
 
-    `counts` is (D, V) and may be fractional. `labels` holds -1 for an unlabeled document.
-    `subtopic_label` gives the label of each subtopic, and every label has at least one.
-    """
-    with jax.enable_x64(True):
-        problem, start = prepare(counts, labels, subtopic_label, priors, unlabeled_weight, seed)
-        return converge(problem, start, max_iter=max_iter, tol=tol, on_progress=on_progress)
+    exact = True
 
+    def __init__(self, mixture: Mixture) -> None:
+        self.mixture, self.unlabeled_weight = mixture, 1.0
+        with jax.enable_x64(True):
+            self._shards = _shards(mixture)
+            self._owner = jnp.asarray(mixture.subtopic_label, int)
+            self._priors = Priors(*(jnp.asarray(np.asarray(p, float)) for p in mixture.priors))
 
-def prepare(
-    counts: CSR,
-    labels: NDArray[np.integer],
-    subtopic_label: NDArray[np.integer],
-    priors: Priors,
-    unlabeled_weight: float,
-    seed: int,
-) -> tuple[Problem, Parameters]:
-    """The problem, and naive Bayes on its labeled documents. Call this with float64 enabled."""
-    problem = _problem(counts, labels, subtopic_label, priors, unlabeled_weight)
-    shares = devices.scatter(_dealt(_spread_labeled(labels, subtopic_label, seed), fill=0))
-    n_labels = int(np.max(subtopic_label)) + 1
-    return problem, compiled(_naive_bayes)(*problem[:3], shares, n_labels=n_labels)
+    def weighted(self, unlabeled_weight: float) -> Self:
+        """The same routine, in which an unlabeled document counts for this much."""
+        other = copy.copy(self)
+        other.unlabeled_weight = unlabeled_weight
+        return other
 
+    def init(self, key: Key) -> dict[str, PyTree]:
+        """Naive Bayes, with each labeled document spread at random over its label's subtopics."""
+        shares = naive_bayes.spread(self.mixture, np.random.default_rng(seed_of(key)))
+        return self.mixture.named(naive_bayes.estimate(self.mixture, shares))
 
-def iterate(
-    problem: Problem, parameters: Parameters, inverse_temperature: float | None = None
-) -> tuple[float, Array, Parameters]:
-    """The objective and responsibilities at `parameters`, and the next parameters."""
-    b = None if inverse_temperature is None else _float64(inverse_temperature)
-    value, responsibilities, improved = compiled(_iterate)(
-        *problem[:4], parameters, b, n_docs=problem.n_docs
-    )
-    return float(value), responsibilities, improved
+    def e_step(
+        self, params: Mapping[str, PyTree], inverse_temperature: float | None = None
+    ) -> Expected:
+        """Each document's responsibilities, and the counts that they add up to."""
+        arguments = self.mixture.unnamed(params), self.unlabeled_weight, inverse_temperature
+        with jax.enable_x64(True):
+            return compiled(_sharded_e_step)(
+                self._shards, self._owner, self._priors, *arguments, n_docs=len(self.mixture.labels)
+            )
 
+    def m_step(self, expected: Expected) -> dict[str, PyTree]:
+        """The smoothed shares of those counts."""
+        with jax.enable_x64(True):
+            tables = compiled(m_step)(expected.counts, self._owner, self._priors)
+        return self.mixture.named(tables)
 
-def converge(
-    problem: Problem, start: Parameters, *, max_iter: int, tol: float, on_progress: Progress | None
-) -> Result:
-    """Ordinary EM from `start`. Call this with float64 enabled."""
+    def smoothed_counts(self, expected: Expected) -> dict[str, PyTree]:
+        """count + prior, by variable."""
+        alpha, beta, gamma = self.mixture.priors
+        sums = map(np.add, map(np.asarray, expected.counts), (alpha, gamma, beta))
+        return self.mixture.named(Parameters(*sums))
 
-    def step(parameters: Parameters) -> tuple[float, tuple[Parameters, Array], Parameters]:
-        value, responsibilities, improved = iterate(problem, parameters)
-        return value, (parameters, responsibilities), improved
+    def objective(self, params: Mapping[str, PyTree]) -> float:
+        """The log likelihood plus sum(prior * log p)."""
+        return float(self.e_step(params).objective)
 
-    run = climb(step, start, max_iter=max_iter, tol=tol, on_progress=on_progress)
-    parameters, responsibilities = jax.tree.map(np.array, run.estimate)
-    return Result(parameters, responsibilities, run.objective, run.stop_reason)
+    @property
+    def expected_seconds(self) -> float:
+        """About how long an iteration takes on one core of a server."""
+        counts, size = self.mixture.counts, len(self.mixture.subtopic_label)
+        return 1e-9 * (10 * counts.nnz + size * (counts.nnz + 20 * sum(counts.shape)))
 
 
-def expected_seconds(counts: CSR, n_subtopics: int) -> float:
-    """About how long an iteration takes on one core of a server."""
-    return 1e-9 * (10 * counts.nnz + n_subtopics * (counts.nnz + 20 * sum(counts.shape)))
-
-
-def expected_counts(
-    counts: CSR,
-    labels: NDArray[np.integer],
-    subtopic_label: NDArray[np.integer],
-    parameters: Parameters,
-) -> Counts:
-    """The E-step's counts at any parameters."""
-    with jax.enable_x64(True):
-        expected, _, _ = compiled(_sharded_e_step)(
-            _shards(counts, labels),
-            jnp.asarray(subtopic_label, int),
-            Parameters(*map(_float64, parameters)),
-        )
-        return Counts(*map(np.array, expected))
-
-
-def objective(
-    counts: CSR,
-    labels: NDArray[np.integer],
-    subtopic_label: NDArray[np.integer],
-    priors: Priors,
-    parameters: Parameters,
-) -> float:
-    """What `fit` climbs, at any parameters."""
-    with jax.enable_x64(True):
-        problem = _problem(counts, labels, subtopic_label, priors, 1.0)
-        return iterate(problem, Parameters(*map(_float64, parameters)))[0]
-
-
-def _sharded_e_step(shards: Documents, *arguments: Any) -> tuple[Counts, Array, Array]:
-    """`e_step`, with each device taking its share of the documents."""
-
-    def on_shard(documents: Documents, arguments: Any) -> Parts:
-        counts, log_likelihood, responsibilities = e_step(documents, *arguments)
-        return Parts(summed=(counts, log_likelihood), gathered=responsibilities)
-
-    (counts, log_likelihood), responsibilities, _ = devices.on_each(on_shard, shards, arguments)
-    return counts, log_likelihood, responsibilities.reshape(-1, responsibilities.shape[-1])
-
-
-def _iterate(
+def _sharded_e_step(
     shards: Documents,
     subtopic_label: Array,
     priors: Priors,
-    unlabeled_weight: Array,
     parameters: Parameters,
-    inverse_temperature: Array | None,
-    *,
+    *options: Array,
     n_docs: int,
-) -> tuple[Array, Array, Parameters]:
-    counts, log_likelihood, responsibilities = _sharded_e_step(
-        shards, subtopic_label, parameters, unlabeled_weight, inverse_temperature
-    )
-    value = log_likelihood + log_prior(parameters, priors)
-    return value, responsibilities[:n_docs], m_step(counts, subtopic_label, priors)
+) -> Expected:
+    def on_shard(documents: Documents, shared: PyTree) -> Parts:
+        counts, log_likelihood, responsibilities = e_step(documents, *shared)
+        return Parts(summed=(counts, log_likelihood), gathered=responsibilities)
+
+    shared = subtopic_label, parameters, *options
+    (counts, log_likelihood), responsibilities, _ = devices.on_each(on_shard, shards, shared)
+    by_document = responsibilities.reshape(-1, len(subtopic_label))[:n_docs]
+    return Expected(by_document, counts, log_likelihood + log_prior(parameters, priors))
 
 
-def _naive_bayes(
-    shards: Documents, subtopic_label: Array, priors: Priors, shares: Array, *, n_labels: int
-) -> Parameters:
-    def on_shard(shard: tuple[Documents, Array], owner: Array) -> Parts:
-        return Parts(summed=tally(shard[0], owner, shard[1], n_labels))
-
-    counts = devices.on_each(on_shard, (shards, shares), subtopic_label).summed
-    return m_step(counts, subtopic_label, priors)
-
-
-def _spread_labeled(
-    labels: NDArray[np.integer], subtopic_label: NDArray[np.integer], seed: int
-) -> NDArray[np.float64]:
-    """Random shares of each labeled document in its label's subtopics; zero for the others."""
-    own = np.equal.outer(labels, subtopic_label)
-    shares = own * np.random.default_rng(seed).exponential(size=own.shape)
-    return np.divide(shares, shares.sum(axis=1, keepdims=True), out=shares, where=own)
-
-
-def _float64(value: Any) -> Array:
-    return jnp.asarray(np.asarray(value, np.float64))
-
-
-def _problem(
-    counts: CSR,
-    labels: NDArray[np.integer],
-    subtopic_label: NDArray[np.integer],
-    priors: Priors,
-    unlabeled_weight: float,
-) -> Problem:
-    numbers = Priors(*map(_float64, priors)), _float64(unlabeled_weight)
-    return Problem(_shards(counts, labels), jnp.asarray(subtopic_label, int), *numbers, len(labels))
-
-
-def _dealt(by_document: NDArray[Any], fill: int) -> NDArray[Any]:
-    return devices.dealt(by_document, jax.device_count(), fill)
-
-
-def _shards(counts: CSR, labels: NDArray[np.integer]) -> Documents:
+def _shards(mixture: Mixture) -> Documents:
     """Equal runs of documents, one on each device."""
-    label = _dealt(np.asarray(labels, np.int64), fill=PADDING)
-    per_device = label.shape[1]
+    label = devices.dealt(np.asarray(mixture.labels, np.int64), jax.device_count(), PADDING)
+    counts, per_device = mixture.counts, label.shape[1]
     blocks = [counts[i * per_device : (i + 1) * per_device] for i in range(len(label))]
     for block in blocks:
         block.resize(per_device, counts.shape[1])
     by_word = stacked_rows([block.T.tocsr() for block in blocks])
-    return devices.scatter(Documents(stacked_rows(blocks), by_word, label))
+    return Documents(*devices.scatter((stacked_rows(blocks), by_word, label)))

@@ -10,7 +10,6 @@ read off that density too: it is sum((c - 1) log p) in a site p, so its gradient
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +18,9 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from inference.programs import Arrays, Program, jit_with_constants, stories
+from inference.contracts import Arrays
+from inference.programs import stories
+from inference.programs.tracing import Program, jit_with_constants
 
 
 def is_conjugate(program: Program) -> bool:
@@ -31,7 +32,7 @@ def is_conjugate(program: Program) -> bool:
 class CollapsedJoint:
     """Call it with values for the story's discrete sites."""
 
-    def __init__(self, program: Program, example: Mapping[str, Any], seed: int) -> None:
+    def __init__(self, program: Program, example: Mapping[str, np.ndarray], seed: int) -> None:
         self._program, self._sites = program, stories.parameters(program)
         self._rng = np.random.default_rng(seed)
         self.redraw_parameters()
@@ -44,7 +45,7 @@ class CollapsedJoint:
             p = self._rng.uniform(0.2, 0.8, site.shape)
             self._point[name] = p if site.distribution == "Beta" else p / p.sum(-1, keepdims=True)
 
-    def __call__(self, assignments: Mapping[str, Any]) -> float:
+    def __call__(self, assignments: Mapping[str, np.ndarray]) -> float:
         value = float(self._evaluate(self._point, _integers(assignments)))
         return -np.inf if np.isnan(value) else value  # an impossible state has no gradient
 
@@ -75,5 +76,5 @@ def _beta(p: Array, slope_p: Array, q: Array, slope_q: Array) -> dist.Distributi
     return dist.Beta(first + 1, both - first + 1, validate_args=False)
 
 
-def _integers(assignments: Mapping[str, Any]) -> Arrays:
+def _integers(assignments: Mapping[str, np.ndarray]) -> Arrays:
     return {name: np.asarray(values, np.int32) for name, values in assignments.items()}

@@ -1,6 +1,5 @@
 """A program's log density: at given values, and as a function of one unconstrained vector."""
 
-import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -9,28 +8,28 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
 from jax import Array
+from jax.scipy.special import betaln, gammaln
+from jax.typing import ArrayLike
 from numpyro import handlers
 from numpyro.distributions import biject_to, constraints
 from numpyro.infer import util
 
-from inference.programs.tracing import (
-    Arrays,
-    Program,
-    Traced,
-    jit_with_constants,
-    trace_function,
-)
+from inference.contracts import Arrays
+from inference.programs.tracing import Program, Traced, jit_with_constants, trace_function
+
+Site = dict[str, Any]  # one of NumPyro's messages
 
 SMALLEST_LOG = -690.0  # keeps p and 1 / p finite
 
 
 def run_program(
-    program: Program, latent_value: Callable[[Any], Any]
+    program: Program, latent_value: Callable[[Site], ArrayLike]
 ) -> tuple[Array, dict[str, Array]]:
     """The log density, and the latent and deterministic sites, given each latent site's value."""
 
-    def substitute(site: Any) -> Any:
+    def substitute(site: Site) -> ArrayLike | None:
         return latent_value(site) if _is_latent(site) else None
 
     fixed = handlers.substitute(program, substitute_fn=substitute)
@@ -39,54 +38,57 @@ def run_program(
     return jnp.asarray(density, float), {s["name"]: jnp.asarray(s["value"]) for s in kept}
 
 
-def _is_latent(site: Any) -> bool:
+def _is_latent(site: Site) -> bool:
     return bool(site["type"] == "sample" and not site["is_observed"])
 
 
-def has_support(site: Any, constraint: Any) -> bool:
+def has_support(site: Site, constraint: object) -> bool:
     support = site["fn"].support
     while isinstance(support, constraints.independent):
         support = support.base_constraint
     return isinstance(support, type(constraint))
 
 
-def _given(values: Mapping[str, Any], site: Any) -> Any:
+def given_value(values: Mapping[str, ArrayLike], site: Site) -> Array:
     if site["name"] not in values:
         raise ValueError(f"No value was given for the site {site['name']!r}.")
-    return values[site["name"]]
+    return jnp.asarray(values[site["name"]])
 
 
-def _in_float64(values: Mapping[str, Any]) -> Arrays:
-    arrays = {name: np.asarray(value) for name, value in values.items()}
-    return {name: x.astype(float) if x.dtype.kind == "f" else x for name, x in arrays.items()}
+def unwrapped(distribution: dist.Distribution) -> dist.Distribution:
+    """The distribution inside NumPyro's plates and masks."""
+    wrappers = dist.ExpandedDistribution, dist.MaskedDistribution, dist.Independent
+    return unwrapped(distribution.base_dist) if isinstance(distribution, wrappers) else distribution
 
 
-def log_density(program: Program, values: Mapping[str, Any]) -> float:
-    """The log joint density, at constrained values of all the latent sites."""
-    arrays = _in_float64(values)
-    density = jit_with_constants(
-        lambda v: run_program(program, functools.partial(_given, v))[0], arrays
-    )
-    return float(density(arrays))
+def _log_normalizer(prior: dist.Distribution, shape: tuple[int, ...]) -> Array:
+    """Of a Dirichlet or a Beta: the part of its log density that no parameter changes."""
+    if isinstance(prior, dist.Beta):
+        return -jnp.broadcast_to(betaln(prior.concentration1, prior.concentration0), shape).sum()
+    if not isinstance(prior, dist.Dirichlet):
+        return jnp.zeros(())
+    c = prior.concentration
+    return jnp.broadcast_to(gammaln(c.sum(-1)) - gammaln(c).sum(-1), shape[:-1]).sum()
 
 
-def unconstrained_log_density(program: Program, values: Mapping[str, Any]) -> tuple[float, Arrays]:
-    """The log density in log-odds coordinates, and its gradient at each continuous site.
+def unconstrained_log_density(
+    program: Program, values: Mapping[str, ArrayLike], *, normalized: bool = True
+) -> tuple[float, Arrays]:
+    """The log density in log-odds coordinates, and its gradient at each site.
 
     A simplex adds sum(log p), and is differentiated in softmax logits. A unit interval adds
     log p + log(1 - p), and is differentiated in its logit. Other sites keep their own coordinates.
+    Without the priors' normalizers, this is EM's objective.
     """
-    continuous: set[str] = set()
 
     def density(shifts: dict[str, Array], point: dict[str, Array]) -> Array:
         jacobians = []
 
-        def shifted(site: Any) -> Array:
-            p = _given(point, site)
-            if site["fn"].support.is_discrete:
-                return p
-            continuous.add(site["name"])
+        def shifted(site: Site) -> Array:
+            p = given_value(point, site)
             shift = shifts[site["name"]]
+            if not normalized:
+                jacobians.append(-_log_normalizer(unwrapped(site["fn"]), p.shape))
             if has_support(site, constraints.simplex):
                 p = p * jnp.exp(shift) / (p * jnp.exp(shift)).sum(-1, keepdims=True)
                 jacobians.append(jnp.log(p).sum())
@@ -101,15 +103,14 @@ def unconstrained_log_density(program: Program, values: Mapping[str, Any]) -> tu
 
     def evaluate(point: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
         zeros = {name: jnp.zeros(x.shape) for name, x in point.items()}
-        value, gradient = jax.value_and_grad(density)(zeros, point)
-        return value, {name: gradient[name] for name in continuous}
+        return jax.value_and_grad(density)(zeros, point)
 
-    arrays = _in_float64(values)
+    arrays = {name: np.asarray(value, float) for name, value in values.items()}
     value, gradient = jit_with_constants(evaluate, arrays)(arrays)
     return float(value), gradient
 
 
-def _constrain(site: Any, x: Array) -> tuple[Array, Array]:
+def _constrain(site: Site, x: Array) -> tuple[Array, Array]:
     """A site's value from its unconstrained coordinates, and the log Jacobian of that map."""
     if not has_support(site, constraints.simplex):
         transform = biject_to(site["fn"].support)
@@ -127,7 +128,7 @@ def _constrain(site: Any, x: Array) -> tuple[Array, Array]:
     return jnp.exp(jnp.maximum(log_p, SMALLEST_LOG)), log_p.sum()
 
 
-def _unconstrain(site: Any, value: np.ndarray) -> np.ndarray:
+def _unconstrain(site: Site, value: np.ndarray) -> np.ndarray:
     if not has_support(site, constraints.simplex):
         return np.asarray(biject_to(site["fn"].support).inv(value))
     p = np.maximum(value, math.exp(SMALLEST_LOG))
@@ -136,12 +137,14 @@ def _unconstrain(site: Any, value: np.ndarray) -> np.ndarray:
 
 
 class Latent(NamedTuple):
-    site: Any
+    site: Site
     where: slice  # of the flat vector of unconstrained coordinates
     shape: tuple[int, ...]
 
 
-def place(layout: Mapping[str, Latent], values: Mapping[str, Any], position: np.ndarray) -> None:
+def place(
+    layout: Mapping[str, Latent], values: Mapping[str, ArrayLike], position: np.ndarray
+) -> None:
     """Write constrained values of some sites into their part of a flat position."""
     for name, value in values.items():
         if name not in layout:
@@ -157,7 +160,7 @@ def flatten(program: Program) -> tuple[Traced, dict[str, Latent], int]:
     layout: dict[str, Latent] = {}
     size = 0
 
-    def discover(site: Any) -> Array:
+    def discover(site: Site) -> Array:
         nonlocal size
         if site["fn"].support.is_discrete:
             raise ValueError(
@@ -172,7 +175,7 @@ def flatten(program: Program) -> tuple[Traced, dict[str, Latent], int]:
     def evaluate(position: Array) -> tuple[Array, dict[str, Array]]:
         jacobians = []
 
-        def constrained(site: Any) -> Array:
+        def constrained(site: Site) -> Array:
             latent = layout[site["name"]]
             value, jacobian = _constrain(site, position[latent.where].reshape(latent.shape))
             jacobians.append(jacobian)

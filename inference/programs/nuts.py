@@ -1,54 +1,43 @@
-"""The No-U-Turn Sampler, in chains that can be interrupted and resumed."""
+"""The No-U-Turn Sampler, as a kernel for the driver of chains."""
 
-import time
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import PyTree
 from numpyro.infer import hmc_util
 
-from inference.programs.densities import SMALLEST_LOG, Latent, flatten, place
-from inference.programs.tracing import Arrays, Program, Progress, next_count, require
+from inference.contracts import Arrays
+from inference.drivers.chains import Step
+from inference.programs.densities import SMALLEST_LOG, flatten, place
+from inference.programs.tracing import Program
 
 _MAX_TREE_DEPTH = 10
 _UNKNOWN_POTENTIAL = 1e300
 
 
-@dataclass(frozen=True)
-class NutsRun:
-    """Arrays are (chain, draw, ...). `log_density` is minus the unconstrained potential."""
-
-    draws: Arrays
-    log_density: np.ndarray
-    diverging: np.ndarray
-    states: list[Arrays]
-    interrupted: bool
-
-
 class _Chain(NamedTuple):
     """All that a chain needs to go on. The last five fields serve warmup."""
 
-    key: Any
-    iteration: Any
-    warmup: Any
-    position: Any
-    potential: Any
-    gradient: Any
-    step_size: Any
-    inverse_mass: Any
-    averaging: Any  # dual averaging of the log step size
-    window_count: Any
-    window_mean: Any
-    window_squares: Any
-    target_accept: Any
+    key: PyTree
+    iteration: PyTree
+    warmup: PyTree
+    position: PyTree
+    potential: PyTree
+    gradient: PyTree
+    step_size: PyTree
+    inverse_mass: PyTree
+    averaging: PyTree  # dual averaging of the log step size
+    window_count: PyTree
+    window_mean: PyTree
+    window_squares: PyTree
+    target_accept: PyTree
 
 
-def _transition(apply: Callable[..., Any], chain: _Chain, depth: Array) -> tuple[_Chain, Array]:
+def _transition(apply: Callable[..., PyTree], chain: _Chain, depth: Array) -> tuple[_Chain, Array]:
     """One NUTS iteration with NumPyro's tree builder, and whether it diverged."""
     kinetic = hmc_util.euclidean_kinetic_energy
     _, leapfrog = hmc_util.velocity_verlet(lambda z: apply(z)[0], kinetic)
@@ -119,123 +108,88 @@ def _new_chain(seed: int, index: int, size: int, warmup: int, target_accept: flo
     )
 
 
-def _start(
-    chain: _Chain, advance: Callable[..., Any], layout: Mapping[str, Latent], init: Arrays
-) -> _Chain:
-    """Put a new chain at `init`, and elsewhere at random, where the density is finite."""
-    rng = np.random.default_rng(chain.key)
-    for _ in range(100):
-        position = rng.uniform(-2, 2, chain.position.shape)
-        place(layout, init, position)
-        # One step of length zero evaluates the position, which saves compiling a second gradient.
-        probe = advance(chain._replace(position=position, step_size=np.float64(0)), 1, 1, 1)[0]
-        if abs(probe.potential) < _UNKNOWN_POTENTIAL and np.isfinite(probe.gradient).all():
-            return chain._replace(
-                position=position, potential=probe.potential, gradient=probe.gradient
-            )
-    raise ValueError("The program's density is not finite at any of 100 random starting points.")
+class State(NamedTuple):
+    """A chain, and its sites after an iteration. Within a compiled call the chain is ahead."""
+
+    chain: _Chain
+    sites: Arrays
+
+    @property
+    def saved(self) -> Arrays:
+        """What `Nuts.restore` takes."""
+        return {name: np.array(x) for name, x in self.chain._asdict().items()}
 
 
-def _restore(state: Mapping[str, Any], like: _Chain) -> _Chain:
-    fields = like._asdict()
-    if any(name not in state or np.size(state[name]) != x.size for name, x in fields.items()):
-        raise ValueError("The states to resume come from another program.")
-    return _Chain(
-        *(np.asarray(state[name], x.dtype).reshape(x.shape) for name, x in fields.items())
-    )
+class Nuts:
+    """NUTS on a program with no discrete site. `derive` adds variables to a draw's sites."""
 
+    threaded_from = 0.0  # one compiled call makes many iterations
 
-def run_nuts(
-    program: Program,
-    *,
-    seed: int,
-    chains: int,
-    warmup: int,
-    draws: int,
-    thin: int = 1,
-    target_accept: float = 0.9,
-    init: Sequence[Arrays] | None = None,
-    on_progress: Progress = None,
-    resume: Sequence[Mapping[str, Any]] | None = None,
-) -> NutsRun:
-    """Run NUTS, one thread per chain. Ctrl-C returns the draws that all chains have finished.
+    def __init__(
+        self,
+        program: Program,
+        *,
+        seed: int,
+        warmup: int,
+        target_accept: float,
+        derive: Callable[[Arrays], Arrays] = dict,
+    ) -> None:
+        self._derive = derive
+        self._ends = [window.end + 1 for window in hmc_util.build_adaptation_schedule(warmup)]
+        with jax.enable_x64(True):
+            traced, self._layout, size = flatten(program)
+            self._new = lambda index: _new_chain(seed, index, size, warmup, target_accept)
+            record = (*traced.result, jax.ShapeDtypeStruct((), bool))
+            rows = max(1, min(128, 2**20 // sum(x.size for x in jax.tree.leaves(record))))
 
-    `init` gives each chain constrained starting values; other sites start at random.
-    `on_progress` gets the number of new iterations of one chain, warmup + draws * thin in all.
-    `resume` takes an earlier run's `states`, which bring their own seed and finish their own
-    warmup, if it was cut short.
-    """
-    require(seed=(seed, 0), chains=(chains, 1), warmup=(warmup, 0))
-    require(draws=(draws, 0), thin=(thin, 1))
-    if resume is not None and len(resume) != chains:
-        raise ValueError(f"There are {len(resume)} states to resume, but chains is {chains}.")
-    with jax.enable_x64(True):
-        traced, layout, size = flatten(program)
-        record = (*traced.result, jax.ShapeDtypeStruct((), bool))
-        rows = max(1, min(128, 2**20 // sum(x.size for x in jax.tree.leaves(record))))
+            def iterate(
+                apply: Callable[..., PyTree], chain: _Chain, count: Array, depth: Array
+            ) -> PyTree:
+                def step(i: Array, carry: PyTree) -> PyTree:
+                    chain, diverged = _transition(apply, carry[0], depth)
+                    row = chain.potential, apply(chain.position)[1], diverged
+                    return chain, jax.tree.map(lambda t, x: t.at[i].set(x), carry[1], row)
 
-        def iterate(apply: Any, chain: _Chain, count: Array, every: Array, depth: Array) -> Any:
-            def step(i: Array, carry: Any) -> Any:
-                chain, table = carry
-                chain, diverged = _transition(apply, chain, depth)
-                # Thinning must not hide a divergence.
-                row = (chain.potential, apply(chain.position)[1], diverged | table[2][i // every])
-                return chain, jax.tree.map(lambda t, x: t.at[i // every].set(x), table, row)
+                table = jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), record)
+                return lax.fori_loop(0, count, step, (chain, table))
 
-            table = jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), record)
-            return lax.fori_loop(0, count, step, (chain, table))
+            self._rows, self._advance = rows, traced.compile("nuts", iterate, self._new(0), 1, 1)
 
-        states = [_new_chain(seed, c, size, warmup, target_accept) for c in range(chains)]
-        advance = traced.compile("nuts", iterate, states[0], 1, 1, 1)
-    if resume is None:
-        starts = zip(states, init or [{}] * chains, strict=True)
-        states = [_start(chain, advance, layout, values) for chain, values in starts]
-    else:
-        states = [_restore(state, states[0]) for state in resume]
+    def start(self, index: int, init: Arrays) -> State:
+        """A new chain at `init`, and elsewhere at random, where the density is finite."""
+        chain = self._new(index)
+        rng = np.random.default_rng(chain.key)
+        for _ in range(100):
+            position = rng.uniform(-2, 2, chain.position.shape)
+            place(self._layout, init, position)
+            chain = chain._replace(position=position)
+            # A step of length zero evaluates the position, which saves compiling a second gradient.
+            probe = self._advance(chain._replace(step_size=np.float64(0)), 1, 1)[0]
+            if abs(probe.potential) < _UNKNOWN_POTENTIAL and np.isfinite(probe.gradient).all():
+                return State(chain._replace(potential=probe.potential, gradient=probe.gradient), {})
+        raise ValueError(
+            "The program's density is not finite at any of 100 random starting points."
+        )
 
-    kept = jax.tree.map(lambda x: np.empty((chains, draws, *x.shape), x.dtype), record)
-    states, done, interrupted = _sample(advance, states, kept, rows, thin, on_progress)
-    potential, sites, diverging = jax.tree.map(lambda x: x[:, :done], kept)
-    saved = [{name: np.array(x) for name, x in chain._asdict().items()} for chain in states]
-    return NutsRun(sites, -potential, diverging, saved, interrupted)
+    def restore(self, saved: Mapping[str, np.ndarray]) -> State:
+        """A chain where it stopped. It brings its own key and warmup."""
+        like = self._new(0)._asdict().items()
+        if any(name not in saved or np.size(saved[name]) != x.size for name, x in like):
+            raise ValueError("The states to resume come from another program.")
+        return State(_Chain(*(np.asarray(saved[n], x.dtype).reshape(x.shape) for n, x in like)), {})
 
+    def steps(self, chain: int, numbers: range, state: State) -> Iterator[Step]:
+        now, moved = numbers.start, state.chain
+        while now < numbers.stop:
+            end = min(numbers.stop, now + self._rows, *(end for end in self._ends if end > now))
+            moved, (potential, sites, diverged) = self._advance(moved, end - now, _MAX_TREE_DEPTH)
+            if end in self._ends[:-1]:
+                moved = _open_window(moved, learn_mass=end > self._ends[0])
+            for i in range(end - now):
+                drawn = {name: np.array(x[i]) for name, x in sites.items()}
+                yield Step(State(moved, drawn), -float(potential[i]), bool(diverged[i]))
+            now = end
 
-def _sample(
-    advance: Callable[..., Any],
-    states: list[_Chain],
-    kept: Any,
-    rows: int,
-    thin: int,
-    on_progress: Progress,
-) -> tuple[list[_Chain], int, bool]:
-    """Fill `kept`. Chains move in step, so that after Ctrl-C their states match their draws."""
-    warmup, draws = int(states[0].warmup), kept[0].shape[1]
-    ends = [window.end + 1 for window in hmc_util.build_adaptation_schedule(warmup)]
-    done, pace, interrupted = 0, 1, False
-    pool = ThreadPoolExecutor(len(states))
-    try:
-        while (now := int(states[0].iteration)) < warmup or done < draws:
-            if now < warmup:
-                end = min(end for end in ends if end > now)
-                new, count = 0, min(pace, end - now)
-            else:
-                new = min(max(1, pace // thin), rows, draws - done)
-                count = new * thin
-            started = time.perf_counter()
-            every = thin if new else count
-            jobs = [pool.submit(advance, c, count, every, _MAX_TREE_DEPTH) for c in states]
-            moved, tables = zip(*(job.result() for job in jobs), strict=True)
-            pace = next_count(count, started, rows * thin)
-            if now + count in ends[:-1]:
-                moved = tuple(_open_window(chain, now + count > ends[0]) for chain in moved)
-            for c, table in enumerate(tables):
-                for out, x in zip(jax.tree.leaves(kept), jax.tree.leaves(table), strict=True):
-                    out[c, done : done + new] = x[:new]
-            states, done = list(moved), done + new
-            if on_progress:
-                on_progress(count)
-    except KeyboardInterrupt:
-        interrupted = True
-    finally:
-        pool.shutdown(wait=not interrupted)
-    return states, done, interrupted
+    def draw(self, chain: int, number: int, state: State, stored: bool) -> tuple[Arrays, Arrays]:
+        values = self._derive(state.sites)
+        return values, values

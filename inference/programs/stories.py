@@ -1,7 +1,7 @@
 """Reading and running NumPyro programs: their sites, their simulations, their likelihood."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,9 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro import handlers
 
-from inference.programs import Arrays, Program, jit_with_constants
-
-_WRAPPERS = (dist.ExpandedDistribution, dist.MaskedDistribution, dist.Independent)
+from inference.contracts import Arrays
+from inference.programs import densities
+from inference.programs.tracing import Program, jit_with_constants
 
 
 class Site(NamedTuple):
@@ -24,6 +24,7 @@ class Site(NamedTuple):
     distribution: str
     observed: bool
     discrete: bool
+    concentration: np.ndarray | None  # of a Dirichlet or a Beta, if it is one constant vector
 
 
 def sites(program: Program) -> dict[str, Site]:
@@ -33,9 +34,7 @@ def sites(program: Program) -> dict[str, Site]:
     def inspect() -> None:
         for name, site in handlers.trace(handlers.seed(program, 0)).get_trace().items():
             if site["type"] == "sample":
-                distribution = site["fn"]
-                while isinstance(distribution, _WRAPPERS):
-                    distribution = distribution.base_dist
+                distribution = densities.unwrapped(site["fn"])
                 plates = sorted(site["cond_indep_stack"], key=lambda plate: plate.dim)
                 found[name] = Site(
                     np.shape(site["value"]),
@@ -43,11 +42,31 @@ def sites(program: Program) -> dict[str, Site]:
                     type(distribution).__name__,
                     site["is_observed"],
                     not site["is_observed"] and distribution.support.is_discrete,
+                    _concentration(distribution),
                 )
 
     with jax.enable_x64(True):
         jax.eval_shape(inspect)
     return found
+
+
+def _concentration(prior: dist.Distribution) -> np.ndarray | None:
+    parts = [prior.concentration] if type(prior) is dist.Dirichlet else []
+    parts = [prior.concentration1, prior.concentration0] if type(prior) is dist.Beta else parts
+    constant = [np.ndim(x) == 2 - len(parts) and not isinstance(x, jax.core.Tracer) for x in parts]
+    return np.hstack(parts) if parts and all(constant) else None
+
+
+def draw_priors(program: Program, rng: np.random.Generator) -> Arrays:
+    """A draw of each parameter with such a concentration. JAX takes seconds to compile each."""
+    drawn = {}
+    for name, site in parameters(program).items():
+        if (c := site.concentration) is not None:
+            is_beta = site.distribution == "Beta"
+            drawn[name] = (
+                rng.beta(c[0], c[1], site.shape) if is_beta else rng.dirichlet(c, site.shape[:-1])
+            )
+    return drawn
 
 
 def parameters(program: Program) -> dict[str, Site]:
@@ -58,12 +77,12 @@ def parameters(program: Program) -> dict[str, Site]:
 class _Unobserve(numpyro.primitives.Messenger):
     """Draw the observed sites too."""
 
-    def process_message(self, message: dict[str, Any]) -> None:
+    def process_message(self, message: densities.Site) -> None:
         if message["type"] == "sample" and message["is_observed"]:
             message.update(value=None, is_observed=False)
 
 
-def simulator(program: Program, fixed: Mapping[str, Any]) -> Callable[..., Arrays]:
+def simulator(program: Program, fixed: Mapping[str, np.ndarray]) -> Callable[..., Arrays]:
     """A function of (key, values like `fixed`) that draws all other sites, observed ones too."""
 
     def run(key: Array, values: dict[str, Array]) -> dict[str, Array]:
@@ -74,21 +93,15 @@ def simulator(program: Program, fixed: Mapping[str, Any]) -> Callable[..., Array
     return jit_with_constants(run, np.zeros(2, np.uint32), dict(fixed))
 
 
-def over_draws(function: Callable[[Any], Any], draws: Mapping[str, np.ndarray]) -> np.ndarray:
-    """`function` of each draw in (chain, draw, ...) arrays, compiled once for any number."""
-    leading = next(iter(draws.values())).shape[:2]
-    each = [{name: array[at] for name, array in draws.items()} for at in np.ndindex(leading)]
-    values = np.array(list(map(jit_with_constants(function, each[0]), each)))
-    return values.reshape(leading + values.shape[1:])
+def log_likelihood_at(program: Program, values: Mapping[str, Array]) -> Array:
+    """The log density of the observed sites, at these parameters."""
+    log_probs, trace = numpyro.infer.util.compute_log_probs(program, (), {}, values)
+    return jnp.sum(jnp.array([p for name, p in log_probs.items() if trace[name]["is_observed"]]))
 
 
 def log_likelihood(program: Program, draws: Mapping[str, np.ndarray]) -> np.ndarray:
-    """The log density of the observed sites, at each of the (chain, draw, ...) parameters."""
-
-    def at(values: dict[str, Array]) -> Array:
-        log_probs, trace = numpyro.infer.util.compute_log_probs(program, (), {}, values)
-        return jnp.sum(
-            jnp.array([p for name, p in log_probs.items() if trace[name]["is_observed"]])
-        )
-
-    return over_draws(at, draws)
+    """The same at each of the (chain, draw, ...) parameters, compiled once for any number."""
+    leading = next(iter(draws.values())).shape[:2]
+    each = [{name: array[at] for name, array in draws.items()} for at in np.ndindex(leading)]
+    function = jit_with_constants(lambda values: log_likelihood_at(program, values), each[0])
+    return np.reshape(list(map(function, each)), leading)

@@ -1,4 +1,4 @@
-"""Compiling functions in float64, and calling them in pieces short enough to interrupt.
+"""Compiling functions in float64.
 
 A program is traced on the calling thread, because NumPyro's handlers are not thread-safe. Its data
 then become arguments: XLA does not fold them, and programs of one shape share compiled code.
@@ -6,32 +6,30 @@ then become arguments: XLA does not fold them, and programs of one shape share c
 
 import functools
 import hashlib
-import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
+from jaxtyping import PyTree
 
 from inference.backend.compiling import remembered
 
-Program = Callable[[], Any]
-Progress = Callable[[int], Any] | None
-Arrays = dict[str, np.ndarray]
-
-_SECONDS_PER_CALL = 0.5  # compiled code cannot be interrupted, so it runs in short calls
+Program = Callable[[], object]
 
 
 class Traced(NamedTuple):
     """A function split from the arrays it closed over: call `apply(constants, *args)`."""
 
-    apply: Callable[..., Any]
+    apply: Callable[..., PyTree]
     constants: list[Array]
-    fingerprint: tuple[Any, ...]
-    result: Any  # shapes and types
+    fingerprint: Hashable
+    result: PyTree  # shapes and types
 
-    def compile(self, name: str, function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
+    def compile(
+        self, name: str, function: Callable[..., PyTree], *args: PyTree
+    ) -> Callable[..., PyTree]:
         """Compile `function(apply, *args)`. The name must settle the function and its shapes."""
         apply, constants = self.apply, self.constants
         jitted = jax.jit(lambda c, *inner: function(functools.partial(apply, c), *inner))
@@ -39,19 +37,19 @@ class Traced(NamedTuple):
             (name, self.fingerprint), lambda: jitted.lower(constants, *args).compile()
         )
 
-        def call(*inner: Any) -> Any:
+        def call(*inner: PyTree) -> PyTree:
             with jax.enable_x64(True):  # the setting belongs to one thread
                 return jax.tree.map(np.asarray, executable(constants, *inner))
 
         return call
 
 
-def trace_function(function: Callable[..., Any], *args: Any) -> Traced:
+def trace_function(function: Callable[..., PyTree], *args: PyTree) -> Traced:
     # A new function object, since JAX would otherwise reuse a trace whose data have changed.
     closed, result = jax.make_jaxpr(functools.partial(function), return_shape=True)(*args)
     jaxpr, tree = closed.jaxpr, jax.tree.structure(result)
 
-    def apply(constants: list[Array], *inner: Any) -> Any:
+    def apply(constants: list[Array], *inner: PyTree) -> PyTree:
         return jax.tree.unflatten(
             tree, jax.core.eval_jaxpr(jaxpr, constants, *jax.tree.leaves(inner))
         )
@@ -62,7 +60,9 @@ def trace_function(function: Callable[..., Any], *args: Any) -> Traced:
     return Traced(apply, constants, (digest, jax.tree.structure(args), tree), result)
 
 
-def jit_with_constants(function: Callable[..., Any], *example_args: Any) -> Callable[..., Any]:
+def jit_with_constants(
+    function: Callable[..., PyTree], *example_args: PyTree
+) -> Callable[..., PyTree]:
     """`function` compiled in float64 for arguments like these. It returns NumPy arrays.
 
     Arrays that it closes over are passed as arguments, so a whole corpus is no burden to XLA.
@@ -70,15 +70,3 @@ def jit_with_constants(function: Callable[..., Any], *example_args: Any) -> Call
     with jax.enable_x64(True):
         traced = trace_function(function, *example_args)
         return traced.compile("call", lambda apply, *args: apply(*args), *example_args)
-
-
-def next_count(count: int, started: float, most: int) -> int:
-    """How many iterations the next compiled call can do without keeping Ctrl-C waiting."""
-    affordable = count * _SECONDS_PER_CALL / (time.perf_counter() - started)
-    return max(1, min(most, 4 * count, int(affordable)))
-
-
-def require(**bounds: tuple[int, int]) -> None:
-    for name, (value, least) in bounds.items():
-        if value < least:
-            raise ValueError(f"{name} must be at least {least}, not {value}.")

@@ -14,24 +14,27 @@ There are D documents, V words, U tags and K topics. phi exists for one document
 the pointers are kept from one iteration to the next.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
-from numpy.typing import NDArray
+from jaxtyping import PyTree
 from scipy import sparse
 
 from inference.backend import devices
 from inference.backend.compiling import compiled
 from inference.backend.devices import Parts
-from inference.backend.sparse_rows import CSR
-from inference.dirichlet import modes as dirichlet
-from inference.drivers.em import Progress, StopReason, climb
-from inference.topics.em_padding import Block, dealt, make_blocks
-from inference.topics.em_start import first_topics
+from inference.contracts import Key
+from inference.dirichlet import modes
+from inference.dirichlet.sampler import seed_of
+from inference.topics.em_padding import Block, by_occurrence, dealt_blocks
+from inference.topics.em_start import first_tags, first_topics
+from inference.topics.problem import Topics
+from inference.topics.state import Priors
 
 # Iterations on the words alone. Tags that join while the topics are vague all look like noise.
 WARMUP = 20
@@ -42,32 +45,13 @@ _STORED = jnp.float32
 
 
 class Parameters(NamedTuple):
-    """JAX arrays inside this module, NumPy arrays outside. The last two are None for CTM."""
+    """The last two are None for CTM."""
 
-    doc_topic: Any  # (D, K)
-    topic_word: Any  # (K, V)
-    topic_tag: Any  # (K, U)
-    noise_tag: Any = None  # (U,)
-    relevance: Any = None  # () or (K,)
-
-
-class Priors(NamedTuple):
-    """Concentrations. The first three are each a scalar or a vector."""
-
-    alpha: Any  # of doc_topic; (K,)
-    beta: Any  # of topic_word; (V,)
-    gamma: Any  # of topic_tag and noise_tag; (U,)
-    eta: Any = None  # of relevance; None means CTM, and a vector (K,) a relevance for each topic
-    noise_gamma: Any = None  # of noise_tag, if that is not gamma
-
-
-class Result(NamedTuple):
-    """`tag_noise` and the last entry of `objective` belong to `parameters`."""
-
-    parameters: Parameters
-    tag_noise: NDArray[np.float64] | None  # P(noise) of each tag occurrence; None for CTM
-    objective: NDArray[np.float64]
-    stop_reason: StopReason
+    doc_topic: PyTree  # (D, K)
+    topic_word: PyTree  # (K, V)
+    topic_tag: PyTree  # (K, U)
+    noise_tag: PyTree = None  # (U,)
+    relevance: PyTree = None  # () or (K,)
 
 
 class Tables(NamedTuple):
@@ -94,11 +78,15 @@ class Local(NamedTuple):
     tag_noise: Array  # (B, M)
 
 
-class State(NamedTuple):
-    """All that an iteration needs from the one before."""
+class Expected(NamedTuple):
+    """What the E-step finds."""
 
-    parameters: Parameters
+    topic_count: Array  # (D, K): expected words
+    totals: Totals
+    noise: Array  # (U, K): the share of `totals.tag_topic` that is noise
+    objective: np.ndarray
     pointers: list[Array]  # one array per block
+    tag_noise: list[Array]  # likewise
 
 
 def tabulate(parameters: Parameters) -> Tables:
@@ -179,8 +167,8 @@ def e_step(
 def m_step(topic_count: Array, totals: Totals, noise: Array, priors: Priors) -> Parameters:
     """p = (count + prior) / sum(count + prior)."""
     return Parameters(
-        dirichlet.mode(topic_count, priors.alpha),
-        dirichlet.mode(totals.word_topic.T, priors.beta),
+        modes.mode(topic_count, priors.alpha),
+        modes.mode(totals.word_topic.T, priors.beta),
         *m_step_for_tags(totals.tag_topic, noise, priors),
     )
 
@@ -191,98 +179,104 @@ def m_step_for_tags(
     """`topic_tag`, `noise_tag` and `relevance`, from counts of which the share `noise` is noise."""
     noisy = jnp.multiply(tag_topic, noise)
     relevant = jnp.multiply(tag_topic, 1 - noise)
-    topic_tag = dirichlet.mode(relevant.T, priors.gamma)
-    if priors.eta is None:
+    topic_tag = modes.mode(relevant.T, priors.gamma)
+    if priors.eta is None or priors.noise_gamma is None:
         return topic_tag, None, None
     over = 0 if jnp.ndim(priors.eta) else None
     relevance = (relevant.sum(over) + priors.eta) / (jnp.sum(tag_topic, over) + 2 * priors.eta)
-    return topic_tag, dirichlet.mode(noisy.sum(axis=1), _noise_gamma(priors)), relevance
-
-
-def _noise_gamma(priors: Priors) -> Any:
-    return priors.gamma if priors.noise_gamma is None else priors.noise_gamma
+    return topic_tag, modes.mode(noisy.sum(axis=1), priors.noise_gamma), relevance
 
 
 def log_prior(parameters: Parameters, priors: Priors) -> Array:
     """sum(prior * log p) over all the parameters."""
     total = (
-        dirichlet.log_prior(parameters.doc_topic, priors.alpha)
-        + dirichlet.log_prior(parameters.topic_word, priors.beta)
-        + dirichlet.log_prior(parameters.topic_tag, priors.gamma)
+        modes.log_prior(parameters.doc_topic, priors.alpha)
+        + modes.log_prior(parameters.topic_word, priors.beta)
+        + modes.log_prior(parameters.topic_tag, priors.gamma)
     )
-    if priors.eta is None:
+    if priors.eta is None or priors.noise_gamma is None:
         return total
     relevance = jnp.stack([parameters.relevance, 1 - parameters.relevance])
     return (
         total
-        + dirichlet.log_prior(parameters.noise_tag, _noise_gamma(priors))
-        + dirichlet.log_prior(relevance, priors.eta)
+        + modes.log_prior(parameters.noise_tag, priors.noise_gamma)
+        + modes.log_prior(relevance, priors.eta)
     )
 
 
-def fit(
-    counts: CSR,
-    tag_doc: NDArray[np.integer],
-    tag_id: NDArray[np.integer],
-    n_tags: int,
-    n_topics: int,
-    priors: Priors,
-    *,
-    seed: int,
-    max_iter: int,
-    tol: float,
-    on_progress: Progress | None = None,
-) -> Result:
-    """Climb the bound plus sum(prior * log p), from topics fitted to the words alone.
+class TopicEM:
+    """Climbs the bound plus sum(prior * log p). Beside the variables, `params` has "pointers"."""
 
-    `counts` is (D, V). Occurrence i is the tag `tag_id[i]` on the document `tag_doc[i]`, which
-    must have words.
-    """
-    tag_doc, tag_id = np.asarray(tag_doc, np.int64), np.asarray(tag_id, np.int64)
-    with jax.enable_x64(True):
-        priors = Priors(*(p if p is None else jnp.asarray(p, float) for p in priors))
-        start = _start(counts, tag_doc, tag_id, n_tags, n_topics, priors, seed)
-        layout = _shards(counts, tag_doc, tag_id)
-        blocks = devices.scatter(layout)
-        run = climb(
-            lambda state: _iterate(blocks, priors, state),
-            State(start, _no_pointers(blocks)),
-            max_iter=max_iter,
-            tol=tol,
-            on_progress=on_progress,
-        )
-        parameters, noise_by_block = jax.tree.map(np.array, run.estimate)
-    tag_noise = None if priors.eta is None else _by_occurrence(layout, noise_by_block, len(tag_id))
-    return Result(parameters, tag_noise, run.objective, run.stop_reason)
+    def __init__(self, problem: Topics) -> None:
+        self._problem, shape = problem, (problem.n_docs, problem.n_words)
+        self._counts = sparse.csr_array((np.ones(len(problem.words[0])), problem.words), shape)
+        self._names = (*Parameters._fields[:-1], problem.relevance)
+        self._layout = dealt_blocks(self._counts, *problem.tags)
+        priors = {name: np.asarray(value, float) for name, value in problem.priors.items()}
+        if problem.by_topic:  # which the M-step tells by eta's shape
+            priors["eta"] = np.full(problem.n_topics, priors["eta"])
+        with jax.enable_x64(True):
+            self._blocks = devices.scatter(self._layout)
+            self._priors = Priors(**jax.device_put(priors))
 
+    def _named(self, parameters: Parameters) -> dict[str, PyTree]:
+        return {n: p for n, p in zip(self._names, parameters, strict=True) if p is not None}
 
-def _shards(counts: CSR, tag_doc: NDArray[np.integer], tag_id: NDArray[np.integer]) -> list[Block]:
-    return [dealt(block, jax.device_count()) for block in make_blocks(counts, tag_doc, tag_id)]
+    def init(self, key: Key) -> dict[str, PyTree]:
+        """Topics fitted to the words alone, and each tag shared among its document's topics."""
+        problem, none = self._problem, np.empty(0, int)
+        priors = {name: problem.priors[name] for name in ("alpha", "beta")} | {"gamma": 1.0}
+        alone = TopicEM(Topics(problem.words, (none, none), priors, *problem[3:6], n_tags=0))
+        even = np.full((problem.n_docs, problem.n_topics), 1 / problem.n_topics)
+        topics = first_topics(self._counts, problem.n_topics, seed_of(key))
+        params = alone._named(Parameters(even, topics, np.ones((problem.n_topics, 0))))
+        for _ in range(WARMUP):
+            params = alone.m_step(alone.e_step(params))
+        tag_topic, noise = first_tags(problem, np.asarray(params["doc_topic"]))
+        with jax.enable_x64(True):
+            of_tags = compiled(m_step_for_tags)(tag_topic, noise, self._priors)
+        return self._named(Parameters(params["doc_topic"], params["topic_word"], *of_tags))
 
+    def e_step(self, params: Mapping[str, PyTree]) -> Expected:
+        """Expected counts. With no pointers yet, the first phi comes from the words alone."""
+        parameters, kept, tag_noise = Parameters(*map(params.get, self._names)), [], []
+        with jax.enable_x64(True):
+            shapes = [(*block.tag.shape, block.word.shape[-1]) for block in self._blocks]
+            old = params.get("pointers") or devices.scatter([np.zeros(s, _STORED) for s in shapes])
+            tables, sums, of_prior = compiled(_begin)(parameters, self._priors)
+            for block, pointer in zip(self._blocks, old, strict=True):
+                visit = compiled(_visit_block, donate=(2,))
+                sums, pointer_now, noise = visit(block, pointer, sums, parameters.doc_topic, tables)
+                kept.append(pointer_now)
+                tag_noise.append(noise)
+        value = np.asarray(sums[0].bound) + np.asarray(of_prior)
+        return Expected(sums[1], sums[0], tables.noise, value, kept, tag_noise)
 
-def _iterate(
-    blocks: list[Block], priors: Priors, state: State
-) -> tuple[float, tuple[Parameters, list[Array]], State]:
-    """The objective and the tags' noise at `state`, and the next state. Uses up the pointers."""
-    parameters = state.parameters
-    tables, sums = compiled(_begin)(parameters)
-    pointers, tag_noise = [], []
-    for block, pointer in zip(blocks, state.pointers, strict=True):
-        visit = compiled(_visit_block, donate=(1, 2))
-        sums, kept, noise = visit(block, pointer, sums, parameters.doc_topic, tables)
-        pointers.append(kept)
-        tag_noise.append(noise)
-    value, improved = compiled(_finish)(*sums, tables.noise, parameters, priors)
-    return float(value), (parameters, tag_noise), State(improved, pointers)
+    def m_step(self, expected: Expected) -> dict[str, PyTree]:
+        """The smoothed shares of those counts."""
+        with jax.enable_x64(True):
+            improved = compiled(m_step)(*expected[:3], self._priors)
+        return self._named(improved) | {"pointers": expected.pointers}
+
+    def objective(self, params: Mapping[str, PyTree]) -> float:
+        """The lower bound on the log likelihood, plus sum(prior * log p)."""
+        return float(self.e_step(params).objective)
+
+    def estimates(self, params: Mapping[str, PyTree], expected: Expected) -> dict[str, PyTree]:
+        """The parameters and, in NCTM, the probability that each tag occurrence is noise."""
+        found = {name: params[name] for name in self._names if name in params}
+        if self._priors.eta is not None:
+            found["tag_noise"] = by_occurrence(self._layout, expected.tag_noise)
+        return found
 
 
 def _no_totals(tables: Tables) -> Totals:
     return Totals(jnp.zeros_like(tables.log_word), jnp.zeros_like(tables.log_tag), jnp.zeros(()))
 
 
-def _begin(parameters: Parameters) -> tuple[Tables, tuple[Totals, Array]]:
-    tables = tabulate(parameters)
-    return tables, (_no_totals(tables), jnp.zeros_like(parameters.doc_topic))
+def _begin(parameters: Parameters, priors: Priors) -> tuple[Tables, tuple[Totals, Array], Array]:
+    tables, no_words = tabulate(parameters), jnp.zeros_like(parameters.doc_topic)
+    return tables, (_no_totals(tables), no_words), log_prior(parameters, priors)
 
 
 def _visit_block(
@@ -290,7 +284,7 @@ def _visit_block(
 ) -> tuple[tuple[Totals, Array], Array, Array]:
     """The E-step of one block, each device taking its share of the documents."""
 
-    def on_shard(shard: Any, shared: Any) -> Parts:
+    def on_shard(shard: PyTree, shared: PyTree) -> Parts:
         (block, pointer), (doc_topic, tables) = shard, shared
         totals, local = e_step(block, doc_topic, pointer, tables, _no_totals(tables))
         return Parts(totals, (block.doc, local.topic_count, local.tag_noise), local.pointer)
@@ -299,57 +293,3 @@ def _visit_block(
         on_shard, (block, pointer), (doc_topic, tables)
     )
     return (jax.tree.map(jnp.add, sums[0], totals), sums[1].at[doc].add(count)), kept, noise
-
-
-def _finish(
-    totals: Totals, topic_count: Array, noise: Array, parameters: Parameters, priors: Priors
-) -> tuple[Array, Parameters]:
-    """The objective at `parameters` and the next parameters, once every block has been visited."""
-    return totals.bound + log_prior(parameters, priors), m_step(topic_count, totals, noise, priors)
-
-
-def _start(
-    counts: CSR,
-    tag_doc: NDArray[np.integer],
-    tag_id: NDArray[np.integer],
-    n_tags: int,
-    n_topics: int,
-    priors: Priors,
-    seed: int,
-) -> Parameters:
-    """Fit the words alone, then share each tag among the topics of its document.
-
-    The likelihood cannot tell noise from a tag that all topics produce alike, so the start has to:
-    in NCTM, a tag starts as relevant to a topic only as far as it meets it more than by chance.
-    """
-    n_docs = counts.shape[0]
-    blocks = devices.scatter(_shards(counts, tag_doc[:0], tag_id[:0]))
-    even = np.full((n_docs, n_topics), 1 / n_topics)
-    rough = Parameters(even, first_topics(counts, n_topics, seed), np.ones((n_topics, 0)))
-    state = State(jax.device_put(rough), _no_pointers(blocks))
-    for _ in range(WARMUP):
-        _, _, state = _iterate(blocks, Priors(priors.alpha, priors.beta, 1.0), state)
-
-    tagged = sparse.csr_array((np.ones(len(tag_id)), (tag_id, tag_doc)), shape=(n_tags, n_docs))
-    tag_topic = tagged @ np.asarray(state.parameters.doc_topic)
-    by_chance = np.outer(tag_topic.sum(axis=1), tag_topic.sum(axis=0)) / max(len(tag_id), 1)
-    noise = np.zeros_like(tag_topic)
-    if priors.eta is not None:
-        np.divide(np.minimum(by_chance, tag_topic), tag_topic, out=noise, where=tag_topic > 0)
-    tag_parameters = compiled(m_step_for_tags)(tag_topic, noise, priors)
-    return Parameters(state.parameters.doc_topic, state.parameters.topic_word, *tag_parameters)
-
-
-def _no_pointers(blocks: list[Block]) -> list[Array]:
-    """Zeros, so that the first phi comes from the words alone."""
-    shapes = [(*block.tag.shape, block.word.shape[-1]) for block in blocks]
-    return devices.scatter([np.zeros(shape, _STORED) for shape in shapes])
-
-
-def _by_occurrence(blocks: list[Block], values: list[Any], size: int) -> NDArray[np.float64]:
-    """Put per-block values back in the order that the tags came in."""
-    ordered = np.empty(size)
-    for block, value in zip(blocks, values, strict=True):
-        occurrence = np.asarray(block.occurrence)
-        ordered[occurrence[occurrence >= 0]] = value[occurrence >= 0]
-    return ordered

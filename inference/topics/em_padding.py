@@ -1,8 +1,10 @@
 """Tagged documents of similar size, padded into a few rectangular blocks."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import numpy as np
+from jaxtyping import PyTree
 from numpy.typing import NDArray
 
 from inference.backend import devices
@@ -19,11 +21,11 @@ _WORD_COST = 16  # the work on a word itself, in pairs
 class Block(NamedTuple):
     """B documents of at most W distinct words and M tags; or, without the first axis, one."""
 
-    doc: Any  # (B,): the row in the corpus
-    word: Any  # (B, W)
-    count: Any  # (B, W): 0 for padding
-    tag: Any  # (B, M)
-    occurrence: Any  # (B, M): the position in the corpus's list of tags, -1 for padding
+    doc: PyTree  # (B,): the row in the corpus
+    word: PyTree  # (B, W)
+    count: PyTree  # (B, W): 0 for padding
+    tag: PyTree  # (B, M)
+    occurrence: PyTree  # (B, M): the position in the corpus's list of tags, -1 for padding
 
 
 def make_blocks(counts: CSR, tag_doc: Indices, tag_id: Indices) -> list[Block]:
@@ -50,10 +52,20 @@ def make_blocks(counts: CSR, tag_doc: Indices, tag_id: Indices) -> list[Block]:
     return blocks
 
 
-def dealt(block: Block, n_devices: int) -> Block:
-    """The block as (device, document, ...), filled up with copies of document 0 that are empty."""
-    fills = Block(0, 0, 0, 0, occurrence=-1)
-    return Block(*(devices.dealt(x, n_devices, fill) for x, fill in zip(block, fills, strict=True)))
+def dealt_blocks(counts: CSR, tag_doc: Indices, tag_id: Indices) -> list[Block]:
+    """Blocks as (device, document, ...), filled up with copies of document 0 that are empty."""
+    fills, n_devices = Block(0, 0, 0, 0, occurrence=-1), jax.device_count()
+    return [
+        Block(*(devices.dealt(x, n_devices, fill) for x, fill in zip(block, fills, strict=True)))
+        for block in make_blocks(counts, tag_doc, tag_id)
+    ]
+
+
+def by_occurrence(blocks: list[Block], values: list[jax.Array]) -> np.ndarray:
+    """Values for each block's tags, in the order that the tags came in."""
+    occurrence = np.concatenate([block.occurrence.ravel() for block in blocks])
+    flat = np.concatenate([np.ravel(np.asarray(value)) for value in values])
+    return flat[np.argsort(occurrence)[np.sum(occurrence < 0) :]]
 
 
 def _group(docs: Indices, n_words: Indices, n_tags: Indices, least_saving: float) -> list[Indices]:
@@ -82,5 +94,5 @@ def _positions(start: Indices, length: Indices) -> Indices:
     return np.where(offset < length[:, None], start[:, None] + offset, -1)
 
 
-def _take(values: NDArray[Any], positions: Indices, fill: int) -> NDArray[Any]:
+def _take(values: np.ndarray, positions: Indices, fill: int) -> np.ndarray:
     return np.where(positions >= 0, values[positions], fill)

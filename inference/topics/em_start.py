@@ -12,6 +12,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from inference.backend.sparse_rows import CSR
+from inference.topics.problem import Topics
 
 _MOST_DOCUMENTS = 5000  # a sample of this size is enough to place the clusters
 _CLUSTERINGS = 5
@@ -32,6 +33,21 @@ def first_topics(counts: CSR, n_topics: int, seed: int) -> NDArray[np.float64]:
     member = np.equal.outer(np.arange(n_topics), _cluster(sample, n_topics, rng))
     cluster_word = normalize(member @ sample, "l1")
     return np.asarray(normalize(cluster_word + _BACKGROUND * background, "l1"))
+
+
+def first_tags(problem: Topics, doc_topic: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each tag shared among the topics of its document, as (U, K) counts and their share of noise.
+
+    The likelihood cannot tell noise from a tag that all topics produce alike, so the start has to:
+    in NCTM, a tag starts as relevant to a topic only as far as it meets it more than by chance.
+    """
+    (doc, tag), shape = problem.tags, (problem.n_tags, problem.n_docs)
+    tag_topic = sparse.csr_array((np.ones(len(tag)), (tag, doc)), shape) @ doc_topic
+    by_chance = np.outer(tag_topic.sum(axis=1), tag_topic.sum(axis=0)) / max(len(tag), 1)
+    noise = np.zeros_like(tag_topic)
+    if "eta" in problem.priors:
+        np.divide(np.minimum(by_chance, tag_topic), tag_topic, out=noise, where=tag_topic > 0)
+    return tag_topic, noise
 
 
 def _cluster(counts: CSR, n: int, rng: np.random.Generator) -> NDArray[np.integer]:

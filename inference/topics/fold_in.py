@@ -6,7 +6,7 @@ and otherwise an approximation, which is least accurate for short documents and 
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -39,7 +39,7 @@ def word_topic(likelihood: Array, others: Array, alpha: Array) -> Array:
 
 
 def fold_in(
-    counts: CSR, topic_word: NDArray[np.floating], alpha: Any
+    counts: CSR, topic_word: NDArray[np.floating], alpha: float | tuple[float, ...]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The posterior means of `doc_topic` and of n_dk / N_d, each (D, K).
 

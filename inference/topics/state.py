@@ -3,15 +3,18 @@
 Letters name axes: d a document, k a topic, v a word, u a tag. `n` counts words and `m` tags.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import xlogy
 
 from inference.backend.categorical import padded
 from inference.backend.loops import INDEX
 from inference.dirichlet.collapsed import log_evidence
+
+Integers = TypeVar("Integers", Array, np.ndarray)
 
 
 class Documents(NamedTuple):
@@ -21,6 +24,7 @@ class Documents(NamedTuple):
     word_starts: Array
     tags: Array
     tag_starts: Array
+    lone: Array  # the documents that have tags and only one word
 
 
 class Priors(NamedTuple):
@@ -92,35 +96,36 @@ def tabulate(rows: Array, columns: Array, shape: tuple[int, int]) -> Array:
     return table.at[rows, columns].add(1) if rows.size else table
 
 
-def count_tags(docs: Documents, y: Array, *, sizes: Sizes) -> dict[str, Any]:
-    """The fields of a state that depend on the tags."""
-    m_uk = tabulate(docs.tags, jnp.minimum(y, sizes.topics), (sizes.tags, sizes.width))
-    noise_k = None
-    if sizes.by_topic:
-        by_kind = tabulate(y // sizes.topics, y % sizes.topics, (2, sizes.width))
-        noise_k = by_kind[1]
-    return {"y": y, "m_uk": m_uk, "m_k": m_uk.sum(0, dtype=jnp.int32), "noise_k": noise_k}
-
-
 def count(docs: Documents, z: Array, y: Array, *, sizes: Sizes) -> State:
     """The state with these assignments."""
-    n_docs = docs.word_starts.size - 1
-    n_dk = tabulate(owners(docs.word_starts, z.size), z, (n_docs, sizes.width))
-    n_vk = tabulate(docs.words, z, (sizes.words, sizes.width))
-    n_k = n_vk.sum(0, dtype=jnp.int32)
-    return State(z=z, n_dk=n_dk, n_vk=n_vk, n_k=n_k, **count_tags(docs, y, sizes=sizes))
+    n_docs, topics, width = docs.word_starts.size - 1, sizes.topics, sizes.width
+    n_dk = tabulate(owners(docs.word_starts, z.size), z, (n_docs, width))
+    n_vk = tabulate(docs.words, z, (sizes.words, width))
+    m_uk = tabulate(docs.tags, jnp.minimum(y, topics), (sizes.tags, width))
+    noise_k = tabulate(y // topics, y % topics, (2, width))[1] if sizes.by_topic else None
+    n_k, m_k = (table.sum(0, dtype=jnp.int32) for table in (n_vk, m_uk))
+    return State(z, y, n_dk, n_vk, n_k, m_uk, m_k, noise_k)
 
 
-def pointing(y: Any, sizes: Sizes) -> tuple[Any, Any]:
+def pointing(y: Integers, sizes: Sizes) -> tuple[Integers, Integers]:
     """The topic that a tag points at, and whether it has one: noise usually has it summed out."""
     return y % sizes.topics, (y < sizes.topics) | sizes.by_topic
 
 
-def relevance_counts(m_k: Any, noise_k: Any, sizes: Sizes) -> tuple[Any, Any]:
+def relevance_counts(
+    m_k: Integers, noise_k: Integers | None, sizes: Sizes
+) -> tuple[Integers, Integers]:
     """The numbers of relevant tags and of noise tags: in the corpus, or in each topic."""
     if noise_k is None:
         return m_k[: sizes.topics].sum(), m_k[sizes.topics]
     return m_k[: sizes.topics], noise_k[: sizes.topics]
+
+
+def from_logs(log_weights: Array) -> Array:
+    """Probabilities along the last axis. An infinite weight takes all."""
+    top = log_weights.max(-1, keepdims=True)
+    weights = jnp.where(log_weights == top, 1, jnp.exp(log_weights - top))
+    return weights / weights.sum(-1, keepdims=True)
 
 
 def log_joint(docs: Documents, priors: Priors, state: State, *, sizes: Sizes) -> Array:

@@ -1,4 +1,4 @@
-"""Running both parts of the agreement check."""
+"""Running both parts of the agreement check: identities, then posteriors."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -17,12 +17,13 @@ from ppl_models.checking.reduction import Reduced, reduced, with_labels_to_draw
 from ppl_models.checking.verdict import Posteriors, Verdict
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.fitting import common, gibbs, programs
+from ppl_models.fitting import gibbs, nuts
+from ppl_models.fitting.chains import chain_settings
+from ppl_models.fitting.job import Job
 from ppl_models.models.base import Model
-from ppl_models.models.mixture_base import MixtureModel
-from ppl_models.models.topic_base import TopicModel
-from ppl_models.posterior.summary import describe
+from ppl_models.problem import NoRoutineError
 from ppl_models.results.fit import Fit
+from ppl_models.schema import describe
 
 SamplerMaker = Callable[[Any, Corpus], Sampler]
 
@@ -50,16 +51,16 @@ def check(
     """
     make_sampler = sampler_maker(model, sampler)
     seed = arguments.whole_number("seed", seed, least=0, most=2**32 - 1)
-    model._validate(corpus)
+    notes = model.check_corpus(corpus)
     problem = reduced(model, corpus, seed) if reduce else Reduced(model, corpus, [])
-    programs.program_within_limits(common.Job(*problem[:2], seed, False), "nuts")
-    notes, is_mixture = model._caveats(corpus), isinstance(model, MixtureModel)
-    examined = with_labels_to_draw(corpus, seed) if reduce and is_mixture else corpus
+    job = Job(problem.model, problem.corpus, seed, progress)
+    job.shapes_within_limits("nuts")
+    by_label = model.schema.reads == "labels"
+    examined = with_labels_to_draw(corpus, seed) if reduce and by_label else corpus
     if hidden := int((examined.label_ids != corpus.label_ids).sum()):
         notes.append(f"{hidden:,} labels were hidden for the identities, to leave labels to draw.")
     with jax.enable_x64(True):
         found = _identities(model, examined, problem, make_sampler, seed, notes)
-        job = common.Job(problem.model, problem.corpus, seed, progress)
         persist = all(identity.holds for identity in found)
         posteriors, fits = _settled(job, make_sampler(*problem[:2]), persist, notes)
     settings = {
@@ -98,15 +99,17 @@ def _identities(
         notes.append("No identity was checked: not every parameter is a Dirichlet or a Beta.")
     else:
         found += identities.of_sampler(model, corpus, sampler, seed)
-    if isinstance(model, MixtureModel) and not model._retold:
-        found += identities.of_mixture_em(model, corpus, seed)
-    if isinstance(problem.model, TopicModel) and not model._retold:
-        found += identities.of_topic_em(problem.model, problem.corpus, seed)
-    return found
+    try:
+        exact = getattr(problem.model.em(problem.corpus), "exact", False)
+    except NoRoutineError:
+        notes.append("The model has no EM routine, so none was checked.")
+        return found
+    # A bound is compared with the exact density, which only a small corpus allows.
+    return [*found, *identities.of_em(*(model, corpus) if exact else problem[:2], seed)]
 
 
 def _settled(
-    job: common.Job, sampler: Sampler, persist: bool, notes: list[str]
+    job: Job, sampler: Sampler, persist: bool, notes: list[str]
 ) -> tuple[Posteriors, list[Fit]]:
     """Compare the paths, and once more if a gap is large: a fault grows, and a fluke goes away."""
     posteriors, fits = _posteriors(job, sampler, persist, (FIRST_DRAWS, FIRST_DRAWS))
@@ -126,16 +129,16 @@ def _settled(
 
 
 def _posteriors(
-    job: common.Job, sampler: Sampler, persist: bool, draws: Sequence[int]
+    job: Job, sampler: Sampler, persist: bool, draws: Sequence[int]
 ) -> tuple[Posteriors, list[Fit]]:
     """Compare Gibbs with NUTS. With `persist`, a path that has not converged draws more."""
     gibbs_draws, nuts_draws = draws
-    settings = common.chain_settings(job, CHAINS, 200, gibbs_draws, 2, None, limits.MAX_MEMORY)
+    settings = chain_settings(job, CHAINS, 200, gibbs_draws, 2, None, limits.MAX_MEMORY)
     by_gibbs = _finished(gibbs.fit_with(job, sampler, settings))
-    by_nuts = _finished(programs.fit_nuts(job, chains=CHAINS, draws=nuts_draws))
-    if persist and by_nuts._stats["diverging"].any():
-        options: dict[str, Any] = {"draws": nuts_draws, "target_accept": CAUTIOUS_ACCEPT}
-        by_nuts = _finished(programs.fit_nuts(job, chains=CHAINS, **options))
+    by_nuts = _finished(nuts.fit(job, chains=CHAINS, draws=nuts_draws))
+    if persist and by_nuts.posterior.stats["diverging"].any():
+        again = nuts.fit(job, chains=CHAINS, draws=nuts_draws, target_accept=CAUTIOUS_ACCEPT)
+        by_nuts = _finished(again)
     while True:
         posteriors, fits = compared(by_gibbs, by_nuts), [by_gibbs, by_nuts]
         gibbs_more, nuts_more = (
@@ -147,9 +150,9 @@ def _posteriors(
         if not persist or not (gibbs_more or nuts_more):
             return posteriors, fits
         if gibbs_more:
-            by_gibbs = _finished(gibbs.resume(job, by_gibbs, gibbs_more, sampler))
+            by_gibbs = _finished(gibbs.resume(job, by_gibbs.posterior, gibbs_more, sampler))
         if nuts_more:
-            by_nuts = _finished(programs.resume_nuts(job, by_nuts, nuts_more))
+            by_nuts = _finished(nuts.resume(job, by_nuts.posterior, nuts_more))
 
 
 def _finished(fit: Fit) -> Fit:

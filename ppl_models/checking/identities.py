@@ -1,24 +1,22 @@
 """Equalities between the paths that hold exactly, on the user's own model and whole corpus."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import numpy as np
+from jaxtyping import PyTree
 from scipy import special
 
-from inference import programs
-from inference.contracts import Sampler
-from inference.drivers.chains import INIT, STEP, key_for
-from inference.mixture import em as mixture_em
-from inference.programs import stories
+from inference.contracts import Arrays, Sampler
+from inference.drivers import em as driver
+from inference.drivers.gibbs import INIT, STEP, key_for
+from inference.programs import densities, stories
 from inference.programs.collapsed_joint import CollapsedJoint
-from inference.topics.sampler import PRIOR_OF
 from ppl_models.data.corpus import Corpus
-from ppl_models.fitting.climbs import Run
+from ppl_models.fitting.warmup import Counting
 from ppl_models.models.base import Model
-from ppl_models.models.mixture_base import MixtureModel
-from ppl_models.models.topic_base import TopicModel
-from ppl_models.schema import Arrays
+from ppl_models.problem import Problem
 
 SWEEPS = 3  # before the state is examined, so that the tables have been through the fast loop
 BUDGET = 150_000_000  # tokens and parameters that may be read, over all evaluations of the story
@@ -49,11 +47,11 @@ def of_sampler(model: Model, corpus: Corpus, sampler: Sampler, seed: int) -> Ite
     for sweep in range(SWEEPS):
         state = sampler.step(key_for(seed, 0, sweep, STEP), state)
     assignments = {site: np.array(values) for site, values in state.assignments.items()}
-    program = model.program(corpus)
-    collapsed = CollapsedJoint(program, model._story_values(assignments, corpus)[0], seed)
+    problem, program = Problem(model, corpus), model.program(corpus)
+    collapsed = CollapsedJoint(program, problem.story_values(assignments)[0], seed)
 
     def story_joint(changed: Arrays) -> float:
-        values, added = model._story_values(assignments | changed, corpus)
+        values, added = problem.story_values(assignments | changed)
         return collapsed(values) - added
 
     elsewhere = story_joint({})
@@ -65,7 +63,7 @@ def of_sampler(model: Model, corpus: Corpus, sampler: Sampler, seed: int) -> Ite
         "log joint", claim, np.max([abs(here - claimed), abs(elsewhere - claimed)]), limit
     )
 
-    size = corpus.lengths.sum() + model._table_cells(corpus)
+    size = corpus.lengths.sum() + problem.cells
     n_items = int(np.clip(BUDGET // (size * 3 * len(assignments)), 12, 40))
     rng = np.random.default_rng(seed)
     for site, values in assignments.items():
@@ -81,11 +79,12 @@ def of_sampler(model: Model, corpus: Corpus, sampler: Sampler, seed: int) -> Ite
             )
             yield Identity(f"conditional of {site}", claim, np.max(gaps), limit)
 
-    if hasattr(sampler, "tables"):
+    if isinstance(sampler, Counting):
         yield _tables(sampler, state, assignments, limit)
 
 
-def _tables(sampler: Any, state: Any, assignments: Arrays, limit: float) -> Identity:
+def _tables(sampler: Sampler, state: PyTree, assignments: Arrays, limit: float) -> Identity:
+    assert isinstance(sampler, Counting)
     try:
         recounted = sampler.tables(sampler.init(key_for(0, 0, 0, INIT), assignments))
         gap = max(np.abs(t - recounted[n]).max(initial=0) for n, t in sampler.tables(state).items())
@@ -130,46 +129,46 @@ def _log_odds_gap(odds: np.ndarray, values: list[int], joints: list[float]) -> f
     return float(np.maximum(gap, abs(odds.sum() - 1)))
 
 
-def of_mixture_em(model: MixtureModel, corpus: Corpus, seed: int) -> Iterator[Identity]:
-    """EM's objective and E-step against the summed-out program, two iterations in."""
-    arrays, priors = model._arrays(corpus), mixture_em.Priors(**model._concentrations())
-    run = mixture_em.fit(*arrays, priors, seed=seed, max_iter=2, tol=0)
-    counts = mixture_em.Parameters(*mixture_em.expected_counts(*arrays, run.parameters))
-    spread = (
-        np.broadcast_to(p, c.shape)
-        for p, c in zip((priors.alpha, priors.gamma, priors.beta), counts, strict=True)
-    )
-    point, count, prior = (
-        model._sites(model._em_parameters(mixture_em.Parameters(*tables), corpus), corpus)
-        for tables in (run.parameters, counts, spread)
-    )
-    density, gradient = programs.unconstrained_log_density(model.marginal_program(corpus), point)
-    normalizers = sum(
-        special.gammaln(c.sum(-1)).sum() - special.gammaln(c).sum() for c in prior.values()
-    )
-    limit = rounding(abs(density) + abs(normalizers))
-    claim = "EM's objective is the summed-out program's density in log odds"
-    yield Identity("EM objective", claim, abs(density - normalizers - run.objective[-1]), limit)
+def of_em(model: Model, corpus: Corpus, seed: int) -> Iterator[Identity]:
+    """Any EM routine against the summed-out program, a few iterations in."""
+    problem, program = Problem(model, corpus), model.marginal_program(corpus)
+    with jax.enable_x64(True):
+        em = model.em(corpus)
+        exact = getattr(em, "exact", False)
+        run = driver.run(em, em.init(jax.random.key(seed)), max_iter=2 if exact else 10, tol=0)
+        improved = em.m_step(run.estimate.expected)
+        after = driver.run(em, improved, max_iter=0, tol=0)
+        claimed = np.array([run.objective[-1], float(em.objective(run.estimate.params))])
+        sites = stories.parameters(program)
+        point, moved = (problem.sites(x.estimate.variables) for x in (run, after))
+    point = {name: point[name] for name in sites}
+    density, slope = densities.unconstrained_log_density(program, point, normalized=False)
+    limit = rounding(density)
+    falls = -np.diff(np.append(run.objective, after.objective))
+    if not exact:
+        claim = "EM's bound never falls, and is at most the exact density (on the reduced problem)"
+        yield Identity("EM bound", claim, np.max([0, *falls, *(claimed - density)]), limit)
+        return
+    claim = "EM's objective never falls, and is the summed-out program's density in log odds"
+    yield Identity("EM objective", claim, np.max([*falls, *abs(claimed - density)]), limit)
+    gaps = [
+        _off_the_gradient(moved[name] - point[name], slope[name], site.distribution == "Beta")
+        for name, site in sites.items()
+        if site.distribution in ("Dirichlet", "Beta")
+    ]
+    if hasattr(em, "smoothed_counts"):  # which settles the step's length too
+        for name, c in problem.sites(em.smoothed_counts(run.estimate.expected)).items():
+            gaps.append(np.abs(c - point[name] * c.sum(-1, keepdims=True) - slope[name]).max())
+    claim = "an E-step and an M-step move the parameters along that program's gradient"
+    yield Identity("EM gradient", claim, np.max([0, *gaps]), limit)
 
-    totals = {name: count[name] + prior[name] for name in point}
-    slopes = {name: t - point[name] * t.sum(-1, keepdims=True) for name, t in totals.items()}
-    gap = np.max([np.abs(slopes[name] - gradient[name]).max() for name in point])
-    yield Identity("EM gradient", "the E-step's counts give that program's gradient", gap, limit)
 
+def _off_the_gradient(step: np.ndarray, slope: np.ndarray, each_alone: bool) -> float:
+    """In log odds, the gradient of a row p is (count + prior) - p * total.
 
-def of_topic_em(model: TopicModel, corpus: Corpus, seed: int) -> Iterator[Identity]:
-    """Variational EM's bound against the exact density, on a corpus small enough to sum out."""
-    estimate = model._em(corpus, Run(seed, max_iter=10, tol=0))
-    point = {
-        n: np.asarray(p) for n, p in estimate.variables.items() if n in PRIOR_OF and np.size(p)
-    }
-    one_draw = {name: value[None, None] for name, value in point.items()}
-    exact = stories.log_likelihood(model.marginal_program(corpus), one_draw).item()
-    if (name := model._relevance) in point:
-        point[name] = np.array([point[name], 1 - point[name]])
-    priors = model._concentrations()
-    exact += sum(np.sum(np.log(p) * priors[PRIOR_OF[name]]) for name, p in point.items())
-    claim = "variational EM's bound is at most the exact density (on the reduced problem)"
-    yield Identity(
-        "EM bound", claim, np.maximum(estimate.objective[-1] - exact, 0), rounding(exact)
-    )
+    That is `total` times EM's step, so this gives what no positive multiple of the step explains.
+    """
+    step, slope = (x[..., None] if each_alone else x for x in (step, slope))
+    along, length = ((step * x).sum(-1, keepdims=True) for x in (slope, step))
+    total = np.maximum(along, 0) / np.maximum(length, np.finfo(float).tiny)
+    return float(np.abs(slope - total * step).max())

@@ -1,31 +1,26 @@
-"""Small corpora drawn from a model's own prior, and what the calibration tests measure in them."""
+"""Draws of everything in a story, on a small corpus, and what the calibration tests measure."""
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import numpy as np
-from numpyro.infer.util import compute_log_probs
+from jax import Array
+from jaxtyping import PyTree
 
-from inference import programs
-from inference.contracts import Sampler
+from inference.contracts import Arrays, Sampler
 from inference.programs import stories
+from inference.programs.tracing import jit_with_constants
 from ppl_models.checking.reduction import model_changes, smaller_model
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.tokens import Tokens
 from ppl_models.errors import InputError
-from ppl_models.models import simulation
 from ppl_models.models.base import Model
-from ppl_models.models.mixture_base import MixtureModel
-from ppl_models.models.topic_base import TopicModel
-from ppl_models.schema import PRODUCTS, UNORDERED, Arrays
-
-# Short documents with several tags are where collapsed samplers go wrong.
-TAGGED: dict[str, Any] = {"doc_length": [1, 2, 3] * 8, "n_words": 4, "n_tags": 4, "tags_per_doc": 3}
-LABELED: dict[str, Any] = {"doc_length": [2, 8] * 6, "n_words": 3, "labeled": 0.25}
+from ppl_models.problem import Problem, require_generative, valid_routines
 
 
-class World(NamedTuple):
+class JointDraw(NamedTuple):
     """One draw of everything in the story."""
 
     corpus: Corpus
@@ -33,90 +28,98 @@ class World(NamedTuple):
     assignments: Arrays
 
 
-class Worlds:
-    """Draws worlds of one size, compiling once for all."""
+def _usual_sizes(model: Model) -> Corpus:
+    if model.schema.reads == "labels":
+        return model.blank_corpus(12, {}, doc_length=[2, 8] * 6, n_words=3, labeled=0.25)
+    # Short documents with several tags are where collapsed samplers go wrong.
+    return model.blank_corpus(24, {"tag": 4}, doc_length=[1, 2, 3] * 8, n_words=4, tags_per_doc=3)
+
+
+class JointDraws:
+    """Makes draws of one size, compiling once for all."""
 
     def __init__(self, model: Model, like: Corpus | None, reduce: bool) -> None:
-        simulation.require_generative(model)
+        require_generative(model)
         if like is not None and not isinstance(like, Corpus):
             raise InputError("like must be a small Corpus to take sizes and metadata from")
-        self.like = _usual_template(model) if like is None else like
+        self.like = _usual_sizes(model) if like is None else like
         self.model = smaller_model(model, self.like) if reduce else model
         self.changes = model_changes(model, self.model)
-        story = self.model.program(self.like)
-        sites = stories.sites(story)
-        self._discrete = [name for name, site in sites.items() if site.discrete]
+        self._blank, story = Problem(self.model, self.like), self.model.program(self.like)
+        self._discrete = [name for name, site in stories.sites(story).items() if site.discrete]
         self._continuous = list(stories.parameters(story))
-        self._dims = self.model._dims(self.like)
         self._from_prior = stories.simulator(story, {})
         example = self._from_prior(np.zeros(2, np.uint32), {})
         self._dtypes = {name: example[name].dtype for name in self._discrete + self._continuous}
         self._from_latent = stories.simulator(story, {name: example[name] for name in self._dtypes})
         self._log_likelihood = self._likelihood_function(example)
 
-    def draw(self, key: np.ndarray) -> World:
+    def draw(self, key: np.ndarray) -> JointDraw:
         """Parameters from their priors, and then assignments and documents."""
-        return self._world(self._from_prior(key, {}))
+        return self._named(self._from_prior(key, {}))
 
-    def rewrite(self, key: np.ndarray, corpus: Corpus, parameters: Any, assignments: Any) -> World:
+    def rewrite(
+        self, key: np.ndarray, corpus: Corpus, parameters: Arrays, assignments: Mapping[str, Array]
+    ) -> JointDraw:
         """New words and tags for the same parameters and assignments."""
+        problem = Problem(self.model, corpus)
         discrete = {site: np.asarray(values) for site, values in assignments.items()}
-        latent = (
-            self.model._sites(parameters, corpus) | self.model._story_values(discrete, corpus)[0]
-        )
+        latent = problem.sites(parameters) | problem.story_values(discrete)[0]
         fixed = {name: np.asarray(latent[name], dtype) for name, dtype in self._dtypes.items()}
-        return self._world(self._from_latent(key, fixed))
+        return self._named(self._from_latent(key, fixed))
 
-    def _world(self, values: Arrays) -> World:
-        corpus = simulation.filled(self.like, values)
-        parameters = self.model._variables({n: values[n] for n in self._continuous}, corpus)
-        return World(corpus, parameters, {name: values[name] for name in self._discrete})
+    def _named(self, values: Arrays) -> JointDraw:
+        corpus = self._blank.filled(values)
+        parameters = Problem(self.model, corpus).variables({n: values[n] for n in self._continuous})
+        return JointDraw(corpus, parameters, {name: values[name] for name in self._discrete})
 
     def quantities(
-        self, corpus: Corpus, parameters: Mapping[str, Any], sampler: Sampler, state: Any
+        self, corpus: Corpus, parameters: Arrays, sampler: Sampler, state: PyTree
     ) -> dict[str, float]:
         """Numbers that do not depend on the order of topics. Those with the data tell most."""
-        values = self.model._variables(parameters, corpus)
-        found = {"log joint": float(sampler.log_joint(state))}
+        problem, schema = Problem(self.model, corpus), self._blank.schema
+        values, found = (
+            problem.variables(parameters),
+            {"log joint": float(sampler.log_joint(state))},
+        )
         if self._log_likelihood is not None:
             found["log likelihood"] = self._log_likelihood(corpus, values)
         for site, assigned in state.assignments.items():
             found[f"{site} equal to the next"] = float(np.mean(np.diff(np.asarray(assigned)) == 0))
-        for name, other in PRODUCTS.items():
-            if "doc_topic" in values and other in values:
-                values[name] = values["doc_topic"] @ values[other]
+        for name, (left, right) in schema.products.items():
+            if left in values and right in values:
+                values[name] = values[left] @ values[right]
         for name, value in sorted(values.items()):
-            if not set(self._dims.get(name, ())) & set(UNORDERED):
+            if not set(self._blank.dims.get(name, ())) & set(schema.permutable):
                 found[f"{name}, last entry" if value.ndim else name] = float(value.ravel()[-1])
         return found
 
     def _likelihood_function(self, example: Arrays) -> Callable[[Corpus, Arrays], float] | None:
-        """The summed-out log likelihood of any world, where the model has one."""
-        model = self.model
-        if isinstance(model, MixtureModel) and not model._retold:
-            return lambda corpus, values: float(model._log_likelihood(values, corpus).sum())
-        if not isinstance(model, TopicModel):
+        """The summed-out log likelihood of any draw, where the model has one."""
+        if formula := (routines := valid_routines(self.model)) and routines.log_likelihood:
+            return lambda corpus, values: float(formula(self.model, corpus, values).sum())
+        if self._blank.schema.reads == "labels":
             return None
 
-        def of_ids(word: Any, tag: Any, sites: Any) -> Any:
-            # Words and tags are arguments here, or each world would compile anew.
+        def of_ids(word: np.ndarray, tag: np.ndarray, sites: Mapping[str, Array]) -> Array:
+            # Words and tags are arguments here, or each draw would compile anew.
             traced = copy.copy(self.like)
             vars(traced)["word_tokens"] = Tokens(self.like.word_tokens.doc, word)
             vars(traced)["tag_tokens"] = Tokens(self.like.tag_tokens.doc, tag)
-            log_probs, _ = compute_log_probs(model._summed_out(traced), (), {}, sites)
-            return sum(log_prob for name, log_prob in log_probs.items() if name not in sites)
+            return stories.log_likelihood_at(Problem(self.model, traced).summed_out(), sites)
 
-        def inputs(corpus: Corpus, values: Arrays) -> tuple[Any, ...]:
+        def inputs(corpus: Corpus, values: Arrays) -> tuple[PyTree, ...]:
             sites = {name: np.asarray(values[name], float) for name in self._continuous}
             return corpus.word_tokens.id, corpus.tag_tokens.id, sites
 
+        # A program that reads `counts` would see only the blank corpus's, so it gets no likelihood.
         try:
-            compiled = programs.jit_with_constants(of_ids, *inputs(self.like, example))
-        except InputError:  # too many tags to sum out, or no summed-out form of its own
+            compiled = jit_with_constants(of_ids, *inputs(self.like, example))
+        except (InputError, jax.errors.JAXTypeError):  # also too many tags, or no summed-out form
+            return None
+        drawn = self._named(example)
+        point = {name: example[name][None, None] for name in self._continuous}
+        exact = stories.log_likelihood(Problem(self.model, drawn.corpus).summed_out(), point)
+        if not np.isclose(compiled(*inputs(drawn.corpus, example)), exact).all():
             return None
         return lambda corpus, values: float(compiled(*inputs(corpus, values)))
-
-
-def _usual_template(model: Model) -> Corpus:
-    sizes = LABELED if isinstance(model, MixtureModel) else TAGGED
-    return model._template(len(sizes["doc_length"]), {}, **sizes)

@@ -1,7 +1,6 @@
 """Comparing two sets of draws, in the quantities that do not depend on the order of topics."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -11,11 +10,12 @@ from inference.diagnostics.agreement import compare
 from inference.programs import stories
 from ppl_models import arguments, limits
 from ppl_models.checking.verdict import Posteriors, Verdict
-from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.posterior.summary import METHOD_NAMES, describe
+from ppl_models.posterior.posterior import Names, permutable_axis
+from ppl_models.posterior.summary import METHOD_NAMES
+from ppl_models.problem import Problem
 from ppl_models.results.fit import Fit
-from ppl_models.schema import DIMS, PRODUCTS, UNORDERED, product, unordered_axis
+from ppl_models.schema import USUAL, Schema, describe, product
 
 
 class Path(NamedTuple):
@@ -26,8 +26,12 @@ class Path(NamedTuple):
     fit: Fit | None
     corpus_digest: str | None
 
+    @property
+    def schema(self) -> Schema:
+        return self.fit.model.schema if self.fit else USUAL
 
-def agreement(a: Any, b: Any, *, var_names: Iterable[str] | str | None = None) -> Verdict:
+
+def agreement(a: object, b: object, *, var_names: Names = None) -> Verdict:
     """Do two Gibbs or NUTS fits, or two sets of ArviZ draws, have the same posterior?
 
     Means and spreads are compared in Monte Carlo standard errors, with a 1% chance of a false
@@ -42,16 +46,16 @@ def agreement(a: Any, b: Any, *, var_names: Iterable[str] | str | None = None) -
     return Verdict(title, settings | {"skipped": posteriors.skipped}, [], posteriors)
 
 
-def compared(a: Any, b: Any, var_names: Iterable[str] | str | None = None) -> Posteriors:
+def compared(a: object, b: object, var_names: Names = None) -> Posteriors:
     """The comparison behind `agreement`."""
     first, second = _path(a), _path(b)
     _require_same_problem(first, second)
-    wanted = [var_names] if isinstance(var_names, str) else var_names and list(var_names)
+    wanted = [var_names] if isinstance(var_names, str) else list(var_names or ())
     (left, no_left), (right, no_right) = _quantities(first, wanted), _quantities(second, wanted)
     skipped = dict.fromkeys(sorted(set(left) ^ set(right)), "only one side has it")
     skipped |= no_left | no_right
     shared = [name for name in left if name in right]
-    for name in wanted or ():
+    for name in wanted:
         if name in skipped:
             raise InputError(f"var_names has {name!r}, which cannot be compared: {skipped[name]}")
         arguments.one_of("a name in var_names", name, [*shared, *skipped])
@@ -73,10 +77,10 @@ def _names(first: Path, second: Path) -> tuple[str, str]:
     return (a, b) if a != b else (f"{a} A", f"{b} B")
 
 
-def _path(source: Any) -> Path:
+def _path(source: object) -> Path:
     fit = source if isinstance(source, Fit) else None
     try:
-        draws = fit._posterior() if fit else arviz_compat.posterior_of(source)
+        draws = fit.posterior.select() if fit else arviz_compat.posterior_of(source)
     except (TypeError, ValueError) as error:
         if isinstance(error, InputError):
             raise
@@ -86,7 +90,7 @@ def _path(source: Any) -> Path:
             f"{METHOD_NAMES[method]} gives an approximation, not posterior draws, so it is not "
             "expected to agree; to rank fits, compare their perplexity on held-out documents"
         )
-    stats = fit._stats if fit else arviz_compat.group_of(source, "sample_stats")
+    stats = fit.posterior.stats if fit else arviz_compat.group_of(source, "sample_stats")
     diverging = stats["diverging"].values if stats is not None and "diverging" in stats else None
     named = xr.Dataset({name: _with_axes(variable) for name, variable in draws.items()})
     return Path(named, diverging, fit, draws.attrs.get("corpus_digest"))
@@ -97,7 +101,7 @@ def _with_axes(variable: xr.DataArray) -> xr.DataArray:
     if not {"chain", "draw"} <= set(variable.dims):
         raise InputError(f"{variable.name} needs the dimensions chain and draw")
     variable = variable.transpose("chain", "draw", ...)
-    own, expected = variable.dims[2:], DIMS.get(str(variable.name), ())
+    own, expected = variable.dims[2:], USUAL.dims.get(str(variable.name), ())
     if len(own) != len(expected):
         return variable
     numbered = {old: new for old, new in zip(own, expected, strict=True) if "_dim_" in str(old)}
@@ -105,7 +109,7 @@ def _with_axes(variable: xr.DataArray) -> xr.DataArray:
 
 
 def _require_same_problem(first: Path, second: Path) -> None:
-    for axis in UNORDERED:
+    for axis in {*first.schema.permutable, *second.schema.permutable}:
         sizes = [path.draws.sizes.get(axis) for path in (first, second)]
         if None not in sizes and sizes[0] != sizes[1]:
             raise InputError(
@@ -116,33 +120,35 @@ def _require_same_problem(first: Path, second: Path) -> None:
         raise InputError("these were fitted to different corpora, so their posteriors must differ")
 
 
-def _quantities(path: Path, wanted: Any) -> tuple[dict[str, xr.DataArray], dict[str, str]]:
+def _quantities(path: Path, wanted: list[str]) -> tuple[dict[str, xr.DataArray], dict[str, str]]:
     """The order-free variables, and why each of the others is skipped."""
     draws, found, skipped = path.draws, {}, {}
     for name, variable in draws.items():
-        if axis := unordered_axis(variable):
+        if axis := permutable_axis(variable, path.schema.permutable):
             skipped[str(name)] = f"it depends on the order of the {axis}s"
         elif not wanted or name in wanted:
             found[str(name)] = variable
-    for name, other in PRODUCTS.items():
-        if {"doc_topic", other} <= set(draws) and (not wanted or name in wanted):
-            cells = draws["doc_topic"].size // draws.sizes["topic"] * draws[other].shape[-1]
+    for name, (left, right) in path.schema.products.items():
+        if {left, right} <= set(draws) and (not wanted or name in wanted):
+            cells = draws[left][..., 0].size * draws[right].shape[-1]
             budget = path.fit.settings["max_memory"] if path.fit else limits.MAX_MEMORY
             way_out = "name smaller variables in var_names, or use `check`, which takes an excerpt"
             limits.require_memory(f"The draws of {name}", cells, budget, way_out)
-            found[name] = product(draws, name)
+            found[name] = product(draws[left], draws[right])
     if path.fit and path.fit.corpus and (not wanted or "log_likelihood" in wanted):
         try:
-            found["log_likelihood"] = _log_likelihood(path.fit, path.fit.corpus, draws)
+            found["log_likelihood"] = _log_likelihood(
+                Problem(path.fit.model, path.fit.corpus), draws
+            )
         except InputError as error:
             skipped["log_likelihood"] = str(error)
     return found, skipped
 
 
-def _log_likelihood(fit: Fit, corpus: Corpus, draws: xr.Dataset) -> xr.DataArray:
-    program = fit.model._summed_out(corpus)
-    limits.require_gradient("nuts", 0, fit.model._gradient_cost(corpus))
-    sites = fit.model._sites({str(name): x.values for name, x in draws.items()}, corpus)
+def _log_likelihood(problem: Problem, draws: xr.Dataset) -> xr.DataArray:
+    program = problem.summed_out()
+    limits.require_gradient("nuts", 0, problem.gradient_cost)
+    sites = problem.sites({str(name): x.values for name, x in draws.items()})
     needed = list(stories.parameters(program))
     if not set(needed) <= set(sites):
         raise InputError("it needs draws of every parameter")

@@ -1,20 +1,22 @@
 """A problem small and smooth enough for NUTS to converge on, cut from the user's own."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.labels import Label
 from ppl_models.data.tokens import Tokens
 from ppl_models.models.base import Model
-from ppl_models.models.mixture_base import MixtureModel
 
 DOCS, WORDS, LENGTH = 8, 10, 5
 TAGS, TAGS_PER_DOC = 4, 2
 LABELS, COMPONENTS = 2, 2  # components: topics, or subtopics of a label
 LEAST_PRIOR = 1.0  # below this the posterior piles up in corners, where NUTS diverges
+
+Rows = tuple[np.ndarray, np.ndarray, Sequence[Label]]  # the rows, their labels, and the classes
 
 
 class Reduced(NamedTuple):
@@ -27,7 +29,7 @@ class Reduced(NamedTuple):
 
 def reduced(model: Model, corpus: Corpus, seed: int) -> Reduced:
     """A seeded excerpt, fewer topics, and priors of at least 1."""
-    excerpt = _excerpt(corpus, isinstance(model, MixtureModel), np.random.default_rng(seed))
+    excerpt = _excerpt(corpus, model.schema.reads, np.random.default_rng(seed))
     small = smaller_model(model, excerpt)
     changes = _differences(_sizes(model, corpus), _sizes(small, excerpt))
     return Reduced(small, excerpt, changes + model_changes(model, small))
@@ -61,26 +63,26 @@ def _sizes(model: Model, corpus: Corpus) -> dict[str, str]:
         "distinct words": len(corpus.vocabulary),
         "longest document": corpus.lengths.max(),
     }
-    if isinstance(model, MixtureModel):
+    if model.schema.reads == "labels":
         sizes |= {"classes": len(corpus.classes), "labeled": np.sum(corpus.label_ids >= 0)}
-    else:
+    elif model.schema.reads == "tags":
         most_tags = np.bincount(corpus.tag_tokens.doc, minlength=1).max()
         sizes |= {"distinct tags": len(corpus.tag_vocabulary), "most tags a document": most_tags}
     return {name: f"{size:,}" for name, size in sizes.items()}
 
 
-def _brief(value: Any) -> str:
+def _brief(value: object) -> str:
     if isinstance(value, tuple) and value and isinstance(value[0], float):
         return f"{len(value):,} values from {min(value):g} to {max(value):g}"
     return f"{value:g}" if isinstance(value, float) else repr(value)
 
 
-def _excerpt(corpus: Corpus, by_label: bool, rng: np.random.Generator) -> Corpus:
+def _excerpt(corpus: Corpus, reads: str, rng: np.random.Generator) -> Corpus:
     """A few documents, cut down to a few tokens of the words and tags that they share most."""
-    rows, labels, classes = (_labeled_rows if by_label else _tagged_rows)(corpus, rng)
+    rows, labels, classes = (_labeled_rows if reads == "labels" else _tagged_rows)(corpus, rng)
     part = corpus[rows]
     words, vocabulary = _thinned(part.word_tokens, part.vocabulary, WORDS, LENGTH, rng)
-    tagged = np.isin(part.tag_tokens.doc, words.doc) & (not by_label)
+    tagged = np.isin(part.tag_tokens.doc, words.doc) & (reads == "tags")
     tags = Tokens(*(array[tagged] for array in part.tag_tokens))
     tags, tag_names = _thinned(tags, part.tag_vocabulary, TAGS, TAGS_PER_DOC, rng)
     return Corpus.from_arrays(
@@ -101,7 +103,7 @@ def _preferring(scores: np.ndarray, n: int, rng: np.random.Generator) -> np.ndar
     return np.sort(np.lexsort([rng.random(len(scores)), -scores])[:n])
 
 
-def _tagged_rows(corpus: Corpus, rng: np.random.Generator) -> tuple[np.ndarray, Any, Any]:
+def _tagged_rows(corpus: Corpus, rng: np.random.Generator) -> Rows:
     tags = corpus.tag_tokens
     common = _preferring(np.bincount(tags.id), TAGS, rng)
     hits = np.bincount(tags.doc[np.isin(tags.id, common)], minlength=len(corpus))
@@ -109,7 +111,7 @@ def _tagged_rows(corpus: Corpus, rng: np.random.Generator) -> tuple[np.ndarray, 
     return rows, corpus.label_ids[rows], corpus.classes
 
 
-def _labeled_rows(corpus: Corpus, rng: np.random.Generator) -> tuple[np.ndarray, Any, Any]:
+def _labeled_rows(corpus: Corpus, rng: np.random.Generator) -> Rows:
     """One labeled document of each class that is kept. The others' labels are hidden."""
     ids, has_words = corpus.label_ids, (corpus.lengths > 0).astype(int)
     kept = _preferring(np.isin(np.arange(len(corpus.classes)), ids).astype(int), LABELS, rng)
@@ -138,16 +140,21 @@ def _thinned(
 
 def smaller_model(model: Model, excerpt: Corpus) -> Model:
     """The model with two topics or subtopics at most, and priors of at least 1."""
-    fields, changed = vars(model), {}
-    if "n_topics" in fields:
-        changed["n_topics"] = min(fields["n_topics"], COMPONENTS)
-    if isinstance(sizes := fields.get("n_subtopics"), Mapping):
-        changed["n_subtopics"] = {c: min(sizes.get(c, 1), COMPONENTS) for c in excerpt.classes}
-    elif sizes is not None:
-        changed["n_subtopics"] = min(sizes, COMPONENTS)
+    # The usual names are for a model with no schema of its own.
+    fields = vars(model)
+    changed: dict[str, object] = {}
+    for name in {
+        "n_topics",
+        "n_subtopics",
+        *(a.size or "" for a in model.schema.permutable.values()),
+    }:
+        if isinstance(size := fields.get(name), Mapping):  # by label
+            changed[name] = {c: min(size.get(c, 1), COMPONENTS) for c in excerpt.classes}
+        elif size is not None:
+            changed[name] = min(size, COMPONENTS)
     if fields.get("normalize_length") is not None:
         changed["normalize_length"] = min(fields["normalize_length"], LENGTH)
-    for name in ("alpha", "beta", "gamma", "eta", "noise_gamma"):
+    for name in {"alpha", "beta", "gamma", "eta", "noise_gamma", *model.schema.priors}:
         if fields.get(name) is not None:  # a vector no longer fits the excerpt, so take its mean
             changed[name] = max(float(np.mean(fields[name])), LEAST_PRIOR)
     return dataclasses.replace(model, **changed)

@@ -1,37 +1,33 @@
 """Figures of a fit."""
 
 import math
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
-from scipy import stats
 
 from ppl_models import arguments
 from ppl_models.display.style import BLUE, COLORS, GRAY, ORANGE, Lettering, new_figure, tidy
 from ppl_models.errors import InputError
-from ppl_models.results.fit import ranked
-
-if TYPE_CHECKING:
-    from ppl_models.results.fit import Fit
-    from ppl_models.results.topics import TopicFit
+from ppl_models.posterior import noise
+from ppl_models.posterior.posterior import Posterior, ranked
 
 MOST_TOPICS, MOST_WORDS = 12, 150  # in one figure, unless more are asked for
 STEP_NAMES = {"gibbs": "sweep", "em": "iteration", "nuts": "draw", "svi": "step"}
 
 
-def topics(fit: "Fit", n: int, chosen: Any, chain: int | None) -> Figure:
+def topics(posterior: Posterior, n: int, chosen: object, chain: int | None) -> Figure:
     """A panel for each topic: bars for its top words and, below them, its top tags."""
-    tables = [fit._word_table(chain)]
-    if "topic_tag" in fit._means:
-        tables.append(fit.mean("topic_tag", chain=chain))
+    tables = [posterior.word_table(chain)]
+    if "topic_tag" in posterior.means:
+        tables.append(posterior.mean("topic_tag", chain))
     axis = str(tables[0].dims[0])
     every = tables[0][axis].values.tolist()
-    several = isinstance(chosen, Iterable) and not isinstance(chosen, str)
-    names = every[:MOST_TOPICS] if chosen is None else list(chosen) if several else [chosen]
+    several = chosen if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
+    names = every[:MOST_TOPICS] if chosen is None else list(several)
     for name in names or [None]:
         arguments.one_of("each of topics", name, every)
     tops = [ranked(t, k) for t, k in zip(tables, (n, max(1, n // 2)), strict=False)]
@@ -62,32 +58,34 @@ def topics(fit: "Fit", n: int, chosen: Any, chain: int | None) -> Figure:
     return figure
 
 
-def history(fit: "Fit") -> Figure:
+def history(posterior: Posterior) -> Figure:
     """The objective or each chain's log joint; under annealing, the inverse temperature too."""
-    annealed = "inverse_temperature" in fit.history.coords
+    annealed = "inverse_temperature" in posterior.history.coords
     figure = new_figure(7.5, 4.6 if annealed else 3.3)
     panels = figure.subplots(1 + annealed, sharex=True, squeeze=False)[:, 0]
-    traces = np.atleast_2d(fit.history.values)
+    traces = np.atleast_2d(posterior.history.values)
     for c, trace in enumerate(traces):
         label = f"chain {c}" if len(traces) > 1 else None
         panels[0].plot(trace, color=COLORS[c % len(COLORS)], linewidth=1, label=label)
-    if fit.method == "gibbs":
-        panels[0].axvline(fit.settings["warmup"], color=GRAY, linestyle=":", label="end of warmup")
+    if posterior.method == "gibbs":
+        panels[0].axvline(
+            posterior.settings["warmup"], color=GRAY, linestyle=":", label="end of warmup"
+        )
     if panels[0].get_legend_handles_labels()[0]:
         figure.legend(loc="outside right center", frameon=False, fontsize=9)
-    tidy(panels[0], ylabel=str(fit.history.name).replace("_", " ").replace("elbo", "ELBO"))
+    tidy(panels[0], ylabel=str(posterior.history.name).replace("_", " ").replace("elbo", "ELBO"))
     if annealed:
-        panels[1].plot(fit.history["inverse_temperature"], color=ORANGE)
+        panels[1].plot(posterior.history["inverse_temperature"], color=ORANGE)
         tidy(panels[1], ylabel="inverse temperature")
-    panels[-1].set_xlabel(STEP_NAMES[fit.method])
+    panels[-1].set_xlabel(STEP_NAMES[posterior.method])
     panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 
 
-def noise(fit: "TopicFit", n: int) -> Figure:
+def noise_shares(posterior: Posterior, n: int) -> Figure:
     """The noise share of the n surest noise tags, with a 90% interval."""
-    table = fit.noise_tags().head(arguments.whole_number("n", n))
-    (low, high), kind = _noise_interval(fit, table)
+    table = noise.surest_first(posterior).head(arguments.whole_number("n", n))
+    (low, high), kind = noise.interval(posterior, table)
     letter, at = Lettering(table["tag"]), np.arange(len(table))
     figure = new_figure(6.5, 0.27 * len(table) + 1.2)
     axes = figure.subplots()
@@ -102,37 +100,25 @@ def noise(fit: "TopicFit", n: int) -> Figure:
     return figure
 
 
-def _noise_interval(fit: "TopicFit", table: Any) -> tuple[np.ndarray, str]:
-    """From the stored draws of P(noise | tag) where there are enough, or else from the counts."""
-    needed = ["doc_topic", "topic_tag", "noise_tag", fit.model._relevance]
-    if not set(needed) <= set(fit._draws) or fit._draws.sizes["draw"] < 20:
-        hits, ends = table["count"] * table["noise_share"], [[0.05], [0.95]]
-        interval = stats.beta.ppf(ends, hits + 0.5, table["count"] - hits + 0.5)
-        return interval, "90% interval, from the counts alone"
-    draws = fit._draws[needed].sel(tag=table["tag"].tolist())
-    weight, relevance = draws["doc_topic"].mean("doc"), draws[fit.model._relevance]
-    noisy = (weight * (1 - relevance)).sum("topic") * draws["noise_tag"]
-    share = noisy / (noisy + (weight * relevance * draws["topic_tag"]).sum("topic"))
-    return share.quantile([0.05, 0.95], ["chain", "draw"]).values, "90% posterior interval"
-
-
-def document(fit: "TopicFit", doc: Any, chain: int | None) -> Figure:
+def document(posterior: Posterior, doc: Hashable, chain: int | None) -> Figure:
     """A training document's words, each with its likeliest topic, and then its tags."""
-    corpus = fit._require_corpus("plot_document")
+    corpus = posterior.require_corpus("plot_document")
     matches = np.flatnonzero(corpus.ids == doc)
     if matches.size == 0:
         raise InputError(f"no document has the id {doc!r}; they begin {corpus.ids[:3].tolist()}")
-    d, means = matches[0], fit._each_chain()[fit._chain(chain)]
+    d, means = matches[0], posterior.each_chain()[posterior.chain(chain)]
     ids = corpus.word_tokens.id[corpus.word_tokens.doc == d][:MOST_WORDS]
     topic = (means["doc_topic"][d, :, None] * means["topic_word"][:, ids]).argmax(0)
     used, uses = np.unique(topic, return_counts=True)
     color = dict(zip(used[np.argsort(-uses, kind="stable")].tolist(), COLORS, strict=False))
-    top, own = fit.top_words(3, chain=chain), corpus.tag_tokens.doc == d
+    top, own = ranked(posterior.word_table(chain), 3), corpus.tag_tokens.doc == d
     words = [corpus.vocabulary[v] for v in ids]
     tags = [corpus.tag_vocabulary[u] for u in corpus.tag_tokens.id[own]]
     letter = Lettering([doc, *words, *tags, *top.loc[list(color)].to_numpy().ravel()])
     is_noise = (
-        fit._means["tag_noise"].values.mean(0)[own] if "tag_noise" in means else [0] * len(tags)
+        posterior.means["tag_noise"].values.mean(0)[own]
+        if "tag_noise" in means
+        else [0] * len(tags)
     )
 
     # The topic's number stands beside each word, so that nothing rests on color alone.
@@ -150,17 +136,17 @@ def document(fit: "TopicFit", doc: Any, chain: int | None) -> Figure:
     return _flow(parts, letter)
 
 
-def _chip(text: str, fill: str | None, line: str = "-") -> tuple[str, dict[str, Any]]:
+def _chip(text: str, fill: str | None, line: str = "-") -> tuple[str, dict[str, object]]:
     paint = {"facecolor": (fill, 0.4), "edgecolor": "none"} if fill else {"facecolor": "white"}
     return text, {"boxstyle": "round,pad=0.25", "linestyle": line, **paint}
 
 
-def _flow(parts: dict[str, list[tuple[str, Any]]], letter: Lettering) -> Figure:
+def _flow(parts: dict[str, list[tuple[str, dict[str, object]]]], letter: Lettering) -> Figure:
     """Headed groups of boxed words, set in lines. Positions are in inches from the top left."""
     width, margin, line = 7.5, 0.15, 0.33
     figure = new_figure(width, 1)
     figure.set_layout_engine("none")
-    placed: list[tuple[Any, float, float]] = []
+    placed: list[tuple[Text, float, float]] = []
     y = 0.0
     for heading, chips in parts.items():
         if not chips and placed:

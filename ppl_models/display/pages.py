@@ -1,96 +1,106 @@
-"""HTML: fragments for notebooks, and self-contained pages. Users' words are always escaped."""
+"""What goes on the page of a fit, and of a verdict. Plots are imported late, as they are slow."""
 
+import abc
 import os
+import textwrap
 from collections.abc import Sequence
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, ClassVar
 
 import pandas as pd
 
-from ppl_models.markup import Block, fragment, image, write_page
-from ppl_models.markup import table as _table
-from ppl_models.posterior.summary import describe
+from ppl_models import markup
+from ppl_models.markup import Block
+from ppl_models.posterior import diagnosis, noise, summary
+from ppl_models.posterior.posterior import Posterior, Settings, ranked
 
 if TYPE_CHECKING:
-    from ppl_models.display.story import Story
-    from ppl_models.results.fit import Fit
+    from matplotlib.figure import Figure
 
 
-def _figure(figure: Any, description: str) -> Block:
-    from ppl_models.display.style import png  # Matplotlib is slow to import
+def _figure(figure: "Figure", description: str) -> Block:
+    from ppl_models.display.style import png
 
-    return image(png(figure), "png", description)
+    return markup.image(png(figure), "png", description)
 
 
-def _settings(settings: dict[str, Any]) -> list[Block]:
+def _settings(settings: Settings) -> list[Block]:
     versions = ", ".join(f"{p} {metadata.version(p)}" for p in ("jax", "numpyro", "arviz"))
     shown = {name: value for name, value in settings.items() if value not in ([], {})}
     rows = pd.Series({**shown, "versions": versions}, dtype=object).map(str)
-    return [("heading", "Settings"), _table(rows.rename_axis("setting").to_frame("value"))]
+    return [("heading", "Settings"), markup.table(rows.rename_axis("setting").to_frame("value"))]
 
 
-def of_model(model: Any) -> str:
-    first_line = (type(model).__doc__ or "").partition("\n")[0]
-    about = [] if first_line.startswith(f"{type(model).__name__}(") else [first_line]
-    return fragment([("title", describe(model)), ("text", " ".join([*about, "See .story()."]))])
-
-
-def of_story(story: "Story", no_graphviz: str) -> str:
-    svg = story._svg()
-    drawing = image(svg.encode(), "svg+xml", "Plate diagram") if svg else ("text", no_graphviz)
-    words = [("text", paragraph.replace("`", "")) for paragraph in story.text.split("\n\n")]
-    equations = ("code", "\n".join(story.equations))
-    return fragment([("title", story.title), *words, equations, drawing, ("code", story.source)])
-
-
-def of_diagnosis(diagnosis: Any) -> str:
-    return fragment([_table(diagnosis.table), ("list", diagnosis.advice)])
-
-
-def verdict_blocks(result: Any) -> list[Block]:
-    """Of a check or a calibration test."""
-    sentences = [*result.reasons, *result._remarks]
-    return [("verdict", result), ("list", sentences), _table(result.table)]
-
-
-def write_verdicts(path: str | os.PathLike[str], results: Sequence[Any]) -> None:
-    blocks: list[Block] = []
-    for result in results:
-        plot = _figure(result.plot(), "The evidence for the verdict")
-        blocks += [
-            *verdict_blocks(result),
-            ("text", result._legend),
-            plot,
-            *_settings(result.settings),
-        ]
-    write_page(path, "Does the sampler agree with the story?", blocks)
-
-
-def _topics(fit: "Fit", n_words: int, most: int | None = None) -> list[Block]:
-    if fit._word_variable is None:
+def topics(posterior: Posterior, n_words: int, most: int | None = None) -> list[Block]:
+    if posterior.word_variable is None:
         return []
-    table = fit.top_words(n_words).agg(" ".join, axis=1).to_frame("top words")
-    if "topic_tag" in fit._means:
-        table["top tags"] = fit.top_tags(n_words // 2).agg(", ".join, axis=1)  # type: ignore[attr-defined]
+    table = ranked(posterior.word_table(), n_words).agg(" ".join, axis=1).to_frame("top words")
+    if "topic_tag" in posterior.means:
+        table["top tags"] = ranked(posterior.mean("topic_tag"), n_words // 2).agg(", ".join, axis=1)
     cut = [("text", f"The first {most} of {len(table)}.")] if most and most < len(table) else []
-    return [_table(table.iloc[:most]), *cut]
+    return [markup.table(table.iloc[:most]), *cut]
 
 
-def of_fit(fit: "Fit") -> str:
-    title, *facts = (line.strip() for line in repr(fit).splitlines())
-    return fragment([("title", title), ("list", facts), *_topics(fit, 8, most=10)])
+def of_fit(text: str, posterior: Posterior) -> list[Block]:
+    from ppl_models.display import fit_plots
+
+    blocks = markup.headed(text)
+    if found := topics(posterior, 10):
+        bars = _figure(fit_plots.topics(posterior, 8, None, None), "Top words")
+        blocks += [("heading", "What it found"), *found, bars]
+    if noise.is_estimated(posterior):
+        table = markup.table(noise.surest_first(posterior).head(15).set_index("tag").round(2))
+        shares = _figure(fit_plots.noise_shares(posterior, 15), "Noise shares")
+        blocks += [("heading", "Noise tags"), table, shares]
+    judged = diagnosis.diagnose(posterior)
+    advice = [sentence for sentence in judged.advice if sentence not in summary.notes(posterior)]
+    blocks += [("heading", "Diagnostics"), ("list", advice), markup.table(judged.table)]
+    history = _figure(fit_plots.history(posterior), "The fit's progress")
+    return [*blocks, history, *_settings(posterior.settings)]
 
 
-def write_fit(path: str | os.PathLike[str], fit: Any) -> None:
-    title, *facts = (line.strip() for line in repr(fit).splitlines())
-    blocks: list[Block] = [("title", title), ("list", facts)]
-    if topics := _topics(fit, 10):
-        blocks += [("heading", "What it found"), *topics, _figure(fit.plot_topics(), "Top words")]
-    if "tag_noise" in fit._means or fit._by_tag is not None:
-        table = _table(fit.noise_tags().head(15).set_index("tag").round(2))
-        blocks += [("heading", "Noise tags"), table, _figure(fit.plot_noise(), "Noise shares")]
-    diagnosis = fit.diagnose()
-    advice = [sentence for sentence in diagnosis.advice if sentence not in facts]
-    blocks += [("heading", "Diagnostics"), ("list", advice), _table(diagnosis.table)]
-    blocks += [_figure(fit.plot_history(), "The fit's progress"), *_settings(fit.settings)]
-    write_page(path, f"A fit of {type(fit.model).__name__}", blocks)
+class Report(abc.ABC):
+    """The outcome of a test of a sampler, which prints, displays and writes itself."""
+
+    legend: ClassVar[str]  # how to read the table
+    title: str
+    verdict: str  # "agree", "disagree" or "inconclusive"
+    reasons: list[str]  # why, in sentences; for "inconclusive" they say what to change
+    remarks: list[str]  # what was changed or left out on the way
+    settings: Settings  # all that is needed to run it again
+    table: pd.DataFrame
+
+    @abc.abstractmethod
+    def plot(self) -> "Figure":
+        """The evidence."""
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained page: the reasons, the plot, and the settings to repeat it."""
+        write_verdicts(path, [self])
+
+    def _repr_html_(self) -> str:
+        return markup.fragment(_verdict(self))
+
+
+def printed(report: Report, table: pd.DataFrame) -> str:
+    """A verdict for the terminal."""
+    sentences = report.reasons + report.remarks
+    wrapped = [textwrap.fill(sentence, 96, subsequent_indent="  ") for sentence in sentences]
+    body = "\n".join([table.rename_axis(None).to_string(), "", *wrapped])
+    return f"{report.title}: {report.verdict}\n\n{textwrap.indent(body, '  ')}"
+
+
+def _verdict(report: Report) -> list[Block]:
+    return [
+        ("verdict", report),
+        ("list", report.reasons + report.remarks),
+        markup.table(report.table),
+    ]
+
+
+def write_verdicts(path: str | os.PathLike[str], reports: Sequence[Report]) -> None:
+    blocks: list[Block] = []
+    for report in reports:
+        plot = _figure(report.plot(), "The evidence for the verdict")
+        blocks += [*_verdict(report), ("text", report.legend), plot, *_settings(report.settings)]
+    markup.write_page(path, "Does the sampler agree with the story?", blocks)

@@ -4,20 +4,18 @@ import dataclasses
 import inspect
 import shutil
 import textwrap
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import graphviz
 import jax
 from numpyro.infer.inspect import get_model_relations
 
 from inference.programs import stories
-from ppl_models.data.corpus import Corpus
-from ppl_models.errors import InputError
-from ppl_models.posterior.summary import describe
-
-if TYPE_CHECKING:
-    from ppl_models.models.base import Model
+from inference.programs.tracing import Program
+from ppl_models import markup
+from ppl_models.problem import Generative, valid_routines
+from ppl_models.schema import describe
 
 NO_GRAPHVIZ = (
     "To draw the plate diagram, install Graphviz's `dot` program: `apt install graphviz`, "
@@ -42,6 +40,7 @@ class Story:
     text: str
     equations: list[str]
     source: str
+    textbook: str  # the source of the sampler that is written to be read, if there is one
     _nodes: dict[str, Node]
 
     @property
@@ -52,9 +51,6 @@ class Story:
         _draw_plates(graph, self._nodes, depth=0)
         graph.edges((parent, name) for name, node in self._nodes.items() for parent in node.parents)
         return graph
-
-    def _svg(self) -> str | None:
-        return self.diagram.pipe("svg", encoding="utf-8") if shutil.which("dot") else None
 
     def __repr__(self) -> str:
         sites = [
@@ -71,16 +67,21 @@ class Story:
             "The sites of the program:\n\n" + textwrap.indent("\n".join(sites), "    "),
             textwrap.fill(drawing if shutil.which("dot") else NO_GRAPHVIZ, 96),
             self.source,
+            self.textbook,
         ]
         return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
-        from ppl_models.display import pages
+        drawing: markup.Block = ("text", NO_GRAPHVIZ)
+        if shutil.which("dot"):
+            drawing = markup.image(self.diagram.pipe("svg"), "svg+xml", "Plate diagram")
+        words = [("text", paragraph.replace("`", "")) for paragraph in self.text.split("\n\n")]
+        equations = ("code", "\n".join(self.equations))
+        sources = ("beside", [code for code in (self.source, self.textbook) if code])
+        return markup.fragment([("title", self.title), *words, equations, drawing, sources])
 
-        return pages.of_story(self, NO_GRAPHVIZ)
 
-
-def _draw_plates(graph: Any, nodes: dict[str, Node], depth: int) -> None:
+def _draw_plates(graph: graphviz.Digraph, nodes: dict[str, Node], depth: int) -> None:
     inner: dict[str, dict[str, Node]] = {}
     for name, node in nodes.items():
         if len(node.plates) > depth:
@@ -93,33 +94,24 @@ def _draw_plates(graph: Any, nodes: dict[str, Node], depth: int) -> None:
             _draw_plates(box, members, depth + 1)
 
 
-def tell(model: "Model", corpus: Corpus | None) -> Story:
-    """What `Model.story` does."""
-    try:
-        program = model.program(_toy_corpus(model) if corpus is None else corpus[:20])
-        nodes = _trace(program)
-    except (KeyError, InputError) as error:
-        if corpus is not None:
-            raise
-        raise InputError(f"this story needs a corpus: call story(corpus) ({error!r})") from error
+def about(model: Generative) -> str:
+    """The model's docstring, unless it is the one that a dataclass writes for itself."""
     docstring = inspect.cleandoc(type(model).__doc__ or "")
-    if docstring.startswith(f"{type(model).__name__}("):  # which a dataclass writes for itself
-        docstring = ""
-    paragraphs = docstring.split("\n\n")
+    return "" if docstring.startswith(f"{type(model).__name__}(") else docstring
+
+
+def tell(model: Generative, program: Program) -> Story:
+    """What `Model.story` does."""
+    paragraphs, routines = about(model).split("\n\n"), valid_routines(model)
     equations = [x.strip() for p in paragraphs if " ~ " in p for x in p.splitlines()]
     text = "\n\n".join(" ".join(p.split()) for p in paragraphs if " ~ " not in p)
-    return Story(describe(model), text, equations, _source(program), nodes)
+    shown = _source(routines.textbook) if routines and routines.textbook else ""
+    textbook = shown and f"# The collapsed Gibbs sampler that was derived from it.\n\n{shown}"
+    source = _source(_with_priors(getattr(program, "func", program)))
+    return Story(describe(model), text, equations, source, textbook, _trace(program))
 
 
-def _toy_corpus(model: "Model") -> Corpus:
-    """As small as the priors allow: a vector of them settles a size."""
-    axes = {"alpha": "label", "beta": "word", "gamma": "tag", "noise_gamma": "tag"}
-    priors = {axis: getattr(model, name, None) for name, axis in reversed(axes.items())}
-    known = {axis: len(prior) for axis, prior in priors.items() if isinstance(prior, tuple)}
-    return model._template(2, known, doc_length=2)
-
-
-def _trace(program: Callable[[], Any]) -> dict[str, Node]:
+def _trace(program: Program) -> dict[str, Node]:
     """Sites such as `name[0]` and `name[1]` are drawn as one, in a plate of labels."""
     with jax.enable_x64(True):
         parents = get_model_relations(program)["sample_sample"]
@@ -132,13 +124,18 @@ def _trace(program: Callable[[], Any]) -> dict[str, Node]:
     return nodes
 
 
-def _source(program: Any) -> str:
-    """The program's function, after the functions of priors that it calls."""
-    function = getattr(program, "func", program)
+def _with_priors(function: Callable[..., object]) -> list[Callable[..., object]]:
+    """A program's function, after the functions of priors that it calls."""
+    if not inspect.isfunction(function):
+        return [function]
+    scope, names = function.__globals__, function.__code__.co_names
+    homes = [scope, *(vars(scope[n]) for n in names if inspect.ismodule(scope.get(n)))]
+    helpers = [home[n] for n in names if n.endswith("priors") for home in homes if n in home]
+    return [*helpers, function]
+
+
+def _source(functions: Sequence[Callable[..., object]]) -> str:
     try:
-        scope, names = function.__globals__, function.__code__.co_names
-        homes = [scope, *(vars(scope[n]) for n in names if inspect.ismodule(scope.get(n)))]
-        helpers = [home[n] for n in names if n.endswith("priors") for home in homes if n in home]
-        return "\n\n".join(textwrap.dedent(inspect.getsource(f)) for f in [*helpers, function])
-    except (OSError, TypeError, AttributeError):
+        return "\n\n".join(textwrap.dedent(inspect.getsource(f)) for f in functions)
+    except (OSError, TypeError):
         return "# The source of this program is not available."

@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ppl_models.errors import warn
@@ -43,7 +44,7 @@ def new_figure(width: float, height: float) -> Figure:
     return plt.figure(figsize=(width, height), layout="constrained", FigureClass=Plot)
 
 
-def tidy(axes: Any, **labels: str) -> None:
+def tidy(axes: Axes, **labels: str) -> None:
     """Label the axes, and drop the box around them."""
     axes.set(**labels)
     axes.spines[["top", "right"]].set_visible(False)
@@ -53,7 +54,7 @@ def tidy(axes: Any, **labels: str) -> None:
 def _fonts() -> dict[str, frozenset[int]]:
     """The usable fonts, with the characters that each has."""
     installed = {font.name: font.fname for font in font_manager.fontManager.ttflist}
-    paths: dict[str, Any] = {"DejaVu Sans": font_manager.findfont("DejaVu Sans")}
+    paths = {"DejaVu Sans": str(font_manager.findfont("DejaVu Sans"))}
     paths |= {name: installed[name] for name in _FALLBACK_FONTS if name in installed}
     return {name: frozenset(font_manager.get_font(p).get_charmap()) for name, p in paths.items()}
 
@@ -61,7 +62,7 @@ def _fonts() -> dict[str, frozenset[int]]:
 class Lettering:
     """How to draw users' words: never as mathtext, and in a font that has their characters."""
 
-    def __init__(self, words: Iterable[Any]) -> None:
+    def __init__(self, words: Iterable[object]) -> None:
         used = {ord(c) for word in words for c in str(word)}
         missing = used.difference(*_fonts().values())
         self._boxes = dict.fromkeys(missing, "□")
@@ -73,6 +74,6 @@ class Lettering:
                 "fontlist file in matplotlib.get_cachedir(), and restart Python."
             )
 
-    def __call__(self, word: Any, longest: int = 22) -> str:
+    def __call__(self, word: object, longest: int = 22) -> str:
         text = str(word).translate(self._boxes)
         return text if len(text) <= longest else text[: longest - 1] + "…"

@@ -1,43 +1,47 @@
 """Figures of a check and of a calibration test."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
+from inference.diagnostics.agreement import Comparison
 from ppl_models.display.style import BLUE, GRAY, ORANGE, RED, Lettering, new_figure, tidy
-
-if TYPE_CHECKING:
-    from ppl_models.checking.calibration import Calibration
-    from ppl_models.checking.verdict import Posteriors
 
 RANK_BINS = 10
 
 
-def _overlay(axes: Any, samples: Any, names: tuple[str, str]) -> None:
+def _overlay(axes: Axes, samples: Iterable[np.ndarray], names: tuple[str, str]) -> None:
     finite = [x[np.isfinite(x)] for x in samples]
-    bins = np.histogram_bin_edges(np.concatenate(finite), 25 if finite[0].size > 500 else 12)
+    bins = list(np.histogram_bin_edges(np.concatenate(finite), 25 if finite[0].size > 500 else 12))
     axes.hist(finite[0], bins, density=True, color=BLUE, alpha=0.4, label=names[0])
     axes.hist(finite[1], bins, density=True, histtype="step", color=RED, lw=1.5, label=names[1])
     axes.xaxis.set_major_locator(MaxNLocator(4))
 
 
-def agreement(posteriors: "Posteriors") -> Figure:
+def agreement(
+    paths: tuple[str, str],
+    comparison: Comparison,
+    draws: Mapping[str, tuple[xr.DataArray, xr.DataArray]],
+) -> Figure:
     """Above, both paths' draws of each variable's worst entry; below, every entry's difference."""
-    comparison, names = posteriors.comparison, list(posteriors.draws)
+    names = list(draws)
     figure = new_figure(max(7.5, 2.3 * len(names)), 5.8)
     halves: Any = figure.subfigures(2, height_ratios=(1, 1.05))
     above, below = halves
     for axes, name in zip(above.subplots(1, len(names), squeeze=False)[0], names, strict=True):
-        cells, (first, second) = comparison.cells[name], posteriors.draws[name]
+        cells, (first, second) = comparison.cells[name], draws[name]
         gaps = np.nan_to_num(np.abs(cells.z_mean)) + (cells.sd_a > 0)
-        at: Any = np.unravel_index(gaps.argmax(), gaps.shape)
+        at = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
         entry = [first[dim].values[i] for dim, i in zip(first.dims[2:], at, strict=True)]
         letter = Lettering(entry)
-        _overlay(axes, [x.values[(..., *at)].ravel() for x in (first, second)], posteriors.names)
+        _overlay(axes, [x[(..., *at)].values.ravel() for x in (first, second)], paths)
         axes.set_xlabel("\n".join([name, ", ".join(letter(x, 12) for x in entry)]), **letter.style)
         tidy(axes, ylabel="density" if name == names[0] else "")
     above.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
@@ -54,18 +58,18 @@ def agreement(posteriors: "Posteriors") -> Figure:
     axes.axhline(-limit, color="black", linestyle="--", linewidth=1)
     axes.set_xticks(range(len(names)), names)
     axes.set_xlim(-0.5, len(names) - 0.5)
-    difference = " minus ".join(posteriors.names)
+    difference = " minus ".join(paths)
     tidy(axes, xlabel="variable", ylabel=f"{difference},\nin Monte Carlo standard errors")
     below.legend(loc="outside right center", frameon=False)
     return figure
 
 
-def calibration(result: "Calibration") -> Figure:
+def calibration(quantities: Mapping[str, np.ndarray], differing: Collection[str]) -> Figure:
     """For SBC, histograms of the truth's rank; for Geweke, each quantity before and after."""
-    columns = min(len(result._values), 4)
-    rows = math.ceil(len(result._values) / columns)
+    columns = min(len(quantities), 4)
+    rows = math.ceil(len(quantities) / columns)
     figure = new_figure(2.6 * columns, 2.1 * rows + 0.5)
-    for i, (name, values) in enumerate(result._values.items()):
+    for i, (name, values) in enumerate(quantities.items()):
         axes = figure.add_subplot(rows, columns, i + 1)
         if values.ndim == 2:
             _overlay(axes, values, ("drawn from the story", "after the sampler's steps"))
@@ -75,7 +79,7 @@ def calibration(result: "Calibration") -> Figure:
             axes.axhspan(*band, color=GRAY, alpha=0.2, label="99% range of a bar, if calibrated")
             axes.hist(values, RANK_BINS, range=(0, 1), color=BLUE, edgecolor="white")
             tidy(axes, xlabel="rank of the truth", ylabel="simulations")
-        differs = result.table.loc[name, "result"] != "ok"
+        differs = name in differing
         axes.set_title(name + ": differs" * differs, fontsize=10, color=RED if differs else "black")
     keys = axes.get_legend_handles_labels()
     figure.legend(*keys, loc="outside lower center", ncols=2, frameon=False)

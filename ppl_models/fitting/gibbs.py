@@ -1,24 +1,24 @@
 """Fitting by collapsed Gibbs sampling."""
 
-import dataclasses
-from typing import Any, cast
+import math
 
 import jax
 import numpy as np
 import xarray as xr
 
-from inference.contracts import Sampler
+from inference.contracts import Arrays, Sampler
 from inference.drivers import chains as driver
-from inference.topics.kernels.parallel import ParallelSampler
-from inference.topics.sampler import TopicSampler
+from inference.drivers.chains import Chain
+from inference.drivers.gibbs import Gibbs
 from ppl_models import arguments, limits
-from ppl_models.errors import InputError
-from ppl_models.fitting import common
-from ppl_models.fitting.common import Job
+from ppl_models.fitting.assembly import assemble
+from ppl_models.fitting.chains import chain_settings, planned, tallies
+from ppl_models.fitting.job import Job
 from ppl_models.fitting.pace import Pace
-from ppl_models.fitting.warmup import TopicWarmup, priors_to_learn
+from ppl_models.fitting.warmup import Warmup, priors_to_learn
+from ppl_models.posterior.posterior import Posterior, Settings
+from ppl_models.problem import valid_routines
 from ppl_models.results.fit import Fit
-from ppl_models.results.mixtures import MixtureFit
 
 SMALL_CORPUS = 20_000  # tokens; up to here long chains are cheap, so they are the default
 
@@ -39,115 +39,66 @@ def fit(
     small = job.corpus.lengths.sum() <= SMALL_CORPUS
     warmup = (500 if small else 200) if warmup is None else warmup
     draws = (1000 if small else 100) if draws is None else draws
-    settings = common.chain_settings(job, chains, warmup, draws, thin, keep, max_memory)
-    job.require_room(chains, by_token=not issubclass(job.model._fit_type, MixtureFit))
-    sampler = _sampler(job, sweep)
-    if isinstance(sampler, TopicSampler):  # so that a resumed fit sweeps alike on any machine
-        settings["sweep"] = "parallel" if isinstance(sampler, ParallelSampler) else "sequential"
+    settings = chain_settings(job, chains, warmup, draws, thin, keep, max_memory)
+    job.require_room(chains, by_token=job.schema.reads != "labels")
+    sampler, routines = job.sampler(sweep), valid_routines(job.model)
+    if "sweep" in arguments.keywords(job.model.sampler):  # so that it resumes alike on any machine
+        settings["sweep"] = routines.default_sweep if routines and sweep == "auto" else sweep
     if learned := priors_to_learn(learn_priors, job.model, sampler, settings["warmup"]):
         settings["learn_priors"] = learned
     return fit_with(job, sampler, settings)
 
 
-def _sampler(job: Job, sweep: str) -> Sampler:
-    make: Any = job.model.sampler
-    if "sweep" in arguments.keywords(make):
-        return make(job.corpus, sweep=sweep)
-    if sweep != "auto" and sweep != "sequential":
-        raise InputError(
-            f"sweep={sweep!r}: only CTM and NCTM have other sweeps than the sequential"
-        )
-    return make(job.corpus)
-
-
-def fit_with(job: Job, sampler: Sampler, settings: dict[str, Any]) -> Fit:
+def fit_with(job: Job, sampler: Sampler, settings: Settings) -> Fit:
     """The same, for any sampler and with settings that have been checked."""
-    return _run(job, sampler, settings, driver.start(sampler, job.seed, settings["chains"]))
+    kernel = Gibbs(sampler, job.seed)
+    return _run(job, kernel, settings, [Chain(kernel.start(c)) for c in range(settings["chains"])])
 
 
-def resume(job: Job, earlier: Fit, draws: int, sampler: Sampler | None = None) -> Fit:
+def resume(job: Job, earlier: Posterior, draws: int, sampler: Sampler | None = None) -> Fit:
     """Carry the chains on, as if `draws` more had been asked for in the first place."""
-    assert earlier._states is not None
-    sampler = sampler or _sampler(job, earlier.settings.get("sweep", "auto"))
-    means = common.as_sampled(earlier._means, earlier)
-    stored = common.as_sampled(earlier._draws, earlier)
-    done, chains = earlier.settings["draws"], []
-    for c, assignments in enumerate(earlier._states):
-        state = sampler.init(driver.key_for(job.seed, c, 0, driver.INIT), assignments)
-        summed = _now(sampler, driver.Chain(state))  # the other means are derived from these
-        sums = {name: np.array(means[name][c] * done) for name in summed if name in means}
-        old = range(earlier._draws.sizes.get("draw", 0))
-        kept = [{name: values[c, d] for name, values in stored.items()} for d in old]
-        chains.append(driver.Chain(state, earlier.history.values[c].tolist(), sums, kept))
-    return _run(job, sampler, earlier.settings | {"draws": done + draws}, chains)
-
-
-def _run(job: Job, sampler: Sampler, settings: dict[str, Any], chains: list[driver.Chain]) -> Fit:
-    warmup, thin = settings["warmup"], settings["thin"]
-    sizes = {name: value.size for name, value in job.variables(_now(sampler, chains[0])).items()}
-    sizes.pop("tag_noise", None)
-    stride = common.stride_within_budget(sizes, settings)
-    for chain in chains:
-        if chain.stored:  # from an earlier, shorter run
-            chain.stored = chain.stored[:: stride // settings["stride"]]
-    plan = driver.Plan(job.seed, warmup, thin, stride, lambda p: job.variables(p, settings["keep"]))
-    sweeps, stop_reason = warmup + settings["draws"] * thin, "finished"
-    with job.bar("Gibbs", (sweeps - len(chains[0].log_joint)) * len(chains), "sweep") as bar:
-        # A user's sampler may trace NumPyro programs or depend on the caller's JAX settings.
-        # And sweeps that span devices must not overlap, or their exchanges would cross.
-        threads = driver.is_built_in(sampler) and not (
-            isinstance(sampler, ParallelSampler) and jax.device_count() > 1
-        )
-        options: dict[str, Any] = {"on_progress": bar.update, "threads": threads}
-        if driver.is_built_in(sampler):
-            options["on_timing"] = Pace("sweep", cast(Any, sampler).expected_seconds).observe
-        try:
-            if isinstance(sampler, TopicSampler) and driver.is_built_in(sampler):
-                stages = TopicWarmup(job.model, sampler, settings.get("learn_priors", []))
-                try:
-                    stages.run(plan, chains, **options)
-                finally:
-                    job, sampler = dataclasses.replace(job, model=stages.model), stages.sampler
-            driver.run(sampler, plan, chains, sweeps, **options)
-        except KeyboardInterrupt:
-            stop_reason = "interrupted"
-            if len({len(chain.log_joint) for chain in chains}) > 1:
-                raise  # a second Ctrl-C cut a round short
-
-    return _as_fit(job, sampler, settings | {"stride": stride}, plan, chains, stop_reason)
-
-
-def _as_fit(
-    job: Job,
-    sampler: Sampler,
-    settings: dict[str, Any],
-    plan: driver.Plan,
-    chains: list[driver.Chain],
-    stop_reason: str,
-) -> Fit:
-    history = np.array([chain.log_joint for chain in chains])
-    done = plan.draws_in(history.shape[1])
-    means = [
-        job.variables({name: total / done for name, total in chain.sums.items()})
-        if done
-        else job.variables(_now(sampler, chain))
-        for chain in chains
-    ]
-    return common.assemble(
-        job,
-        "gibbs",
-        settings | {"draws": done},
-        history=xr.DataArray(history, dims=("chain", "step"), name="log_joint"),
-        stop_reason=stop_reason,
-        means={name: array[:, 0] for name, array in common.stacked([[m] for m in means]).items()},
-        draws=common.stacked([chain.stored for chain in chains]),
-        stats={"lp": history[:, plan.warmup + plan.thin - 1 :: plan.thin]},
-        states=[jax.tree.map(np.asarray, dict(chain.state.assignments)) for chain in chains],
+    kernel = Gibbs(sampler or job.sampler(earlier.settings.get("sweep", "auto")), job.seed)
+    chains = [Chain(kernel.start(c, saved)) for c, saved in enumerate(earlier.states or ())]
+    summed = _now(kernel, chains[0])  # the other means are derived from these
+    for chain, history, tally in zip(
+        chains, earlier.history, tallies(earlier, summed), strict=True
+    ):
+        chain.log_density, chain.tally = history.values.tolist(), tally
+    return _run(
+        job, kernel, earlier.settings | {"draws": earlier.settings["draws"] + draws}, chains
     )
 
 
-def _now(sampler: Sampler, chain: driver.Chain) -> dict[str, Any]:
+def _now(kernel: Gibbs, chain: Chain) -> Arrays:
     """The parameters at a chain's present state."""
-    if driver.is_built_in(sampler) and hasattr(sampler, "expectations"):
-        return sampler.expectations(chain.state)
-    return dict(sampler.draw_parameters(driver.key_for(0, 0, 0, driver.DRAW), chain.state))
+    return kernel.draw(0, 0, chain.state, stored=False)[0]
+
+
+def _run(job: Job, kernel: Gibbs, settings: Settings, chains: list[Chain]) -> Fit:
+    plan = planned(job, settings, _now(kernel, chains[0]), chains)
+    stages = Warmup(job, kernel, settings.get("sweep", "auto"), settings.get("learn_priors", []))
+    pace = Pace("sweep", kernel.tuned.expected_seconds if kernel.tuned else math.inf)
+    sweeps = plan.warmup + settings["draws"] * plan.thin
+    with job.bar("Gibbs", (sweeps - len(chains[0].log_density)) * len(chains), "sweep") as bar:
+
+        def advance(kernel: Gibbs, until: int) -> None:
+            driver.run(kernel, plan, chains, until, on_progress=bar.update, on_timing=pace.observe)
+
+        def work() -> None:
+            stages.run(plan.warmup, chains, advance)
+            advance(stages.kernel, sweeps)
+
+        stop_reason = driver.stop_reason(work, chains)
+    history = np.array([chain.log_density for chain in chains])
+    done = plan.draws_in(history.shape[1])
+    return assemble(
+        stages.job,
+        "gibbs",
+        settings | {"draws": done, "stride": plan.stride},
+        history=xr.DataArray(history, dims=("chain", "step"), name="log_joint"),
+        stop_reason=stop_reason,
+        means=[c.tally.means(done) if done else _now(stages.kernel, c) for c in chains],
+        draws=[chain.tally.stored for chain in chains],
+        stats={"lp": plan.by_draw(history)[..., -1]},
+        states=[jax.tree.map(np.asarray, dict(chain.state.assignments)) for chain in chains],
+    )

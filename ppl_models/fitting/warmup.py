@@ -1,72 +1,89 @@
-"""What a topic model's Gibbs chains do besides sweeping, while their draws do not yet count."""
+"""What Gibbs chains do besides sweeping, while their draws do not yet count."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
+from jaxtyping import PyTree
 
+from inference.contracts import Arrays, Sampler
 from inference.dirichlet.minka import fitted_concentration
-from inference.drivers import chains as driver
-from inference.topics.sampler import PRIOR_OF, TopicSampler
+from inference.drivers.chains import Chain
+from inference.drivers.gibbs import Gibbs
 from ppl_models import arguments
 from ppl_models.errors import InputError
+from ppl_models.fitting.job import Job
+from ppl_models.results.fit import Fittable
 
-if TYPE_CHECKING:
-    from ppl_models.models.base import Model
-
-WORDS_ONLY_SWEEPS = 50  # at most, and at most a quarter of the warmup
+FIRST_SWEEPS = 50  # at most, and at most a quarter of the warmup
 LEARN_EVERY = 10  # sweeps
-LEARNABLE = ("alpha", "beta", "gamma", "noise_gamma")
 
 
-def priors_to_learn(learn_priors: Any, model: "Model", sampler: Any, warmup: int) -> list[str]:
+@runtime_checkable
+class Counting(Protocol):
+    def tables(self, state: PyTree) -> Arrays:
+        """The counts behind each parameter."""
+
+
+def priors_to_learn(
+    learn_priors: object, model: Fittable, sampler: Sampler, warmup: int
+) -> list[str]:
     """`learn_priors` as a list of names, checked."""
     if learn_priors is False or learn_priors is None:
         return []
-    if not isinstance(sampler, TopicSampler):
+    if not (learnable := model.routines and model.routines.learnable):
         raise InputError("learn_priors is an option of CTM and NCTM only")
+    if not isinstance(sampler, Counting):
+        raise InputError(
+            "learn_priors needs a sampler with `tables(state)`, the counts to learn from"
+        )
     if warmup < 2 * LEARN_EVERY:
         raise InputError(f"learn_priors works during warmup, so needs warmup >= {2 * LEARN_EVERY}")
-    learnable = [name for name in LEARNABLE if hasattr(model, name)]
     if learn_priors is True:  # noise_gamma only if it has one: alone, it tends to shrink to nothing
         return [name for name in learnable if getattr(model, name) is not None]
     names = list(learn_priors) if isinstance(learn_priors, list | tuple) else [learn_priors]
     for name in names:
         arguments.one_of("a name in learn_priors", name, learnable)
-    return names
+    return list(map(str, names))
 
 
 @dataclasses.dataclass
-class TopicWarmup:
-    """Holds the model and the sampler, whose priors change as they are learned."""
+class Warmup:
+    """Holds the job and its kernel, which are replaced as priors are learned."""
 
-    model: Any
-    sampler: TopicSampler
+    job: Job
+    kernel: Gibbs
+    sweep: str
     learn: list[str]
 
-    def run(self, plan: driver.Plan, chains: list[driver.Chain], **options: Any) -> None:
+    def run(self, length: int, chains: list[Chain], advance: Callable[[Gibbs, int], None]) -> None:
         """Take the chains through whatever part of these stages they have not been through."""
-        words_only = min(plan.warmup // 4, WORDS_ONLY_SWEEPS) if self.sampler.docs.tags.size else 0
-        sweeps = self.sampler.sweeps_of_words
-        driver.run(self.sampler, plan, chains, words_only, sweeps=sweeps, **options)
-        if not self.learn:
-            return
+        if first_sweeps := self.kernel.tuned and self.kernel.tuned.first_sweeps:
+            rough = Gibbs(self.kernel.sampler, self.job.seed, first_sweeps)
+            advance(rough, min(length // 4, FIRST_SWEEPS))
         # Not from the start: in a random state the likelihood favors huge concentrations.
-        first = max(plan.warmup // 4, words_only) + LEARN_EVERY
-        for sweep in range(first, plan.warmup, LEARN_EVERY):
-            if len(chains[0].log_joint) <= sweep:
-                driver.run(self.sampler, plan, chains, sweep, **options)
+        for sweep in range(length // 4 + LEARN_EVERY, length, LEARN_EVERY):
+            if self.learn and len(chains[0].log_density) <= sweep:
+                advance(self.kernel, sweep)
                 self._learn(chains)
 
-    def _learn(self, chains: list[driver.Chain]) -> None:
+    def _learn(self, chains: list[Chain]) -> None:
         """Fit each prior to the tables of all the chains together."""
-        prior_of = dict(PRIOR_OF)
-        if "noise_gamma" not in self.learn and getattr(self.model, "noise_gamma", None) is None:
-            prior_of["noise_tag"] = "gamma"
-        tables = [item for chain in chains for item in self.sampler.tables(chain.state).items()]
+        model, schema, sampler = self.job.model, self.job.schema, self.kernel.sampler
+        assert isinstance(sampler, Counting)
+        tables = [item for chain in chains for item in sampler.tables(chain.state).items()]
+
+        def prior_of(name: str) -> str | None:
+            _, prior, else_prior, *_ = schema.variables[name]
+            unset = prior not in self.learn and getattr(model, prior or "", None) is None
+            return else_prior if unset else prior
+
         learned = {}
         for prior in self.learn:
-            governed = (table for name, table in tables if prior_of[name] == prior)
-            learned[prior] = fitted_concentration(governed, np.asarray(self.sampler.priors[prior]))
-        self.model = dataclasses.replace(self.model, **learned)
-        self.sampler = self.sampler.with_priors(self.model._concentrations())
+            now = getattr(model, prior) or getattr(model, schema.priors[prior].else_prior or "")
+            governed = (np.asarray(table) for name, table in tables if prior_of(name) == prior)
+            learned[prior] = fitted_concentration(governed, np.asarray(now))
+        # Built anew, since a user's sampler may keep its priors anywhere.
+        job = dataclasses.replace(self.job, model=dataclasses.replace(model, **learned))
+        self.job, self.kernel = job, Gibbs(job.sampler(self.sweep), job.seed)

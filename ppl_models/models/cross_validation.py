@@ -1,7 +1,7 @@
 """Choosing among mixtures by how well they predict held-out labels."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,11 @@ from tqdm import tqdm
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
-
-if TYPE_CHECKING:
-    from ppl_models.models.mixture_base import MixtureModel
+from ppl_models.models.mixture_base import MixtureModel
 
 
 def scores(
-    models: Sequence["MixtureModel"],
+    models: Sequence[MixtureModel],
     corpus: Corpus,
     folds: int,
     seed: int,
@@ -25,7 +23,7 @@ def scores(
 ) -> pd.DataFrame:
     """Each model's accuracy and log loss over the labeled documents, each held out once."""
     for model in models:
-        model._validate(corpus)
+        model.check_corpus(corpus)
     if "method" in em_options:
         raise InputError("cross_validate always fits by EM; leave method out")
     seed = arguments.whole_number("seed", seed, least=0, most=2**32 - 1)

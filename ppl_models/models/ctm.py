@@ -7,11 +7,17 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from inference.programs import Program
+from inference.programs.tracing import Program
 from ppl_models.arguments import spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
-from ppl_models.models.topic_base import TopicModel, log_likelihood, topic_shares
+from ppl_models.models.topic_base import (
+    TopicModel,
+    log_likelihood,
+    require_few_tags,
+    topic_routines,
+    topic_shares,
+)
 
 
 def priors(model: TopicModel, corpus: Corpus) -> tuple[Array, Array, Array | None]:
@@ -32,7 +38,7 @@ def story(model: "CTM", corpus: Corpus) -> None:
     with numpyro.plate("word_tokens", len(words.id)):
         z = numpyro.sample("z", CategoricalGiven(doc_topic, words.doc))
         numpyro.sample("word", CategoricalGiven(topic_word, z), obs=words.id)
-    if len(tags.id):
+    if topic_tag is not None and len(tags.id):
         shares = topic_shares(corpus, z, model.n_topics)  # n_dk / N_d, and not doc_topic
         with numpyro.plate("tag_tokens", len(tags.id)):
             y = numpyro.sample("y", CategoricalGiven(shares, tags.doc))
@@ -64,9 +70,12 @@ class CTM(TopicModel):
     """
 
     def program(self, corpus: Corpus) -> Program:
-        self._validate(corpus)
+        self.check_corpus(corpus)
         return functools.partial(story, self, corpus)
 
     def marginal_program(self, corpus: Corpus) -> Program:
-        self._validate_summing(corpus)
+        self.check_corpus(corpus)
+        require_few_tags(corpus)
         return functools.partial(summed_out, self, corpus)
+
+    routines = topic_routines(program, marginal_program)

@@ -4,17 +4,22 @@ import dataclasses
 import functools
 
 import jax.numpy as jnp
-import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from inference.mixture.sampler import LabelSampler
-from inference.programs import Program
+from inference.programs.tracing import Program
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
-from ppl_models.models.mixture_base import MixtureModel, observe_documents, observe_known_labels
+from ppl_models.models.mixture_base import (
+    MixtureModel,
+    mixture_routines,
+    observe_documents,
+    observe_known_labels,
+    tempering,
+)
+from ppl_models.schema import Schema, Variable
 
 
 def priors(model: "MultinomialMixture", corpus: Corpus) -> tuple[Array, Array]:
@@ -32,7 +37,7 @@ def story(model: "MultinomialMixture", corpus: Corpus) -> None:
     with numpyro.plate("docs", len(corpus)):
         label = numpyro.sample("label", dist.Categorical(label_weight))
         observe_known_labels(label, corpus)
-    with numpyro.plate("word_tokens", len(words.id)), model._tempering(corpus):
+    with numpyro.plate("word_tokens", len(words.id)), tempering(model, corpus):
         numpyro.sample("word", CategoricalGiven(label_word, label[words.doc]), obs=words.id)
 
 
@@ -62,21 +67,23 @@ class MultinomialMixture(MixtureModel):
     beta: Prior = 1.0
     normalize_length: float | None = None
 
-    _priors = ("alpha", "beta")
+    component = "label"
 
     def program(self, corpus: Corpus) -> Program:
-        self._validate_sizes(corpus)
+        self.check_sizes(corpus)
         return functools.partial(story, self, corpus)
 
     def marginal_program(self, corpus: Corpus) -> Program:
-        self._validate_sizes(corpus)
+        self.check_sizes(corpus)
         return functools.partial(summed_out, self, corpus)
 
-    def _sampler(self, corpus: Corpus) -> LabelSampler:
-        return LabelSampler(*self._arrays(corpus), self._concentrations())
+    routines = mixture_routines(program, marginal_program)
 
-    def _subtopic_label(self, corpus: Corpus) -> np.ndarray:
-        return np.arange(len(corpus.classes))
-
-    def _named(self, labels: np.ndarray, subtopics: np.ndarray, words: np.ndarray) -> dict:
-        return {"label_weight": labels, "label_word": words}
+    @property
+    def schema(self) -> Schema:
+        parameters = {
+            "label_weight": Variable(("label",), prior="alpha"),
+            "label_word": Variable(("label", "word"), prior="beta"),
+        }
+        doc_label = Variable(("doc", "label"), derived_from=(*parameters,), derive=self.doc_label)
+        return Schema(parameters | {"doc_label": doc_label}, reads="labels")

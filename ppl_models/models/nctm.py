@@ -2,9 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,14 +12,23 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from inference.programs import Program, stories
+from inference.contracts import Arrays
+from inference.programs import stories
+from inference.programs.tracing import Program, jit_with_constants
+from inference.topics.problem import Topics
 from ppl_models import arguments
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
 from ppl_models.models import ctm
-from ppl_models.models.topic_base import TopicModel, log_likelihood, topic_shares
-from ppl_models.schema import Arrays
+from ppl_models.models.topic_base import (
+    TopicModel,
+    log_likelihood,
+    require_few_tags,
+    topic_routines,
+    topic_shares,
+)
+from ppl_models.schema import Schema, Variable
 
 
 def noise_priors(model: "NCTM", corpus: Corpus) -> tuple[Array, Array | None]:
@@ -58,6 +66,41 @@ def summed_out(model: "NCTM", corpus: Corpus) -> None:
     numpyro.factor("documents", log_likelihood(corpus, doc_topic, topic_word, tag_given_topic))
 
 
+def overall_relevance(values: Arrays, corpus: Corpus) -> np.ndarray:
+    """The topics' relevances, averaged over the corpus's tags."""
+    tags = np.bincount(corpus.tag_tokens.doc, minlength=len(corpus)) + 1e-9
+    return ((tags / tags.sum() @ values["doc_topic"]) * values["topic_relevance"]).sum(-1)
+
+
+def noise_odds(model: "NCTM", corpus: Corpus) -> Callable[[Arrays], Arrays]:
+    """P(r = 0): the likelihood is linear in a tag's probabilities, so a gradient gives it."""
+    tag, program = corpus.tag_tokens.id, model.marginal_program(corpus)
+
+    def noise_share(p: dict[str, Array]) -> dict[str, Array]:
+        relevant = p[model._relevance] * p["topic_tag"].T[tag]
+        noise = (1 - p[model._relevance]) * p["noise_tag"][tag, None]
+        given = functools.partial(log_likelihood, corpus, p["doc_topic"], p["topic_word"])
+        return {"tag_noise": (noise * jax.grad(lambda g: given(g).sum())(relevant + noise)).sum(1)}
+
+    example = {name: np.ones(site.shape) for name, site in stories.parameters(program).items()}
+    return jit_with_constants(noise_share, example) if tag.size else lambda sites: {}
+
+
+def story_values(model: "NCTM", corpus: Corpus, assignments: Arrays) -> tuple[Arrays, float]:
+    """The sampler sums out a noise tag's y. Give it the topic of the document's first word."""
+    if "r" in assignments:
+        return assignments, 0.0
+    z, y, word_doc = assignments["z"], assignments["y"], corpus.word_tokens.doc
+    relevant, doc = y < model.n_topics, corpus.tag_tokens.doc
+    if model.relevance_by_topic:  # where it keeps them
+        return {"z": z, "y": y % model.n_topics, "r": relevant.astype(int)}, 0.0
+    first = np.searchsorted(word_doc, np.arange(len(corpus))).clip(max=len(z) - 1)
+    like_first = np.bincount(word_doc, z == z[first][word_doc], len(corpus))
+    shares = like_first[doc[~relevant]] / corpus.lengths[doc[~relevant]]
+    values = {"z": z, "y": np.where(relevant, y, z[first][doc]), "r": relevant.astype(int)}
+    return values, float(np.log(shares).sum())
+
+
 @dataclasses.dataclass(frozen=True)
 class NCTM(TopicModel):
     """CTM in which a tag may be noise, such as "toread", drawn without regard to the words.
@@ -89,68 +132,51 @@ class NCTM(TopicModel):
     relevance_by_topic: bool = False
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        bounds = {"least": arguments.SMALLEST_PRIOR, "most": arguments.LARGEST_PRIOR}
-        self._set("eta", arguments.number("eta", self.eta, **bounds))
         arguments.one_of("relevance_by_topic", self.relevance_by_topic, (False, True))
-        if self.noise_gamma is not None:
-            self._set("noise_gamma", arguments.concentration("noise_gamma", self.noise_gamma))
+        bounds = {"least": arguments.SMALLEST_PRIOR, "most": arguments.LARGEST_PRIOR}
+        arguments.number("eta", self.eta, **bounds)
+        super().__post_init__()
 
     def program(self, corpus: Corpus) -> Program:
-        self._validate(corpus)
+        self.check_corpus(corpus)
         return functools.partial(story, self, corpus)
 
     def marginal_program(self, corpus: Corpus) -> Program:
-        self._validate_summing(corpus)
+        self.check_corpus(corpus)
+        require_few_tags(corpus)
         return functools.partial(summed_out, self, corpus)
+
+    routines = topic_routines(
+        program,
+        marginal_program,
+        learnable=("alpha", "beta", "gamma", "noise_gamma"),
+        # Mostly relevant, or topics may take the noise tags and leave the real ones to noise.
+        start=lambda model, corpus, rng: {model._relevance: np.array(0.9)},
+        story_values=story_values,
+        latent_odds=noise_odds,
+    )
+
+    @property
+    def schema(self) -> Schema:
+        noise_tag = Variable(("tag",), prior="noise_gamma", else_prior="gamma")
+        if not self.relevance_by_topic:
+            return super().schema.with_variables(noise_tag=noise_tag, relevance=Variable((), "eta"))
+        sources = "doc_topic", "topic_relevance"
+        return super().schema.with_variables(
+            noise_tag=noise_tag,
+            topic_relevance=Variable(("topic",), prior="eta"),
+            relevance=Variable((), derived_from=sources, derive=overall_relevance),
+        )
+
+    def as_arrays(self, corpus: Corpus) -> Topics:
+        arrays = super().as_arrays(corpus)
+        priors = {**arrays.priors, "eta": self.eta, "noise_gamma": self._noise_gamma}
+        return arrays._replace(priors=priors, by_topic=self.relevance_by_topic)
+
+    @property
+    def _relevance(self) -> str:
+        return "topic_relevance" if self.relevance_by_topic else "relevance"
 
     @property
     def _noise_gamma(self) -> Prior:
         return self.gamma if self.noise_gamma is None else self.noise_gamma
-
-    def _concentrations(self) -> dict[str, Prior]:
-        return super()._concentrations() | {"eta": self.eta, "noise_gamma": self._noise_gamma}
-
-    def _validate(self, corpus: Corpus) -> None:
-        super()._validate(corpus)
-        spread("noise_gamma", self._noise_gamma, len(corpus.tag_vocabulary), "tags")
-
-    def _variables(self, sites: Mapping[str, Any], corpus: Corpus) -> Arrays:
-        values = super()._variables(sites, corpus)
-        if "topic_relevance" in values and "relevance" not in values:
-            tags = np.bincount(corpus.tag_tokens.doc, minlength=len(corpus)) + 1e-9
-            shares = tags / tags.sum() @ values["doc_topic"]
-            values["relevance"] = np.asarray((shares * values["topic_relevance"]).sum(-1))
-        return values
-
-    def _start(self, corpus: Corpus, rng: np.random.Generator) -> Arrays:
-        """Mostly relevant, or topics may take the noise tags and leave the real ones to noise."""
-        return {self._relevance: np.array(0.9)}
-
-    def _latent_odds(self, draws: Arrays, corpus: Corpus) -> Arrays:
-        """P(r = 0): the likelihood is linear in a tag's probabilities, so a gradient gives it."""
-        tag = corpus.tag_tokens.id
-        if self._retold or not tag.size:
-            return {}
-
-        def noise_share(p: dict[str, Array]) -> Array:
-            relevant = p[self._relevance] * p["topic_tag"].T[tag]
-            noise = (1 - p[self._relevance]) * p["noise_tag"][tag, None]
-            given = functools.partial(log_likelihood, corpus, p["doc_topic"], p["topic_word"])
-            return (noise * jax.grad(lambda g: given(g).sum())(relevant + noise)).sum(1)
-
-        return {"tag_noise": stories.over_draws(noise_share, draws)}
-
-    def _story_values(self, assignments: Arrays, corpus: Corpus) -> tuple[Arrays, float]:
-        """The sampler sums out a noise tag's y. Give it the topic of the document's first word."""
-        if "r" in assignments:
-            return assignments, 0.0
-        z, y, word_doc = assignments["z"], assignments["y"], corpus.word_tokens.doc
-        relevant, doc = y < self.n_topics, corpus.tag_tokens.doc
-        if self.relevance_by_topic:  # where it keeps them
-            return {"z": z, "y": y % self.n_topics, "r": relevant.astype(int)}, 0.0
-        first = np.searchsorted(word_doc, np.arange(len(corpus))).clip(max=len(z) - 1)
-        like_first = np.bincount(word_doc, z == z[first][word_doc], len(corpus))
-        shares = like_first[doc[~relevant]] / corpus.lengths[doc[~relevant]]
-        values = {"z": z, "y": np.where(relevant, y, z[first][doc]), "r": relevant.astype(int)}
-        return values, float(np.log(shares).sum())

@@ -13,20 +13,27 @@ import pandas as pd
 from jax import Array
 from jax.scipy.linalg import block_diag
 
-from inference.mixture.sampler import MixtureSampler
-from inference.programs import Program
+from inference.contracts import Arrays
+from inference.programs.tracing import Program
 from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.labels import Label
 from ppl_models.distributions import CategoricalGiven
 from ppl_models.errors import InputError
-from ppl_models.models import cross_validation
-from ppl_models.models.mixture_base import MixtureModel, observe_documents, observe_known_labels
-from ppl_models.schema import Arrays
+from ppl_models.models import blanks, cross_validation
+from ppl_models.models.mixture_base import (
+    MixtureModel,
+    mixture_routines,
+    observe_documents,
+    observe_known_labels,
+    tempering,
+)
+from ppl_models.schema import Permutable, Schema, Variable
 
 
 def priors(model: "SubtopicMixture", corpus: Corpus) -> tuple[Array, Array, Array]:
-    owner = model._subtopic_label(corpus)
+    owner = model.subtopic_label(corpus)
     alpha = spread("alpha", model.alpha, len(corpus.classes), "labels")
     beta = spread("beta", model.beta, len(corpus.vocabulary), "words")
     gamma = spread("gamma", model.gamma, len(owner), "subtopics")
@@ -47,13 +54,21 @@ def story(model: "SubtopicMixture", corpus: Corpus) -> None:
         label = numpyro.sample("label", dist.Categorical(label_weight))
         observe_known_labels(label, corpus)
         subtopic = numpyro.sample("subtopic", CategoricalGiven(label_subtopic, label))
-    with numpyro.plate("word_tokens", len(words.id)), model._tempering(corpus):
+    with numpyro.plate("word_tokens", len(words.id)), tempering(model, corpus):
         numpyro.sample("word", CategoricalGiven(subtopic_word, subtopic[words.doc]), obs=words.id)
 
 
 def summed_out(model: "SubtopicMixture", corpus: Corpus) -> None:
     label_weight, label_subtopic, subtopic_word = priors(model, corpus)
     observe_documents(model, corpus, jnp.log(label_weight @ label_subtopic), subtopic_word)
+
+
+def _label_word(values: Arrays, corpus: Corpus) -> np.ndarray:
+    return values["label_subtopic"] @ values["subtopic_word"]
+
+
+def _with_labels(model: "SubtopicMixture", corpus: Corpus, drawn: Arrays) -> tuple[Arrays, float]:
+    return drawn | {"label": model.subtopic_label(corpus)[drawn["subtopic"]]}, 0.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,39 +89,60 @@ class SubtopicMixture(MixtureModel):
     After Nigam, McCallum and Mitchell (2006).
     """
 
-    n_subtopics: int | Mapping[Any, int]
+    n_subtopics: int | Mapping[Label, int]
     _: dataclasses.KW_ONLY
     alpha: Prior = 1.0
     beta: Prior = 1.0
     gamma: Prior = 1.0
     normalize_length: float | None = None
 
-    _priors = ("alpha", "beta", "gamma")
+    component = "subtopic"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checked = functools.partial(arguments.whole_number, "n_subtopics", most=limits.TOPICS)
         given = self.n_subtopics
         by_label = isinstance(given, Mapping) and {c: checked(n) for c, n in given.items()}
-        self._set("n_subtopics", by_label or checked(given))
+        vars(self)["n_subtopics"] = by_label or checked(given)
 
     def program(self, corpus: Corpus) -> Program:
-        self._validate_sizes(corpus)
+        self.check_sizes(corpus)
         return functools.partial(story, self, corpus)
 
     def marginal_program(self, corpus: Corpus) -> Program:
-        self._validate_sizes(corpus)
+        self.check_sizes(corpus)
         return functools.partial(summed_out, self, corpus)
+
+    routines = mixture_routines(program, marginal_program, story_values=_with_labels)
+
+    @property
+    def schema(self) -> Schema:
+        parameters = {
+            "label_weight": Variable(("label",), prior="alpha"),
+            "label_subtopic": Variable(("label", "subtopic"), prior="gamma", ragged=self.label_has),
+            "subtopic_word": Variable(("subtopic", "word"), prior="beta"),
+        }
+        derived = functools.partial(Variable, derived_from=(*parameters,))
+        return Schema(
+            parameters
+            | {
+                "label_word": derived(("label", "word"), derive=_label_word),
+                "doc_label": derived(("doc", "label"), derive=self.doc_label),
+            },
+            permutable={"subtopic": Permutable("subtopic_word", within="label_subtopic")},
+            names={"subtopic": self._subtopic_names},
+            reads="labels",
+        )
 
     def cross_validate(
         self,
         corpus: Corpus,
-        candidates: Iterable[int | Mapping[Any, int]],
+        candidates: Iterable[int | Mapping[Label, int]],
         *,
         folds: int = 5,
         seed: int = 0,
         progress: bool = True,
-        **em_options: Any,
+        **em_options: object,
     ) -> tuple[Self, pd.DataFrame]:
         """This model with the best of the `candidates` for `n_subtopics`, and a row for each.
 
@@ -124,51 +160,29 @@ class SubtopicMixture(MixtureModel):
         table.insert(0, "n_subtopics", pd.Series([model.n_subtopics for model in models]))
         return models[np.lexsort((table["log_loss"], -table["accuracy"]))[0]], table
 
-    def _sampler(self, corpus: Corpus) -> MixtureSampler:
-        return MixtureSampler(*self._arrays(corpus), self._concentrations())
+    def subtopic_label(self, corpus: Corpus) -> np.ndarray:
+        labels, sizes = np.arange(len(corpus.classes)), self.n_subtopics
+        if not isinstance(sizes, Mapping):
+            return labels.repeat(sizes)
+        for label in sizes:
+            arguments.one_of("a label in n_subtopics", label, corpus.classes)
+        return labels.repeat([sizes.get(label, 1) for label in corpus.classes])
 
-    def _subtopic_label(self, corpus: Corpus) -> np.ndarray:
-        sizes: Any = self.n_subtopics
-        if isinstance(sizes, Mapping):
-            for label in sizes:
-                arguments.one_of("a label in n_subtopics", label, corpus.classes)
-            sizes = [sizes.get(label, 1) for label in corpus.classes]
-        return np.repeat(np.arange(len(corpus.classes)), sizes)
-
-    def _named(self, labels: np.ndarray, subtopics: np.ndarray, words: np.ndarray) -> Arrays:
-        return {"label_weight": labels, "label_subtopic": subtopics, "subtopic_word": words}
-
-    def _named_labels(self) -> list[Any]:
-        return list(self.n_subtopics) if isinstance(self.n_subtopics, Mapping) else []
-
-    def _coords(self, corpus: Corpus) -> dict[str, Any]:
-        owner = self._subtopic_label(corpus)
+    def _subtopic_names(self, corpus: Corpus) -> np.ndarray:
+        owner = self.subtopic_label(corpus)
         within = np.arange(len(owner)) - np.searchsorted(owner, owner)
-        names = [f"{corpus.classes[c]}/{j}" for c, j in zip(owner, within, strict=True)]
-        return super()._coords(corpus) | {"subtopic": np.array(names, object)}
+        return np.array(
+            [f"{corpus.classes[c]}/{j}" for c, j in zip(owner, within, strict=True)], object
+        )
 
-    def _variables(self, sites: Mapping[str, Any], corpus: Corpus) -> Arrays:
-        values = {name: np.asarray(value) for name, value in sites.items()}
-        if "label_subtopic" not in values:
-            rows = [values.pop(f"label_subtopic[{c}]") for c in range(len(corpus.classes))]
-            values["label_subtopic"] = np.concatenate(rows, -1)[..., None, :] * self._has(corpus)
-        if "label_word" not in values:
-            values["label_word"] = values["label_subtopic"] @ values["subtopic_word"]
-        return super()._variables(values, corpus)
-
-    def _sites(self, variables: Mapping[str, Any], corpus: Corpus) -> Arrays:
-        values = super()._sites(variables, corpus)
-        if "label_subtopic" in values:
-            matrix, layout = values.pop("label_subtopic"), self._has(corpus)
-            if matrix.shape[-2:] != layout.shape:
-                raise InputError(
-                    f"label_subtopic must have the shape {layout.shape}, labels by the subtopics "
-                    f"of all labels, not {matrix.shape}"
-                )
-            for c, has in enumerate(layout):
-                values[f"label_subtopic[{c}]"] = matrix[..., c, :][..., has]
-        return values
-
-    def _story_values(self, assignments: Arrays, corpus: Corpus) -> tuple[Arrays, float]:
-        label = self._subtopic_label(corpus)[assignments["subtopic"]]
-        return assignments | {"label": label}, 0.0
+    def blank_corpus(self, n_docs: int, known: blanks.Known, **sizes: Any) -> Corpus:
+        """The subtopics settle the number of labels, and `n_subtopics` may name some."""
+        own = self.n_subtopics
+        named, each = (own, 1) if isinstance(own, Mapping) else ({}, own)
+        if isinstance(total := known.get("subtopic"), int) and "label" not in known:
+            known = {**known, "label": max(len(named) + (total - sum(named.values())) // each, 1)}
+        if named and not isinstance(known.get("label"), list):
+            size = sizes.get("n_labels") or known.get("label", max(len(named), 2))
+            others = range(arguments.whole_number("n_labels", size) - len(named))
+            known = {**known, "label": sorted(named) + [f"label{i}" for i in others]}
+        return super().blank_corpus(n_docs, known, **sizes)

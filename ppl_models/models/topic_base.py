@@ -1,26 +1,26 @@
 """What CTM and NCTM share."""
 
 import dataclasses
-from typing import Any
+import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from inference.contracts import Routines
 from inference.programs import tag_likelihood
-from inference.topics import em
-from inference.topics.kernels.parallel import ParallelSampler
-from inference.topics.sampler import TopicSampler
+from inference.topics import textbook
+from inference.topics.em import TopicEM
+from inference.topics.problem import Topics
+from inference.topics.sampler import ParallelSampler, SequentialSampler, TextbookSampler
 from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.fitting.climbs import Estimate, Run
 from ppl_models.models.base import Model
 from ppl_models.results.topics import TopicFit
-
-SWEEPS = {"sequential": TopicSampler, "parallel": ParallelSampler}
+from ppl_models.schema import USUAL, Permutable, Schema, Variable
 
 
 def topic_shares(corpus: Corpus, z: Array, n_topics: int) -> Array:
@@ -43,14 +43,14 @@ def log_likelihood(
     result = jax.ops.segment_sum(jnp.log(word_probability), words.doc, len(corpus))
     if tag_given_topic is None or len(tags.id) == 0:
         return result
-    _require_few_tags(corpus)
+    require_few_tags(corpus)
     word_topic = joint / word_probability[:, None]
     return result + tag_likelihood.tag_log_likelihood(
         word_topic, words.doc, tag_given_topic, tags.doc, len(corpus)
     )
 
 
-def _require_few_tags(corpus: Corpus) -> None:
+def require_few_tags(corpus: Corpus) -> None:
     per_doc = np.bincount(corpus.tag_tokens.doc, minlength=1)
     if per_doc.max() > tag_likelihood.MAX_TAGS:
         raise InputError(
@@ -61,7 +61,7 @@ def _require_few_tags(corpus: Corpus) -> None:
 
 
 @dataclasses.dataclass(frozen=True)
-class TopicModel(Model):
+class TopicModel(Model[TopicFit]):
     """A model in which every word and tag has a topic of its own."""
 
     n_topics: int
@@ -70,83 +70,58 @@ class TopicModel(Model):
     beta: Prior = 0.01
     gamma: Prior = 0.01
 
-    _fit_type = TopicFit
-    _priors = ("alpha", "beta", "gamma")
+    fit_type = TopicFit
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set("n_topics", arguments.whole_number("n_topics", self.n_topics, most=limits.TOPICS))
+        vars(self)["n_topics"] = arguments.whole_number(
+            "n_topics", self.n_topics, most=limits.TOPICS
+        )
         spread("alpha", self.alpha, self.n_topics, "topics")
 
     @property
-    def _relevance(self) -> str:
-        """The name of NCTM's relevance parameter."""
-        return "topic_relevance" if getattr(self, "relevance_by_topic", False) else "relevance"
+    def schema(self) -> Schema:
+        return Schema(
+            {
+                "doc_topic": Variable(("doc", "topic"), prior="alpha"),
+                "topic_word": Variable(("topic", "word"), prior="beta"),
+                "topic_tag": Variable(("topic", "tag"), prior="gamma"),
+            },
+            permutable={"topic": Permutable(match_by="topic_word", size="n_topics")},
+            products=USUAL.products,
+            reads="tags",
+        )
 
-    def sampler(self, corpus: Corpus, *, sweep: str = "auto") -> TopicSampler:
-        """The Gibbs sampler. `sweep` is "sequential" or "parallel", which "auto" picks on a GPU."""
-        self._require_own("Gibbs sampler")
-        self._validate(corpus)
-        arguments.one_of("sweep", sweep, ("auto", *SWEEPS))
-        if sweep == "auto":
-            sweep = "sequential" if jax.default_backend() == "cpu" else "parallel"
-        return self._sampler(corpus, sweep)
-
-    def _concentrations(self) -> dict[str, Prior]:
-        return {"alpha": self.alpha, "beta": self.beta, "gamma": self.gamma}
-
-    def _validate(self, corpus: Corpus) -> None:
-        super()._validate(corpus)
-        spread("beta", self.beta, len(corpus.vocabulary), "words")
-        spread("gamma", self.gamma, len(corpus.tag_vocabulary), "tags")
-
-    def _validate_summing(self, corpus: Corpus) -> None:
-        self._validate(corpus)
-        _require_few_tags(corpus)
-
-    def _caveats(self, corpus: Corpus) -> list[str]:
+    def check_corpus(self, corpus: Corpus) -> list[str]:
+        super().check_corpus(corpus)
         message = (
             f"{corpus.orphan_tags:,} tags are on documents with no words. A tag takes its topic "
             "from the words, so these are left out of the fit."
         )
         return [message] if corpus.orphan_tags else []
 
-    def _gradient_cost(self, corpus: Corpus) -> int:
-        words, tags = corpus.word_tokens, corpus.tag_tokens
-        summing = tag_likelihood.cost(words.doc, tags.doc, len(corpus), self.n_topics)
-        return len(words.id) * self.n_topics + summing
+    def as_arrays(self, corpus: Corpus) -> Topics:
+        """What the hand-written routines are given."""
+        priors = {"alpha": self.alpha, "beta": self.beta, "gamma": self.gamma}
+        sizes = len(corpus), self.n_topics, len(corpus.vocabulary), len(corpus.tag_vocabulary)
+        return Topics(corpus.word_tokens, corpus.tag_tokens, priors, *sizes)
 
-    def _table_cells(self, corpus: Corpus) -> int:
-        return self.n_topics * (len(corpus) + len(corpus.vocabulary) + len(corpus.tag_vocabulary))
 
-    def _coords(self, corpus: Corpus) -> dict[str, Any]:
-        return super()._coords(corpus) | {"topic": np.arange(self.n_topics)}
+def _gradient_cost(model: TopicModel, corpus: Corpus) -> int:
+    words, tags = corpus.word_tokens, corpus.tag_tokens
+    summing = tag_likelihood.cost(words.doc, tags.doc, len(corpus), model.n_topics)
+    return len(words.id) * model.n_topics + summing
 
-    def _sampler(self, corpus: Corpus, sweep: str = "sequential") -> TopicSampler:
-        return SWEEPS[sweep](
-            corpus.word_tokens,
-            corpus.tag_tokens,
-            self._concentrations(),
-            n_docs=len(corpus),
-            n_topics=self.n_topics,
-            n_words=len(corpus.vocabulary),
-            n_tags=len(corpus.tag_vocabulary),
-            by_topic=self._relevance == "topic_relevance",
-        )
 
-    def _em(self, corpus: Corpus, run: Run) -> Estimate:
-        priors: dict[str, Any] = self._concentrations()
-        if self._relevance == "topic_relevance":
-            priors["eta"] = np.full(self.n_topics, priors["eta"])
-        result = em.fit(
-            corpus.counts,
-            *corpus.tag_tokens,
-            len(corpus.tag_vocabulary),
-            self.n_topics,
-            em.Priors(**priors),
-            **run._asdict(),
-        )
-        variables = result.parameters._asdict() | {"tag_noise": result.tag_noise}
-        variables[self._relevance] = variables.pop("relevance")
-        present = {name: value for name, value in variables.items() if value is not None}
-        return Estimate(present, result.objective, result.stop_reason)
+topic_routines = functools.partial(
+    Routines,
+    sweeps={
+        "sequential": lambda model, corpus: SequentialSampler(model.as_arrays(corpus)),
+        "parallel": lambda model, corpus: ParallelSampler(model.as_arrays(corpus)),
+        "textbook": lambda model, corpus: TextbookSampler(model.as_arrays(corpus)),
+    },
+    textbook=(textbook.word_given_topic, textbook.word_topic, textbook.tag_source, textbook.sweep),
+    em=lambda model, corpus: TopicEM(model.as_arrays(corpus)),
+    learnable=("alpha", "beta", "gamma"),
+    gradient_cost=_gradient_cost,
+)

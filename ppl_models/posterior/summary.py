@@ -1,32 +1,30 @@
 """A fit in a few lines, and in a short table."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from inference.diagnostics.convergence import MIN_DRAWS, convergence, is_still
-
-if TYPE_CHECKING:
-    from ppl_models.results.fit import Fit
+from ppl_models import limits
+from ppl_models.posterior import noise
+from ppl_models.posterior.posterior import Posterior
 
 CELLS = 100  # entries judged for each variable: the largest, which are the ones that people read
 METHOD_NAMES = {"gibbs": "collapsed Gibbs", "em": "EM", "nuts": "NUTS", "svi": "SVI"}
 
 
-def judged_draws(fit: "Fit") -> dict[str, np.ndarray]:
+def judged_draws(posterior: Posterior) -> dict[str, np.ndarray]:
     """The (chain, draw, cell) draws by which an MCMC fit is judged."""
-    if "lp" not in fit._stats:
+    if "lp" not in posterior.stats:
         return {}
     result = {}
-    for name, variable in fit._draws.items():
+    for name, variable in posterior.draws.items():
         cells = variable.values.reshape(*variable.shape[:2], -1)
-        means = fit._means[name].values.reshape(len(cells), -1).mean(0)
+        means = posterior.means[name].values.reshape(len(cells), -1).mean(0)
         means[means >= 1 - 1e-9] = 0  # certainties, such as a known label, say nothing
         cells = cells[..., _largest(means)]
         result[str(name)] = cells[..., ~is_still(cells, (0, 1))]
     # Equal states differ by rounding with each chain's topic order, which ranks would magnify.
-    return result | {"log_joint": fit._stats["lp"].values[..., None].round(6)}
+    return result | {"log_joint": posterior.stats["lp"].values[..., None].round(6)}
 
 
 def _largest(values: np.ndarray) -> np.ndarray:
@@ -39,53 +37,58 @@ def _counted(size: int, axis: object) -> str:
     return f"{size:,} {str(axis).removesuffix('s')}{'' if size == 1 else 's'}"
 
 
-def table(fit: "Fit") -> pd.DataFrame:
+def table(posterior: Posterior) -> pd.DataFrame:
     """What `Fit.summary` returns."""
     rows = {}
-    for name, mean in fit._means.items():
+    for name, mean in posterior.means.items():
         if name != "tag_noise":
             shape = " x ".join(_counted(mean.sizes[dim], dim) for dim in mean.dims[1:])
             rows[name] = {"shape": shape, "mean": float(mean.mean()) if mean.ndim == 1 else np.nan}
-    if "lp" in fit._stats and fit._stats["lp"].size:
-        rows["log_joint"] = {"shape": "", "mean": float(fit._stats["lp"].mean())}
+    if "lp" in posterior.stats and posterior.stats["lp"].size:
+        rows["log_joint"] = {"shape": "", "mean": float(posterior.stats["lp"].mean())}
     else:
-        rows[fit.history.name] = {"shape": "", "mean": float(fit.history[..., -1].mean())}
-    for name, cells in judged_draws(fit).items():
+        rows[posterior.history.name] = {
+            "shape": "",
+            "mean": float(posterior.history[..., -1].mean()),
+        }
+    for name, cells in judged_draws(posterior).items():
         if cells.shape[1] >= MIN_DRAWS:
             judged = convergence({name: cells})
             rows[name] |= {"r_hat": judged.rhat[name], "ess": np.floor(judged.ess[name])}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("variable")
 
 
-def text(fit: "Fit") -> str:
+def text(model: str, posterior: Posterior) -> str:
     """What `repr(fit)` returns."""
-    settings, steps = fit.settings, fit.history.sizes["step"]
-    name = METHOD_NAMES[fit.method]
-    if fit.method == "em":
-        variational = "topic_word" in fit._means
-        name = "variational EM, an approximation" if variational else name
-        run = f"{steps - 1:,} iterations, objective {float(fit.history[-1]):,.1f}"
-    elif fit.method == "svi":
+    settings, steps = posterior.settings, posterior.history.sizes["step"]
+    name = METHOD_NAMES[posterior.method]
+    if posterior.method == "em":
+        exact = settings.get("exact", "topic_word" not in posterior.means)  # older fits lack it
+        name = name if exact else "variational EM, an approximation"
+        run = f"{steps - 1:,} iterations, objective {float(posterior.history[-1]):,.1f}"
+    elif posterior.method == "svi":
         name, run = f"{name}, an approximation", f"{steps:,} steps, {settings['draws']:,} draws"
     else:
         run = "{chains} x {draws:,} draws after {warmup:,} of warmup".format(**settings)
-    sizes = ", ".join(_counted(n, dim) for dim, n in fit._means.sizes.items() if dim in AXES)
-    lines = [f"{describe(fit.model)} fitted by {name}", sizes, f"{run}; stopped: {fit.stop_reason}"]
-    return "\n  ".join([*lines, *fit.notes])
+    axes = "doc", "word", "tag", "label", *posterior.permutable
+    sizes = ", ".join(_counted(n, dim) for dim, n in posterior.means.sizes.items() if dim in axes)
+    lines = [f"{model} fitted by {name}", sizes, f"{run}; stopped: {posterior.stop_reason}"]
+    return "\n  ".join([*lines, *notes(posterior)])
 
 
-AXES = ("doc", "word", "tag", "label", "subtopic", "topic")
-
-
-def describe(model: object) -> str:
-    """A model's repr, with long vectors of priors cut short."""
-
-    def short(value: object) -> str:
-        if isinstance(value, tuple) and len(value) > 6:
-            return f"({len(value):,} values)"
-        return f"{value:.4g}" if isinstance(value, float) else repr(value)
-
-    fields = ", ".join(
-        f"{k}={short(v)}" for k, v in vars(model).items() if v is not None and v is not False
-    )
-    return f"{type(model).__name__}({fields})"
+def notes(posterior: Posterior) -> list[str]:
+    """What a reader of these results should know."""
+    settings, stride, found = posterior.settings, posterior.settings.get("stride", 1), []
+    budget = f"To stay within max_memory ({limits.size_text(settings['max_memory'])})"
+    if settings.get("draws", 0) < settings.get("draws_asked", 0):
+        found.append(
+            f"{budget}, the means rest on only {settings['draws']:,} draws. "
+            "Raise max_memory to get more."
+        )
+    elif stride != 1 and settings.get("keep") != []:
+        found.append(
+            f"{budget}, {f'one draw in {stride} is' if stride else 'no draws are'} stored; means "
+            "still use every draw. Raise max_memory or, in Python, name the variables needed in "
+            "keep=."
+        )
+    return found + noise.notes(posterior)

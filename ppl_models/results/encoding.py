@@ -12,7 +12,7 @@ import pandas as pd
 from ppl_models.errors import warn
 
 # kind: (type, to JSON, from JSON). Subclasses come before their bases.
-_KINDS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+_KINDS: dict[str, tuple[type, Callable[..., object], Callable[..., object]]] = {
     "na": (type(pd.NA), lambda _: None, lambda _: pd.NA),
     "nat": (type(pd.NaT), lambda _: None, lambda _: pd.NaT),
     "timestamp": (pd.Timestamp, pd.Timestamp.isoformat, pd.Timestamp),
@@ -29,7 +29,7 @@ _KINDS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
-def _packed(value: Any, lossy: set[str]) -> Any:
+def _packed(value: object, lossy: set[str]) -> object:
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | int | float):
@@ -45,12 +45,12 @@ def _packed(value: Any, lossy: set[str]) -> Any:
     return str(value)
 
 
-def _unpacked(packed: dict[str, Any]) -> Any:
+def _unpacked(packed: dict[str, object]) -> object:
     key = next(iter(packed), "")
     return _KINDS[key[1:]][2](packed[key]) if key.startswith("$") else packed
 
 
-def dumps(value: Any) -> str:
+def dumps(value: object) -> str:
     """ASCII JSON, in which `{"$tuple": [1, 2]}` and the like stand for what JSON lacks."""
     lossy: set[str] = set()
     text = json.dumps(_packed(value, lossy))
@@ -64,7 +64,7 @@ def loads(text: str) -> Any:
     return json.loads(text, object_hook=_unpacked)
 
 
-def from_column(column: pd.Series | pd.Index) -> dict[str, Any]:
+def from_column(column: pd.Series | pd.Index) -> dict[str, object]:
     """A column or an index as plain values."""
     plain = {"name": column.name, "dtype": str(column.dtype), "values": column.tolist()}
     if isinstance(column.dtype, pd.CategoricalDtype):

@@ -1,14 +1,14 @@
 """A fit as one netCDF file. `docs/saved-fits.md` describes the format.
 
 Every released format must keep opening: to change it, raise FORMAT_VERSION, convert older trees
-in `load`, and add small files of the new version to the tests.
+in `read`, and add small files of the new version to the tests.
 """
 
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
@@ -21,32 +21,40 @@ from ppl_models.data.tokenizing import Tokenizer, Tokenizing
 from ppl_models.data.tokens import Tokens
 from ppl_models.errors import InputError
 from ppl_models.files import write_atomically
-from ppl_models.models.base import Model
+from ppl_models.posterior import noise
+from ppl_models.posterior.posterior import Posterior
+from ppl_models.problem import Generative
 from ppl_models.results import encoding
-from ppl_models.results.fit import Fit
 from ppl_models.schema import labeled
 
 FORMAT, FORMAT_VERSION = "ppl-models fit", 1
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_NAMED_AXES = ("word", "tag", "label", "subtopic")
+_BY_DOCUMENT = ("doc", "word_token", "tag_token")
+
+Header = dict[str, Any]  # JSON
+M = TypeVar("M", bound=Generative)
 
 
-def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
+def save(
+    model: Generative, posterior: Posterior, path: str | os.PathLike[str], include_data: bool
+) -> None:
     """What `Fit.save` does."""
-    fit = fit if include_data else fit._without_documents()
-    groups = {"means": fit._means, "history": fit.history.to_dataset()}
-    if fit.method == "em" or fit._draws:
-        groups["posterior"] = fit._posterior()
-    if fit._stats:
-        groups["sample_stats"] = fit._stats
-    if fit._by_tag is not None:
-        groups["tags"] = fit._by_tag
-    if fit._states is not None:
-        stacked = {name: np.stack([s[name] for s in fit._states]) for name in fit._states[0]}
+    posterior = posterior if include_data else _without_documents(posterior)
+    groups = {"means": posterior.means, "history": posterior.history.to_dataset()}
+    if posterior.method == "em" or posterior.draws:
+        groups["posterior"] = posterior.select()
+    if posterior.stats:
+        groups["sample_stats"] = posterior.stats
+    if posterior.by_tag is not None:
+        groups["tags"] = posterior.by_tag
+    if posterior.states is not None:
+        stacked = {
+            name: np.stack([s[name] for s in posterior.states]) for name in posterior.states[0]
+        }
         groups["state"] = labeled(stacked, {}, ("chain",), dims={})
-    if fit.corpus is not None:
-        groups["corpus"] = _corpus_arrays(fit.corpus)
-    text = np.frombuffer(encoding.dumps(_header(fit)).encode(), np.uint8)
+    if posterior.corpus is not None:
+        groups["corpus"] = _corpus_arrays(posterior.corpus)
+    text = np.frombuffer(encoding.dumps(_header(model, posterior)).encode(), np.uint8)
     groups["header"] = xr.Dataset({"json": ("byte", text)})
     root = xr.Dataset(attrs={"format": FORMAT, "format_version": FORMAT_VERSION})
     tree = xr.DataTree.from_dict({"/": root} | {n: _storable(g) for n, g in groups.items()})
@@ -56,26 +64,37 @@ def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
         write_atomically(path, image)
 
 
-def _header(fit: Fit) -> dict[str, Any]:
-    tokenizing = fit.tokenizing and vars(fit.tokenizing) | {"tokenizer": None}
-    fields = {f.name: getattr(fit.model, f.name) for f in dataclasses.fields(fit.model) if f.init}
-    names = {axis: fit._means[axis].values for axis in _NAMED_AXES if axis in fit._means.dims}
+def _without_documents(posterior: Posterior) -> Posterior:
+    means, draws = (
+        x.drop_dims(_BY_DOCUMENT, errors="ignore") for x in (posterior.means, posterior.draws)
+    )
+    by_tag = noise.by_tag(posterior) if noise.is_estimated(posterior) else None
+    return dataclasses.replace(
+        posterior, corpus=None, states=None, means=means, draws=draws, by_tag=by_tag
+    )
+
+
+def _header(model: Generative, posterior: Posterior) -> Header:
+    tokenizing = posterior.tokenizing and vars(posterior.tokenizing) | {"tokenizer": None}
+    fields = {f.name: getattr(model, f.name) for f in dataclasses.fields(model) if f.init}
+    named = (axis for axis, index in posterior.means.coords.items() if index.dtype == object)
+    names = {axis: posterior.means[axis].values for axis in named if axis != "doc"}
     return {
-        "model": _class_name(type(fit.model)),
+        "model": class_name(type(model)),
         "fields": fields,
-        "method": fit.method,
-        "settings": fit.settings,
-        "stop_reason": fit.stop_reason,
-        "best_chain": fit.best_chain,
-        "order": fit._order,
+        "method": posterior.method,
+        "settings": posterior.settings,
+        "stop_reason": posterior.stop_reason,
+        "best_chain": posterior.best_chain,
+        "order": posterior.order,
         "tokenizing": tokenizing,
-        "corpus_digest": fit._corpus_digest,
+        "corpus_digest": posterior.corpus_digest,
         "names": {axis: values.tolist() for axis, values in names.items()},
-        "corpus": None if fit.corpus is None else _corpus_names(fit.corpus),
+        "corpus": None if posterior.corpus is None else _corpus_names(posterior.corpus),
     }
 
 
-def _class_name(cls: type) -> str:
+def class_name(cls: type) -> str:
     """The zoo's models go by name alone, so that their modules may move."""
     own = cls.__module__.startswith("ppl_models.")
     return cls.__name__ if own else f"{cls.__module__}.{cls.__qualname__}"
@@ -109,7 +128,7 @@ def _corpus_arrays(corpus: Corpus) -> xr.Dataset:
     return xr.Dataset({n: (f"{n.split('_')[0]}_entry", array) for n, array in arrays.items()})
 
 
-def _corpus_names(corpus: Corpus) -> dict[str, Any]:
+def _corpus_names(corpus: Corpus) -> Header:
     return {
         "vocabulary": list(corpus.vocabulary),
         "tag_vocabulary": list(corpus.tag_vocabulary),
@@ -120,11 +139,13 @@ def _corpus_names(corpus: Corpus) -> dict[str, Any]:
     }
 
 
-def load(path: str | os.PathLike[str], *, tokenizer: Tokenizer | None = None) -> Any:
-    """Open a saved fit. `tokenizer` supplies your own function again, since that is not saved."""
-    groups = _read(Path(path).expanduser())
+def read(
+    path: Path, model_class: Callable[[str], type[M]], tokenizer: Tokenizer | None
+) -> tuple[M, Posterior]:
+    """The model and the posterior in a file. `model_class` finds a class by its `class_name`."""
+    groups = _groups(path)
     header = encoding.loads(groups["header"]["json"].values.tobytes().decode())
-    model = _model_class(header["model"], path)(**header["fields"])
+    model = model_class(header["model"])(**header["fields"])
     tokenizing = _saved_tokenizing(header["tokenizing"], tokenizer)
     coords = {axis: np.array(names, object) for axis, names in header["names"].items()}
     corpus = None
@@ -143,74 +164,62 @@ def load(path: str | os.PathLike[str], *, tokenizer: Tokenizer | None = None) ->
     if "state" in groups:
         arrays = {str(name): variable.values for name, variable in groups["state"].items()}
         states = [{n: a[c] for n, a in arrays.items()} for c in groups["state"]["chain"].values]
-    return model._fit_type(
-        model=model,
-        corpus=corpus,
-        history=next(iter(group("history").values())),
+    return model, Posterior(
         **{name: header[name] for name in ("method", "settings", "stop_reason", "best_chain")},
-        _means=group("means"),
-        _draws=draws,
-        _stats=group("sample_stats"),
-        _order=header["order"],
-        _states=states,
+        history=next(iter(group("history").values())),
+        corpus=corpus,
+        means=group("means"),
+        draws=draws,
+        stats=group("sample_stats"),
+        order=header["order"],
+        states=states,
         tokenizing=tokenizing,
-        _corpus_digest=header["corpus_digest"],
-        _by_tag=group("tags") if "tags" in groups else None,
+        corpus_digest=header["corpus_digest"],
+        permutable=model.schema.permutable,
+        products=model.schema.products,
+        by_tag=group("tags") if "tags" in groups else None,
     )
 
 
-def _read(path: Path) -> dict[str, xr.Dataset]:
+def _groups(path: Path) -> dict[str, xr.Dataset]:
     """The file's groups, in memory, once it is known to be a whole fit of a known format."""
     if not path.is_file():
         raise InputError(f"there is no file {path}")
-    with path.open("rb") as file:
-        start = file.read(len(_HDF5_SIGNATURE))
     foreign = InputError(f"{path} is not a fit saved by ppl-models; make one with fit.save(path)")
-    if not _HDF5_SIGNATURE.startswith(start):
-        raise foreign
-    try:
-        with h5py.File(path) as file:
-            kind, version = file.attrs.get("format"), file.attrs.get("format_version")
-        if str(kind) != FORMAT:
+    # Never by name: xarray would answer from an older file of that name that is still open.
+    with path.open("rb") as file:
+        if not _HDF5_SIGNATURE.startswith(file.read(len(_HDF5_SIGNATURE))):
             raise foreign
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format {version}, which is newer than this ppl-models reads "
-                f"({FORMAT_VERSION}); upgrade ppl-models"
-            )
-        with xr.open_datatree(path, engine="h5netcdf") as tree:
-            return {name: node.to_dataset().load() for name, node in tree.children.items()}
-    except (OSError, KeyError, RuntimeError) as error:
-        message = f"{path} is truncated or damaged; copy or save it again ({error})"
-        raise InputError(message) from error
+        try:
+            with h5py.File(file) as root:
+                kind, version = root.attrs.get("format"), root.attrs.get("format_version")
+            if str(kind) != FORMAT:
+                raise foreign
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format {version}, which is newer than this ppl-models reads "
+                    f"({FORMAT_VERSION}); upgrade ppl-models"
+                )
+            file.seek(0)
+            with xr.open_datatree(file, engine="h5netcdf") as tree:
+                return {name: node.to_dataset().load() for name, node in tree.children.items()}
+        except (OSError, KeyError, RuntimeError, OverflowError) as error:
+            message = f"{path} is truncated or damaged; copy or save it again ({error})"
+            raise InputError(message) from error
 
 
-def _descendants(cls: type[Model]) -> Iterator[type]:
-    for child in cls.__subclasses__():
-        yield child
-        yield from _descendants(child)
-
-
-def _model_class(name: str, path: Any) -> Any:
-    """A class that is already defined. A file never makes Python import anything."""
-    matches = [cls for cls in _descendants(Model) if _class_name(cls) == name]
-    if not matches:
-        raise InputError(f"{path} is a fit of {name}; define or import that class, then load it")
-    return matches[-1]  # in a notebook, the latest definition
-
-
-def _saved_tokenizing(saved: dict[str, Any] | None, tokenizer: Any) -> Tokenizing | None:
+def _saved_tokenizing(saved: Header | None, tokenizer: Tokenizer | None) -> Tokenizing | None:
     if tokenizer is not None and not (saved and saved["custom"]):
         raise InputError("this fit was not made with a tokenizer of your own; leave tokenizer out")
     if tokenizer is not None and not callable(tokenizer):
         raise InputError("tokenizer must be a function from a text to a list of words")
-    return None if saved is None else Tokenizing(**saved | {"tokenizer": tokenizer})
+    return None if saved is None else dataclasses.replace(Tokenizing(**saved), tokenizer=tokenizer)
 
 
-def _corpus(data: xr.Dataset, names: dict[str, Any], tokenizing: Tokenizing | None) -> Corpus:
+def _corpus(data: xr.Dataset, names: Header, tokenizing: Tokenizing | None) -> Corpus:
     arrays = {name: variable.values for name, variable in data.items()}
     n_docs = len(arrays["label_id"])
-    words: Any = Tokens(arrays["word_doc"], arrays["word_id"])
+    words: Tokens | sparse.csr_matrix = Tokens(arrays["word_doc"], arrays["word_id"])
     if "word_count" in arrays:
         shape = n_docs, len(names["vocabulary"])
         words = sparse.csr_matrix((arrays["word_count"], tuple(words)), shape)

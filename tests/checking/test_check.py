@@ -22,10 +22,9 @@ def failed(found):
 @pytest.mark.parametrize("case", CASES)
 def test_every_identity_holds(case):
     model, corpus = CASES[case]
-    of_em = identities.of_topic_em if corpus.tag_vocabulary else identities.of_mixture_em
     found = [
         *identities.of_sampler(model, corpus, model.sampler(corpus), 0),
-        *of_em(model, corpus, 0),
+        *identities.of_em(model, corpus, 0),
     ]
     assert len(found) == 5
     assert not failed(found)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from enumeration import CASES, assert_chain_matches_enumeration
 
-from inference.topics.kernels.parallel import ParallelSampler
+from inference.topics.sampler import ParallelSampler
 from ppl_models import NCTM, datasets
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX finds no GPU")

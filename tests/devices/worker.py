@@ -26,7 +26,8 @@ def parallel_draws():
     model, corpus = CASES["nctm"]
     fit = model.fit(corpus, sweep="parallel", warmup=20, draws=DRAWS, progress=False)
     return {
-        name: x.values for name, x in fit._posterior(["doc_word", "doc_tag", "relevance"]).items()
+        name: x.values
+        for name, x in fit.posterior.select(["doc_word", "doc_tag", "relevance"]).items()
     }
 
 

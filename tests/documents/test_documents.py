@@ -48,7 +48,8 @@ def wants_data(path):
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "MPLBACKEND": "agg"}
+    path = os.pathsep.join([str(ROOT), str(ROOT / "examples")])
+    environment = os.environ | {"PYTHONPATH": path, "MPLBACKEND": "agg"}
     script = [sys.executable, "-c", "\n".join(examples(page))]
     run = subprocess.run(
         script, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False

@@ -7,13 +7,14 @@ import numpy as np
 import numpyro
 import pytest
 from enumeration import CASES, exact
+from kernels.program_runs import log_density
 from scipy import special, stats
 from scipy.special import logsumexp
 
-from inference import programs
 from inference.backend.uniforms import uniforms
 from inference.dirichlet.collapsed import log_gamma
 from inference.programs import stories
+from inference.programs.tracing import jit_with_constants
 from ppl_models import CTM, NCTM, Corpus
 
 KEY = jax.random.key(0)
@@ -46,8 +47,8 @@ def test_the_story_summed_over_assignments_is_the_summed_out_form(case):
     def density(assignments):
         return numpyro.infer.util.log_density(story, (), {}, point | assignments)[0]
 
-    densities = programs.jit_with_constants(jax.vmap(density), columns)(columns)
-    summed_out = programs.log_density(model.marginal_program(corpus), point)
+    densities = jit_with_constants(jax.vmap(density), columns)(columns)
+    summed_out = log_density(model.marginal_program(corpus), point)
     assert logsumexp(densities) == pytest.approx(summed_out, abs=1e-9)
 
 
@@ -112,6 +113,12 @@ def test_bulk_uniforms_are_those_of_jax():
     np.testing.assert_array_equal(
         jax.jit(uniforms, static_argnums=(1, 2))(KEY, 990, 10), expected[10:]
     )
+
+
+def test_so_are_those_in_float64():
+    with jax.enable_x64(True):
+        expected = jax.random.uniform(KEY, (1000,), float)
+        np.testing.assert_array_equal(uniforms(KEY, 1000, float64=True), expected)
 
 
 def test_log_gamma_is_scipys_over_the_range_of_priors_and_counts():

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
+from kernels import mixture_runs as mixture
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import logsumexp, softmax
 from sklearn.naive_bayes import MultinomialNB
 
-from inference.mixture import annealing
-from inference.mixture import em as mixture
-from inference.mixture.em import Parameters, Priors
-from inference.mixture.leave_one_out import leave_one_out
+from inference.mixture import annealing, leave_one_out
+from inference.mixture.em import MixtureEM
+from inference.mixture.problem import Mixture, Parameters, Priors
 
 OWNER = np.array([0, 0, 1, 2, 2, 2])
 ONES = Priors(1.0, 1.0, 1.0)
@@ -112,7 +112,7 @@ def test_weighted_em_follows_dense_numpy_and_never_falls(weight):
 def test_annealing_follows_dense_numpy():
     x, labels = corpus()
     data = sparse.csr_array(x), labels, OWNER, ONES
-    result, schedule = annealing.fit(*data, seed=0, max_iter=3, tol=0.0, unlabeled_weight=0.5)
+    result, schedule = mixture.anneal(*data, seed=0, max_iter=3, tol=0.0, unlabeled_weight=0.5)
     parameters, b, step = fit(x, labels, OWNER, ONES, 0).parameters, 0.02, 0
     while b < 1:
         value, _, _, parameters = dense_step(x, labels, ONES, parameters, 0.5, b)
@@ -125,7 +125,7 @@ def test_annealing_follows_dense_numpy():
 def test_leave_one_out_is_an_m_step_without_the_document():
     x, labels = corpus()
     r = fit(x, labels, OWNER, VECTORS, 3).responsibilities
-    ours = leave_one_out(sparse.csr_array(x), labels, OWNER, VECTORS, r, 0.3)
+    ours = leave_one_out.log_subtopics(Mixture(sparse.csr_array(x), labels, OWNER, VECTORS), r, 0.3)
     assert len(ours) == 12
     for d, log_odds in enumerate(ours):
         shares = r * np.where(labels < 0, 0.3, 1)[:, None]
@@ -151,16 +151,16 @@ def test_annealing_gives_drifted_components_back_to_their_labels(monkeypatch):
     x = np.random.default_rng(0).poisson(
         0.1 + 9 * (np.arange(40)[:, None] % 3 == np.arange(12) % 3)
     )
-    prepare = mixture.prepare
+    init = MixtureEM.init
 
     def drifted(*args):
-        problem, start = prepare(*args)
-        return problem, start._replace(subtopic_word=np.roll(start.subtopic_word, 1, axis=0))
+        start = init(*args)
+        return start | {"subtopic_word": np.roll(start["subtopic_word"], 1, axis=0)}
 
-    monkeypatch.setattr(mixture, "prepare", drifted)
+    monkeypatch.setattr(MixtureEM, "init", drifted)
     monkeypatch.setattr(annealing, "SCHEDULE", np.array([0.8, 0.9]))
     data = sparse.csr_array(x), labels, np.arange(3), ONES
     stuck = mixture.fit(*data, seed=0, max_iter=5, tol=0.0)
-    matched, _ = annealing.fit(*data, seed=0, max_iter=5, tol=0.0)
+    matched, _ = mixture.anneal(*data, seed=0, max_iter=5, tol=0.0)
     assert not (stuck.responsibilities.argmax(1) == np.arange(40) % 3)[6:].any()
     assert (matched.responsibilities.argmax(1) == np.arange(40) % 3).all()

@@ -1,14 +1,17 @@
 import itertools
+from types import SimpleNamespace
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
-from inference.topics import em as topics
+from inference.drivers import em as driver
 from inference.topics import em_padding as blocks
-from inference.topics.em import Priors
+from inference.topics.em import Parameters, Priors, TopicEM
+from inference.topics.problem import Topics
 
 both_models = pytest.mark.parametrize("eta", [None, 1.5], ids=["ctm", "nctm"])
 
@@ -18,8 +21,14 @@ NONE = np.array([], int)
 
 
 def fit(x, tag_doc, tag_id, n_tags, n_topics, priors, max_iter=30, seed=0):
-    data = sparse.csr_array(x), tag_doc, tag_id, n_tags
-    return topics.fit(*data, n_topics, priors, seed=seed, max_iter=max_iter, tol=0.0)
+    given = priors._replace(noise_gamma=None if priors.eta is None else priors.gamma)._asdict()
+    given = {name: prior for name, prior in given.items() if prior is not None}
+    words = [np.repeat(index, x[x > 0]) for index in np.nonzero(x)]
+    em = TopicEM(Topics(words, (tag_doc, tag_id), given, len(x), n_topics, x.shape[1], n_tags))
+    run = driver.run(em, em.init(jax.random.key(seed)), max_iter=max_iter, tol=0.0)
+    found = run.estimate.variables
+    noise = found.pop("tag_noise", None)
+    return SimpleNamespace(parameters=Parameters(**found), tag_noise=noise, objective=run.objective)
 
 
 def exact_objective(x, tag_doc, tag_id, priors, p):

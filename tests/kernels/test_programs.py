@@ -4,18 +4,14 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from kernels.program_runs import log_density, run_nuts, run_svi
 from scipy import stats
 
 from inference.backend import compiling
 from inference.diagnostics.alignment import align
 from inference.diagnostics.arviz_compat import mcse
-from inference.programs import (
-    jit_with_constants,
-    log_density,
-    run_nuts,
-    run_svi,
-    unconstrained_log_density,
-)
+from inference.programs.densities import unconstrained_log_density
+from inference.programs.tracing import jit_with_constants
 
 COUNTS = np.array([6.0, 0.0, 2.0])
 

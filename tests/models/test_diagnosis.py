@@ -26,7 +26,9 @@ def test_advice_says_what_to_change(fit):
 def test_real_themes_recur_and_a_topic_of_one_chain_does_not(fit):
     assert fit.topic_stability()["chains"].max() == 4
     other = fit.resume(draws=1, progress=False)
-    other._means["topic_word"].values[other.best_chain, 0] = 1 / other._means.sizes["word"]
+    other.posterior.means["topic_word"].values[other.best_chain, 0] = (
+        1 / other.posterior.means.sizes["word"]
+    )
     assert other.topic_stability()["chains"][0] == 1
     with pytest.raises(InputError, match="two or more chains"):
         NCTM(4).fit(datasets.bookmarks(), chains=1, draws=1, progress=False).topic_stability()
@@ -47,7 +49,9 @@ def test_each_documents_log_likelihood_is_the_programs_and_loo_prefers_the_true_
         "flat": MultinomialMixture(beta=1000).fit(corpus, draws=250, progress=False),
     }
     data = {name: fit.to_arviz() for name, fit in fits.items()}
-    draws = {name: fits["true"]._draws[name].values for name in ("label_weight", "label_word")}
+    draws = {
+        name: fits["true"].posterior.draws[name].values for name in ("label_weight", "label_word")
+    }
     expected = stories.log_likelihood(model.marginal_program(corpus), draws)
     np.testing.assert_allclose(
         group_of(data["true"], "log_likelihood")["documents"].sum("doc"), expected

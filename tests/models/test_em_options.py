@@ -3,13 +3,16 @@
 import numpy as np
 import pytest
 import xarray as xr
+from kernels import mixture_runs as mixture
 from numpy.testing import assert_allclose
 from sklearn.naive_bayes import MultinomialNB
 
-from inference.mixture import em as mixture
+from inference.drivers import em as driver
+from inference.mixture.em import MixtureEM
 from ppl_models import CTM, NCTM, Corpus, InputError, MultinomialMixture, SubtopicMixture, load
-from ppl_models.fitting.common import Job
+from ppl_models.fitting.job import Job
 from ppl_models.models import cross_validation
+from ppl_models.posterior.mixtures import weighted_counts
 
 LABELS = ["a", "b"] * 10 + [None] * 180
 ANNEALING_STEPS = 394  # 0.02 * 1.01 ** 393 is the last value below 1
@@ -88,7 +91,7 @@ def test_the_progress_bar_ends_full(monkeypatch, capsys):
     ],
 )
 def test_ctrl_c_keeps_what_was_finished(options, calls, steps, monkeypatch):
-    made, iterate = [], mixture.iterate
+    made, iterate = [], MixtureEM.e_step
 
     def interrupted(*args):
         made.append(args)
@@ -96,7 +99,7 @@ def test_ctrl_c_keeps_what_was_finished(options, calls, steps, monkeypatch):
             raise KeyboardInterrupt
         return iterate(*args)
 
-    monkeypatch.setattr(mixture, "iterate", interrupted)
+    monkeypatch.setattr(MixtureEM, "e_step", interrupted)
     with pytest.raises(KeyboardInterrupt) as caught:
         em(MODELS[0], max_iter=3, tol=0, **options)
     fit = caught.value.fit
@@ -108,9 +111,10 @@ def test_ctrl_c_keeps_what_was_finished(options, calls, steps, monkeypatch):
 
 
 def test_restarts_keep_the_best(monkeypatch):
-    ends, climb = [], mixture.fit
-    monkeypatch.setattr(mixture, "fit", lambda *a, **k: ends.append(climb(*a, **k)) or ends[-1])
+    ends, climb = [], driver.run
+    monkeypatch.setattr(driver, "run", lambda *a, **k: ends.append(climb(*a, **k)) or ends[-1])
     fit = em(MODELS[1], TWO_KINDS, restarts=8, max_iter=0)
+    ends = [mixture.result(end) for end in ends]
     best = max(ends, key=lambda end: end.objective[-1])
     assert len({end.objective[-1] for end in ends}) == 8
     assert ends[0] is not best and ends[-1] is not best
@@ -138,7 +142,7 @@ def test_bad_values_are_refused(name, value):
 
 def test_models_that_weigh_one_corpus_differently_do_not_mix():
     for length in (None, 7, 30, None):
-        lengths = MultinomialMixture(normalize_length=length)._counts(TWO_KINDS).sum(1).A1
+        lengths = weighted_counts(TWO_KINDS, length).sum(1).A1
         assert_allclose(lengths, length or TWO_KINDS.lengths)
 
 

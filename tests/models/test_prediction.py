@@ -147,7 +147,7 @@ def test_a_tag_seen_once_cannot_lead_the_noise_tags():
     names = list(corpus.tag_vocabulary)
     rare = corpus.tag_tokens.id == names.index("once")
     fit = fit.model.fit(corpus, method="em", max_iter=1, progress=False)
-    fit._means["tag_noise"][:] = np.where(rare, 1.0, 0.01)
+    fit.posterior.means["tag_noise"][:] = np.where(rare, 1.0, 0.01)
     table = fit.noise_tags()
     assert table["tag"][0] != "once"
     assert table.set_index("tag").loc["once"].tolist() == [1, 1.0]

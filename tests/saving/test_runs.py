@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from inference.backend import batching as blocks
 from inference.backend import compiling
-from inference.drivers import chains
+from inference.drivers import chains, gibbs
 from inference.topics.sampler import TopicSampler
 from ppl_models import CTM, NCTM, Corpus, InputError, SubtopicMixture, datasets, limits
 
@@ -46,11 +46,11 @@ def test_another_process_hash_seed_and_core_count_give_the_same_fit():
 
 
 def test_threads_change_nothing(monkeypatch):
-    monkeypatch.setattr(chains, "THREADED_SWEEP_SECONDS", 0)
+    monkeypatch.setattr(gibbs, "THREADED_SWEEP_SECONDS", 0)
     monkeypatch.setattr(chains, "cores", lambda: 2)
     threaded = fitted()
-    monkeypatch.setattr(chains, "THREADED_SWEEP_SECONDS", np.inf)
-    xr.testing.assert_identical(threaded._draws, fitted()._draws)
+    monkeypatch.setattr(gibbs, "THREADED_SWEEP_SECONDS", np.inf)
+    xr.testing.assert_identical(threaded.posterior.draws, fitted().posterior.draws)
 
 
 @pytest.mark.parametrize("at_sweep", [3, 60])
@@ -71,7 +71,7 @@ def test_ctrl_c_keeps_what_was_finished(monkeypatch, at_sweep):
     assert partial.stop_reason == "interrupted"
     assert (done > 0) == (at_sweep == 60)
     resumed = partial.resume(draws=5, progress=False)
-    xr.testing.assert_allclose(resumed._draws, fitted(draws=done + 5)._draws)
+    xr.testing.assert_allclose(resumed.posterior.draws, fitted(draws=done + 5).posterior.draws)
 
 
 @pytest.mark.filterwarnings("ignore:To stay within max_memory")
@@ -88,7 +88,7 @@ def test_a_thinned_run_that_was_cut_short_can_be_resumed(monkeypatch):
         fitted(draws=800, max_memory=100_000)
     resumed = caught.value.fit.resume(draws=8, progress=False)
     assert resumed.settings["draws"] == 40
-    assert resumed._draws.sizes["draw"] == 5
+    assert resumed.posterior.draws.sizes["draw"] == 5
 
 
 def test_changing_priors_compiles_nothing_and_predictions_share_code():
@@ -131,7 +131,7 @@ def test_sweeps_keep_the_tables_equal_to_a_recount(words, tags, seed):
         sampler = model.sampler(corpus)
         state = sampler.init(jax.random.key(seed))
         for sweep in range(5):
-            state = sampler.step(chains.key_for(seed, 0, sweep, chains.STEP), state)
+            state = sampler.step(gibbs.key_for(seed, 0, sweep, gibbs.STEP), state)
         recounted = sampler.tables(sampler.init(jax.random.key(0), state.assignments))
         for name, table in sampler.tables(state).items():
             np.testing.assert_allclose(table, recounted[name], atol=1e-12)

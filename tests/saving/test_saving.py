@@ -44,7 +44,7 @@ def assert_same_fit(a, b):
     assert (a.model, a.method, a.settings, repr(a)) == (b.model, b.method, b.settings, repr(b))
     xr.testing.assert_identical(a.history, b.history)
     xr.testing.assert_identical(posterior_of(a.to_arviz()), posterior_of(b.to_arviz()))
-    xr.testing.assert_identical(a._means, b._means)
+    xr.testing.assert_identical(a.posterior.means, b.posterior.means)
     pd.testing.assert_frame_equal(predictions(a), predictions(b))
     assert (a.corpus.counts != b.corpus.counts).nnz == 0
     assert (a.corpus.labels, a.corpus.tags) == (b.corpus.labels, b.corpus.tags)
@@ -80,7 +80,8 @@ def test_saving_and_resuming_gives_the_draws_of_one_long_run(tmp_path, case, met
     fitted(case, method, draws=50, **options).save(tmp_path / "half.nc")
     resumed = load(tmp_path / "half.nc").resume(draws=50, progress=False)
     assert resumed.settings == whole.settings
-    for part in ("_draws", "_means", "_stats", "history"):
+    resumed, whole = resumed.posterior, whole.posterior
+    for part in ("draws", "means", "stats", "history"):
         xr.testing.assert_allclose(getattr(resumed, part), getattr(whole, part), rtol=1e-9)
 
 
@@ -92,6 +93,15 @@ def test_arviz_and_xarray_open_the_file(tmp_path):
         np.testing.assert_array_equal(plain["topic_word"].sel(word="b"), expected)
     by_arviz = posterior_of(arviz().from_netcdf(tmp_path / "fit.nc"))
     np.testing.assert_array_equal(by_arviz["topic_word"].sel(word="b"), expected)
+
+
+@pytest.mark.parametrize("hold", [xr.open_datatree, lambda path: arviz().from_netcdf(path)])
+def test_load_gives_the_new_fit_while_the_old_file_is_still_open(tmp_path, hold):
+    fitted("nctm").save(tmp_path / "fit.nc")
+    held, new = hold(tmp_path / "fit.nc"), fitted("nctm", seed=1)
+    new.save(tmp_path / "fit.nc")
+    assert_same_fit(new, load(tmp_path / "fit.nc"))
+    held.close()
 
 
 def test_a_shared_fit_has_nothing_about_single_documents(tmp_path):
@@ -256,6 +266,6 @@ def test_any_names_and_metadata_survive_saving(tmp_path_factory, words, ids, lab
     )
     fit.save(path)
     loaded = load(path)
-    xr.testing.assert_identical(loaded._means, fit._means)
+    xr.testing.assert_identical(loaded.posterior.means, fit.posterior.means)
     assert (loaded.corpus.vocabulary, loaded.corpus.labels) == (corpus.vocabulary, corpus.labels)
     pd.testing.assert_frame_equal(loaded.corpus.metadata, corpus.metadata)

@@ -54,13 +54,11 @@ def lone_word_log_weights(
     return lax.fori_loop(first, end, with_tag, jnp.log(weights))
 
 
-def sweep(
-    docs: Documents, priors: Priors, state: State, lone: Array, uniforms: Array, sizes: Sizes
-) -> State:
-    """Make that move in each of the documents `lone`."""
+def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes: Sizes) -> State:
+    """Make that move in each such document."""
 
     def document(n: Array, state: State) -> State:
-        d = get(lone, n)
+        d = get(docs.lone, n)
         i = get(docs.word_starts, d)
         word, old = get(docs.words, i), get(state.z, i)
         log_weights = lone_word_log_weights(docs, priors, state, d, sizes)
@@ -85,5 +83,5 @@ def sweep(
         uniform = get(uniforms, n)
         return categorical.draw(uniform, old, stay, move, move_all, state, size=sizes.sources)
 
-    end = INDEX(lone.size)
+    end = INDEX(docs.lone.size)
     return one_kernel(lambda state: lax.fori_loop(INDEX(0), end, document, state), state)

@@ -11,24 +11,31 @@ After Magnusson, Jonsson, Villani and Broman (2018).
 """
 
 import functools
-import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import PyTree
 
-from inference.backend import batching as blocks
 from inference.backend import devices
-from inference.backend.compiling import compiled
 from inference.backend.devices import Parts
 from inference.backend.loops import INDEX
-from inference.topics import state as topic_state
+from inference.topics.kernels.tags import recount_tag
 from inference.topics.kernels.words import log_tag_pull
-from inference.topics.sampler import TopicSampler
-from inference.topics.state import Documents, Priors, Sizes, State, pointing
+from inference.topics.state import (
+    Documents,
+    Priors,
+    Sizes,
+    State,
+    count,
+    from_logs,
+    owners,
+    pointing,
+    relevance_counts,
+)
 
 MOST_LANES = 8192  # on a device
 TAG_BATCH = 4096  # tags whose weights are held at a time
@@ -37,11 +44,11 @@ TAG_BATCH = 4096  # tags whose weights are held at a time
 class Shard(NamedTuple):
     """One device's documents, as positions in the corpus's arrays. -1 is padding."""
 
-    docs: Any  # (documents,)
-    word_at: Any  # (steps, lanes)
-    word_doc: Any  # (steps, lanes): positions in `docs`
-    tag_at: Any  # (tags,)
-    tag_doc: Any  # (tags,): positions in `docs`
+    docs: PyTree  # (documents,)
+    word_at: PyTree  # (steps, lanes)
+    word_doc: PyTree  # (steps, lanes): positions in `docs`
+    tag_at: PyTree  # (tags,)
+    tag_doc: PyTree  # (tags,): positions in `docs`
 
 
 def lay_out(word_doc: np.ndarray, tag_doc: np.ndarray, n_docs: int, n_devices: int) -> Shard:
@@ -57,6 +64,22 @@ def lay_out(word_doc: np.ndarray, tag_doc: np.ndarray, n_docs: int, n_devices: i
     tag_at = devices.rows_by_group(lane[tag_doc] // per_device, n_devices)
     arrays = docs, word_at, place[word_doc][word_at], tag_at, np.append(place[tag_doc], 0)[tag_at]
     return Shard(*(array.astype(np.int32) for array in arrays))
+
+
+class Layout(NamedTuple):
+    """The shards on their devices, and where in them each of the corpus's tokens is."""
+
+    shards: Shard
+    word_place: Array
+    tag_place: Array
+
+
+def placed(shards: Shard) -> Layout:
+    def places(at: np.ndarray) -> Array:
+        order = np.argsort(at.ravel(), kind="stable")
+        return jax.device_put(order[np.sum(at < 0) :].astype(np.uint32))
+
+    return Layout(devices.scatter(shards), places(shards.word_at), places(shards.tag_at))
 
 
 class Parameters(NamedTuple):
@@ -76,31 +99,46 @@ def log_dirichlets(key: Array, concentrations: list[Array]) -> list[Array]:
     return [jax.nn.log_softmax(part.reshape(c.shape), axis=0) for part, c in pairs]
 
 
-def draw_parameters(key: Array, priors: Priors, state: State, sizes: Sizes) -> Parameters:
-    """All parameters but `doc_topic`, from their conditionals."""
+def log_means(concentrations: list[Array]) -> list[Array]:
+    """Logs of the means of the same Dirichlets."""
+    return [jnp.log(c / c.sum(0)) for c in concentrations]
+
+
+def parameters(
+    of_dirichlets: Callable[[list[Array]], list[Array]], priors: Priors, state: State, sizes: Sizes
+) -> Parameters:
+    """All parameters but `doc_topic`, from their conditionals' concentrations."""
     topics = sizes.topics
     words = state.n_vk[:, :topics] + priors.beta[..., None]
     if state.y.size == 0:
-        return Parameters(log_dirichlets(key, [words])[0], jnp.zeros((0, topics)), None)
+        return Parameters(of_dirichlets([words])[0], jnp.zeros((0, topics)), None)
     tags = state.m_uk[:, :topics] + priors.gamma[..., None]
     if priors.eta is None or priors.noise_gamma is None:
-        word, tag = log_dirichlets(key, [words, tags])
+        word, tag = of_dirichlets([words, tags])
         return Parameters(word, tag, None)
     noises = (state.m_uk[:, topics] + priors.noise_gamma)[:, None]
-    split = jnp.stack(topic_state.relevance_counts(state.m_k, state.noise_k, sizes)) + priors.eta
-    word, tag, noise, (relevant, other) = log_dirichlets(key, [words, tags, noises, split])
+    split = jnp.stack(relevance_counts(state.m_k, state.noise_k, sizes)) + priors.eta
+    word, tag, noise, (relevant, other) = of_dirichlets([words, tags, noises, split])
     return Parameters(word, relevant + tag, jnp.broadcast_to(other + noise, tag.shape))
 
 
-def word_log_weights(n_dk: Array, log_pull: Array, log_word: Array, alpha: Array) -> Array:
+def word_log_weights(
+    n_dk: Array, old: Array, pull: Callable[[Array], Array], log_word: Array, alpha: Array
+) -> Array:
     """log of (n_dk + alpha) * topic_word[k, v] * the tags' pull; infinite if it must stay."""
-    return jnp.log(n_dk + alpha) + log_word + log_pull
+    others = (n_dk - jax.nn.one_hot(old, n_dk.shape[-1], dtype=n_dk.dtype)).astype(alpha.dtype)
+    return jnp.log(others + alpha) + log_word + pull(others)
 
 
 def tag_log_weights(n_dk: Array, tag: Array, drawn: Parameters) -> Array:
     """Logs of n_dk * relevance * topic_tag, and then of n_dk * (1 - relevance) * noise_tag."""
     kinds = [drawn.relevant] if drawn.noise is None else [drawn.relevant, drawn.noise]
     return jnp.concatenate([jnp.log(n_dk) + table[tag] for table in kinds], -1)
+
+
+def source(choice: Array, sizes: Sizes) -> Array:
+    """A choice among those weights, as a value of y: noise keeps its topic only if that matters."""
+    return choice if sizes.by_topic else jnp.minimum(choice, sizes.topics)
 
 
 def pick(uniform: Array, log_weights: Array) -> Array:
@@ -112,20 +150,18 @@ def pick(uniform: Array, log_weights: Array) -> Array:
     return jnp.where(reached.any(-1), reached.argmax(-1), weights.argmax(-1)).astype(INDEX)
 
 
-def sweep_shard(shard: Shard, shared: Any, sizes: Sizes) -> Parts:
+def sweep_shard(shard: Shard, shared: PyTree, sizes: Sizes) -> Parts:
     """New z and y for one device's documents: the words lane by lane, then all tags at once."""
     docs, state, drawn, alpha, for_words, for_tags = shared
     n_dk = state.n_dk[shard.docs, : sizes.topics]
-    pull = _tag_pull(shard, docs, state, drawn, sizes)
+    is_lone = jnp.diff(docs.word_starts)[shard.docs, None] == 1
+    pull = tag_pull(shard, docs, state, drawn, is_lone, sizes)
 
     def step(n_dk: Array, lanes: tuple[Array, Array]) -> tuple[Array, Array]:
         at, doc = lanes
         old, real = state.z[at], (at >= 0).astype(n_dk.dtype)
-        others = (n_dk[doc] - jax.nn.one_hot(old, sizes.topics, dtype=n_dk.dtype)).astype(
-            alpha.dtype
-        )
-        weights = word_log_weights(others, pull(doc, others), drawn.word[docs.words[at]], alpha)
-        new = pick(for_words[at], weights)
+        pulled, log_word = functools.partial(pull, doc), drawn.word[docs.words[at]]
+        new = pick(for_words[at], word_log_weights(n_dk[doc], old, pulled, log_word, alpha))
         return n_dk.at[doc, old].add(-real).at[doc, new].add(real), new
 
     n_dk, z = lax.scan(step, n_dk, (shard.word_at, shard.word_doc))
@@ -139,14 +175,17 @@ def sweep_shard(shard: Shard, shared: Any, sizes: Sizes) -> Parts:
         )
 
     y = lax.map(draw_tag, (shard.tag_at, shard.tag_doc), batch_size=TAG_BATCH)
-    return Parts(gathered=(z, y if sizes.by_topic else jnp.minimum(y, sizes.topics)))
+    return Parts(gathered=(z, source(y, sizes)))
 
 
-def _tag_pull(shard: Shard, docs: Documents, state: State, drawn: Parameters, sizes: Sizes) -> Any:
+def tag_pull(
+    shard: Shard, docs: Documents, state: State, drawn: Parameters, is_lone: Array, sizes: Sizes
+) -> Callable[[Array, Array], Array]:
     """A function of (documents, their other words' counts): the log of the tags' factor for z."""
     if state.y.size == 0:
         return lambda doc, n_dk: jnp.zeros_like(n_dk)
-    real, shape = shard.tag_at >= 0, (shard.docs.size, sizes.topics)
+    real = (shard.tag_at >= 0) & (docs.tag_starts[-1] > 0)  # the first sweeps hide all tags
+    shape = shard.docs.size, sizes.topics
     topic, points = pointing(state.y[shard.tag_at], sizes)
     m_dk = (
         jnp.zeros(shape, jnp.int32).at[shard.tag_doc, topic].add((points & real).astype(jnp.int32))
@@ -155,63 +194,46 @@ def _tag_pull(shard: Shard, docs: Documents, state: State, drawn: Parameters, si
     either = drawn.relevant if drawn.noise is None else jnp.logaddexp(drawn.relevant, drawn.noise)
     summed_out = jnp.where(real[:, None], either[docs.tags[shard.tag_at]], 0)
     lone_pull = jax.ops.segment_sum(summed_out, shard.tag_doc, shape[0])
-    is_lone = jnp.diff(docs.word_starts)[shard.docs, None] == 1
     return lambda doc, n_dk: jnp.where(is_lone[doc], lone_pull[doc], log_tag_pull(n_dk, m_dk[doc]))
 
 
-def _scored_step(key: Array, inputs: Any, state: State, *, sizes: Sizes) -> tuple[State, Array]:
-    docs, shards, places, single, exact = inputs
+def sweep(
+    key: Array, docs: Documents, layout: Layout, priors: Priors, state: State, *, sizes: Sizes
+) -> State:
+    """One sweep: the parameters, then every word, then every tag."""
     keys = jax.random.split(key, 3)
-    drawn = draw_parameters(keys[0], single, state, sizes)
+    drawn = parameters(functools.partial(log_dirichlets, keys[0]), priors, state, sizes)
     # A token's random number does not depend on its lane, nor so on the number of devices.
-    uniforms = (
-        jax.random.uniform(k, x.shape, jnp.float32)
-        for k, x in zip(keys[1:], state[:2], strict=True)
-    )
-    shared = (docs, state, drawn, single.alpha, *uniforms)
-    z, y = devices.on_each(functools.partial(sweep_shard, sizes=sizes), shards, shared).gathered
-    state = topic_state.count(docs, z.ravel()[places[0]], y.ravel()[places[1]], sizes=sizes)
-    return state, topic_state.log_joint(docs, exact, state, sizes=sizes)
+    for_words = jax.random.uniform(keys[1], state.z.shape, jnp.float32)
+    for_tags = jax.random.uniform(keys[2], state.y.shape, jnp.float32)
+    shared = (docs, state, drawn, priors.alpha, for_words, for_tags)
+    on_shard = functools.partial(sweep_shard, sizes=sizes)
+    z, y = devices.on_each(on_shard, layout.shards, shared).gathered
+    return count(docs, z.ravel()[layout.word_place], y.ravel()[layout.tag_place], sizes=sizes)
 
 
-def _places(at: np.ndarray) -> np.ndarray:
-    """Where each of the corpus's tokens is in the flattened shards."""
-    return np.argsort(at.ravel(), kind="stable")[np.sum(at < 0) :].astype(np.uint32)
+def conditional(
+    docs: Documents, priors: Priors, state: State, i: Array, *, site: str, sizes: Sizes
+) -> Array:
+    """The collapsed conditional, by the functions that `sweep` calls.
 
-
-class ParallelSampler(TopicSampler):
-    """`TopicSampler`, with the document-parallel sweep for its step. The posterior is the same."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        shards = lay_out(self._word_doc, self._tag_doc, len(self._starts) - 1, jax.device_count())
-        self._places = jax.device_put((_places(shards.word_at), _places(shards.tag_at)))
-        self._shards = devices.scatter(shards)
-
-    expected_seconds = math.inf  # it is made for accelerators, and has no serial kernel
-
-    def _untagged(self) -> Self:
-        other = super()._untagged()
-        no_tags = np.full(self._shards.tag_at.shape, -1, np.int32)
-        other._shards = self._shards._replace(tag_at=devices.scatter(no_tags))
-        return other
-
-    @property
-    def _inputs(self) -> Any:
-        return self.docs, self._shards, self._places, self._single, self._exact
-
-    def step(self, key: Any, state: State) -> State:
-        """One sweep: the parameters, then every word, then every tag."""
-        with jax.enable_x64(True):
-            state, _ = compiled(_scored_step)(key, self._inputs, state, sizes=self.sizes)
-        # Every host now has the whole state, and goes on with a copy of its own.
-        return jax.device_get(state) if jax.process_count() > 1 else state
-
-    def sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[tuple[State, float]]:
-        """`step` and `log_joint` for each key in turn. It may use up `state`."""
-        if jax.device_count() == 1:
-            yield from blocks.sweeps(_scored_step, keys, self._inputs, state, sizes=self.sizes)
-            return
-        for key in keys:
-            state = self.step(key, state)
-            yield state, self.log_joint(state)
+    An item's weights are linear in each parameter. So at the parameters' means given all the other
+    items, they are the weights that it has with the parameters summed out.
+    """
+    topics, tag_doc = sizes.topics, owners(docs.tag_starts, state.y.size)
+    if site == "y":
+        drawn = parameters(
+            log_means, priors, recount_tag(state, docs.tags[i], state.y[i], -1, sizes), sizes
+        )
+        n_dk = state.n_dk[tag_doc[i], :topics].astype(priors.alpha.dtype)
+        odds = from_logs(tag_log_weights(n_dk, docs.tags[i], drawn))
+        return jnp.zeros(sizes.outcomes).at[source(jnp.arange(odds.size), sizes)].add(odds)
+    d, word, old = owners(docs.word_starts, state.z.size)[i], docs.words[i], state.z[i]
+    others = state._replace(n_vk=state.n_vk.at[word, old].add(-1))
+    drawn = parameters(log_means, priors, others, sizes)
+    tag_at = jnp.where(tag_doc == d, jnp.arange(tag_doc.size), -1)
+    shard = Shard(d[None], None, None, tag_at, jnp.zeros_like(tag_at))
+    pull = tag_pull(shard, docs, state, drawn, jnp.zeros((1, 1), bool), sizes)
+    pulled = functools.partial(pull, jnp.int32(0))
+    n_dk = state.n_dk[d, :topics]
+    return from_logs(word_log_weights(n_dk, old, pulled, drawn.word[word], priors.alpha))

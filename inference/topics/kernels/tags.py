@@ -121,7 +121,7 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
     return one_kernel(lambda state: lax.fori_loop(INDEX(0), end, occurrence, state), state)
 
 
-def conditional(docs: Documents, priors: Priors, state: State, j: Array, *, sizes: Sizes) -> Array:
+def conditional(docs: Documents, priors: Priors, state: State, j: Array, sizes: Sizes) -> Array:
     """P(y[j] = k | rest), with noise last in NCTM, by the function that `sweep` calls."""
     d = (jnp.searchsorted(docs.tag_starts, j, side="right") - 1).astype(INDEX)
     stay, move = tag_weights(docs, priors, state, d, j, sizes)

@@ -188,7 +188,7 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
     return state._replace(**one_kernel(loop, changing))
 
 
-def conditional(docs: Documents, priors: Priors, state: State, i: Array, *, sizes: Sizes) -> Array:
+def conditional(docs: Documents, priors: Priors, state: State, i: Array, sizes: Sizes) -> Array:
     """P(z[i] = k | rest), by the functions that `sweep` calls."""
     prior, old = rates(priors, sizes), state.z[i]
     d = (jnp.searchsorted(docs.word_starts, i, side="right") - 1).astype(INDEX)

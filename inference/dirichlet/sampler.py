@@ -1,0 +1,108 @@
+"""What the zoo's own samplers share, and what they offer the driver beyond the five methods."""
+
+import abc
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import jax
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import PyTree
+
+from inference.contracts import Arrays, Key
+
+Sweeps = Callable[[Sequence[np.ndarray], PyTree], Iterator[tuple[PyTree, float]]]
+
+
+class CollapsedSampler(abc.ABC):
+    """A sampler whose parameters are Dirichlet or Beta given its assignments."""
+
+    @abc.abstractmethod
+    def sweeps(self, keys: Sequence[np.ndarray], state: PyTree) -> Iterator[tuple[PyTree, float]]:
+        """`step` and `log_joint` for each key in turn, but faster. It may use up `state`."""
+
+    @abc.abstractmethod
+    def parameters(self, state: PyTree, of_dirichlet: Callable[[np.ndarray], np.ndarray]) -> Arrays:
+        """Each parameter, as this function of its conditional's concentration."""
+
+    def draw_parameters(self, key: Key, state: PyTree) -> Arrays:
+        """One draw of the parameters from their Dirichlet and Beta conditionals."""
+        rng = generator(key)
+        return self.parameters(state, lambda concentration: _sample(rng, concentration))
+
+    def expectations(self, state: PyTree) -> Arrays:
+        """The means of those conditionals, which have less Monte Carlo error than draws."""
+        return self.parameters(state, lambda c: c / c.sum(-1, keepdims=True))
+
+    @property
+    def first_sweeps(self) -> Sweeps | None:
+        """Sweeps that are not exact, but begin a warmup well."""
+        return None
+
+    @property
+    def expected_seconds(self) -> float:
+        """About how long a sweep and its log joint take on one core of a server, if known."""
+        return math.inf
+
+    @property
+    def threadsafe(self) -> bool:
+        """Whether several chains may sweep at once."""
+        return True
+
+    @property
+    def intact(self) -> bool:
+        """Whether the shortcuts are sound. They would pass over a method that a user replaced."""
+        author = next(cls for cls in type(self).__mro__ if "sweeps" in vars(cls))
+        return all(
+            getattr(getattr(self, name), "__func__", None) is getattr(author, name)
+            for name in ("step", "log_joint", "draw_parameters")
+        )
+
+
+def generator(key: Key) -> np.random.Generator:
+    """A NumPy generator from a JAX key. Its gamma variates are many times faster on a CPU."""
+    data = key if isinstance(key, np.ndarray) else np.asarray(jax.random.key_data(key))
+    return np.random.default_rng(data)
+
+
+def seed_of(key: Key) -> int:
+    """The n of `jax.random.key(n)`."""
+    high, low = (key if isinstance(key, np.ndarray) else jax.random.key_data(key)).tolist()[:2]
+    return int(high << 32 | low)
+
+
+def _sample(rng: np.random.Generator, concentration: np.ndarray) -> np.ndarray:
+    """A Dirichlet draw along the last axis. Entries whose concentration is 0 stay 0."""
+    if concentration.size == 0:
+        return concentration
+    gammas = rng.standard_gamma(concentration)
+    faint = concentration.max(-1) < 1
+    if faint.any():
+        # A whole row of such gammas can underflow, so draw these in log space instead.
+        small = concentration[faint]
+        with np.errstate(divide="ignore"):
+            logs = np.log(rng.standard_gamma(small + 1)) - rng.exponential(size=small.shape) / small
+        gammas[faint] = np.exp(logs - logs.max(-1, keepdims=True))
+    gammas /= gammas.sum(-1, keepdims=True)
+    return np.maximum(gammas, np.finfo(float).tiny, out=gammas, where=concentration > 0)
+
+
+def checked_values(site: str, values: ArrayLike, length: int, outcomes: int) -> np.ndarray:
+    """`values` as integers, once they are known to be in range: JAX would clamp them silently."""
+    array = np.asarray(values)
+    if array.shape != (length,):
+        raise ValueError(
+            f"assignments[{site!r}] needs {length} values, but has shape {array.shape}"
+        )
+    if not ((array >= 0) & (array < outcomes) & (array % 1 == 0)).all():
+        raise ValueError(f"assignments[{site!r}] must be whole numbers from 0 to {outcomes - 1}")
+    return array.astype(np.int64)
+
+
+def checked_index(assignments: Mapping[str, jax.Array], site: str, i: int) -> np.uint32:
+    """`i`, once it is known to be an item of the site."""
+    if site not in assignments:
+        raise ValueError(f"site must be one of {list(assignments)}, not {site!r}")
+    if not 0 <= i < len(assignments[site]):
+        raise ValueError(f"site {site!r} has {len(assignments[site])} items, so no item {i}")
+    return np.uint32(i)

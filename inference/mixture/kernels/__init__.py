@@ -1,0 +1,1 @@
+"""Tuned sweeps. Tests hold their conditionals equal to that of `textbook.py`."""

@@ -1,0 +1,33 @@
+"""Opening a saved fit, which takes knowing the classes of models."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ppl_models.data.tokenizing import Tokenizer
+from ppl_models.errors import InputError
+from ppl_models.models.base import Model
+from ppl_models.results import saving
+
+
+def load(path: str | os.PathLike[str], *, tokenizer: Tokenizer | None = None) -> Any:
+    """Open a saved fit. `tokenizer` supplies your own function again, since that is not saved."""
+
+    def defined(name: str) -> type[Model]:
+        """A file never makes Python import anything."""
+        matches = [cls for cls in _descendants(Model) if saving.class_name(cls) == name]
+        if not matches:
+            raise InputError(
+                f"{path} is a fit of {name}; define or import that class, then load it"
+            )
+        return matches[-1]  # in a notebook, the latest definition
+
+    model, posterior = saving.read(Path(path).expanduser(), defined, tokenizer)
+    return model.fit_type(model, posterior)
+
+
+def _descendants(cls: type[Model]) -> Iterator[type[Model]]:
+    for child in cls.__subclasses__():
+        yield child
+        yield from _descendants(child)

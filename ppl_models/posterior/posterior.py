@@ -1,0 +1,176 @@
+"""Chains of draws and means, with named axes."""
+
+import dataclasses
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from inference.contracts import Arrays
+from ppl_models import arguments, limits
+from ppl_models.data.corpus import Corpus
+from ppl_models.data.matching import match
+from ppl_models.data.tokenizing import Tokenizing
+from ppl_models.errors import InputError, warn
+from ppl_models.schema import Permutable, product
+
+Settings = dict[str, Any]  # options by name, as JSON can hold them
+Names = Iterable[str] | str | None
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Posterior:
+    """All that a run left behind. `Fit` describes the first six fields."""
+
+    method: str
+    settings: Settings
+    history: xr.DataArray
+    stop_reason: str
+    corpus: Corpus | None
+    best_chain: int
+    means: xr.Dataset  # (chain, ...), over every draw
+    draws: xr.Dataset  # (chain, draw, ...), as many as the budget allows
+    stats: xr.Dataset  # (chain, draw), for every draw
+    order: np.ndarray | None  # aligned topic k of chain c is its own topic order[c, k]
+    states: list[Arrays] | None  # where each chain stopped
+    tokenizing: Tokenizing | None
+    corpus_digest: str
+    permutable: Mapping[str, Permutable]  # from the schema, like the next
+    products: Mapping[str, tuple[str, str]]
+    by_tag: xr.Dataset | None = None  # what is left of the tag occurrences without the corpus
+
+    @property
+    def axis(self) -> str | None:
+        """The axis along which chains are matched, such as "topic", if there is one."""
+        return permutable_axis(self.means, self.permutable)
+
+    @property
+    def names(self) -> list[str]:
+        """The variables that can be asked for."""
+        own = [str(name) for name in self.means if name != "tag_noise"]
+        return own + [name for name, factors in self.products.items() if set(factors) <= set(own)]
+
+    def chain(self, chain: int | None) -> int:
+        """A chain's number, checked; by default the best."""
+        if chain is None:
+            return self.best_chain
+        return arguments.whole_number("chain", chain, least=0, most=self.means.sizes["chain"] - 1)
+
+    def each_chain(self) -> list[Arrays]:
+        """The means of each chain."""
+        arrays = {str(name): variable.values for name, variable in self.means.items()}
+        chains = range(self.means.sizes["chain"])
+        return [{name: array[c] for name, array in arrays.items()} for c in chains]
+
+    def mean(self, name: str, chain: int | None = None) -> xr.DataArray:
+        if str(name).startswith("doc_"):
+            self.require_corpus(name)
+        arguments.one_of("the variable", name, self.names)
+        values = self.means[name] if name in self.means else self._product_means(name, chain)
+        if chain is None and permutable_axis(values, self.permutable) is None:
+            return values.mean("chain")
+        return values.sel(chain=self.chain(chain), drop=True).copy()
+
+    @property
+    def word_variable(self) -> str | None:
+        """The table with a row of word probabilities for each topic, subtopic or label."""
+        tables = [*(axis.match_by for axis in self.permutable.values()), "label_word"]
+        return next((name for name in tables if name in self.means), None)
+
+    def word_table(self, chain: int | None = None) -> xr.DataArray:
+        if self.word_variable is None:
+            raise InputError("this model has no table of word probabilities")
+        return self.mean(self.word_variable, chain)
+
+    def stored(self, names: list[str]) -> xr.Dataset:
+        """The stored draws of these variables, numbered by their place among all draws."""
+        if self.method == "em":
+            return self.means[names].expand_dims(draw=[0], axis=1)
+        missing = [name for name in names if name not in self.draws]
+        if missing or not names:
+            raise InputError(
+                f"this fit stored no draws of {', '.join(missing) or 'anything'}; "
+                "fit again with them in keep= and a max_memory that has room"
+            )
+        draws = self.draws[names]
+        return draws.assign_coords(draw=draws["draw"] * self.settings.get("stride", 1))
+
+    def select(self, var_names: Names = None) -> xr.Dataset:
+        """The same, products included; by default all that is stored."""
+        if var_names is None:
+            source = self.means if self.method == "em" else self.draws
+            var_names = [name for name in self.names if name in source]
+        variables = {}
+        for name in [var_names] if isinstance(var_names, str) else var_names:
+            arguments.one_of("a name in var_names", name, self.names)
+            if name in self.means:
+                variables[name] = self.stored([name])[name]
+            else:
+                variables[name] = product(*self._factors(name, for_each_draw=True))
+        # The attributes let `agreement` refuse these draws for the reasons that it refuses a fit.
+        attrs = {"method": self.method, "corpus_digest": self.corpus_digest}
+        return xr.Dataset(variables, attrs=attrs) if variables else self.stored([])
+
+    def _factors(self, name: str, for_each_draw: bool) -> tuple[xr.DataArray, xr.DataArray]:
+        """The draws whose product this is, if the budget has room for it."""
+        left, right = self.stored(list(self.products[name])).values()
+        cells = left.shape[2] * right.shape[3] * (left[..., 0, 0].size if for_each_draw else 1)
+        way_out = f"multiply the rows that you need of {left.name} by {right.name}"
+        limits.require_memory(name, cells, self.settings["max_memory"], way_out)
+        return left, right
+
+    def _product_means(self, name: str, chain: int | None) -> xr.DataArray:
+        """The mean of a product is not the product of the means, so this goes through the draws."""
+        chosen = {} if chain is None else {"chain": [self.chain(chain)]}
+        left, right = (factor.sel(chosen) for factor in self._factors(name, for_each_draw=False))
+        total = np.tensordot(left.values, right.values, axes=([0, 1, 3], [0, 1, 2]))
+        total /= left.sizes["chain"] * left.sizes["draw"]
+        mean = xr.DataArray(total, [left[left.dims[2]], right[right.dims[3]]], name=name)
+        return mean.expand_dims(chain=[self.chain(chain)])
+
+    def as_sampled(self, data: xr.Dataset) -> Arrays:
+        """A copy of the means or draws, with each chain's own topic numbers restored."""
+        data = data.copy(deep=True)
+        if self.order is not None:
+            reorder(data, self.axis, np.argsort(self.order))
+        return {str(name): variable.values for name, variable in data.data_vars.items()}
+
+    def require_corpus(self, what: str) -> Corpus:
+        if self.corpus is None:
+            raise InputError(
+                f"{what} needs the documents, but this was saved with include_data=False"
+            )
+        return self.corpus
+
+    def match(self, new: object) -> Corpus:
+        """New documents in this fit's vocabularies."""
+        if self.corpus is not None:
+            words, tags = self.corpus.vocabulary, self.corpus.tag_vocabulary
+        else:
+            words, tags = (tuple(self.means.indexes.get(axis, ())) for axis in ("word", "tag"))
+        corpus = match(new, vocabulary=words, tag_vocabulary=tags, tokenizing=self.tokenizing)
+        if corpus.unknown_words and corpus.counts.nnz == 0:
+            warn(f"The fit knows none of these {corpus.unknown_words:,} words, and skipped them.")
+        return corpus
+
+
+def permutable_axis(data: xr.Dataset | xr.DataArray, axes: Iterable[str]) -> str | None:
+    return next((axis for axis in axes if axis in data.dims), None)
+
+
+def reorder(data: xr.Dataset, axis: Hashable, order: np.ndarray) -> None:
+    """Renumber each chain's topics or subtopics, in place."""
+    for variable in data.data_vars.values():
+        for at in (i for i, dim in enumerate(variable.dims) if dim == axis):
+            for values, permutation in zip(variable.values, order, strict=True):
+                values[...] = values.take(permutation, at - 1)
+
+
+def ranked(table: xr.DataArray, n: int) -> pd.DataFrame:
+    """The names of the n largest entries in each row."""
+    order = np.argsort(-table.values, axis=1, kind="stable")[:, : arguments.whole_number("n", n)]
+    rows, columns = (table.get_index(dim) for dim in table.dims)
+    ranks = pd.RangeIndex(1, order.shape[1] + 1, name="rank")
+    return pd.DataFrame(columns.to_numpy()[order], index=rows, columns=ranks)
