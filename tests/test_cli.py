@@ -95,6 +95,16 @@ def test_classify_keeps_every_cell_and_fills_in_labels(capsys, tmp_path, options
     assert "no word to go by" in printed.err
 
 
+def test_warnings_and_notes_name_flags_and_leave_the_users_words(capsys, tmp_path):
+    file = tmp_path / "notes.csv"
+    file.write_bytes("text,label\ncafé,min_df\nchip,max_memory\nplum,-1\n".encode("cp1252"))
+    assert main(["classify", str(file), "--out", str(tmp_path / "filled.csv")]) == 0
+    printed = capsys.readouterr()
+    assert 'Pass --unlabeled "" if -1 is a class, or --unlabeled -1 to' in printed.err
+    assert "(to choose, use --encoding)" in printed.out
+    assert "'max_memory', 'min_df'" in printed.out
+
+
 def test_classifying_its_own_output_loses_no_column(capsys, tmp_path):
     once, twice = str(tmp_path / "once.csv"), str(tmp_path / "twice.csv")
     assert main(["classify", write(tmp_path / "notes.csv", NOTES), "--out", once]) == 0

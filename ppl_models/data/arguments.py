@@ -1,7 +1,7 @@
 """Checks of the arguments that hold one entry for each document."""
 
 from collections.abc import Iterable, Mapping, Set
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -9,37 +9,38 @@ import pandas as pd
 from ppl_models.errors import InputError, warn
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """Whether a value is None, NaN or one of pandas' own marks for a missing value."""
     return not isinstance(value, str) and pd.api.types.is_scalar(value) and bool(pd.isna(value))
 
 
-def is_integer(value: Any) -> bool:
+def is_integer(value: object) -> TypeGuard[int]:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def is_collection(value: Any) -> bool:
+def is_collection(value: object) -> TypeGuard[Iterable[object]]:
     """Whether iterating gives entries, rather than characters, keys or column names."""
     return isinstance(value, Iterable) and not isinstance(
         value, str | bytes | Mapping | pd.DataFrame
     )
 
 
-def require_ordered(values: Any, name: str) -> None:
+def ordered(values: object, name: str) -> Iterable[object]:
+    """`values`, if they are entries in a fixed order."""
     if isinstance(values, str):
         raise InputError(f"{name} is a single string. Wrap it in a list: [{values[:30]!r}].")
     if not is_collection(values) or isinstance(values, Set):
         raise InputError(f"{name} must be a list, array or Series, not {type(values).__name__}.")
+    return values
 
 
-def per_document(values: Any, name: str, n_docs: int) -> list[Any]:
-    require_ordered(values, name)
-    entries = list(values)
+def per_document(values: object, name: str, n_docs: int) -> list[object]:
+    entries = list(ordered(values, name))
     _require_length(len(entries), name, n_docs)
     return entries
 
 
-def document_ids(ids: Any, documents: Any, n_docs: int) -> pd.Index:
+def document_ids(ids: object, documents: object, n_docs: int) -> pd.Index:
     """The given ids, else the index that pandas documents came with, else row numbers."""
     if ids is None:
         if isinstance(documents, pd.Series | pd.DataFrame) and documents.index.is_unique:
@@ -58,7 +59,7 @@ def document_ids(ids: Any, documents: Any, n_docs: int) -> pd.Index:
     return index
 
 
-def metadata_table(metadata: Any, n_docs: int) -> pd.DataFrame | None:
+def metadata_table(metadata: object, n_docs: int) -> pd.DataFrame | None:
     if metadata is None:
         return None
     try:
@@ -71,7 +72,7 @@ def metadata_table(metadata: Any, n_docs: int) -> pd.DataFrame | None:
     return table
 
 
-def row_numbers(rows: Any, n_docs: int) -> np.ndarray:
+def row_numbers(rows: object, n_docs: int) -> np.ndarray:
     """The positions that a number, a slice, a list of numbers or a mask selects."""
     if isinstance(rows, slice):
         return np.arange(n_docs)[rows]

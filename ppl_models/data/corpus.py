@@ -3,28 +3,20 @@
 import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ppl_models import markup
-from ppl_models.data import arguments, japanese
+from ppl_models.data import arguments, japanese, tokens
 from ppl_models.data.counts import clean_counts
 from ppl_models.data.labels import UNLABELED, Label, clean_labels, clean_tags
-from ppl_models.data.pruning import Words, prune_tags, prune_words, total
-from ppl_models.data.tokenizing import Tokenizer, Tokenizing, number_texts, number_token_lists
-from ppl_models.data.tokens import (
-    Tokens,
-    count_tokens,
-    expand_counts,
-    make_tokens,
-    read_only,
-    sort_names,
-    take_documents,
-)
-from ppl_models.errors import InputError, warn
+from ppl_models.data.pruning import prune
+from ppl_models.data.tokenizing import Tokenizer, Tokenizing, number_words
+from ppl_models.data.tokens import Tokens, Words, make_tokens, read_only, sort_names, total
+from ppl_models.errors import Argument, InputError, Message
 
 
 class Corpus:
@@ -61,7 +53,7 @@ class Corpus:
 
     __iter__ = None  # or Python would iterate through __getitem__, a corpus at a time
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise InputError(
             "Build a Corpus with Corpus.from_texts, from_tokens, from_counts or read_corpus."
         )
@@ -74,79 +66,65 @@ class Corpus:
         tokenizer: Tokenizer | None = None,
         language: str | None = None,
         stop_words: str | Iterable[str] | None = None,
-        labels: Iterable[Any] | None = None,
-        tags: Iterable[Any] | None = None,
-        unlabeled: Any = None,
+        labels: Iterable[object] | None = None,
+        tags: Iterable[object] | None = None,
+        unlabeled: object = None,
         min_df: float = 1,
         max_df: float = 1.0,
         min_tag_df: float = 1,
-        ids: Iterable[Any] | None = None,
-        metadata: Any = None,
+        ids: Iterable[object] | None = None,
+        metadata: object = None,
     ) -> "Corpus":
         """Split raw texts into words: by default, lower-case runs of letters in any script.
 
         `tokenizer` is your own function from a text to its words. `language="ja"` segments
         Japanese and keeps its content words. `stop_words` is "english" or a list.
         """
-        arguments.require_ordered(texts, "texts")
+        docs = arguments.ordered(texts, "texts")
         tokenizing = Tokenizing.from_options(tokenizer, language, stop_words)
-        tokens, names, n_docs = number_texts(texts, tokenizing.splitter(), "texts")
+        found, names, n_docs = number_words(docs, "texts", tokenizing.splitter())
         if tokenizer is None and language != "ja":
-            _warn_if_unsegmented(names)
-        stop = set(tokenizing.stop_words)
-        words, vocabulary = sort_names(tokens, [None if n.lower() in stop else n for n in names])
-        stopped = total(tokens) - total(words)
-        corpus = cls.from_arrays(
-            n_docs=n_docs,
-            words=words,
-            vocabulary=vocabulary,
-            ids=arguments.document_ids(ids, texts, n_docs),
-            metadata=arguments.metadata_table(metadata, n_docs),
-            tokenizing=tokenizing,
-        )
-        corpus.notes = (f"tokens dropped as stop words: {stopped:,}",) if stopped else ()
-        return corpus._completed(labels, tags, unlabeled, min_df, max_df, min_tag_df)
+            japanese.warn_if_unsegmented(names)
+        words, vocabulary = sort_names(found, tokenizing.without_stop_words(names))
+        corpus = cls._of_words(words, vocabulary, n_docs, texts, ids, metadata)
+        corpus.tokenizing = tokenizing
+        if stopped := total(found) - total(words):
+            corpus.notes = (f"tokens dropped as stop words: {stopped:,}",)
+        return corpus._annotated(labels, tags, unlabeled).pruned(min_df, max_df, min_tag_df)
 
     @classmethod
     def from_tokens(
         cls,
         docs: Iterable[Iterable[str | int] | None],
         *,
-        labels: Iterable[Any] | None = None,
-        tags: Iterable[Any] | None = None,
-        unlabeled: Any = None,
+        labels: Iterable[object] | None = None,
+        tags: Iterable[object] | None = None,
+        unlabeled: object = None,
         min_df: float = 1,
         max_df: float = 1.0,
         min_tag_df: float = 1,
-        ids: Iterable[Any] | None = None,
-        metadata: Any = None,
+        ids: Iterable[object] | None = None,
+        metadata: object = None,
     ) -> "Corpus":
         """Take a list of tokens for each document. Case and digits stay; Unicode forms unify."""
-        arguments.require_ordered(docs, "docs")
-        tokens, names, n_docs = number_token_lists(docs, "docs")
-        words, vocabulary = sort_names(tokens, names)
-        return cls.from_arrays(
-            n_docs=n_docs,
-            words=words,
-            vocabulary=vocabulary,
-            ids=arguments.document_ids(ids, docs, n_docs),
-            metadata=arguments.metadata_table(metadata, n_docs),
-        )._completed(labels, tags, unlabeled, min_df, max_df, min_tag_df)
+        found, names, n_docs = number_words(arguments.ordered(docs, "docs"), "docs")
+        corpus = cls._of_words(*sort_names(found, names), n_docs, docs, ids, metadata)
+        return corpus._annotated(labels, tags, unlabeled).pruned(min_df, max_df, min_tag_df)
 
     @classmethod
     def from_counts(
         cls,
-        counts: Any,
+        counts: ArrayLike | sparse.spmatrix | pd.DataFrame,
         vocabulary: Iterable[str] | None = None,
         *,
-        labels: Iterable[Any] | None = None,
-        tags: Iterable[Any] | None = None,
-        unlabeled: Any = None,
+        labels: Iterable[object] | None = None,
+        tags: Iterable[object] | None = None,
+        unlabeled: object = None,
         min_df: float = 1,
         max_df: float = 1.0,
         min_tag_df: float = 1,
-        ids: Iterable[Any] | None = None,
-        metadata: Any = None,
+        ids: Iterable[object] | None = None,
+        metadata: object = None,
     ) -> "Corpus":
         """Take a dense or sparse matrix of whole numbers, documents by words.
 
@@ -154,14 +132,8 @@ class Corpus:
         DataFrame's columns, or else "0", "1", and so on.
         """
         matrix, names = clean_counts(counts, vocabulary)
-        n_docs = matrix.shape[0]
-        return cls.from_arrays(
-            n_docs=n_docs,
-            words=matrix,
-            vocabulary=names,
-            ids=arguments.document_ids(ids, counts, n_docs),
-            metadata=arguments.metadata_table(metadata, n_docs),
-        )._completed(labels, tags, unlabeled, min_df, max_df, min_tag_df)
+        corpus = cls._of_words(matrix, names, matrix.shape[0], counts, ids, metadata)
+        return corpus._annotated(labels, tags, unlabeled).pruned(min_df, max_df, min_tag_df)
 
     @classmethod
     def from_arrays(
@@ -170,11 +142,11 @@ class Corpus:
         n_docs: int,
         words: Words,
         vocabulary: Sequence[str],
-        label_ids: Any = None,
+        label_ids: ArrayLike | None = None,
         classes: Sequence[Label] = (),
         tags: Tokens | None = None,
         tag_vocabulary: Sequence[str] = (),
-        ids: Any = None,
+        ids: Iterable[object] | None = None,
         metadata: pd.DataFrame | None = None,
         tokenizing: Tokenizing | None = None,
     ) -> "Corpus":
@@ -191,44 +163,52 @@ class Corpus:
         corpus.tokenizing = tokenizing
         return corpus
 
-    def _completed(
-        self, labels: Any, tags: Any, unlabeled: Any, min_df: Any, max_df: Any, min_tag_df: Any
+    @classmethod
+    def _of_words(
+        cls,
+        words: Words,
+        names: Sequence[str],
+        n_docs: int,
+        source: object,
+        ids: object,
+        metadata: object,
     ) -> "Corpus":
-        """These words, checked and pruned, with labels and tags: what all builders end with."""
-        n_docs = len(self)
+        """A corpus with no labels or tags yet. `source` lends its index if there are no `ids`."""
+        index = arguments.document_ids(ids, source, n_docs)
+        table = arguments.metadata_table(metadata, n_docs)
         if n_docs == 0:
             raise InputError("There are no documents. Give at least one.")
-        if total(self.given_words) == 0:
+        if total(words) == 0:
             raise InputError(
                 f"There are no words in any of the {n_docs} documents. Check that they are not "
-                "empty or all stop words. Raw text loses its digits unless you pass tokenizer=."
+                "empty or all stop words. Raw text loses its digits unless you pass ",
+                Argument("tokenizer="),
+                ".",
             )
-        label_ids, classes, label_notes = clean_labels(labels, unlabeled, n_docs)
-        self.label_ids, self.classes = read_only(label_ids), classes
-        self.all_tags, self.tag_vocabulary, tag_notes = clean_tags(tags, n_docs)
-        self.notes = (*self.notes, *label_notes, *tag_notes)
-        return self.pruned(min_df, max_df, min_tag_df)
+        return cls.from_arrays(
+            n_docs=n_docs, words=words, vocabulary=names, ids=index, metadata=table
+        )
 
-    def pruned(self, min_df: Any = 1, max_df: Any = 1.0, min_tag_df: Any = 1) -> "Corpus":
+    def _annotated(self, labels: object, tags: object, unlabeled: object) -> "Corpus":
+        label_ids, self.classes, label_notes = clean_labels(labels, unlabeled, len(self))
+        self.label_ids = read_only(label_ids)
+        self.all_tags, self.tag_vocabulary, tag_notes = clean_tags(tags, len(self))
+        self.notes = (*self.notes, *label_notes, *tag_notes)
+        return self
+
+    def pruned(self, min_df: float = 1, max_df: float = 1.0, min_tag_df: float = 1) -> "Corpus":
         """The same documents without rare and very common words, and without rare tags."""
-        n_docs = len(self)
-        words, vocabulary, word_notes = prune_words(
-            self.given_words, self.vocabulary, n_docs, min_df, max_df
+        corpus, n_docs = replaced(self), len(self)
+        max_df = 1.0 if max_df is None else max_df
+        corpus.given_words, corpus.vocabulary, word_notes = prune(
+            self.given_words, self.vocabulary, n_docs, "words", min_df=min_df, max_df=max_df
         )
-        tags, tag_vocabulary, tag_notes = prune_tags(
-            self.all_tags, self.tag_vocabulary, n_docs, min_tag_df
-        )
-        corpus = self.from_arrays(
-            n_docs=n_docs,
-            words=words,
-            vocabulary=vocabulary,
-            label_ids=self.label_ids,
-            classes=self.classes,
-            tags=tags,
-            tag_vocabulary=tag_vocabulary,
-            ids=self.ids,
-            metadata=self.other_columns,
-            tokenizing=self.tokenizing,
+        if word_notes and total(corpus.given_words) == 0:
+            limits = Message(Argument(f"min_df={min_df}"), " and ", Argument(f"max_df={max_df}"))
+            advice = Message("Lower ", Argument("min_df"), " or raise ", Argument("max_df"), ".")
+            raise InputError("No words are left with ", limits, f" in {n_docs} documents. ", advice)
+        corpus.all_tags, corpus.tag_vocabulary, tag_notes = prune(
+            self.all_tags, self.tag_vocabulary, n_docs, "tags", min_tag_df=min_tag_df
         )
         corpus.notes = (*self.notes, *word_notes, *tag_notes)
         return corpus
@@ -236,18 +216,12 @@ class Corpus:
     @cached_property
     def counts(self) -> sparse.csr_matrix:
         """How often each word occurs in each document, as a SciPy CSR matrix of int64."""
-        if isinstance(self.given_words, Tokens):
-            return count_tokens(self.given_words, len(self), len(self.vocabulary))
-        return self.given_words
+        return tokens.as_counts(self.given_words, len(self), len(self.vocabulary))
 
     @cached_property
     def word_tokens(self) -> Tokens:
         """Every word occurrence: in text order, or in column order if only counts were given."""
-        return (
-            self.given_words
-            if isinstance(self.given_words, Tokens)
-            else expand_counts(self.given_words)
-        )
+        return tokens.as_tokens(self.given_words)
 
     @cached_property
     def tag_tokens(self) -> Tokens:
@@ -297,21 +271,17 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: Any) -> "Corpus":
+    def __getitem__(self, rows: ArrayLike | slice) -> "Corpus":
         """The documents at some positions or under a mask, with all words, classes and tags."""
-        rows = arguments.row_numbers(rows, len(self))
-        words = self.given_words
-        return self.from_arrays(
-            n_docs=len(rows),
-            words=take_documents(words, rows) if isinstance(words, Tokens) else words[rows],
-            vocabulary=self.vocabulary,
-            label_ids=self.label_ids[rows],
-            classes=self.classes,
-            tags=take_documents(self.all_tags, rows),
-            tag_vocabulary=self.tag_vocabulary,
-            ids=self.ids[rows],
-            metadata=self.metadata.iloc[rows],
-            tokenizing=self.tokenizing,
+        chosen = arguments.row_numbers(rows, len(self))
+        return replaced(
+            self,
+            given_words=tokens.take_documents(self.given_words, chosen),
+            label_ids=read_only(self.label_ids[chosen]),
+            all_tags=tokens.take_documents(self.all_tags, chosen),
+            ids=self.ids[chosen],
+            other_columns=self.metadata.iloc[chosen],
+            notes=(),
         )
 
     def split(self, test: float = 0.1, *, seed: int = 0) -> tuple["Corpus", "Corpus"]:
@@ -351,17 +321,16 @@ class Corpus:
             "unknown tags skipped": self.unknown_tags,
         }
         lines += [f"{what}: {number:,}" for what, number in tallies.items() if number]
-        return "\n  ".join([*lines, *self.notes])
+        return Message(lines[0], *(Message("\n  ", line) for line in [*lines[1:], *self.notes]))
 
 
-def _first_few(names: Sequence[Any], shown: int = 6) -> str:
+def replaced(corpus: Corpus, **changes: object) -> Corpus:
+    """A copy with some attributes changed, and without what was derived from the old ones."""
+    other = object.__new__(type(corpus))
+    vars(other).update({name: getattr(corpus, name) for name in Corpus.__annotations__} | changes)
+    return other
+
+
+def _first_few(names: Sequence[object], shown: int = 6) -> str:
     rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
     return ", ".join(map(repr, names[:shown])) + rest
-
-
-def _warn_if_unsegmented(words: Sequence[str]) -> None:
-    if example := japanese.unsegmented_example(words):
-        warn(
-            f"Phrases such as {example[:20]!r} were read as single words. For Japanese pass "
-            'language="ja"; for another language written without spaces, your own tokenizer=.'
-        )

@@ -1,4 +1,4 @@
-"""Count matrices: checking them, and choosing their columns."""
+"""Checking a count matrix and the names of its columns."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -8,49 +8,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_models.data.arguments import is_integer, require_ordered
+from ppl_models.data.arguments import is_integer, ordered
 from ppl_models.data.tokenizing import as_word
-from ppl_models.data.tokens import DROPPED
+from ppl_models.data.tokens import rename
 from ppl_models.errors import InputError
 
 _LARGEST_COUNT = 2**53
 
 
-def clean_counts(counts: Any, vocabulary: Any) -> tuple[sparse.csr_matrix, tuple[str, ...]]:
+def clean_counts(counts: object, vocabulary: object) -> tuple[sparse.csr_matrix, tuple[str, ...]]:
     """A canonical integer copy of `counts`, and its words. Spellings of one word merge."""
     if vocabulary is None and isinstance(counts, pd.DataFrame):
         vocabulary = counts.columns
     matrix = _whole_numbers(counts)
     words = _column_names(vocabulary, matrix.shape[1])
-    position = {word: i for i, word in enumerate(dict.fromkeys(words))}
-    new_ids = np.array([position[word] for word in words], dtype=np.int32)
-    return move_columns(matrix, new_ids, len(position)), tuple(position)
-
-
-def move_columns(counts: sparse.csr_matrix, new_ids: np.ndarray, width: int) -> sparse.csr_matrix:
-    """Add column j to column `new_ids[j]` of a new matrix, unless it is DROPPED."""
-    cells = counts.tocoo()
-    columns = new_ids[cells.col]
-    kept = (columns != DROPPED) & (cells.data != 0)
-    return sparse.csr_matrix(
-        (cells.data[kept], (cells.row[kept], columns[kept])), shape=(counts.shape[0], width)
-    )
-
-
-def document_frequency(counts: sparse.csr_matrix) -> np.ndarray:
-    return np.bincount(counts.indices, minlength=counts.shape[1])
-
-
-def document_limit(value: Any, name: str, n_docs: int) -> float:
-    """A number of documents, from an integer (itself) or a float (a share of them all)."""
-    if is_integer(value) and value >= 0:
-        return int(value)
-    if isinstance(value, float | np.floating) and 0 <= value <= 1:
-        return round(float(value) * n_docs, 6)  # 0.07 * 100 is a hair over 7
-    raise InputError(
-        f"{name}={value!r} must be a number of documents (an integer, 0 or more) "
-        "or a share of them (a float from 0 to 1)."
-    )
+    distinct = tuple(dict.fromkeys(words))
+    return rename(matrix, words, distinct), distinct
 
 
 def _whole_numbers(counts: Any) -> sparse.csr_matrix:
@@ -76,13 +49,12 @@ def _whole_numbers(counts: Any) -> sparse.csr_matrix:
     return sparse.csr_matrix((values.astype(np.int64), (cells.row, cells.col)), shape=cells.shape)
 
 
-def _column_names(vocabulary: Any, width: int) -> list[str]:
+def _column_names(vocabulary: object, width: int) -> list[str]:
     if vocabulary is None:
         return [str(column) for column in range(width)]
     if isinstance(vocabulary, Mapping):
         vocabulary = _in_column_order(vocabulary)
-    require_ordered(vocabulary, "vocabulary")
-    given = list(vocabulary)
+    given = list(ordered(vocabulary, "vocabulary"))
     if len(given) != width:
         raise InputError(
             f"vocabulary has {len(given)} words but counts has {width} columns. "
@@ -99,7 +71,7 @@ def _column_names(vocabulary: Any, width: int) -> list[str]:
     return words
 
 
-def _in_column_order(vocabulary: Mapping[Any, Any]) -> list[Any]:
+def _in_column_order(vocabulary: Mapping[object, int]) -> list[object]:
     """Accept scikit-learn's {word: column} and gensim's {column: word}."""
     columns = range(len(vocabulary))
     if all(map(is_integer, vocabulary.values())) and set(vocabulary.values()) == set(columns):

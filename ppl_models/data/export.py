@@ -6,7 +6,6 @@ import json
 import numbers
 import os
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,7 +33,7 @@ def write_csv(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     write_atomically(path, stream.getvalue().encode("utf-8-sig", "backslashreplace"))
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if is_missing(value):
         return ""
     if isinstance(value, numbers.Real):

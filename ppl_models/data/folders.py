@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from ppl_models.data.decoding import format_suffix, read_text
-from ppl_models.errors import InputError, warn
+from ppl_models.errors import InputError, Message, warn
 
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".md", ".rst", ".eml")
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
@@ -21,7 +21,7 @@ def read_folder(folder: Path, encoding: str | None) -> tuple[pd.DataFrame, list[
         suffix = format_suffix(path)
         if path.is_file() and (suffix in _TEXT_SUFFIXES or suffix[1:].isdigit()):
             text, guessed = read_text(path, encoding)
-            notes.update(f"some files are {note}" for note in guessed)
+            notes.update(Message("some files are ", note) for note in guessed)
             label = within.parts[0] if len(within.parts) > 1 else None
             records.append({"id": within.as_posix(), "text": text, "label": label})
         else:

@@ -1,7 +1,7 @@
 """From rows of cells, as in a CSV file or a sheet, to a table with a header."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -10,14 +10,16 @@ from ppl_models.errors import InputError
 
 HEADER_WITHIN = 30  # filled rows
 
+Parsed = tuple[pd.DataFrame, list[str]]  # a table, and notes on how it was read
+
 
 class Row(NamedTuple):
     line: int
-    cells: list[Any]
+    cells: Sequence[object]
     after_blank: bool = False
 
 
-def is_filled(cell: Any) -> bool:
+def is_filled(cell: object) -> bool:
     return bool(cell.strip()) if isinstance(cell, str) else cell is not None
 
 
@@ -25,7 +27,7 @@ def width(row: Row) -> int:
     return sum(map(is_filled, row.cells))
 
 
-def find_header(rows: Sequence[Row], wanted: Sequence[Any]) -> int | None:
+def find_header(rows: Sequence[Row], wanted: Sequence[object]) -> int | None:
     """The position of the row that names a wanted column, with only titles above it."""
     keys = {spelling_key(name) for name in wanted}
     found, widest_above = None, 0
@@ -43,9 +45,7 @@ def find_header(rows: Sequence[Row], wanted: Sequence[Any]) -> int | None:
     return found
 
 
-def as_frame(
-    rows: Sequence[Row], wanted: Sequence[Any], origin: str
-) -> tuple[pd.DataFrame, list[str]]:
+def as_frame(rows: Sequence[Row], wanted: Sequence[object], origin: str) -> Parsed:
     """The rows under the header, and notes on what was skipped or filled in."""
     if not rows:
         return pd.DataFrame(), []
@@ -67,7 +67,7 @@ def as_frame(
             f"rows with cells missing at the end: {len(short):,}, first on line {short[0]}"
         )
     frame = pd.DataFrame(
-        [row.cells[:size] + [""] * (size - len(row.cells)) for row in body],
+        [[*row.cells[:size], *[""] * (size - len(row.cells))] for row in body],
         columns=["" if name is None else str(name) for name in header],
         dtype=object,
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import regex
 
-from ppl_models.errors import InputError
+from ppl_models.errors import Argument, InputError, warn
 
 _CONTENT_WORDS = {"名詞", "動詞", "形容詞", "形状詞"}  # nouns, verbs, both kinds of adjective
 _GRAMMATICAL_KINDS = {"数詞", "助動詞語幹"}  # numerals, stems of auxiliaries
@@ -35,11 +35,18 @@ def content_words(text: str) -> Iterator[str]:
                 yield feature.orthBase or surface
 
 
-def unsegmented_example(words: Sequence[str]) -> str | None:
-    """A "word" that is really a phrase, if a fair share of the Japanese words are."""
+def warn_if_unsegmented(words: Sequence[str]) -> None:
+    """Warn if a fair share of the Japanese "words" are really phrases."""
     japanese = [word for word in words if not word.isascii() and _CJK.search(word)]
     phrases = [word for word in japanese if _PHRASE.search(word)]
-    return phrases[0] if phrases and len(phrases) >= 0.1 * len(japanese) else None
+    if phrases and len(phrases) >= 0.1 * len(japanese):
+        warn(
+            f"Phrases such as {phrases[0][:20]!r} were read as single words. For Japanese pass ",
+            Argument('language="ja"'),
+            "; for another language written without spaces, your own ",
+            Argument("tokenizer="),
+            ".",
+        )
 
 
 @functools.cache
@@ -49,7 +56,7 @@ def _tagger() -> Any:
         import unidic_lite
     except ImportError as error:
         raise InputError(
-            "language=\"ja\" needs the extra `ja`: in a clone, pip install '.[ja]'"
+            Argument('language="ja"'), " needs the extra `ja`: in a clone, pip install '.[ja]'"
         ) from error
     # Named outright, so that another installed dictionary cannot change the words.
     settings = os.path.join(unidic_lite.DICDIR, "mecabrc")

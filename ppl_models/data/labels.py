@@ -2,33 +2,28 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
 
 import numpy as np
 
 from ppl_models.data.arguments import is_collection, is_integer, is_missing, per_document
 from ppl_models.data.tokenizing import as_word, normalize
-from ppl_models.data.tokens import (
-    Tokens,
-    first_document,
-    make_tokens,
-    number_entries,
-    sort_names,
-)
-from ppl_models.errors import InputError, warn
+from ppl_models.data.tokens import Tokens, first_document, make_tokens, number_entries, sort_names
+from ppl_models.errors import Argument, InputError, warn
 
 Label = str | int
+Name = TypeVar("Name", str, Label)
 UNLABELED = -1
 
 
-def spelling_key(name: Label) -> str:
+def spelling_key(name: object) -> str:
     """What the spellings of one label or tag have in common."""
     return normalize(str(name)).strip().lower()
 
 
 def clean_labels(
-    labels: Any, unlabeled: Any, n_docs: int
+    labels: object, unlabeled: object, n_docs: int
 ) -> tuple[np.ndarray, tuple[Label, ...], list[str]]:
     """Each document's class number, and the sorted classes."""
     if labels is None:
@@ -46,7 +41,7 @@ def clean_labels(
     return np.array(ids), classes, notes
 
 
-def clean_tags(tags: Any, n_docs: int) -> tuple[Tokens, tuple[str, ...], list[str]]:
+def clean_tags(tags: object, n_docs: int) -> tuple[Tokens, tuple[str, ...], list[str]]:
     """The tag occurrences, repeats included, and the sorted tags."""
     if tags is None:
         return make_tokens(), (), []
@@ -66,7 +61,7 @@ def clean_tags(tags: Any, n_docs: int) -> tuple[Tokens, tuple[str, ...], list[st
     return *sort_names(tokens, [usual[name] for name in names]), notes
 
 
-def _as_label(value: Any, where: str) -> Label | None:
+def _as_label(value: object, where: str) -> Label | None:
     if isinstance(value, str):
         return str(value) if value.strip() else None
     if is_missing(value):
@@ -79,14 +74,16 @@ def _as_label(value: Any, where: str) -> Label | None:
         # pandas turns a column of integers into floats as soon as one is missing.
         return int(value) if float(value).is_integer() else str(value)
     if getattr(value, "ndim", None) == 0 and np.asarray(value).dtype.kind in "biuf":
-        return _as_label(value.item(), where)  # an element of a JAX array
+        return _as_label(np.asarray(value).item(), where)  # an element of a JAX array
     raise InputError(
         f"{where} is {value!r:.60}. A label is one string or integer; "
-        "for several to a document, use tags=."
+        "for several to a document, use ",
+        Argument("tags="),
+        ".",
     )
 
 
-def _blank_unlabeled(names: list[Label | None], unlabeled: Any) -> list[Label | None]:
+def _blank_unlabeled(names: list[Label | None], unlabeled: object) -> list[Label | None]:
     if unlabeled is None:
         marks = {"-1", "-1.0"}
     else:
@@ -97,13 +94,16 @@ def _blank_unlabeled(names: list[Label | None], unlabeled: Any) -> list[Label | 
     if marked and unlabeled is None:
         warn(
             f"The label -1 was read as unlabeled in {sum(name in marked for name in names)} of "
-            f"{len(names)} documents. Pass unlabeled=[] if -1 is a class, or unlabeled=[-1] to "
-            "confirm."
+            f"{len(names)} documents. Pass ",
+            Argument("unlabeled=[]"),
+            " if -1 is a class, or ",
+            Argument("unlabeled=[-1]"),
+            " to confirm.",
         )
     return [None if name in marked else name for name in names]
 
 
-def _tag_lists(tags: list[Any]) -> Iterator[Any]:
+def _tag_lists(tags: list[object]) -> Iterator[Iterable[object]]:
     for row, entry in enumerate(tags):
         if isinstance(entry, set | frozenset):
             yield sorted(entry, key=str)  # a set's order changes with PYTHONHASHSEED
@@ -127,11 +127,11 @@ def _warn_if_nearly_equal(classes: tuple[Label, ...]) -> None:
             return
 
 
-def _tidy(name: Label) -> Label:
+def _tidy(name: Name) -> Name:
     return unicodedata.normalize("NFC", name.strip()) if isinstance(name, str) else name
 
 
-def _usual_spellings(uses: Mapping[Any, int], kind: str) -> tuple[dict[Any, Any], list[str]]:
+def _usual_spellings(uses: Mapping[Name, int], kind: str) -> tuple[dict[Name, Name], list[str]]:
     """Map each name to the commonest of those that differ only in case, width or spaces."""
     groups = defaultdict(list)
     tidy_uses: Counter[Label] = Counter()

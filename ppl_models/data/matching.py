@@ -3,28 +3,20 @@
 import functools
 import string
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ppl_models.data.arguments import document_ids, is_collection, require_ordered
-from ppl_models.data.corpus import Corpus
+from ppl_models.data.arguments import document_ids, is_collection, ordered
+from ppl_models.data.corpus import Corpus, replaced
 from ppl_models.data.labels import spelling_key
-from ppl_models.data.pruning import renumber_words, total
-from ppl_models.data.tokenizing import (
-    Tokenizing,
-    normalize,
-    number_texts,
-    number_token_lists,
-    split_letters,
-)
-from ppl_models.data.tokens import DROPPED, renumber, sort_names
+from ppl_models.data.tokenizing import Tokenizing, normalize, number_words, split_letters
+from ppl_models.data.tokens import DROPPED, renumber, sort_names, total
 from ppl_models.errors import InputError
 
 
 def match(
-    new: Any,
+    new: object,
     *,
     vocabulary: Sequence[str],
     tag_vocabulary: Sequence[str],
@@ -40,47 +32,39 @@ def match(
         new = _as_corpus(new, vocabulary, tokenizing)
     words, tags = new.given_words, new.all_tags
     if new.vocabulary != vocabulary:
-        words = renumber_words(words, _word_ids(new, vocabulary, tokenizing), len(vocabulary))
+        words = renumber(words, _word_ids(new, vocabulary, tokenizing), len(vocabulary))
     if new.tag_vocabulary and new.tag_vocabulary != tag_vocabulary:
         position = _tag_positions(tag_vocabulary)
         tag_ids = [position.get(spelling_key(tag), DROPPED) for tag in new.tag_vocabulary]
-        tags = renumber(tags, np.array(tag_ids))
-    matched = Corpus.from_arrays(
-        n_docs=len(new),
-        words=words,
+        tags = renumber(tags, np.array(tag_ids), len(tag_vocabulary))
+    return replaced(
+        new,
+        given_words=words,
         vocabulary=vocabulary,
-        label_ids=new.label_ids,
-        classes=new.classes,
-        tags=tags,
+        all_tags=tags,
         tag_vocabulary=tag_vocabulary,
-        ids=new.ids,
-        metadata=new.other_columns,
         tokenizing=tokenizing,
+        notes=(),
+        unknown_words=total(new.given_words) - total(words),
+        unknown_tags=total(new.all_tags) - total(tags),
     )
-    matched.unknown_words = total(new.given_words) - total(words)
-    matched.unknown_tags = total(new.all_tags) - total(tags)
-    return matched
 
 
-def _as_corpus(new: Any, vocabulary: tuple[str, ...], tokenizing: Tokenizing | None) -> Corpus:
+def _as_corpus(new: object, vocabulary: tuple[str, ...], tokenizing: Tokenizing | None) -> Corpus:
     if sparse.issparse(new) or (isinstance(new, np.ndarray) and new.dtype.kind in "biuf"):
         raise InputError(
             "new is an array of numbers, which does not say what words they stand for. "
             "Pass Corpus.from_counts(counts, vocabulary)."
         )
-    require_ordered(new, "new")
-    docs = list(new)
+    docs = list(ordered(new, "new"))
     if not docs:
         raise InputError("new has no documents. Give at least one.")
-    if any(map(is_collection, docs)):
-        tokens, names, n_docs = number_token_lists(docs, "new")
-    elif tokenizing is None:
-        split = functools.partial(_split_like, _word_positions(vocabulary))
-        tokens, names, n_docs = number_texts(docs, split, "new")
-    else:
-        tokens, names, n_docs = number_texts(docs, tokenizing.splitter(), "new")
-    stop = set(tokenizing.stop_words if tokenizing else ())
-    words, seen = sort_names(tokens, [None if name.lower() in stop else name for name in names])
+    split = None
+    if not any(map(is_collection, docs)):
+        split_like = functools.partial(_split_like, _word_positions(vocabulary))
+        split = tokenizing.splitter() if tokenizing else split_like
+    tokens, names, n_docs = number_words(docs, "new", split)
+    words, seen = sort_names(tokens, tokenizing.without_stop_words(names) if tokenizing else names)
     ids = document_ids(None, new, n_docs)
     return Corpus.from_arrays(n_docs=n_docs, words=words, vocabulary=seen, ids=ids)
 

@@ -1,65 +1,43 @@
-"""Dropping rare and very common words, and rare tags. Each function notes what it dropped."""
+"""Dropping rare and very common words, and rare tags."""
 
 from itertools import compress
-from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
-from ppl_models.data.counts import document_frequency, document_limit, move_columns
-from ppl_models.data.tokens import DROPPED, Tokens, count_tokens, renumber
-from ppl_models.errors import InputError
-
-Words: TypeAlias = Tokens | sparse.csr_matrix
+from ppl_models.data.arguments import is_integer
+from ppl_models.data.tokens import Words, as_counts, rename
+from ppl_models.errors import Argument, InputError, Message
 
 
-def renumber_words(words: Words, new_ids: np.ndarray, n_words: int) -> Words:
-    """Renumber words in whichever form they are held."""
-    if isinstance(words, Tokens):
-        return renumber(words, new_ids)
-    return move_columns(words, new_ids, n_words)
-
-
-def total(words: Words) -> int:
-    return len(words.id) if isinstance(words, Tokens) else int(words.data.sum())
-
-
-def prune_words(
-    words: Words, vocabulary: tuple[str, ...], n_docs: int, min_df: Any, max_df: Any
+def prune(
+    words: Words, names: tuple[str, ...], n_docs: int, what: str, **limits: float
 ) -> tuple[Words, tuple[str, ...], list[str]]:
-    fewest = document_limit(min_df, "min_df", n_docs)
-    most = document_limit(1.0 if max_df is None else max_df, "max_df", n_docs)
-    if fewest <= 1 and most >= n_docs:
-        return words, vocabulary, []
-    counts = count_tokens(words, n_docs, len(vocabulary)) if isinstance(words, Tokens) else words
-    frequency = document_frequency(counts)
-    # A count matrix may have unused columns, and min_df=1 is meant to drop nothing.
-    rare, common = (frequency < fewest) & (fewest > 1), frequency > most
-    kept = ~(rare | common)
-    if not frequency[kept].any():
-        raise InputError(
-            f"No words are left with min_df={min_df} and max_df={max_df} in {n_docs} documents. "
-            "Lower min_df or raise max_df."
-        )
-    notes = [
-        f"words dropped by {option}: {dropped.sum():,}"
-        for option, dropped in ((f"min_df={min_df}", rare), (f"max_df={max_df}", common))
-        if dropped.any()
-    ]
-    vocabulary = tuple(compress(vocabulary, kept))
-    return renumber_words(words, _close_gaps(kept), len(vocabulary)), vocabulary, notes
+    """Keep the words or tags that are within the limits, with a note on what each one dropped."""
+    kept = np.ones(len(names), bool)
+    notes: list[str] = []
+    for option, value in limits.items():
+        argument, at_most = Argument(f"{option}={value}"), option == "max_df"
+        limit = _documents(value, option, n_docs)
+        # A count matrix may have unused columns, and min_df=1 is meant to drop nothing.
+        if (limit >= n_docs) if at_most else (limit <= 1 and what == "words"):
+            continue
+        frequency = np.bincount(as_counts(words, n_docs, len(names)).indices, minlength=len(names))
+        dropped = frequency > limit if at_most else frequency < limit
+        if dropped.any():
+            kept &= ~dropped
+            notes.append(Message(f"{what} dropped by ", argument, f": {dropped.sum():,}"))
+    left = tuple(compress(names, kept))
+    return (rename(words, names, left) if notes else words), left, notes
 
 
-def prune_tags(
-    tags: Tokens, vocabulary: tuple[str, ...], n_docs: int, min_tag_df: Any
-) -> tuple[Tokens, tuple[str, ...], list[str]]:
-    fewest = document_limit(min_tag_df, "min_tag_df", n_docs)
-    kept = document_frequency(count_tokens(tags, n_docs, len(vocabulary))) >= fewest
-    if kept.all():
-        return tags, vocabulary, []
-    note = f"tags dropped by min_tag_df={min_tag_df}: {(~kept).sum():,}"
-    return renumber(tags, _close_gaps(kept)), tuple(compress(vocabulary, kept)), [note]
-
-
-def _close_gaps(kept: np.ndarray) -> np.ndarray:
-    return np.where(kept, np.cumsum(kept) - 1, DROPPED)
+def _documents(value: object, name: str, n_docs: int) -> float:
+    """A number of documents, from an integer (itself) or a float (a share of them all)."""
+    if is_integer(value) and value >= 0:
+        return int(value)
+    if isinstance(value, float | np.floating) and 0 <= value <= 1:
+        return round(float(value) * n_docs, 6)  # 0.07 * 100 is a hair over 7
+    raise InputError(
+        Argument(f"{name}={value!r}"),
+        " must be a number of documents (an integer, 0 or more) "
+        "or a share of them (a float from 0 to 1).",
+    )

@@ -6,7 +6,6 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -15,7 +14,7 @@ from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import spelling_key
 from ppl_models.data.tables import Table, read_table
 from ppl_models.data.tokenizing import Tokenizer
-from ppl_models.errors import InputError, warn
+from ppl_models.errors import Argument, InputError, warn
 
 _OPTIONAL_COLUMNS = {"labels": "label", "tags": "tags", "id": "id"}
 _TAG_SEPARATORS = ",;|、，；\n"
@@ -34,7 +33,7 @@ def read_corpus(
     tokenizer: Tokenizer | None = None,
     language: str | None = None,
     stop_words: str | Iterable[str] | None = None,
-    unlabeled: Any = None,
+    unlabeled: object = None,
     min_df: float = 1,
     max_df: float = 1.0,
     min_tag_df: float = 1,
@@ -79,27 +78,28 @@ def read_corpus(
             metadata=_other_columns(table, used),
         )
     except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
+        raise InputError(f"{origin}: ", *error.args) from None
     corpus.notes = (*read.notes, *corpus.notes)
     return corpus
 
 
-def _find_column(table: pd.DataFrame, name: Any, argument: str, origin: str) -> Any:
+def _find_column(table: pd.DataFrame, name: object, argument: str, origin: str) -> object:
     if name is None:
         return None
     if not isinstance(name, str | int):
         raise InputError(f"{argument} must be the name of a column: one of {_listed(table)}.")
+    named = Argument(f"{argument}=")
     alike = [column for column in table.columns if spelling_key(column) == spelling_key(name)]
     found = [column for column in alike if column == name] or alike
     if len(found) == 1:
         if len(alike) > 1:
-            warn(f"{origin} has the columns {alike}. Only {name!r} was read for {argument}=.")
+            warn(f"{origin} has the columns {alike}. Only {name!r} was read for ", named, ".")
         return found[0]
     if not found and name == _OPTIONAL_COLUMNS.get(argument):
         return None
     problem = f"{len(found)} columns named {name!r}" if found else f"no column {name!r}"
-    advice = "rename all but one" if found else f"name the right one with {argument}="
-    raise InputError(f"{origin} has {problem}. Its columns are {_listed(table)}; {advice}.")
+    advice = ["rename all but one"] if found else ["name the right one with ", named]
+    raise InputError(f"{origin} has {problem}. Its columns are {_listed(table)}; ", *advice, ".")
 
 
 def _listed(table: pd.DataFrame, most: int = 40) -> str:
@@ -107,7 +107,7 @@ def _listed(table: pd.DataFrame, most: int = 40) -> str:
     return f"[{', '.join(names)}{', ...' if len(table.columns) > most else ''}]"
 
 
-def _other_columns(table: pd.DataFrame, used: list[Any]) -> pd.DataFrame:
+def _other_columns(table: pd.DataFrame, used: list[object]) -> pd.DataFrame:
     """The unused columns. One whose name is blank or repeated is named by its position."""
     repeated = table.columns.duplicated()
     names = [
@@ -118,7 +118,7 @@ def _other_columns(table: pd.DataFrame, used: list[Any]) -> pd.DataFrame:
     return table.set_axis(names, axis=1).loc[:, unused].infer_objects()
 
 
-def _joined_texts(table: pd.DataFrame, columns: list[Any]) -> pd.Series:
+def _joined_texts(table: pd.DataFrame, columns: list[object]) -> pd.Series:
     parts = [_texts(table[column]) for column in columns]
     texts = ["\n".join(filter(None, cells)) for cells in zip(*parts, strict=True)]
     return pd.Series(texts, index=table.index, dtype=object)
@@ -136,9 +136,11 @@ def _texts(column: pd.Series) -> list[str]:
     return texts
 
 
-def _tag_lists(column: pd.Series, separator: str | None) -> list[Any]:
+def _tag_lists(column: pd.Series, separator: str | None) -> list[object]:
     if separator is not None and (not isinstance(separator, str) or not separator):
-        raise InputError(f'tag_separator={separator!r} must be a string such as "," or " ".')
+        raise InputError(
+            Argument(f"tag_separator={separator!r}"), ' must be a string such as "," or " ".'
+        )
     cells = [_as_list_if_one(cell) for cell in column]
     if separator is None:
         separator = _guess_separator([cell for cell in cells if isinstance(cell, str) and cell])
@@ -148,7 +150,7 @@ def _tag_lists(column: pd.Series, separator: str | None) -> list[Any]:
     ]
 
 
-def _as_list_if_one(cell: Any) -> Any:
+def _as_list_if_one(cell: object) -> object:
     if isinstance(cell, float) and cell.is_integer():  # pandas' integers, once one is missing
         return [int(cell)]
     if not isinstance(cell, str):
@@ -172,12 +174,17 @@ def _guess_separator(cells: list[str]) -> str:
     phrases = {cell for cell in cells if separator not in cell and len(cell.split()) > 1}
     if others:
         warn(
-            f"Tags were split at {separator!r}, so {others[0]!r} was read as one tag. "
-            "Pass tag_separator= to choose or confirm the separator."
+            f"Tags were split at {separator!r}, so {others[0]!r} was read as one tag. Pass ",
+            Argument("tag_separator="),
+            " to choose or confirm the separator.",
         )
     elif len(phrases) > max(len(cells) / 2, 1):
         warn(
             f"Most cells give one long tag of their own, such as {min(phrases)!r}. If spaces "
-            'separate the tags, pass tag_separator=" "; if not, tag_separator=",".'
+            "separate the tags, pass ",
+            Argument('tag_separator=" "'),
+            "; if not, ",
+            Argument('tag_separator=","'),
+            ".",
         )
     return separator

@@ -1,57 +1,47 @@
 """JSON and JSON Lines. Either is read under the other's name."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from ppl_models.data.decoding import format_suffix
-from ppl_models.data.delimited import lines_of
+from ppl_models.data.delimited import LINE_END
+from ppl_models.data.grids import Parsed
 from ppl_models.data.labels import spelling_key
 from ppl_models.errors import InputError
 
 _EXAMPLE = '{"text": "..."}'
+_DECODER = json.JSONDecoder(strict=False)
+_NOT_SPACE = re.compile(r"\S")
 
 
-def parse_json(text: str, path: Path, wanted: Sequence[Any]) -> tuple[pd.DataFrame, list[str]]:
-    values = _values(text, path)
-    if len(values) == 1:
-        (whole,) = values.values()
-        if isinstance(whole, list) or format_suffix(path) == ".json":
-            return _from_whole(whole, path, wanted), []
-    return _from_records({f"line {line}": value for line, value in values.items()}, path), []
-
-
-def _values(text: str, path: Path) -> dict[int, Any]:
-    """The value on each line, or the one value that spans the file, by line number."""
-    values: dict[int, Any] = {}
-    for number, line in enumerate(lines_of(text), start=1):
-        if line.isspace():
-            continue
+def parse_json(text: str, path: Path, wanted: Sequence[object]) -> Parsed:
+    """Unlike pandas' readers, this keeps integers beside gaps, and names the line of a fault."""
+    values: dict[str, object] = {}
+    line, start, end = 1, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        line, start = line + len(LINE_END.findall(text, start, found.start())), found.start()
         try:
-            values[number] = _loads(line, path, number)
-        except InputError:
-            if values:
-                raise
-            return {number: _loads(text, path, None)}
-    return values
+            value, end = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{path}, line {line if values else error.lineno} is not valid JSON: {error.msg} "
+                f"at {text[max(error.pos - 10, 0) : error.pos + 20]!r}."
+            ) from error
+        except (RecursionError, ValueError) as error:
+            raise InputError(f"{path}, line {line} cannot be read as JSON: {error}.") from error
+        if f"line {line}" in values:
+            raise InputError(f"{path}, line {line} is not valid JSON: it has several values.")
+        values[f"line {line}"] = value
+    if len(values) == 1 and (isinstance(value, list) or format_suffix(path) == ".json"):
+        return _from_whole(value, path, wanted), []
+    return _from_records(values, path), []
 
 
-def _loads(text: str, path: Path, line: int | None) -> Any:
-    try:
-        return json.loads(text, strict=False)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}, line {line or error.lineno} is not valid JSON: {error.msg} at "
-            f"{text[max(error.pos - 10, 0) : error.pos + 20]!r}."
-        ) from error
-    except (RecursionError, ValueError) as error:
-        raise InputError(f"{path}, line {line or 1} cannot be read as JSON: {error}.") from error
-
-
-def _from_whole(whole: Any, path: Path, wanted: Sequence[Any]) -> pd.DataFrame:
+def _from_whole(whole: object, path: Path, wanted: Sequence[object]) -> pd.DataFrame:
     if isinstance(whole, list):
         if whole and all(isinstance(item, str | None) for item in whole):
             return pd.DataFrame({"text": whole}, dtype=object)
@@ -80,7 +70,7 @@ def _from_whole(whole: Any, path: Path, wanted: Sequence[Any]) -> pd.DataFrame:
     return _from_whole(whole[lists[0]], path, wanted)
 
 
-def _from_records(records: dict[str, Any], path: Path) -> pd.DataFrame:
+def _from_records(records: dict[str, object], path: Path) -> pd.DataFrame:
     for where, record in records.items():
         if not isinstance(record, dict):
             raise InputError(f"{path}, {where} must be an object such as {_EXAMPLE}.")

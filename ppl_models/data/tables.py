@@ -9,13 +9,13 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from ppl_models.data.decoding import format_suffix, read_bytes, read_text
 from ppl_models.data.delimited import parse_delimited, parse_plain
 from ppl_models.data.folders import read_folder
+from ppl_models.data.grids import Parsed
 from ppl_models.data.records import parse_json
 from ppl_models.data.workbooks import parse_workbook
 from ppl_models.errors import InputError
@@ -33,7 +33,9 @@ class Table:
     notes: tuple[str, ...] = ()
 
 
-def read_table(source: Any, encoding: str | None = None, text: Sequence[Any] = ("text",)) -> Table:
+def read_table(
+    source: object, encoding: str | None = None, text: Sequence[object] = ("text",)
+) -> Table:
     """Read with no cell converted: "NA" and "007" stay strings.
 
     `text` names the columns of texts, by which the header, separator and sheet are recognized.
@@ -57,9 +59,7 @@ def read_table(source: Any, encoding: str | None = None, text: Sequence[Any] = (
     return Table(frame, str(source), tuple(notes))
 
 
-def _read(
-    path: Path, encoding: str | None, wanted: Sequence[Any]
-) -> tuple[pd.DataFrame, list[str]]:
+def _read(path: Path, encoding: str | None, wanted: Sequence[object]) -> Parsed:
     if path.is_dir():
         return read_folder(path, encoding)
     path.stat()  # that a file is missing matters more than its name
@@ -78,9 +78,7 @@ def _read(
     return frame, guessed + notes
 
 
-def _parse_parquet(
-    data: bytes, path: Path, wanted: Sequence[Any]
-) -> tuple[pd.DataFrame, list[str]]:
+def _parse_parquet(data: bytes, path: Path, wanted: Sequence[object]) -> Parsed:
     import pyarrow as pa  # slow to import
     from pyarrow import parquet
 

@@ -3,8 +3,7 @@
 import dataclasses
 import string
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import regex
 
@@ -40,7 +39,9 @@ class Tokenizing:
     tokenizer: Tokenizer | None = None
 
     @classmethod
-    def from_options(cls, tokenizer: Any, language: Any, stop_words: Any) -> "Tokenizing":
+    def from_options(
+        cls, tokenizer: Tokenizer | None, language: str | None, stop_words: object
+    ) -> "Tokenizing":
         if tokenizer is not None and not callable(tokenizer):
             raise InputError("tokenizer must be a function from a text to a list of words.")
         if language not in (None, "en", "ja"):
@@ -63,6 +64,11 @@ class Tokenizing:
             )
         return _split_japanese if self.language == "ja" else split_letters
 
+    def without_stop_words(self, words: Iterable[str]) -> list[str | None]:
+        """The words, with None in place of each stop word."""
+        stop = set(self.stop_words)
+        return [None if word.lower() in stop else word for word in words]
+
 
 def normalize(text: str) -> str:
     """One spelling for composed, decomposed, full-width and half-width characters."""
@@ -76,62 +82,20 @@ def split_letters(text: str) -> list[str]:
     return _LETTERS.findall(normalize(text).lower())
 
 
-def as_word(entry: Any) -> str | None:
+def as_word(entry: object) -> str | None:
     """The normal spelling of a string or an integer, and None for anything else."""
     return normalize(str(entry)) if isinstance(entry, str) or is_integer(entry) else None
 
 
-def number_texts(
-    texts: Iterable[Any], split: Tokenizer, name: str
+def number_words(
+    docs: Iterable[object], name: str, split: Tokenizer | None = None
 ) -> tuple[Tokens, list[str], int]:
-    """The tokens of raw texts, the word that each id stands for, and the number of texts."""
-    return _number_words(_split_each(texts, split, name), name)
+    """The tokens, the word that each id stands for, and the number of documents.
 
-
-def number_token_lists(docs: Iterable[Any], name: str) -> tuple[Tokens, list[str], int]:
-    """As `number_texts`, for documents that are split already."""
-    return _number_words(_check_each(docs, name), name)
-
-
-def _split_japanese(text: str) -> list[str]:
-    return split_letters(" ".join(japanese.content_words(normalize(text))))
-
-
-def _split_each(texts: Iterable[Any], split: Tokenizer, name: str) -> Iterator[Iterable[Any]]:
-    for row, text in enumerate(texts):
-        if isinstance(text, str):
-            words = split(text)
-            if not isinstance(words, list) and not is_collection(words):
-                raise InputError(
-                    f"tokenizer returned {type(words).__name__} for {name}[{row}]. "
-                    "It must return a list of words."
-                )
-            yield words
-        elif is_missing(text):
-            yield ()
-        else:
-            raise InputError(
-                f"{name}[{row}] is {type(text).__name__}, not a string. For lists of tokens "
-                "use Corpus.from_tokens, and for a count matrix Corpus.from_counts."
-            )
-
-
-def _check_each(docs: Iterable[Any], name: str) -> Iterator[Iterable[Any]]:
-    for row, doc in enumerate(docs):
-        if is_collection(doc):
-            yield doc
-        elif is_missing(doc):
-            yield ()
-        else:
-            kind = "a string" if isinstance(doc, str) else type(doc).__name__
-            raise InputError(
-                f"{name}[{row}] is {kind}, not a list of tokens. "
-                "Split it first, or use Corpus.from_texts for raw text."
-            )
-
-
-def _number_words(docs: Iterable[Iterable[Any]], name: str) -> tuple[Tokens, list[str], int]:
-    tokens, entries, n_docs = number_entries(docs, name)
+    The documents are raw texts if `split` is given, and otherwise lists of tokens.
+    """
+    lists = (_words_of(doc, f"{name}[{row}]", split) for row, doc in enumerate(docs))
+    tokens, entries, n_docs = number_entries(lists, name)
     words = []
     for number, entry in enumerate(entries):
         if (word := as_word(entry)) is None:
@@ -143,7 +107,35 @@ def _number_words(docs: Iterable[Iterable[Any]], name: str) -> tuple[Tokens, lis
     return tokens, words, n_docs
 
 
-def _stop_list(stop_words: Any) -> tuple[str, ...]:
+def _split_japanese(text: str) -> list[str]:
+    return split_letters(" ".join(japanese.content_words(normalize(text))))
+
+
+def _words_of(doc: object, where: str, split: Tokenizer | None) -> Iterable[object]:
+    if is_missing(doc):
+        return ()
+    if split is None:
+        if is_collection(doc):
+            return doc
+        kind = "a string" if isinstance(doc, str) else type(doc).__name__
+        raise InputError(
+            f"{where} is {kind}, not a list of tokens. "
+            "Split it first, or use Corpus.from_texts for raw text."
+        )
+    if not isinstance(doc, str):
+        raise InputError(
+            f"{where} is {type(doc).__name__}, not a string. For lists of tokens "
+            "use Corpus.from_tokens, and for a count matrix Corpus.from_counts."
+        )
+    words = split(doc)
+    if not isinstance(words, list) and not is_collection(words):
+        raise InputError(
+            f"tokenizer returned {type(words).__name__} for {where}, not a list of words."
+        )
+    return words
+
+
+def _stop_list(stop_words: object) -> tuple[str, ...]:
     if stop_words is None:
         return ()
     if isinstance(stop_words, str) and stop_words == "english":
@@ -153,5 +145,5 @@ def _stop_list(stop_words: Any) -> tuple[str, ...]:
     if is_collection(stop_words):
         words = list(stop_words)
         if all(isinstance(word, str) for word in words):
-            return tuple(sorted({normalize(word).lower() for word in words}))
+            return tuple(sorted({normalize(str(word)).lower() for word in words}))
     raise InputError(f'stop_words must be "english" or a list of words, not {stop_words!r:.60}.')

@@ -1,5 +1,6 @@
 """Each format, as different programs and people write it, gives the same corpus."""
 
+import datetime
 import gzip
 import io
 import json
@@ -156,6 +157,12 @@ def test_a_sheet_is_read_as_it_is_shown(tmp_path):
         read_corpus(saved(tmp_path, "b.xlsx", workbook(s=[["text"], ["a"], ["=A2"]])))
 
 
+def test_a_sheet_keeps_the_types_of_its_cells(tmp_path):
+    cells = [7, 1.5, True, "#N/A", datetime.datetime(2020, 1, 2)]
+    path = saved(tmp_path, "a.xlsx", workbook(s=[["text"], *([cell] for cell in cells)]))
+    assert list(map(repr, read_table(path).frame.text)) == list(map(repr, cells))
+
+
 def test_the_table_is_kept_as_read(tmp_path):
     table = read_table(saved(tmp_path, "a.csv", "Title\n,x, Text ,x,\n0,NA,a b,01,\n\n1,,,2,\n"))
     assert list(table.frame.columns) == ["", "x", " Text ", "x"]
@@ -180,6 +187,8 @@ BAD_FILES = {
     "data_says_text.csv": ("body,kind\nhi,text\nho,photo", r"no column 'text'.*\['body', 'kind'\]"),
     "titled.csv": ("Title\nbody;kind\nx;y", r"no column 'text'.*\['body', 'kind'\]"),
     "mixed.csv": ("text\n猫と犬\n".encode() + b"caf\xe9", "line 3 is damaged"),
+    "mixed_western.csv": ("text\ncafé naïve\n".encode() + b"caf\xe9 x", "line 3 is damaged"),
+    "stray.xlsx": (workbook(lambda sheet: sheet.cell(2**20, 2**14, "x"), s=[["text"]]), "stray"),
     "workbook.csv": (FORMS["plain.xlsx"], "not a text file"),
     "cut.xlsx": (FORMS["plain.xlsx"][:900], "not a readable xlsx"),
     "two.xlsx": (workbook(a=[["text"], ["x"]], b=[["text"], ["y"]]), "2 sheets.*'a' has"),

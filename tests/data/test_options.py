@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from ppl_models import InputError
-from ppl_models.data import options
+from ppl_models.cli import options
+from ppl_models.errors import Argument, Message
 
 NAMES = ["z" + "".join(letters) for letters in product("abcdefghij", repeat=3)]
 
@@ -66,11 +67,20 @@ def test_the_usual_pruning_never_guts_a_file(read):
 @pytest.mark.parametrize(
     ("message", "printed"),
     [
-        ('pass language="ja"; or', "pass --language ja; or"),
-        ('pass tag_separator=" "; if', 'pass --tag-separator " "; if'),
-        ("Pass unlabeled=[] or unlabeled=[-1].", 'Pass --unlabeled "" or --unlabeled -1.'),
-        ("rare words with min_df", "rare words with --min-df"),
+        (Message("pass ", Argument('language="ja"'), "; or"), "pass --language ja; or"),
+        (Message("pass ", Argument('tag_separator=" "'), "; if"), 'pass --tag-separator " "; if'),
+        (
+            Message("Pass ", Argument("unlabeled=[]"), " or ", Argument("unlabeled=[-1]"), "."),
+            'Pass --unlabeled "" or --unlabeled -1.',
+        ),
+        (Message("rare words with ", Argument("min_df")), "rare words with --min-df"),
         ("read min_df.csv: no text in 'id=3'", "read min_df.csv: no text in 'id=3'"),
+        (Message("the label max_memory or text=3"), "the label max_memory or text=3"),
+        (
+            Message("a.csv: ", Message("raise ", Argument("max_memory"))),
+            "a.csv: raise --max-memory",
+        ),
+        (Message("your own ", Argument("tokenizer=")), "your own tokenizer (in Python)"),
     ],
 )
 def test_messages_name_the_flag(message, printed):

@@ -9,10 +9,10 @@ from typing import Any
 
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.decoding import read_text
-from ppl_models.data.pruning import total
 from ppl_models.data.reading import read_corpus
 from ppl_models.data.tables import Table, read_table
-from ppl_models.errors import InputError
+from ppl_models.data.tokens import total
+from ppl_models.errors import Argument, InputError, Message
 
 # From this many documents on. In a smaller file even a word that is used once may matter.
 USUAL_PRUNING: dict[int, dict[str, float]] = {
@@ -54,74 +54,64 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "max_df": _pruning("max_df", "words that are in more"),
     "min_tag_df": _pruning("min_tag_df", "tags that are on fewer"),
 }
-_FLAGS = {name: "--" + name.replace("_", "-") for name in _OPTIONS} | {
-    "n_topics": "--topics",
-    "n_subtopics": "--subtopics",
-    **{name: f"--{name}" for name in ("method", "seed", "chains", "warmup", "draws")},
-}
-# A name counts as an argument if "=" follows it, or if it is no English word.
-_ARGUMENT = re.compile(
-    rf"(?<![^\s])({'|'.join(_FLAGS)})"
-    r"""(?:=(\[[^\]]*\]|"[^"]*"|'[^']*'|-?\w+(?:\.\w+)?|)|(?=[\s,;]|\.?$))"""
-)
+_RENAMED = {"n_topics": "topics", "n_subtopics": "subtopics"}
+_WITH_FLAGS = {*_OPTIONS, *_RENAMED, "method", "seed", "chains", "warmup", "draws", "max_memory"}
+
+
+def flag(name: str) -> str:
+    return "--" + _RENAMED.get(name, name).replace("_", "-")
+
+
+def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of the options that have a value."""
+    return {name: vars(args)[name] for name in names if vars(args)[name] is not None}
 
 
 def add_to(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("reading the file")
     for name, settings in _OPTIONS.items():
-        group.add_argument(_FLAGS[name], **settings)
+        group.add_argument(flag(name), **settings)
 
 
 def refuse_without_file(args: argparse.Namespace) -> None:
-    for name in _OPTIONS:
-        if vars(args)[name] is not None:
-            raise InputError(f"{_FLAGS[name]} says how to read a file. Name a model and a file.")
+    if args.file is None and (names := list(given(args, *_OPTIONS))):
+        raise InputError(f"{flag(names[0])} says how to read a file. Name a model and a file.")
 
 
 def read(source: str, args: argparse.Namespace) -> tuple[Table, Corpus]:
     """The table as it is in the file, and the corpus that has a document for each of its rows."""
     text, stop_words = args.text or ["text"], _stop_words(args.stop_words)
     table = read_table(source, args.encoding, text)
-    columns: dict[str, Any] = {
-        name: vars(args)[name] or None
-        for name in ("labels", "tags", "id")
-        if vars(args)[name] is not None
-    }
+    columns = {name: column or None for name, column in given(args, "labels", "tags", "id").items()}
     known = {str(column).strip().lower() for column in table.frame.columns}
     for name, column in columns.items():  # read_corpus lets its default names be absent
         if column in ("label", "tags", "id") and column not in known:
             raise InputError(
-                f"{source} has no column {column!r} for {_FLAGS[name]}. "
+                f"{source} has no column {column!r} for {flag(name)}. "
                 f"Its columns are {list(table.frame.columns)}."
             )
-    corpus = read_corpus(
-        table,
-        text=text,
-        tag_separator=args.tag_separator,
-        language=args.language,
-        stop_words=stop_words,
-        unlabeled=args.unlabeled,
-        **columns,
-    )
-    return table, _pruned(corpus, args)
+    options = given(args, "tag_separator", "language", "unlabeled")
+    options.update(columns)
+    return table, _pruned(read_corpus(table, text=text, stop_words=stop_words, **options), args)
+
+
+def show(corpus: Corpus) -> None:
+    print(with_flags(repr(corpus)), end="\n\n", flush=True)
 
 
 def with_flags(message: str) -> str:
-    """A message of the Python API, with each argument spelled as the command's flag."""
-    message = _ARGUMENT.sub(_as_flag, message)
-    return message.replace(" tokenizer=", " tokenizer (in Python)")
-
-
-def _as_flag(found: re.Match[str]) -> str:
-    name, value = found.groups()
-    if value is None and "_" not in name:
-        return name
-    if not value:
-        return _FLAGS[name]
+    """A message of the Python API, with each argument that it carries spelled as its flag."""
+    if isinstance(message, Message):
+        return "".join(map(with_flags, message.parts))
+    if not isinstance(message, Argument):
+        return str(message)
+    name, equals, value = message.partition("=")
+    if name not in _WITH_FLAGS:
+        return f"{name} (in Python)" if equals and not value else message
     if value.startswith("["):
         value = value[1:-1] or '""'
     bare = value.strip("\"'")
-    return f"{_FLAGS[name]} {bare if bare.isalnum() else value}"
+    return f"{flag(name)} {bare if bare.isalnum() else value}".rstrip()
 
 
 def _stop_words(choice: str | None) -> str | list[str] | None:
@@ -139,10 +129,7 @@ def _pruned(corpus: Corpus, args: argparse.Namespace) -> Corpus:
     """Apply the limits that were given, then the usual ones unless they would gut the corpus."""
     sizes = [size for size in USUAL_PRUNING if size <= len(corpus)]
     usual = USUAL_PRUNING[max(sizes)] if sizes else {}
-    names = ("min_df", "max_df", "min_tag_df")
-    corpus = corpus.pruned(
-        **{name: vars(args)[name] for name in names if vars(args)[name] is not None}
-    )
+    corpus = corpus.pruned(**given(args, "min_df", "max_df", "min_tag_df"))
     for name, limit in usual.items():
         if vars(args)[name] is None:
             with contextlib.suppress(InputError):  # no word would be left

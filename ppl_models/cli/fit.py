@@ -1,0 +1,89 @@
+"""`ppl-models fit`: fit a model to a file, and print what it found."""
+
+import argparse
+import os
+import sys
+import textwrap
+import time
+
+from ppl_models.cli.models import MODELS, add_model_options, chosen_model
+from ppl_models.cli.options import add_to, given, read, show
+from ppl_models.cli.output import DONE, require_writable
+from ppl_models.errors import InputError
+from ppl_models.results.fit import Fit
+from ppl_models.results.topics import TopicFit
+
+
+def add_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", choices=MODELS)
+    command.add_argument("file", help="a table, a text file or a folder of text files")
+    command.add_argument("--out", metavar="FIT.nc", help="save the fit, with its draws")
+    command.add_argument("--method", choices=["gibbs", "em", "nuts", "svi"], default="gibbs")
+    for option in ("chains", "warmup", "draws"):
+        command.add_argument(f"--{option}", type=int, metavar="N", help="for gibbs and nuts")
+    command.add_argument(
+        "--max-memory", type=float, metavar="BYTES", help="for draws; default: 5e8"
+    )
+    command.add_argument(
+        "--learn-priors",
+        action="store_true",
+        default=None,
+        help="for ctm and nctm: learn them in warmup",
+    )
+    add_model_options(command)
+    add_to(command)
+
+
+def run(args: argparse.Namespace) -> int:
+    require_writable("--out", args.out, args.file, "fit.nc")
+    require_writable("--report", args.report, args.file, "report.html")
+    if args.out and args.report and os.path.realpath(args.out) == os.path.realpath(args.report):
+        raise InputError("--out and --report name the same file. Give two names.")
+    model, (_, corpus) = chosen_model(args.model, args), read(args.file, args)
+    show(corpus)
+    options = given(
+        args, "method", "seed", "chains", "warmup", "draws", "max_memory", "learn_priors"
+    )
+    if args.method == "gibbs" and args.out is None and args.report is None:
+        options["keep"] = []  # all that is printed comes from the means
+    began = time.perf_counter()
+    try:
+        fit = model.fit(corpus, progress=sys.stderr.isatty(), **options)
+    except KeyboardInterrupt as stop:
+        if args.out is not None and (finished := getattr(stop, "fit", None)) is not None:
+            finished.save(args.out)
+            print(f"What was finished is saved in {args.out}", file=sys.stderr)
+        raise
+    print(f"{fit}\n  {time.perf_counter() - began:,.0f} seconds\n")
+    print(_findings(fit), flush=True)
+    if args.out is not None:
+        fit.save(args.out)
+        print(f"\nSaved to {args.out}")
+    if args.report is not None:
+        fit.to_html(args.report)
+        print(f"\nThe report is in {args.report}")
+    return DONE
+
+
+def _findings(fit: Fit) -> str:
+    """Each topic or label with its top words and tags, and then the noise tags."""
+    words, lines = fit.top_words(10), []
+    tagged = isinstance(fit, TopicFit) and "topic_tag" in fit._means
+    tags = fit.top_tags(6) if isinstance(fit, TopicFit) and tagged else None
+    for name, row in words.iterrows():
+        lines.append(f"{words.index.name} {name}: {' '.join(row)}")
+        if tags is not None:
+            lines.append(f"    tags: {', '.join(tags.loc[name])}")
+    if isinstance(fit, TopicFit) and "tag_noise" in fit._means:
+        lines.append(_noise_findings(fit))
+    return "\n".join(lines)
+
+
+def _noise_findings(fit: TopicFit) -> str:
+    heading = f"\n{1 - float(fit.mean('relevance')):.0%} of tag uses are noise."
+    noise = fit.noise_tags().query("noise_share >= 0.5").head(15)
+    if noise.empty:
+        return f"{heading} No tag is noise in half of its uses or more."
+    listed = ", ".join(f"{tag} ({share:.0%} of {n:,})" for tag, n, share in noise.to_numpy())
+    wrapped = textwrap.fill(listed, 96, initial_indent="  ", subsequent_indent="  ")
+    return f"{heading} Tags that are mostly noise, the surest first:\n{wrapped}"
