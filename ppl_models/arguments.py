@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from ppl_models.errors import InputError
+from ppl_models.errors import Argument, InputError
 
 Prior = float | tuple[float, ...]
 
@@ -17,9 +17,11 @@ SMALLEST_PRIOR, LARGEST_PRIOR = 1e-8, 1e8
 def whole_number(name: str, value: object, *, least: int = 1, most: int | None = None) -> int:
     """`value` as an int, or an error that names it."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+        raise InputError(
+            Argument(name), f" must be a whole number of at least {least}, not {value!r}"
+        )
     if most is not None and int(value) > most:
-        raise InputError(f"{name} can be at most {most:,}, not {value:,}")
+        raise InputError(Argument(name), f" can be at most {most:,}, not {value:,}")
     return int(value)
 
 
@@ -30,7 +32,7 @@ def number(name: str, value: object, *, least: float = 0, most: float = np.inf) 
     )
     if not (np.isfinite(real) and least <= real <= most):
         bounds = f"from {least:g} to {most:g}" if most < np.inf else f"of at least {least:g}"
-        raise InputError(f"{name} must be a number {bounds}, not {value!r}")
+        raise InputError(Argument(name), f" must be a number {bounds}, not {value!r}")
     return real
 
 
@@ -79,4 +81,6 @@ def known_options(what: str, options: Mapping[str, object], allowed: Collection[
     """Refuse options that do not apply, rather than ignore them."""
     for name in options:
         if name not in allowed:
-            raise InputError(f"{what} has no option {name!r}; it takes {', '.join(allowed)}")
+            raise InputError(
+                Argument(what), f" has no option {name!r}; it takes {', '.join(allowed)}"
+            )

@@ -4,7 +4,7 @@ import psutil
 
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
-from ppl_models.errors import InputError
+from ppl_models.errors import Argument, InputError, Message
 
 MAX_MEMORY = 500_000_000  # default budget, in bytes, for stored draws and for each derived array
 TOPICS = 10_000
@@ -12,6 +12,7 @@ DOCUMENTS, WORDS, TOKENS = 20_000_000, 5_000_000, 2_000_000_000  # counts and in
 BYTES_PER_CELL, BYTES_PER_TOKEN = 32, 16  # a chain's tables, sums and working copies
 # method: (parameters, numbers in one gradient)
 GRADIENT_METHODS = {"nuts": (20_000, 5_000_000), "svi": (5_000_000, 100_000_000)}
+_DROP_RARE = Message("drop rare words with ", Argument("min_df"))
 
 
 def size_text(n_bytes: float) -> str:
@@ -24,7 +25,7 @@ def size_text(n_bytes: float) -> str:
 
 def memory_budget(max_memory: object) -> int:
     """`max_memory` in bytes, checked."""
-    return int(arguments.number("max_memory (in bytes)", max_memory, least=1))
+    return int(arguments.number("max_memory", max_memory, least=1))
 
 
 def require_memory(what: str, n_values: int, budget: int, way_out: str) -> None:
@@ -32,7 +33,9 @@ def require_memory(what: str, n_values: int, budget: int, way_out: str) -> None:
     if 8 * n_values > budget:
         raise InputError(
             f"{what} would take {size_text(8 * n_values)}, over the budget of "
-            f"{size_text(budget)} (max_memory); {way_out}"
+            f"{size_text(budget)} (",
+            Argument("max_memory"),
+            f"); {way_out}",
         )
 
 
@@ -40,12 +43,12 @@ def require_corpus(corpus: Corpus) -> None:
     """Refuse a corpus that is past what the routines can index."""
     for what, size, most, way_out in (
         ("documents", len(corpus), DOCUMENTS, "fit a sample of them"),
-        ("distinct words", len(corpus.vocabulary), WORDS, "drop rare ones with min_df"),
+        ("distinct words", len(corpus.vocabulary), WORDS, _DROP_RARE),
         ("tokens", int(corpus.lengths.sum()), TOKENS, "fit a sample of the documents"),
     ):
         if size > most:
             raise InputError(
-                f"the corpus has {size:,} {what}, and the limit is {most:,}; {way_out}"
+                f"the corpus has {size:,} {what}, and the limit is {most:,}; ", way_out
             )
 
 
@@ -55,7 +58,8 @@ def require_room(cells: int, tokens: int, chains: int) -> None:
     if needed > (total := psutil.virtual_memory().total):
         raise InputError(
             f"this fit would need about {size_text(needed)}, and the machine has "
-            f"{size_text(total)}; use fewer chains or topics, or drop rare words with min_df"
+            f"{size_text(total)}; use fewer chains or topics, or ",
+            _DROP_RARE,
         )
 
 
@@ -66,5 +70,7 @@ def require_gradient(method: str, parameters: int, cost: int) -> None:
         raise InputError(
             f"this corpus is too large for {method.upper()}: it has {parameters:,} parameters "
             f"(limit {most_parameters:,}) and {cost:,} numbers in each gradient (limit "
-            f'{most_cost:,}); use method="gibbs" or "em", or `check`, which runs NUTS on an excerpt'
+            f"{most_cost:,}); use ",
+            Argument('method="gibbs"'),
+            ' or "em", or `check`, which runs NUTS on an excerpt',
         )

@@ -57,13 +57,13 @@ def sweep(key: Array, docs: Documents, priors: Priors, state: State) -> State:
     """For each document in turn: take it out, draw its subtopic, and put it back there."""
 
     def redraw(tables: Tables, item: PyTree) -> tuple[Tables, PyTree]:
-        key, d, old = item
+        uniform, d, old = item
         others = recount(docs, tables, d, old, -1)
         odds = subtopic_given_rest(docs, priors, others, d)
-        new = jax.random.categorical(key, jnp.log(odds).astype(jnp.float32)).astype(old.dtype)
+        new = (odds.cumsum() / odds.sum() <= uniform).sum(dtype=old.dtype)
         return recount(docs, others, d, new, +1), (new, odds)
 
     n_docs = len(state.subtopic)
-    items = jax.random.split(key, n_docs), jnp.arange(n_docs), state.subtopic
+    items = jax.random.uniform(key, (n_docs,), jnp.float32), jnp.arange(n_docs), state.subtopic
     tables, drawn = lax.scan(redraw, state.tables, items)
     return state._replace(subtopic=drawn[0], tables=tables, drawn_from=drawn[1])

@@ -21,7 +21,7 @@ from inference.mixture.sampler import MixtureSampler
 from ppl_models import arguments
 from ppl_models.arguments import Prior
 from ppl_models.data.corpus import Corpus
-from ppl_models.errors import InputError
+from ppl_models.errors import Argument, InputError, Message
 from ppl_models.models.base import Model
 from ppl_models.posterior import mixtures
 from ppl_models.results.mixtures import MixtureFit
@@ -132,7 +132,9 @@ mixture_routines = functools.partial(
     gradient_cost=lambda model, corpus: corpus.counts.nnz * len(model.subtopic_label(corpus)),
 )
 
-_NO_LABELS = (
+_NO_LABELS = Message(
     "a mixture needs at least one labeled document of each class, and this corpus has no labels; "
-    "pass labels=, or use a topic model"
+    "pass ",
+    Argument("labels="),
+    ", or use a topic model",
 )

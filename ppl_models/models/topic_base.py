@@ -17,7 +17,7 @@ from inference.topics.sampler import ParallelSampler, SequentialSampler, Textboo
 from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
-from ppl_models.errors import InputError
+from ppl_models.errors import Argument, InputError
 from ppl_models.models.base import Model
 from ppl_models.results.topics import TopicFit
 from ppl_models.schema import USUAL, Permutable, Schema, Variable
@@ -55,8 +55,9 @@ def require_few_tags(corpus: Corpus) -> None:
     if per_doc.max() > tag_likelihood.MAX_TAGS:
         raise InputError(
             f"NUTS and SVI sum over tags exactly, which allows {tag_likelihood.MAX_TAGS} a "
-            f"document, and document {corpus.ids[per_doc.argmax()]} has {per_doc.max()}; "
-            'use method="gibbs" or "em", which take any number'
+            f"document, and document {corpus.ids[per_doc.argmax()]} has {per_doc.max()}; use ",
+            Argument('method="gibbs"'),
+            ' or "em", which take any number',
         )
 
 

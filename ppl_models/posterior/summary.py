@@ -5,6 +5,7 @@ import pandas as pd
 
 from inference.diagnostics.convergence import MIN_DRAWS, convergence, is_still
 from ppl_models import limits
+from ppl_models.errors import Argument, Message
 from ppl_models.posterior import noise
 from ppl_models.posterior.posterior import Posterior
 
@@ -78,17 +79,15 @@ def text(model: str, posterior: Posterior) -> str:
 
 def notes(posterior: Posterior) -> list[str]:
     """What a reader of these results should know."""
-    settings, stride, found = posterior.settings, posterior.settings.get("stride", 1), []
-    budget = f"To stay within max_memory ({limits.size_text(settings['max_memory'])})"
+    settings, stride = posterior.settings, posterior.settings.get("stride", 1)
     if settings.get("draws", 0) < settings.get("draws_asked", 0):
-        found.append(
-            f"{budget}, the means rest on only {settings['draws']:,} draws. "
-            "Raise max_memory to get more."
-        )
+        loss, cure = f"the means rest on only {settings['draws']:,} draws", "to get more"
     elif stride != 1 and settings.get("keep") != []:
-        found.append(
-            f"{budget}, {f'one draw in {stride} is' if stride else 'no draws are'} stored; means "
-            "still use every draw. Raise max_memory or, in Python, name the variables needed in "
-            "keep=."
-        )
-    return found + noise.notes(posterior)
+        stored = f"one draw in {stride} is" if stride else "no draws are"
+        loss = f"{stored} stored; means still use every draw"
+        cure = "or, in Python, name the variables needed in keep="
+    else:
+        return noise.notes(posterior)
+    option, size = Argument("max_memory"), limits.size_text(settings["max_memory"])
+    note = Message("To stay within ", option, f" ({size}), {loss}. Raise ", option, f" {cure}.")
+    return [note, *noise.notes(posterior)]
