@@ -66,7 +66,7 @@ def _detected(data: bytes) -> str:
     """The file's encoding. If none fits, UTF-8, whose decoder then finds the line at fault."""
     # Only what is not ASCII tells, and repeats of a few Japanese labels would look like accents.
     stretches = dict.fromkeys(re.findall(rb"[\x80-\xff][\x40-\xff]*", data))
-    telling = data if b"\0" in data else b" ".join(stretches)  # UTF-16 is told by its zeros
+    telling = data if b"\0" in data else b" ".join([*stretches, b"\n"])  # zeros tell UTF-16
     codec = chardet.detect(
         telling,
         max_bytes=len(data) + 1,
