@@ -1,6 +1,5 @@
 """The collapsed Gibbs sampler of the two mixtures, a step at a time."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
 
@@ -13,7 +12,7 @@ from inference.backend import batching
 from inference.backend.compiling import bucket, compiled
 from inference.contracts import Arrays, Key
 from inference.dirichlet.sampler import CollapsedSampler, checked_index, checked_values, generator
-from inference.mixture import naive_bayes
+from inference.mixture import naive_bayes, textbook
 from inference.mixture.kernels import sequential
 from inference.mixture.problem import Mixture, Parameters
 from inference.mixture.state import Documents, LabelState, Priors, State, Tables, count, log_joint
@@ -32,8 +31,10 @@ class MixtureSampler(CollapsedSampler):
     `kernel` is a module with a `sweep` and the `conditional` that it draws from.
     """
 
-    def __init__(self, mixture: Mixture, kernel: ModuleType) -> None:
-        self.mixture, self.kernel, counts = mixture, kernel, mixture.counts
+    kernel: ModuleType
+
+    def __init__(self, mixture: Mixture) -> None:
+        self.mixture, counts = mixture, mixture.counts
         self._label_has, self._allowed = mixture.label_has, mixture.allowed
         alpha, beta, gamma = (np.asarray(prior, float) for prior in mixture.priors)
         alpha, gamma = map(np.full, self._label_has.shape, (alpha, gamma))
@@ -114,10 +115,21 @@ class MixtureSampler(CollapsedSampler):
             means["label_word"] = means["label_subtopic"] @ means["subtopic_word"]
         return means | {"doc_label": np.asarray(state.drawn_from) @ self._label_has.T}
 
+
+class TextbookSampler(MixtureSampler):
+    """Slow, and short enough to read."""
+
+    kernel = textbook
+
+
+class SequentialSampler(MixtureSampler):
+    """The fastest on a CPU."""
+
+    kernel = sequential
+
     @property
     def expected_seconds(self) -> float:
         counts, (n_docs, size) = self.mixture.counts.data, self._allowed.shape
         long_runs = np.count_nonzero((counts > sequential.SHORT_RUN) | (counts % 1 > 0))
         per_subtopic = 6 * counts.size + 20 * long_runs + n_docs * (50 + len(self._label_has))
-        seconds = 1e-9 * float(80 * counts.size + size * per_subtopic)
-        return seconds if self.kernel is sequential else math.inf
+        return 1e-9 * float(80 * counts.size + size * per_subtopic)

@@ -15,9 +15,8 @@ from scipy import special
 from inference.contracts import Arrays, Routines
 from inference.mixture import naive_bayes, textbook
 from inference.mixture.em import MixtureEM
-from inference.mixture.kernels import sequential
 from inference.mixture.problem import Mixture, Priors
-from inference.mixture.sampler import MixtureSampler
+from inference.mixture.sampler import SequentialSampler, TextbookSampler
 from ppl_models import arguments
 from ppl_models.arguments import Prior
 from ppl_models.data.corpus import Corpus
@@ -122,8 +121,8 @@ def _log_likelihood(model: MixtureModel, corpus: Corpus, variables: Arrays) -> n
 mixture_routines = functools.partial(
     Routines,
     sweeps={
-        "sequential": lambda model, corpus: MixtureSampler(model.as_arrays(corpus), sequential),
-        "textbook": lambda model, corpus: MixtureSampler(model.as_arrays(corpus), textbook),
+        "sequential": lambda model, corpus: SequentialSampler(model.as_arrays(corpus)),
+        "textbook": lambda model, corpus: TextbookSampler(model.as_arrays(corpus)),
     },
     textbook=(textbook.log_rising, textbook.subtopic_given_rest, textbook.sweep),
     em=lambda model, corpus: MixtureEM(model.as_arrays(corpus)),

@@ -1,6 +1,7 @@
 """Long-lived use: the same results anywhere, Ctrl-C, invariants, and what gets compiled."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -144,3 +145,12 @@ def test_sweeping_in_place_as_on_large_corpora_changes_nothing(monkeypatch, case
     in_blocks = model.fit(corpus, **options)
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 0)
     xr.testing.assert_allclose(model.fit(corpus, **options).history, in_blocks.history)
+
+
+@pytest.mark.parametrize("case", ["tempered", "nctm"])
+def test_fits_and_samplers_can_be_sent_to_other_processes(case):
+    model, corpus = CASES[case]
+    fit = model.fit(corpus, warmup=8, draws=20, progress=False)
+    copy, sampler = pickle.loads(pickle.dumps((fit, model.sampler(corpus))))
+    assert repr(copy) == repr(fit)
+    assert np.isfinite(sampler.log_joint(sampler.init(jax.random.key(0))))
