@@ -1,8 +1,8 @@
 """The shapes in which a model's hand-written routines meet the machinery."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -12,10 +12,16 @@ from jaxtyping import PyTree
 
 Arrays = dict[str, np.ndarray]
 Key = Array | np.ndarray  # a JAX key, or its two words
+Order = Sequence[tuple[str, np.ndarray]]  # sites, each with items, as a sweep draws them
 
 
 class Sampler(Protocol):
-    """A Markov chain over a model's discrete assignments. States have an `assignments` mapping."""
+    """A Markov chain over a model's discrete assignments. States have an `assignments` mapping.
+
+    If `step` draws each item once from its `conditional`, the sampler may declare an `order`, and
+    `check` then replays its sweeps. It lists sites, such as `("z", "y")`, whose items are drawn
+    from first to last; an entry `(site, items)` gives other items, or another order of them.
+    """
 
     def init(self, key: Key, assignments: Mapping[str, ArrayLike] | None = None) -> PyTree:
         """A state with random assignments, or with the given ones."""
@@ -57,18 +63,47 @@ class EM(Protocol):
         """The log likelihood, or a lower bound on it, plus sum(prior * log p)."""
 
 
+class Conditionals(NamedTuple):
+    """What some items of one site should have been drawn from. Arrays are (items, outcomes).
+
+    The terms of the formula are named, so that a fault can be traced to one.
+    """
+
+    site: str
+    items: np.ndarray
+    log_weights: np.ndarray
+    log_factors: Mapping[str, np.ndarray] = {}
+    shares: Mapping[str, np.ndarray] = {}  # from 0 to 1, such as a prior's part in its factor
+
+
+class Oracle(Protocol):
+    """Walks through a sweep that has been made, by the textbook's formulas."""
+
+    outcomes: dict[str, int]  # by site
+
+    def conditionals(
+        self, before: Arrays, after: Arrays, order: Order, given: Arrays
+    ) -> Iterator[Conditionals]:
+        """`given` has the logs of any parameters that the sweep drew first."""
+
+    def concentrations(self, assignments: Arrays) -> Arrays:
+        """The Dirichlets, along the last axis, that such parameters should come from."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Routines:
     """A model's hand-written routines, and the programs that they were derived for.
 
-    A subclass that replaces either program loses its `sweeps`, `textbook`, `em`, `latent_odds`
-    and `log_likelihood`. Each function but the textbook's takes the model and a corpus first.
+    A subclass that replaces either program loses its `sweeps`, `textbook`, `oracle`, `em`,
+    `latent_odds` and `log_likelihood`. Each function but the textbook's takes the model and a
+    corpus first.
 
     Attributes:
         program, marginal_program: The model's methods of these names.
         sweeps: What builds each Gibbs sampler, by name. The first is the default; on an
             accelerator, the one named "parallel" is.
         textbook: The functions of a sampler that is written to be read, for `story` to show.
+        oracle: What builds an `Oracle`. Without one, the replay asks a sampler's `conditional`.
         em: What builds the EM routine.
         learnable: The priors that `learn_priors` may fit to a sampler's `tables(state)`.
         start: From a NumPy generator, values of variables for NUTS and SVI to start from.
@@ -85,6 +120,7 @@ class Routines:
     _: dataclasses.KW_ONLY
     sweeps: Mapping[str, Callable[..., Sampler]] = dataclasses.field(default_factory=dict)
     textbook: tuple[Callable[..., object], ...] = ()
+    oracle: Callable[..., Oracle] | None = None
     em: Callable[..., EM] | None = None
     learnable: tuple[str, ...] = ()
     start: Callable[..., Arrays] | None = None

@@ -19,13 +19,15 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     """Most of the tests' time is compilation. This runs before any of them imports JAX."""
     worker = getattr(config, "workerinput", None)
-    if worker is None and config.getoption("numprocesses", None):
-        # What one worker or subprocess has compiled, the others load. Nothing outlives the run.
+    if worker is None:
+        # What one worker or subprocess has compiled, the others load. Nothing outlives the run,
+        # and the command, which leaves such a cache in place, keeps out of the user's.
+        os.environ.pop("PPL_MODELS_CACHE", None)
         cache = tempfile.TemporaryDirectory(prefix="compiled-")
         config.add_cleanup(cache.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
-    elif worker is not None and hasattr(os, "sched_setaffinity"):
+    elif hasattr(os, "sched_setaffinity"):
         # Each worker keeps to its share of the cores, or their thread pools contend.
         cores = sorted(os.sched_getaffinity(0))
         share = cores[int(worker["workerid"].removeprefix("gw")) :: worker["workercount"]]

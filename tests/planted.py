@@ -1,4 +1,4 @@
-"""Six easy mistakes in a collapsed sampler, each planted in the real one for a `with` block."""
+"""Easy mistakes in a collapsed sampler, each planted in the real one for a `with` block."""
 
 import contextlib
 from unittest import mock
@@ -6,11 +6,11 @@ from unittest import mock
 import jax.numpy as jnp
 from jax import lax
 
-from inference.backend import compiling
+from inference.backend import categorical, compiling
 from inference.backend.loops import INDEX, get
 from inference.dirichlet.collapsed import entry
 from inference.mixture.kernels import sequential as mixture
-from inference.topics.kernels import lone_words, tags, words
+from inference.topics.kernels import lone_words, parallel, tags, words
 
 
 def no_tag_pull():
@@ -92,6 +92,112 @@ BUGS = {
     4: own_count_kept,
     5: power_for_rising_factorial,
     6: lone_words_stuck,
+}
+
+
+# These are in force only while a sweep is traced, so that `conditional` stays right.
+
+
+def in_sweep(module, patch):
+    sweep = module.sweep
+
+    def faulty(*args, **kwargs):
+        with patch(*args):
+            return sweep(*args, **kwargs)
+
+    return lambda: mock.patch.object(module, "sweep", faulty)
+
+
+def prior_too_large(module, name):
+    sweep = module.sweep
+
+    def enlarged(x):
+        return x._replace(**{name: 1.1 * getattr(x, name)}) if hasattr(x, name) else x
+
+    return lambda: mock.patch.object(module, "sweep", lambda *a, **k: sweep(*map(enlarged, a), **k))
+
+
+def not_refreshed(*_):
+    reassign = words.reassign
+
+    def without_refresh(*args):
+        with mock.patch.object(words, "refresh", lambda prior, doc, n_k, k: doc):
+            return reassign(*args)
+
+    return mock.patch.object(words, "reassign", without_refresh)
+
+
+def never_drawn(which):
+    draw = categorical.draw
+
+    def masked(uniform, current, stay, move, *rest, size):
+        move = jnp.where(which(jnp.arange(move.size), size), 0, move)
+        return draw(uniform, current, stay, move, *rest, size=size)
+
+    return lambda *_: mock.patch.object(categorical, "draw", masked)
+
+
+def stale_words(docs, priors, state, *_):
+    weights = words.word_weights
+
+    def stale(prior, doc, n_vk, *rest):
+        return weights(prior, doc, state.n_vk, *rest)
+
+    return mock.patch.object(words, "word_weights", stale)
+
+
+def stale_tables(key, docs, priors, state):
+    odds = mixture.document_conditional
+
+    def stale(docs, priors, tables, d, old):
+        return odds(docs, priors, state.tables, d, old)
+
+    return mock.patch.object(mixture, "document_conditional", stale)
+
+
+def own_document_kept(*_):
+    odds = mixture.document_conditional
+
+    def kept(docs, priors, tables, d, old):
+        return odds(docs, priors, tables, d, old + tables.d_j.size)
+
+    return mock.patch.object(mixture, "document_conditional", kept)
+
+
+def half_pull(module):
+    pull = module.log_tag_pull
+    return lambda *_: mock.patch.object(module, "log_tag_pull", lambda *a: pull(*a) / 2)
+
+
+def flat_parameters():
+    draw = parallel.log_dirichlets
+    return mock.patch.object(parallel, "log_dirichlets", lambda k, c: draw(k, [x / 2 for x in c]))
+
+
+LAST_OF_8 = never_drawn(lambda k, size: k % 8 == 7)
+OF_TOPICS = {
+    "the tags' pull left out": in_sweep(words, lambda *_: no_tag_pull()),
+    "the word's own count kept": in_sweep(words, lambda *_: own_count_kept()),
+    "relevance counted by document": in_sweep(tags, lambda *_: relevance_by_document()),
+    "a cached factor not refreshed": in_sweep(words, not_refreshed),
+    "beta 10% too large": prior_too_large(words, "beta"),
+    "alpha 10% too large": prior_too_large(words, "alpha"),
+    "the last of each 8 topics never drawn": in_sweep(words, LAST_OF_8),
+    "counts stale for a whole sweep": in_sweep(words, stale_words),
+    "above 32 topics, topic 32 never drawn": in_sweep(words, never_drawn(lambda k, size: k == 32)),
+    "from 64 tags on, half the pull": in_sweep(words, half_pull(words)),
+}
+OF_PARALLEL = {
+    "half the pull": in_sweep(parallel, half_pull(parallel)),
+    "parameters drawn from half the counts": flat_parameters,
+}
+OF_MIXTURES = {
+    "a power for the rising factorial": in_sweep(mixture, lambda *_: power_for_rising_factorial()),
+    "the document's own counts kept": in_sweep(mixture, own_document_kept),
+    "beta 10% too large": prior_too_large(mixture, "beta"),
+    "alpha 10% too large": prior_too_large(mixture, "alpha"),
+    "the last of each 8 never drawn": in_sweep(mixture, LAST_OF_8),
+    "counts stale for a whole sweep": in_sweep(mixture, stale_tables),
 }
 
 

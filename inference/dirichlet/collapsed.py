@@ -3,6 +3,7 @@
 import functools
 import operator
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -28,6 +29,7 @@ def log_rising(start: Array, count: Array) -> Array:
     return log_gamma(start + count) - log_gamma(start)
 
 
+@functools.partial(jax.jit, inline=True)  # only to be traced once for each shape
 def log_gamma(x: Array) -> Array:
     """`gammaln` of a positive float64, by Stirling's series at x + 8.
 

@@ -34,6 +34,14 @@ class CollapsedSampler(abc.ABC):
         """The means of those conditionals, which have less Monte Carlo error than draws."""
         return self.parameters(state, lambda c: c / c.sum(-1, keepdims=True))
 
+    def drawn_first(self, key: Key, state: PyTree) -> Arrays:
+        """The logs of any parameters that the sweep with this key draws before the assignments."""
+        return {}
+
+    def drawn_from(self, state: PyTree) -> Arrays:
+        """By site, the odds that the last sweep drew each item with, if it keeps them."""
+        return {}
+
     @property
     def first_sweeps(self) -> Sweeps | None:
         """Sweeps that are not exact, but begin a warmup well."""
@@ -76,15 +84,17 @@ def _sample(rng: np.random.Generator, concentration: np.ndarray) -> np.ndarray:
     if concentration.size == 0:
         return concentration
     gammas = rng.standard_gamma(concentration)
-    faint = concentration.max(-1) < 1
-    if faint.any():
+    least = concentration.min()
+    if least < 1 and (faint := concentration.max(-1) < 1).any():
         # A whole row of such gammas can underflow, so draw these in log space instead.
         small = concentration[faint]
         with np.errstate(divide="ignore"):
             logs = np.log(rng.standard_gamma(small + 1)) - rng.exponential(size=small.shape) / small
         gammas[faint] = np.exp(logs - logs.max(-1, keepdims=True))
     gammas /= gammas.sum(-1, keepdims=True)
-    return np.maximum(gammas, np.finfo(float).tiny, out=gammas, where=concentration > 0)
+    return np.maximum(
+        gammas, np.finfo(float).tiny, out=gammas, where=bool(least) or concentration > 0
+    )
 
 
 def checked_values(site: str, values: ArrayLike, length: int, outcomes: int) -> np.ndarray:

@@ -23,9 +23,12 @@ def key_for(seed: int, chain: int, sweep: int, purpose: int) -> np.ndarray:
 class Gibbs:
     """Takes a sampler's shortcuts where they are sound, and otherwise only its five methods."""
 
-    def __init__(self, sampler: Sampler, seed: int, sweeps: Sweeps | None = None) -> None:
+    def __init__(
+        self, sampler: Sampler, seed: int, sweeps: Sweeps | None = None, exact_means: bool = True
+    ) -> None:
         self.sampler, self.seed = sampler, seed
         self.tuned = sampler if isinstance(sampler, CollapsedSampler) and sampler.intact else None
+        self._expectations = self.tuned.expectations if self.tuned and exact_means else None
         self._sweeps = sweeps or (self.tuned.sweeps if self.tuned else self._one_by_one)
 
     @property
@@ -44,10 +47,10 @@ class Gibbs:
 
     def draw(self, chain: int, number: int, state: PyTree, stored: bool) -> tuple[Arrays, Arrays]:
         drawn = {}
-        if stored or not self.tuned:
+        if stored or not self._expectations:
             key = key_for(self.seed, chain, number, DRAW)
             drawn = dict(self.sampler.draw_parameters(key, state))
-        return self.tuned.expectations(state) if self.tuned else drawn, drawn
+        return self._expectations(state) if self._expectations else drawn, drawn
 
     def _one_by_one(
         self, keys: Sequence[np.ndarray], state: PyTree

@@ -49,7 +49,11 @@ class MixtureSampler(CollapsedSampler):
         )
         with jax.enable_x64(True):
             priors = Priors(*jax.device_put((alpha, beta, gamma, self._label_has.astype(float))))
-            self._inputs = Documents(*jax.device_put(docs)), priors
+            self.inputs = Documents(*jax.device_put(docs)), priors
+
+    @property
+    def order(self) -> tuple[str]:
+        return (self.mixture.site,)
 
     def init(self, key: Key, assignments: Mapping[str, ArrayLike] | None = None) -> State:
         """A state with the given assignments, or with a draw from naive Bayes on the labels."""
@@ -74,29 +78,32 @@ class MixtureSampler(CollapsedSampler):
         if state.tables.n_vj.dtype == np.float64:
             return state
         with jax.enable_x64(True):
-            tables = compiled(count)(self._inputs[0], state.subtopic, n_words=len(state.tables[1]))
+            tables = compiled(count)(self.inputs[0], state.subtopic, n_words=len(state.tables[1]))
             return state._replace(tables=tables, drawn_from=state.drawn_from.astype(float))
 
     def step(self, key: Key, state: State) -> State:
         """One sweep over the documents."""
         with jax.enable_x64(True):
-            swept = compiled(self.kernel.sweep)(key, *self._inputs, self._exact(state))
+            swept = compiled(self.kernel.sweep)(key, *self.inputs, self._exact(state))
             return jax.tree.map(lambda new, old: new.astype(old.dtype), swept, state)
 
     def sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[tuple[State, float]]:
         state = self._exact(state)
-        return batching.sweeps(_scored_step, keys, self._inputs, state, kernel=self.kernel)
+        return batching.sweeps(_scored_step, keys, self.inputs, state, kernel=self.kernel)
 
     def log_joint(self, state: State) -> float:
         """log P(words, assignments), with the parameters summed out."""
         with jax.enable_x64(True):
-            return float(compiled(log_joint)(*self._inputs, self._exact(state)))
+            return float(compiled(log_joint)(*self.inputs, self._exact(state)))
 
     def conditional(self, state: State, site: str, i: int) -> np.ndarray:
         """The distribution of document i's assignment, given all the others."""
         d, function = checked_index(state.assignments, site, i), compiled(self.kernel.conditional)
         with jax.enable_x64(True):
-            return np.asarray(function(*self._inputs, self._exact(state), d))
+            return np.asarray(function(*self.inputs, self._exact(state), d))
+
+    def drawn_from(self, state: State) -> Arrays:
+        return {self.mixture.site: np.asarray(state.drawn_from)}
 
     def tables(self, state: State) -> Arrays:
         """The counts behind each parameter."""

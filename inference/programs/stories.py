@@ -15,6 +15,8 @@ from inference.contracts import Arrays
 from inference.programs import densities
 from inference.programs.tracing import Program, jit_with_constants
 
+BATCH, BATCH_CELLS = 250, 2**20  # draws whose likelihood is found in one call
+
 
 class Site(NamedTuple):
     """A sample site, without its value."""
@@ -57,11 +59,11 @@ def _concentration(prior: dist.Distribution) -> np.ndarray | None:
     return np.hstack(parts) if parts and all(constant) else None
 
 
-def draw_priors(program: Program, rng: np.random.Generator) -> Arrays:
+def draw_priors(sites: Mapping[str, Site], rng: np.random.Generator) -> Arrays:
     """A draw of each parameter with such a concentration. JAX takes seconds to compile each."""
     drawn = {}
-    for name, site in parameters(program).items():
-        if (c := site.concentration) is not None:
+    for name, site in sites.items():
+        if (c := site.concentration) is not None and not site.observed:
             is_beta = site.distribution == "Beta"
             drawn[name] = (
                 rng.beta(c[0], c[1], site.shape) if is_beta else rng.dirichlet(c, site.shape[:-1])
@@ -101,7 +103,14 @@ def log_likelihood_at(program: Program, values: Mapping[str, Array]) -> Array:
 
 def log_likelihood(program: Program, draws: Mapping[str, np.ndarray]) -> np.ndarray:
     """The same at each of the (chain, draw, ...) parameters, compiled once for any number."""
-    leading = next(iter(draws.values())).shape[:2]
-    each = [{name: array[at] for name, array in draws.items()} for at in np.ndindex(leading)]
-    function = jit_with_constants(lambda values: log_likelihood_at(program, values), each[0])
-    return np.reshape(list(map(function, each)), leading)
+    shape = next(iter(draws.values())).shape[:2]
+    rows = {name: x.reshape(-1, *x.shape[2:]).astype(float) for name, x in draws.items()}
+    count, cells = shape[0] * shape[1], sum(x[0].size for x in rows.values())
+    size = max(1, min(BATCH, count, BATCH_CELLS // cells))
+    places = np.resize(np.arange(count), (-(-count // size), size))
+    batches = [{name: x[at] for name, x in rows.items()} for at in places]
+
+    def of_batch(batch: Mapping[str, Array]) -> Array:
+        return jax.lax.map(lambda values: log_likelihood_at(program, values), batch)
+
+    return np.resize(list(map(jit_with_constants(of_batch, batches[0]), batches)), shape)

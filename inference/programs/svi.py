@@ -1,6 +1,7 @@
 """Stochastic variational inference with a mean-field guide."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -14,9 +15,11 @@ from numpyro.infer import SVI, Trace_ELBO
 from numpyro.infer.svi import SVIState
 
 from inference.contracts import Arrays
-from inference.drivers.em import Progress, climb
+from inference.drivers.em import Climb, Progress, best_of, climb
 from inference.programs.densities import flatten, place
 from inference.programs.tracing import Program
+
+NARROW, WIDE = 0.1, 1.0  # random starts, by turns; the narrow ones tend to end alike
 
 
 class SviRun(NamedTuple):
@@ -50,28 +53,39 @@ def run_svi(
     *,
     seed: int,
     steps: int,
-    init: Arrays | None = None,
+    starts: Sequence[Arrays] = ({},),
     on_progress: Progress | None = None,
 ) -> SviRun:
-    """Fit the guide. Ctrl-C returns it as it stands.
+    """Fit the guide from each start, and keep the highest ELBO. Ctrl-C returns the best so far.
 
-    `init` gives constrained starting values. Other sites start at random, which breaks the
-    symmetry between topics.
+    A start gives constrained values. Other sites start at random, which breaks the symmetry
+    between topics.
     """
     rng, storage = np.random.default_rng(seed), numpyro.optim.Adam(0.0)
-    with jax.enable_x64(True):
-        traced, layout, size = flatten(program)
-        start = {"loc": rng.normal(0, 0.1, size), "log_scale": np.full(size, np.log(0.05))}
-        place(layout, init or {}, start["loc"])
-        state = SVIState(storage.init(start), None, np.random.SeedSequence(seed).generate_state(2))
-        update = traced.compile("svi", _update, state, 1)
-        sites_at = traced.compile("sites", lambda apply, z: apply(z)[1], start["loc"])
+    # All starts share their random draws, so that less of a difference in ELBO is noise.
+    key = np.random.SeedSequence(seed).generate_state(2)
+
+    def first_state(values: Arrays, spread: float) -> SVIState:
+        start = {"loc": rng.normal(0, spread, size), "log_scale": np.full(size, np.log(0.05))}
+        place(layout, values, start["loc"])
+        with jax.enable_x64(True):
+            return SVIState(storage.init(start), None, key)
 
     def step(state: SVIState) -> tuple[float, SVIState, SVIState]:
         improved, loss = update(state, max(steps, 1))
         return -loss, state, improved
 
-    run = climb(step, state, max_iter=steps, tol=0, on_progress=on_progress)
+    def last_elbo(run: Climb[SVIState]) -> tuple[float]:
+        last = run.objective[-max(len(run.objective) // 10, 1) :]
+        return (last[np.isfinite(last)].mean() if np.isfinite(last).any() else -np.inf,)
+
+    with jax.enable_x64(True):
+        traced, layout, size = flatten(program)
+        states = [first_state(x, WIDE if i % 2 else NARROW) for i, x in enumerate(starts)]
+        update = traced.compile("svi", _update, states[0], 1)
+        sites_at = traced.compile("sites", lambda apply, z: apply(z)[1], np.zeros(size))
+    attempt = functools.partial(climb, step, max_iter=steps, tol=0, on_progress=on_progress)
+    run = best_of(attempt, states, last_elbo)
     if steps and not np.isfinite(run.objective).any():
         raise ValueError("The program's density was not finite at any step of SVI.")
     guide = storage.get_params(run.estimate.optim_state)

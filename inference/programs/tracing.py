@@ -24,6 +24,7 @@ class Traced(NamedTuple):
 
     apply: Callable[..., PyTree]
     constants: list[Array]
+    lowered: jax.stages.Lowered
     fingerprint: Hashable
     result: PyTree  # shapes and types
 
@@ -33,9 +34,11 @@ class Traced(NamedTuple):
         """Compile `function(apply, *args)`. The name must settle the function and its shapes."""
         apply, constants = self.apply, self.constants
         jitted = jax.jit(lambda c, *inner: function(functools.partial(apply, c), *inner))
-        executable = remembered(
-            (name, self.fingerprint), lambda: jitted.lower(constants, *args).compile()
-        )
+        return self.bound(name, lambda: jitted.lower(constants, *args).compile())
+
+    def bound(self, name: str, build: Callable[[], jax.stages.Compiled]) -> Callable[..., PyTree]:
+        """What `build` compiles, as a function of NumPy arrays with the constants filled in."""
+        executable, constants = remembered((name, self.fingerprint), build), self.constants
 
         def call(*inner: PyTree) -> PyTree:
             with jax.enable_x64(True):  # the setting belongs to one thread
@@ -55,9 +58,9 @@ def trace_function(function: Callable[..., PyTree], *args: PyTree) -> Traced:
         )
 
     constants = jax.device_put(list(closed.consts))
-    text = jax.jit(apply, keep_unused=True).lower(constants, *args).as_text()
-    digest = hashlib.sha256(text.encode()).digest()
-    return Traced(apply, constants, (digest, jax.tree.structure(args), tree), result)
+    lowered = jax.jit(apply, keep_unused=True).lower(constants, *args)
+    digest = hashlib.sha256(lowered.as_text().encode()).digest()
+    return Traced(apply, constants, lowered, (digest, jax.tree.structure(args), tree), result)
 
 
 def jit_with_constants(
@@ -69,4 +72,4 @@ def jit_with_constants(
     """
     with jax.enable_x64(True):
         traced = trace_function(function, *example_args)
-        return traced.compile("call", lambda apply, *args: apply(*args), *example_args)
+        return traced.bound("call", traced.lowered.compile)

@@ -7,9 +7,6 @@ far apart by construction, so they make better first topics.
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.cluster import KMeans
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from inference.backend.sparse_rows import CSR
 from inference.topics.problem import Topics
@@ -21,6 +18,8 @@ _BACKGROUND = 0.1  # EM is slow to raise a probability that starts near zero
 
 def first_topics(counts: CSR, n_topics: int, seed: int) -> NDArray[np.float64]:
     """A (K, V) `topic_word`: the words of K document clusters, blurred with random background."""
+    from sklearn.preprocessing import normalize  # slow to import
+
     rng = np.random.default_rng(seed)
     counts = sparse.csr_array(counts, dtype=np.float64)
     frequency = counts.sum(axis=0) + 1
@@ -52,6 +51,10 @@ def first_tags(problem: Topics, doc_topic: np.ndarray) -> tuple[np.ndarray, np.n
 
 def _cluster(counts: CSR, n: int, rng: np.random.Generator) -> NDArray[np.integer]:
     """k-means on the directions of the documents, in their n leading singular vectors."""
+    from sklearn.cluster import KMeans
+    from sklearn.preprocessing import normalize
+    from sklearn.utils.extmath import randomized_svd
+
     seed = int(rng.integers(2**31))
     left, scale, _ = randomized_svd(normalize(counts.sqrt()), n, random_state=seed)
     points = normalize(left * scale)

@@ -61,6 +61,7 @@ class TopicSampler(CollapsedSampler):
     """
 
     kernel: ModuleType
+    order = ("z", "y")
 
     def __init__(self, problem: Topics) -> None:
         (self._word_doc, word), (self._tag_doc, tag) = problem.words, problem.tags
@@ -71,6 +72,7 @@ class TopicSampler(CollapsedSampler):
         arrays = (word, self._starts, tag, tag_starts, lone)
         self.docs = Documents(*(jax.device_put(a.astype(np.uint32)) for a in arrays))
         most = max(lengths.max(), np.bincount(word).max(), np.bincount(tag, minlength=1).max())
+        most = max(most, min(len(word) + len(tag), 1024))  # so that like corpora compile alike
         shape = problem.n_topics, problem.n_words, problem.n_tags
         self.sizes = Sizes(*shape, "eta" in problem.priors, bucket(int(most)), problem.by_topic)
         self._relevance = problem.relevance
@@ -227,6 +229,7 @@ class ParallelSampler(TopicSampler):
     """Sweeps the documents side by side, on all devices. The posterior is the same."""
 
     kernel = parallel
+    order = ("z", "y")  # given the parameters, the order of the documents makes no difference
 
     def __init__(self, problem: Topics) -> None:
         super().__init__(problem)
@@ -240,6 +243,11 @@ class ParallelSampler(TopicSampler):
     @property
     def threadsafe(self) -> bool:
         return jax.device_count() == 1  # or the exchanges of two sweeps would cross
+
+    def drawn_first(self, key: Key, state: State) -> Arrays:
+        logs = compiled(parallel.drawn_first)(key, self._single, state, sizes=self.sizes)
+        names = "topic_word", "topic_tag", "noise_tag", "relevance"
+        return {name: np.asarray(x).T for name, x in zip(names, logs, strict=False)}
 
     def step(self, key: Key, state: State) -> State:
         """One sweep: the parameters, then every word, then every tag."""

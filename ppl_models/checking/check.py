@@ -1,4 +1,4 @@
-"""Running both parts of the agreement check: identities, then posteriors."""
+"""Running the four parts of the agreement check: identities, replay, twins and posteriors."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -10,10 +10,11 @@ import numpy as np
 from inference.contracts import Sampler
 from inference.programs.collapsed_joint import is_conjugate
 from ppl_models import arguments, limits
-from ppl_models.checking import identities
+from ppl_models.checking import identities, replay, twins
 from ppl_models.checking.identities import Identity
 from ppl_models.checking.posteriors import compared
 from ppl_models.checking.reduction import Reduced, reduced, with_labels_to_draw
+from ppl_models.checking.trials import FALSE_ALARM, Part, extent
 from ppl_models.checking.verdict import Posteriors, Verdict
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
@@ -21,7 +22,8 @@ from ppl_models.fitting import gibbs, nuts
 from ppl_models.fitting.chains import chain_settings
 from ppl_models.fitting.job import Job
 from ppl_models.models.base import Model
-from ppl_models.problem import NoRoutineError
+from ppl_models.problem import NoRoutineError, Problem
+from ppl_models.progress import status_line
 from ppl_models.results.fit import Fit
 from ppl_models.schema import describe
 
@@ -31,6 +33,11 @@ CHAINS, FIRST_DRAWS, MOST_DRAWS = 4, 1000, 8000  # draws are doubled while a pat
 CAUTIOUS_ACCEPT = 0.99  # NUTS starts again with this target if it diverges
 SUSPICIOUS, LONGER = 0.1, 4  # under this p-value, new chains so many times as long decide
 
+NOT_CONJUGATE = (
+    "No identity was checked, and there are no replay and no twins: not every parameter is a "
+    "Dirichlet or a Beta."
+)
+
 
 def check(
     model: Model,
@@ -38,47 +45,86 @@ def check(
     *,
     seed: int = 0,
     sampler: SamplerMaker | None = None,
+    sweep: str = "auto",
     reduce: bool = True,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> Verdict:
     """Check that Gibbs, EM and the NumPyro program are the same model.
 
-    First come identities, which hold to rounding on the whole corpus. Then the posteriors from
-    Gibbs and NUTS are compared, on a small excerpt unless `reduce=False`. A gap near or past
-    the limit is settled by new, longer chains.
+    Identities hold the formulas to the story. The replay and the twins test the sweep that `fit`
+    would run, at your own sizes and priors. Then the posteriors from Gibbs and NUTS are compared,
+    on a small excerpt unless `reduce=False`. A right sampler disagrees once in 100 times at most.
 
     `sampler` is a Gibbs sampler of your own: a class, or any function of (model, corpus).
+    Progress is shown in terminals and notebooks, unless `progress` says otherwise.
     """
-    make_sampler = sampler_maker(model, sampler)
+    with status_line(progress) as show:
+        name = type(model).__name__
+        return _checked(model, corpus, seed, sampler, sweep, reduce, lambda x: show(f"{name}: {x}"))
+
+
+def _checked(
+    model: Model,
+    corpus: Corpus,
+    seed: int,
+    sampler: SamplerMaker | None,
+    sweep: str,
+    reduce: bool,
+    on_stage: Callable[[str], object],
+) -> Verdict:
+    on_stage("identities (1 of 4)")
+    make_sampler = sampler_maker(model, sampler, sweep)
     seed = arguments.whole_number("seed", seed, least=0, most=2**32 - 1)
     notes = model.check_corpus(corpus)
-    problem = reduced(model, corpus, seed) if reduce else Reduced(model, corpus, [])
-    job = Job(problem.model, problem.corpus, seed, progress)
+    small = reduced(model, corpus, seed) if reduce else Reduced(model, corpus, [])
+    job = Job(small.model, small.corpus, seed, progress=False, bare=reduce)
     job.shapes_within_limits("nuts")
     by_label = model.schema.reads == "labels"
-    examined = with_labels_to_draw(corpus, seed) if reduce and by_label else corpus
-    if hidden := int((examined.label_ids != corpus.label_ids).sum()):
-        notes.append(f"{hidden:,} labels were hidden for the identities, to leave labels to draw.")
+    full = Problem(model, with_labels_to_draw(corpus, seed) if reduce and by_label else corpus)
+    if hidden := int((full.corpus.label_ids != corpus.label_ids).sum()):
+        notes.append(f"{hidden:,} labels were hidden, to leave labels to draw.")
+    found: list[Identity] = []
+    parts: list[Part] = []
     with jax.enable_x64(True):
-        found = _identities(model, examined, problem, make_sampler, seed, notes)
-        persist = all(identity.holds for identity in found)
-        posteriors, fits = _settled(job, make_sampler(*problem[:2]), persist, notes)
+        own = make_sampler(model, full.corpus)
+
+        def make(part: Corpus) -> Sampler:
+            return own if part is full.corpus else make_sampler(model, part)
+
+        if conjugate := is_conjugate(model.program(full.corpus)):
+            found += identities.of_sampler(model, full.corpus, own, seed)
+        else:
+            notes.append(NOT_CONJUGATE)
+        found += _of_em(model, full.corpus, small, seed, notes)
+        if conjugate:
+            on_stage("replay (2 of 4)")
+            parts.append(replay.of_sampler(full, make, seed))
+            on_stage("twins (3 of 4)")
+            parts.append(twins.of_sampler(full, make, seed))
+        on_stage("posteriors (4 of 4)")
+        faults = [trial.fault for part in parts for trial in part.trials]
+        persist = all(identity.holds for identity in found) and not any(faults)
+        posteriors, fits = _settled(job, make_sampler(*small[:2]), persist, notes)
     settings = {
         "model": describe(model),
         "documents": len(corpus),
         "seed": seed,
+        "sweep": sweep,
         "reduce": reduce,
-        "changes": problem.changes,
+        "size": extent(full, corpus),
+        "changes": small.changes,
         "notes": notes,
         "skipped": posteriors.skipped,
+        **{part.name: part.settings for part in parts},
     }
     for fit in fits:
         shown = ("chains", "warmup", "draws", "thin", "target_accept")
         settings[fit.method] = {name: fit.settings[name] for name in shown if name in fit.settings}
-    return Verdict(f"{describe(model)} on {len(corpus):,} documents", settings, found, posteriors)
+    title = f"{describe(model)} on {len(corpus):,} documents"
+    return Verdict(title, settings, found, posteriors, parts)
 
 
-def sampler_maker(model: Model, sampler: SamplerMaker | None) -> SamplerMaker:
+def sampler_maker(model: Model, sampler: SamplerMaker | None, sweep: str = "auto") -> SamplerMaker:
     """What builds the sampler to be checked, for any corpus."""
     if not isinstance(model, Model):
         raise InputError(f"model must be a Model, such as CTM(10), not {model!r}")
@@ -87,25 +133,21 @@ def sampler_maker(model: Model, sampler: SamplerMaker | None) -> SamplerMaker:
             "sampler must be your sampler's class, or a function of (model, corpus) that builds "
             "it, because it is also run on other corpora than yours"
         )
-    return sampler or (lambda model, corpus: model.sampler(corpus))
+    if sampler is not None and sweep != "auto":
+        raise InputError("sweep picks one of the model's samplers; give it or sampler, not both")
+    return sampler or (lambda model, corpus: Job(model, corpus, 0, False).sampler(sweep))
 
 
-def _identities(
-    model: Model, corpus: Corpus, problem: Reduced, make: SamplerMaker, seed: int, notes: list[str]
+def _of_em(
+    model: Model, corpus: Corpus, small: Reduced, seed: int, notes: list[str]
 ) -> list[Identity]:
-    sampler = make(model, corpus)
-    found: list[Identity] = []
-    if not is_conjugate(model.program(corpus)):
-        notes.append("No identity was checked: not every parameter is a Dirichlet or a Beta.")
-    else:
-        found += identities.of_sampler(model, corpus, sampler, seed)
     try:
-        exact = getattr(problem.model.em(problem.corpus), "exact", False)
+        exact = getattr(small.model.em(small.corpus), "exact", False)
     except NoRoutineError:
         notes.append("The model has no EM routine, so none was checked.")
-        return found
+        return []
     # A bound is compared with the exact density, which only a small corpus allows.
-    return [*found, *identities.of_em(*(model, corpus) if exact else problem[:2], seed)]
+    return list(identities.of_em(*(model, corpus) if exact else small[:2], seed))
 
 
 def _settled(
@@ -140,7 +182,8 @@ def _posteriors(
         again = nuts.fit(job, chains=CHAINS, draws=nuts_draws, target_accept=CAUTIOUS_ACCEPT)
         by_nuts = _finished(again)
     while True:
-        posteriors, fits = compared(by_gibbs, by_nuts), [by_gibbs, by_nuts]
+        posteriors = compared(by_gibbs, by_nuts, false_alarm=FALSE_ALARM["posterior"])
+        fits = [by_gibbs, by_nuts]
         gibbs_more, nuts_more = (
             0 if path.ok or path.divergences else min(n, MOST_DRAWS - n)
             for path, n in zip(

@@ -10,7 +10,7 @@ from scipy import special
 
 from inference.contracts import Arrays, Sampler
 from inference.drivers import em as driver
-from inference.drivers.gibbs import INIT, STEP, key_for
+from inference.drivers.gibbs import INIT, Gibbs, key_for
 from inference.programs import densities, stories
 from inference.programs.collapsed_joint import CollapsedJoint
 from ppl_models.data.corpus import Corpus
@@ -43,9 +43,10 @@ def rounding(magnitude: float) -> float:
 
 def of_sampler(model: Model, corpus: Corpus, sampler: Sampler, seed: int) -> Iterator[Identity]:
     """The sampler's log joint, conditionals and tables, against the story."""
-    state = sampler.init(key_for(seed, 0, 0, INIT))
-    for sweep in range(SWEEPS):
-        state = sampler.step(key_for(seed, 0, sweep, STEP), state)
+    kernel = Gibbs(sampler, seed)
+    state = kernel.start(0)
+    for step in kernel.steps(0, range(SWEEPS), state):
+        state = step.state
     assignments = {site: np.array(values) for site, values in state.assignments.items()}
     problem, program = Problem(model, corpus), model.program(corpus)
     collapsed = CollapsedJoint(program, problem.story_values(assignments)[0], seed)

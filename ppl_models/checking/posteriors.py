@@ -46,7 +46,9 @@ def agreement(a: object, b: object, *, var_names: Names = None) -> Verdict:
     return Verdict(title, settings | {"skipped": posteriors.skipped}, [], posteriors)
 
 
-def compared(a: object, b: object, var_names: Names = None) -> Posteriors:
+def compared(
+    a: object, b: object, var_names: Names = None, false_alarm: float = 0.01
+) -> Posteriors:
     """The comparison behind `agreement`."""
     first, second = _path(a), _path(b)
     _require_same_problem(first, second)
@@ -66,6 +68,7 @@ def compared(a: object, b: object, var_names: Names = None) -> Posteriors:
     comparison = compare(
         *({name: pair[side].values for name, pair in pairs.items()} for side in (0, 1)),
         diverging=(first.diverging, second.diverging),
+        false_alarm=false_alarm,
         names=names,
     )
     return Posteriors(names, comparison, pairs, skipped)

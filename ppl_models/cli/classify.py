@@ -7,24 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.classifier import SemiSupervisedNB
-from ppl_models.cli.options import add_to, read, show
 from ppl_models.cli.output import DONE, require_writable
+from ppl_models.cli.reading import read, show
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.export import write_csv
 from ppl_models.data.labels import UNLABELED, spelling_key
 from ppl_models.errors import InputError, warn
-
-
-def add_arguments(command: argparse.ArgumentParser) -> None:
-    command.add_argument("file", help="a table or a folder in which some texts have labels")
-    command.add_argument(
-        "--out",
-        required=True,
-        metavar="FILLED.csv",
-        help="every row and column, plus predicted_label and confidence",
-    )
-    command.add_argument("--catch-all", metavar="LABEL", help='the class for "everything else"')
-    add_to(command)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -6,32 +6,13 @@ import sys
 import textwrap
 import time
 
-from ppl_models.cli.models import MODELS, add_model_options, chosen_model
-from ppl_models.cli.options import add_to, given, read, show
+from ppl_models.cli.models import chosen_model
+from ppl_models.cli.options import given
 from ppl_models.cli.output import DONE, require_writable
+from ppl_models.cli.reading import read, show
 from ppl_models.errors import InputError
 from ppl_models.results.fit import Fit
 from ppl_models.results.topics import TopicFit
-
-
-def add_arguments(command: argparse.ArgumentParser) -> None:
-    command.add_argument("model", choices=MODELS)
-    command.add_argument("file", help="a table, a text file or a folder of text files")
-    command.add_argument("--out", metavar="FIT.nc", help="save the fit, with its draws")
-    command.add_argument("--method", choices=["gibbs", "em", "nuts", "svi"], default="gibbs")
-    for option in ("chains", "warmup", "draws"):
-        command.add_argument(f"--{option}", type=int, metavar="N", help="for gibbs and nuts")
-    command.add_argument(
-        "--max-memory", type=float, metavar="BYTES", help="for draws; default: 5e8"
-    )
-    command.add_argument(
-        "--learn-priors",
-        action="store_true",
-        default=None,
-        help="for ctm and nctm: learn them in warmup",
-    )
-    add_model_options(command)
-    add_to(command)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""The options that choose a model, for the commands that fit one."""
+"""The model that the options choose, for the commands that fit one."""
 
 import argparse
 
@@ -8,26 +8,12 @@ from ppl_models.cli.options import flag
 from ppl_models.errors import InputError
 from ppl_models.models.base import Model
 
-MODELS = ("mixture", "subtopic", "ctm", "nctm")
 _TAKEN_BY = {
     "topics": ("ctm", "nctm"),
     "subtopics": ("subtopic",),
     "relevance_by_topic": ("nctm",),
     "learn_priors": ("ctm", "nctm"),
 }
-
-
-def add_model_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--topics", type=int, metavar="K", help="default: 10")
-    command.add_argument("--subtopics", type=int, metavar="K", help="of each label; default: 2")
-    command.add_argument(
-        "--relevance-by-topic",
-        action="store_true",
-        default=None,
-        help="for nctm: give each topic its own share of noise tags",
-    )
-    command.add_argument("--report", metavar="OUT.html", help="also write a page with plots")
-    command.add_argument("--seed", type=int, default=0)
 
 
 def chosen_model(name: str, args: argparse.Namespace) -> Model:

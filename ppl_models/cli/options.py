@@ -1,18 +1,9 @@
-"""The command-line options that say how to read a file, for every command that reads one."""
+"""Every command's options. Nothing slow is imported here, so that --help answers at once."""
 
 import argparse
-import contextlib
-import os
-import re
-from pathlib import Path
 from typing import Any
 
-from ppl_models.data.corpus import Corpus
-from ppl_models.data.decoding import read_text
-from ppl_models.data.reading import read_corpus
-from ppl_models.data.tables import Table, read_table
-from ppl_models.data.tokens import total
-from ppl_models.errors import Argument, InputError, Message
+MODELS = ("mixture", "subtopic", "ctm", "nctm")
 
 # From this many documents on. In a smaller file even a word that is used once may matter.
 USUAL_PRUNING: dict[int, dict[str, float]] = {
@@ -36,7 +27,7 @@ def _pruning(name: str, what: str) -> dict[str, Any]:
     return {"type": _documents_or_share, "metavar": "N", "help": text}
 
 
-_OPTIONS: dict[str, dict[str, Any]] = {
+READING: dict[str, dict[str, Any]] = {
     "text": {"action": "append", "metavar": "COLUMN", "help": "default: text; repeat to join"},
     "labels": {"metavar": "COLUMN", "help": 'default: label, if there is one; "" for none'},
     "tags": {"metavar": "COLUMN", "help": 'default: tags, if there is one; "" for none'},
@@ -55,7 +46,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "min_tag_df": _pruning("min_tag_df", "tags that are on fewer"),
 }
 _RENAMED = {"n_topics": "topics", "n_subtopics": "subtopics"}
-_WITH_FLAGS = {*_OPTIONS, *_RENAMED, "method", "seed", "chains", "warmup", "draws", "max_memory"}
+WITH_FLAGS = {*READING, *_RENAMED, "method", "seed", "chains", "warmup", "draws", "max_memory"}
 
 
 def flag(name: str) -> str:
@@ -67,74 +58,87 @@ def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: vars(args)[name] for name in names if vars(args)[name] is not None}
 
 
-def add_to(command: argparse.ArgumentParser) -> None:
+def add_reading(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("reading the file")
-    for name, settings in _OPTIONS.items():
+    for name, settings in READING.items():
         group.add_argument(flag(name), **settings)
 
 
-def refuse_without_file(args: argparse.Namespace) -> None:
-    if args.file is None and (names := list(given(args, *_OPTIONS))):
-        raise InputError(f"{flag(names[0])} says how to read a file. Name a model and a file.")
+def _add_model(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--topics", type=int, metavar="K", help="default: 10")
+    command.add_argument("--subtopics", type=int, metavar="K", help="of each label; default: 2")
+    command.add_argument(
+        "--relevance-by-topic",
+        action="store_true",
+        default=None,
+        help="for nctm: give each topic its own share of noise tags",
+    )
+    command.add_argument("--report", metavar="OUT.html", help="also write a page with plots")
+    command.add_argument("--seed", type=int, default=0)
 
 
-def read(source: str, args: argparse.Namespace) -> tuple[Table, Corpus]:
-    """The table as it is in the file, and the corpus that has a document for each of its rows."""
-    text, stop_words = args.text or ["text"], _stop_words(args.stop_words)
-    table = read_table(source, args.encoding, text)
-    columns = {name: column or None for name, column in given(args, "labels", "tags", "id").items()}
-    known = {str(column).strip().lower() for column in table.frame.columns}
-    for name, column in columns.items():  # read_corpus lets its default names be absent
-        if column in ("label", "tags", "id") and column not in known:
-            raise InputError(
-                f"{source} has no column {column!r} for {flag(name)}. "
-                f"Its columns are {list(table.frame.columns)}."
-            )
-    options = given(args, "tag_separator", "language", "unlabeled")
-    options.update(columns)
-    return table, _pruned(read_corpus(table, text=text, stop_words=stop_words, **options), args)
+def _of_check(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", nargs="?", choices=MODELS, help="default: all four")
+    command.add_argument("file", nargs="?", help="default: a small built-in corpus")
+    command.add_argument(
+        "--sweep",
+        choices=["auto", "sequential", "parallel", "textbook"],
+        default="auto",
+        help="the kernel to check; default: the one that fit runs",
+    )
+    _add_model(command)
+    add_reading(command)
 
 
-def show(corpus: Corpus) -> None:
-    print(with_flags(repr(corpus)), end="\n\n", flush=True)
+def _of_fit(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", choices=MODELS)
+    command.add_argument("file", help="a table, a text file or a folder of text files")
+    command.add_argument("--out", metavar="FIT.nc", help="save the fit, with its draws")
+    command.add_argument("--method", choices=["gibbs", "em", "nuts", "svi"], default="gibbs")
+    for option in ("chains", "warmup", "draws"):
+        command.add_argument(f"--{option}", type=int, metavar="N", help="for gibbs and nuts")
+    command.add_argument(
+        "--max-memory", type=float, metavar="BYTES", help="for draws; default: 5e8"
+    )
+    command.add_argument(
+        "--learn-priors",
+        action="store_true",
+        default=None,
+        help="for ctm and nctm: learn them in warmup",
+    )
+    _add_model(command)
+    add_reading(command)
 
 
-def with_flags(message: str) -> str:
-    """A message of the Python API, with each argument that it carries spelled as its flag."""
-    if isinstance(message, Message):
-        return "".join(map(with_flags, message.parts))
-    if not isinstance(message, Argument):
-        return str(message)
-    name, equals, value = message.partition("=")
-    if name not in _WITH_FLAGS:
-        return f"{name} (in Python)" if equals and not value else message
-    if value.startswith("["):
-        value = value[1:-1] or '""'
-    bare = value.strip("\"'")
-    return f"{flag(name)} {bare if bare.isalnum() else value}".rstrip()
+def _of_classify(command: argparse.ArgumentParser) -> None:
+    command.add_argument("file", help="a table or a folder in which some texts have labels")
+    command.add_argument(
+        "--out",
+        required=True,
+        metavar="FILLED.csv",
+        help="every row and column, plus predicted_label and confidence",
+    )
+    command.add_argument("--catch-all", metavar="LABEL", help='the class for "everything else"')
+    add_reading(command)
 
 
-def _stop_words(choice: str | None) -> str | list[str] | None:
-    if choice is None or choice.lower() == "english":
-        return "english"
-    if choice.lower() == "none":
-        return None
-    path = Path(os.path.expanduser(choice))
-    if not path.is_file():
-        raise InputError(f"--stop-words {choice}: give english, none, or a file that exists.")
-    return re.findall(r"[^\s,;、]+", read_text(path, None)[0])
-
-
-def _pruned(corpus: Corpus, args: argparse.Namespace) -> Corpus:
-    """Apply the limits that were given, then the usual ones unless they would gut the corpus."""
-    sizes = [size for size in USUAL_PRUNING if size <= len(corpus)]
-    usual = USUAL_PRUNING[max(sizes)] if sizes else {}
-    corpus = corpus.pruned(**given(args, "min_df", "max_df", "min_tag_df"))
-    for name, limit in usual.items():
-        if vars(args)[name] is None:
-            with contextlib.suppress(InputError):  # no word would be left
-                pruned = corpus.pruned(**{name: limit})
-                keeps_words = total(pruned.given_words) >= total(corpus.given_words) / 2
-                if keeps_words and total(pruned.all_tags) >= total(corpus.all_tags) / 4:
-                    corpus = pruned
-    return corpus
+def parser() -> argparse.ArgumentParser:
+    """It sets `command` to the name of the module that runs the command."""
+    whole = argparse.ArgumentParser(
+        prog="ppl-models",
+        description="Fit probabilistic models of text, and check their samplers.",
+        epilog="Exit status: 0 done or agree, 1 disagree, 2 bad input, 3 inconclusive.",
+    )
+    commands = whole.add_subparsers(required=True, metavar="COMMAND")
+    for name, add_options, summary in (
+        ("check", _of_check, "check that Gibbs, EM and NumPyro agree"),
+        ("fit", _of_fit, "fit a model to a file, and print what it found"),
+        ("classify", _of_classify, "fill in the missing labels of a file"),
+    ):
+        command = commands.add_parser(name, help=summary)
+        command.set_defaults(command=name)
+        add_options(command)
+        command.add_argument(
+            "--no-cache", action="store_true", help="do not keep compiled code between runs"
+        )
+    return whole

@@ -16,6 +16,30 @@ from ppl_models.display.style import BLUE, GRAY, ORANGE, RED, Lettering, new_fig
 
 RANK_BINS = 10
 
+Trials = Mapping[str, tuple[Mapping[str, float], float]]  # each one's scores, and its limit
+
+
+def _trials(axes: Axes, trials: Trials) -> None:
+    """A row of dots for each trial. The scale is linear up to the limits, then logarithmic."""
+    rng, most = np.random.default_rng(0), max(limit for _, limit in trials.values())
+    finite = [abs(x) for scores, _ in trials.values() for x in scores.values() if np.isfinite(x)]
+    edge = 2 * max([most, *finite])
+    for row, (scores, limit) in enumerate(trials.values()):
+        x = np.minimum(np.abs(list(scores.values())), edge)
+        colors = np.where(x > limit, RED, BLUE)
+        axes.scatter(x, row + rng.uniform(-0.2, 0.1, len(x)), 12, colors, alpha=0.7, linewidths=0)
+        axes.plot([limit] * 2, [row - 0.45, row + 0.15], color="black", linestyle="--", linewidth=1)
+        if x.max() > limit:
+            worst = list(scores)[x.argmax()]
+            axes.text(edge, row + 0.18, worst, color=RED, fontsize=8, ha="right", va="top")
+    axes.set_xscale("symlog", linthresh=most, linscale=2)
+    ticks = [tick for tick in (0, 1, 2, 3, 4, 5, 10, 30, 100, 300, 1000) if tick <= edge]
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.set_yticks(range(len(trials)), list(trials))
+    axes.set(xlim=(0, 1.1 * edge), ylim=(len(trials) - 0.4, -0.6))
+    tidy(axes, xlabel="size of each test's score, in standard errors (dashed: the limit)")
+    axes.set_title("The sweep at full size", fontsize=11)
+
 
 def _overlay(axes: Axes, samples: Iterable[np.ndarray], names: tuple[str, str]) -> None:
     finite = [x[np.isfinite(x)] for x in samples]
@@ -29,12 +53,15 @@ def agreement(
     paths: tuple[str, str],
     comparison: Comparison,
     draws: Mapping[str, tuple[xr.DataArray, xr.DataArray]],
+    trials: Trials,
 ) -> Figure:
-    """Above, both paths' draws of each variable's worst entry; below, every entry's difference."""
-    names = list(draws)
-    figure = new_figure(max(7.5, 2.3 * len(names)), 5.8)
-    halves: Any = figure.subfigures(2, height_ratios=(1, 1.05))
-    above, below = halves
+    """Both paths' draws of each variable's worst entry, every entry's difference, the trials."""
+    names, heights = list(draws), [2.8, 3.0, *[0.9 + 0.42 * len(trials)] * bool(trials)]
+    figure = new_figure(max(9.0 if trials else 7.5, 2.3 * len(names)), sum(heights))
+    panels: Any = figure.subfigures(len(heights), height_ratios=heights)
+    above, below = panels[:2]
+    if trials:
+        _trials(panels[2].subplots(), trials)
     for axes, name in zip(above.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         cells, (first, second) = comparison.cells[name], draws[name]
         gaps = np.nan_to_num(np.abs(cells.z_mean)) + (cells.sd_a > 0)

@@ -51,13 +51,13 @@ def fit(
 
 def fit_with(job: Job, sampler: Sampler, settings: Settings) -> Fit:
     """The same, for any sampler and with settings that have been checked."""
-    kernel = Gibbs(sampler, job.seed)
+    kernel = job.kernel(sampler)
     return _run(job, kernel, settings, [Chain(kernel.start(c)) for c in range(settings["chains"])])
 
 
 def resume(job: Job, earlier: Posterior, draws: int, sampler: Sampler | None = None) -> Fit:
     """Carry the chains on, as if `draws` more had been asked for in the first place."""
-    kernel = Gibbs(sampler or job.sampler(earlier.settings.get("sweep", "auto")), job.seed)
+    kernel = job.kernel(sampler or job.sampler(earlier.settings.get("sweep", "auto")))
     chains = [Chain(kernel.start(c, saved)) for c, saved in enumerate(earlier.states or ())]
     summed = _now(kernel, chains[0])  # the other means are derived from these
     for chain, history, tally in zip(

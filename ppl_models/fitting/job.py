@@ -7,6 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from inference.contracts import Arrays, Sampler
+from inference.drivers.gibbs import Gibbs
 from ppl_models import arguments, limits
 from ppl_models.errors import InputError
 from ppl_models.problem import Problem, valid_routines
@@ -20,6 +21,7 @@ class Job(Problem):
     model: Fittable
     seed: int
     progress: bool
+    bare: bool = False  # only draws are wanted, of a small problem: no extras, and a plain warmup
 
     def bar(self, method: str, total: int, unit: str) -> tqdm:
         """A text progress bar, which needs no notebook extension."""
@@ -39,6 +41,9 @@ class Job(Problem):
             raise InputError(f"sweep={sweep!r}: this model's `sampler` takes no such option")
         return self.model.sampler(self.corpus)
 
+    def kernel(self, sampler: Sampler) -> Gibbs:
+        return Gibbs(sampler, self.seed, exact_means=not self.bare)
+
     def start(self, shapes: Shapes, chain: int) -> Arrays:
         """Where NUTS or SVI starts, less any values that a subclass's program has no place for."""
         if not (start := self.model.routines and self.model.routines.start):
@@ -52,7 +57,8 @@ class Job(Problem):
 
     def deriving(self) -> Callable[[Arrays], Arrays]:
         """From a draw of the summed-out program to the variables, and the odds of latent sites."""
-        if not (build := (routines := valid_routines(self.model)) and routines.latent_odds):
+        build = (routines := valid_routines(self.model)) and routines.latent_odds
+        if self.bare or not build:
             return self.variables
         odds = build(self.model, self.corpus)
         return lambda sites: self.variables({**sites, **odds(sites)})

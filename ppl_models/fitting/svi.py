@@ -14,22 +14,28 @@ from ppl_models.results.fit import Fit
 
 
 def fit(
-    job: Job, *, steps: int = 2000, draws: int = 500, max_memory: float = limits.MAX_MEMORY
+    job: Job,
+    *,
+    steps: int = 2000,
+    draws: int = 500,
+    restarts: int = 6,
+    max_memory: float = limits.MAX_MEMORY,
 ) -> Fit:
-    """Fit a mean-field approximation, and take `draws` from it: fewer if memory is short."""
+    """Take `draws` from the best of `restarts` mean-field fits: fewer if memory is short."""
     settings = {
         "seed": job.seed,
         "steps": arguments.whole_number("steps", steps),
         "draws": arguments.whole_number("draws", draws),
+        "restarts": arguments.whole_number("restarts", restarts),
         "max_memory": limits.memory_budget(max_memory),
     }
     shapes = job.shapes_within_limits("svi")
     stored = job.variables({name: np.ones(shape) for name, shape in shapes.items()})
     room = settings["max_memory"] // (8 * sum(value.size for value in stored.values()))
     settings |= {"draws": max(1, min(draws, room)), "draws_asked": settings["draws"]}
-    with job.bar("SVI", steps, "step") as bar:
-        start, program = job.start(shapes, 0), job.summed_out()
-        run = run_svi(program, seed=job.seed, steps=steps, init=start, on_progress=bar.update)
+    with job.bar("SVI", steps * restarts, "step") as bar:
+        starts, program = [job.start(shapes, n) for n in range(restarts)], job.summed_out()
+        run = run_svi(program, seed=job.seed, steps=steps, starts=starts, on_progress=bar.update)
     tally = Tally()
     for values in map(job.deriving(), itertools.islice(run.draws, settings["draws"])):
         tally.add(values, {name: x for name, x in values.items() if name != "tag_noise"})

@@ -59,7 +59,8 @@ class Warmup:
 
     def run(self, length: int, chains: list[Chain], advance: Callable[[Gibbs, int], None]) -> None:
         """Take the chains through whatever part of these stages they have not been through."""
-        if first_sweeps := self.kernel.tuned and self.kernel.tuned.first_sweeps:
+        tuned = None if self.job.bare else self.kernel.tuned
+        if first_sweeps := tuned and tuned.first_sweeps:
             rough = Gibbs(self.kernel.sampler, self.job.seed, first_sweeps)
             advance(rough, min(length // 4, FIRST_SWEEPS))
         # Not from the start: in a random state the likelihood favors huge concentrations.

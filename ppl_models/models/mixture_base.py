@@ -15,6 +15,7 @@ from scipy import special
 from inference.contracts import Arrays, Routines
 from inference.mixture import naive_bayes, textbook
 from inference.mixture.em import MixtureEM
+from inference.mixture.oracle import MixtureOracle
 from inference.mixture.problem import Mixture, Priors
 from inference.mixture.sampler import SequentialSampler, TextbookSampler
 from ppl_models import arguments
@@ -125,6 +126,7 @@ mixture_routines = functools.partial(
         "textbook": lambda model, corpus: TextbookSampler(model.as_arrays(corpus)),
     },
     textbook=(textbook.log_rising, textbook.subtopic_given_rest, textbook.sweep),
+    oracle=lambda model, corpus: MixtureOracle(model.as_arrays(corpus)),
     em=lambda model, corpus: MixtureEM(model.as_arrays(corpus)),
     start=lambda model, corpus, rng: naive_bayes.jittered(model.as_arrays(corpus), rng),
     log_likelihood=_log_likelihood,

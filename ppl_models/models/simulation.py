@@ -21,7 +21,7 @@ Params = dict[str, np.ndarray | xr.DataArray]
 def simulate(like: Problem, seed: int, given: Params) -> tuple[Corpus, xr.Dataset]:
     """What `Model.simulate` does, once the sizes are settled."""
     program, rng = like.model.program(like.corpus), np.random.default_rng(seed)
-    fixed = stories.draw_priors(program, rng) | _fixed_sites(like, given)
+    fixed = stories.draw_priors(stories.sites(program), rng) | _fixed_sites(like, given)
     values = stories.simulator(program, fixed)(rng.integers(2**32, size=2, dtype=np.uint32), fixed)
     made = Problem(like.model, like.filled(values))
     latent = {name: value for name, value in values.items() if name not in OBSERVED}

@@ -12,6 +12,7 @@ from inference.contracts import Routines
 from inference.programs import tag_likelihood
 from inference.topics import textbook
 from inference.topics.em import TopicEM
+from inference.topics.oracle import TopicOracle
 from inference.topics.problem import Topics
 from inference.topics.sampler import ParallelSampler, SequentialSampler, TextbookSampler
 from ppl_models import arguments, limits
@@ -122,6 +123,7 @@ topic_routines = functools.partial(
         "textbook": lambda model, corpus: TextbookSampler(model.as_arrays(corpus)),
     },
     textbook=(textbook.word_given_topic, textbook.word_topic, textbook.tag_source, textbook.sweep),
+    oracle=lambda model, corpus: TopicOracle(model.as_arrays(corpus)),
     em=lambda model, corpus: TopicEM(model.as_arrays(corpus)),
     learnable=("alpha", "beta", "gamma"),
     gradient_cost=_gradient_cost,

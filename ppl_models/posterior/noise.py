@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special, stats
+from scipy import special
 
 from ppl_models.posterior.posterior import Posterior
 
@@ -52,7 +52,7 @@ def interval(posterior: Posterior, table: pd.DataFrame) -> tuple[np.ndarray, str
     needed = ["doc_topic", "topic_tag", "noise_tag", coin]
     if not set(needed) <= set(posterior.draws) or posterior.draws.sizes["draw"] < FEWEST_DRAWS:
         hits, ends = table["count"] * table["noise_share"], [[0.05], [0.95]]
-        bounds = stats.beta.ppf(ends, hits + 0.5, table["count"] - hits + 0.5)
+        bounds = special.betaincinv(*np.array([hits, table["count"] - hits]) + 0.5, ends)
         return bounds, "90% interval, from the counts alone"
     draws = posterior.draws[needed].sel(tag=table["tag"].tolist())
     weight, relevance = draws["doc_topic"].mean("doc"), draws[coin]

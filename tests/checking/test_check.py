@@ -102,8 +102,8 @@ def test_a_gap_stands_if_longer_chains_are_over_the_budget(monkeypatch):
 def test_a_gap_just_under_the_limit_is_followed_up(monkeypatch, p_value, verdict):
     compare, calls = paths.compared, itertools.count()
 
-    def understated_at_first(a, b):
-        found = compare(a, b)
+    def understated_at_first(a, b, **options):
+        found = compare(a, b, **options)
         if next(calls):
             return found
         mild = dataclasses.replace(found.comparison, verdict="agree", p_value=p_value)

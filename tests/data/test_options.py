@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from ppl_models import InputError
-from ppl_models.cli import options
+from ppl_models.cli import options, output
+from ppl_models.cli import reading as cli_reading
 from ppl_models.errors import Argument, Message
 
 NAMES = ["z" + "".join(letters) for letters in product("abcdefghij", repeat=3)]
@@ -18,8 +19,8 @@ def read(tmp_path):
     def reading(columns, *flags):
         pd.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
         parser = argparse.ArgumentParser()
-        options.add_to(parser)
-        return options.read(str(tmp_path / "a.csv"), parser.parse_args(flags))[1]
+        options.add_reading(parser)
+        return cli_reading.read(str(tmp_path / "a.csv"), parser.parse_args(flags))[1]
 
     return reading
 
@@ -54,7 +55,7 @@ def test_only_large_files_are_pruned_and_flags_win(read):
     corpus = read(table)
     assert (corpus.vocabulary, corpus.tag_vocabulary) == (tuple(NAMES[:10]), ("usual",))
     for note in ("--min-df 2: 1", "--max-df 0.5: 1", "--min-tag-df 2: 1"):
-        assert note in options.with_flags(repr(corpus))
+        assert note in output.with_flags(repr(corpus))
     assert {"hapax", "ubiquitous"} <= set(read(table[:499]).vocabulary)
     assert {"hapax", "ubiquitous"} & set(read(table, "--min-df", "1").vocabulary) == {"hapax"}
 
@@ -84,4 +85,4 @@ def test_the_usual_pruning_never_guts_a_file(read):
     ],
 )
 def test_messages_name_the_flag(message, printed):
-    assert options.with_flags(message) == printed
+    assert output.with_flags(message) == printed

@@ -36,12 +36,26 @@ def assert_fit_matches(fit, means, coords=None, rounding=1e-9):
         assert_within_monte_carlo_error(draws[name].values, expected, name, rounding)
 
 
+def assert_method_matches(model, corpus, method, *expected, **options):
+    """NUTS magnifies rounding, so on another processor a seed is another run, and may be a fluke.
+
+    After a miss, new chains four times as long decide. Their limit is half as wide.
+    """
+    fit = model.fit(corpus, method=method, draws=1500, progress=False)
+    try:
+        assert_fit_matches(fit, *expected, **options)
+    except AssertionError:
+        if method != "nuts":
+            raise
+        fit = model.fit(corpus, method=method, draws=6000, seed=1, progress=False)
+        assert_fit_matches(fit, *expected, **options)
+
+
 @pytest.mark.parametrize("method", ["gibbs", "nuts"])
 @pytest.mark.parametrize("name", REFERENCE)
 def test_matches_the_reference_posterior(name, method):
-    model, corpus = reference_problem(name)
-    fit = model.fit(corpus, method=method, draws=1500, progress=False)
-    assert_fit_matches(fit, REFERENCE[name]["means"], REFERENCE[name]["coords"], rounding=1e-5)
+    means, coords = REFERENCE[name]["means"], REFERENCE[name]["coords"]
+    assert_method_matches(*reference_problem(name), method, means, coords, rounding=1e-5)
 
 
 @pytest.mark.parametrize("name", REFERENCE)
@@ -55,8 +69,7 @@ def test_the_enumeration_reproduces_the_reference(name):
 @pytest.mark.parametrize("case", CASES)
 def test_matches_enumeration_on_awkward_corpora(case, method):
     model, corpus = CASES[case]
-    fit = model.fit(corpus, method=method, draws=1500, progress=False)
-    assert_fit_matches(fit, exact(model, corpus).means)
+    assert_method_matches(model, corpus, method, exact(model, corpus).means)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -43,8 +43,8 @@ def run_nuts(program, *, seed, chains, warmup, draws, thin=1, resume=None, **opt
     )
 
 
-def run_svi(program, *, draws, **options):
-    run = svi.run_svi(program, **options)
+def run_svi(program, *, draws, init=None, **options):
+    run = svi.run_svi(program, starts=[init or {}], **options)
     return run._replace(draws=stacked([list(itertools.islice(run.draws, draws))]))
 
 

@@ -53,7 +53,7 @@ class UserNCTM(NCTM):
 
 
 MODEL = UserNCTM(2, alpha=0.5, beta=0.5, gamma=0.5)
-RELEVANCE = np.array([0.95, 0.5])
+RELEVANCE = np.array([0.9, 0.3])
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +92,16 @@ def test_it_is_fitted_by_its_own_marginal_program(simulation, options):
     assert "UserNCTM" in repr(fit) and fit.summary().loc["relevance", "shape"] == "2 users"
     with pytest.raises(InputError, match="UserNCTM has a program of its own"):
         fit.noise_tags()
+
+
+@pytest.mark.long
+def test_restarts_keep_svi_from_swapping_the_noise_with_a_topic(simulation):
+    def swapped(seed, **options):
+        fit = MODEL.fit(simulation[0], method="svi", seed=seed, progress=False, **options)
+        return set(fit.top_tags(1)[1]) != {"s", "t"}
+
+    assert not any(swapped(seed) for seed in range(6))
+    assert any(swapped(seed, restarts=1) for seed in range(20))
 
 
 @pytest.mark.parametrize("method", ["gibbs", "em"])

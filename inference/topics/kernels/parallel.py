@@ -212,6 +212,18 @@ def sweep(
     return count(docs, z.ravel()[layout.word_place], y.ravel()[layout.tag_place], sizes=sizes)
 
 
+def drawn_first(key: Array, priors: Priors, state: State, *, sizes: Sizes) -> list[Array]:
+    """The Dirichlet draws that `sweep` makes with this key."""
+    drawn: list[Array] = []
+
+    def recorded(concentrations: list[Array]) -> list[Array]:
+        drawn.extend(log_dirichlets(jax.random.split(key, 3)[0], concentrations))
+        return drawn
+
+    parameters(recorded, priors, state, sizes)
+    return drawn
+
+
 def conditional(
     docs: Documents, priors: Priors, state: State, i: Array, *, site: str, sizes: Sizes
 ) -> Array:

@@ -1,0 +1,1 @@
+"""The power of the replay and the twins, and their false alarms."""

@@ -1,0 +1,68 @@
+"""Reading a file as the options say, for every command that reads one."""
+
+import argparse
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from ppl_models.cli.options import READING, USUAL_PRUNING, flag, given
+from ppl_models.cli.output import with_flags
+from ppl_models.data.corpus import Corpus
+from ppl_models.data.decoding import read_text
+from ppl_models.data.reading import read_corpus
+from ppl_models.data.tables import Table, read_table
+from ppl_models.data.tokens import total
+from ppl_models.errors import InputError
+
+
+def refuse_without_file(args: argparse.Namespace) -> None:
+    if args.file is None and (names := list(given(args, *READING))):
+        raise InputError(f"{flag(names[0])} says how to read a file. Name a model and a file.")
+
+
+def read(source: str, args: argparse.Namespace) -> tuple[Table, Corpus]:
+    """The table as it is in the file, and the corpus that has a document for each of its rows."""
+    text, stop_words = args.text or ["text"], _stop_words(args.stop_words)
+    table = read_table(source, args.encoding, text)
+    columns = {name: column or None for name, column in given(args, "labels", "tags", "id").items()}
+    known = {str(column).strip().lower() for column in table.frame.columns}
+    for name, column in columns.items():  # read_corpus lets its default names be absent
+        if column in ("label", "tags", "id") and column not in known:
+            raise InputError(
+                f"{source} has no column {column!r} for {flag(name)}. "
+                f"Its columns are {list(table.frame.columns)}."
+            )
+    options = given(args, "tag_separator", "language", "unlabeled")
+    options.update(columns)
+    return table, _pruned(read_corpus(table, text=text, stop_words=stop_words, **options), args)
+
+
+def show(corpus: Corpus) -> None:
+    print(with_flags(repr(corpus)), end="\n\n", flush=True)
+
+
+def _stop_words(choice: str | None) -> str | list[str] | None:
+    if choice is None or choice.lower() == "english":
+        return "english"
+    if choice.lower() == "none":
+        return None
+    path = Path(os.path.expanduser(choice))
+    if not path.is_file():
+        raise InputError(f"--stop-words {choice}: give english, none, or a file that exists.")
+    return re.findall(r"[^\s,;、]+", read_text(path, None)[0])
+
+
+def _pruned(corpus: Corpus, args: argparse.Namespace) -> Corpus:
+    """Apply the limits that were given, then the usual ones unless they would gut the corpus."""
+    sizes = [size for size in USUAL_PRUNING if size <= len(corpus)]
+    usual = USUAL_PRUNING[max(sizes)] if sizes else {}
+    corpus = corpus.pruned(**given(args, "min_df", "max_df", "min_tag_df"))
+    for name, limit in usual.items():
+        if vars(args)[name] is None:
+            with contextlib.suppress(InputError):  # no word would be left
+                pruned = corpus.pruned(**{name: limit})
+                keeps_words = total(pruned.given_words) >= total(corpus.given_words) / 2
+                if keeps_words and total(pruned.all_tags) >= total(corpus.all_tags) / 4:
+                    corpus = pruned
+    return corpus
