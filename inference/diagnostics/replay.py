@@ -89,6 +89,11 @@ class Evidence:
         by_outcome = enumerate(score(arrived - expected, expected).tolist())
         return found | {(f"the moves to value {k}", ALL): value for k, value in by_outcome}
 
+    def shunned(self, limit: float) -> list[int]:
+        """The values to which nothing ever moved, though so much should have."""
+        arrived, expected = self._arrivals
+        return np.flatnonzero((arrived == 0) & (score(expected, expected) > limit)).tolist()
+
     @property
     def doubt(self) -> float:
         """The variance of the number of moves. With little, the draws can show little."""

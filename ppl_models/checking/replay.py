@@ -204,7 +204,13 @@ def _of_site(
     trial = functools.partial(Trial, site, limit=limit)
     test, kind = max(scores, key=lambda pair: abs(scores[pair]))
     worst, faults = scores[test, kind], []
-    if abs(worst) > limit:
+    if shunned := evidence.shunned(limit):  # which would also show as this or that factor
+        listed = ", ".join(map(str, shunned[:8])) + ", ..." * (len(shunned) > 8)
+        faults.append(
+            f"The draws of {site} never move to value {listed}, though they should "
+            f"(score {abs(worst):.1f}, limit {limit:.1f})."
+        )
+    elif abs(worst) > limit:
         where = "" if kind == ALL else f", most of all in {kind}"
         faults.append(
             f"The draws of {site} are off{where}: they give too "

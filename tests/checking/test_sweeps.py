@@ -69,9 +69,9 @@ IN_TOPICS = {
     "the word's own count kept": ("z", ""),
     "relevance counted by document": ("y", ""),
     "a cached factor not refreshed": ("z", ""),
-    "the last of each 8 topics never drawn": ("z", "too little weight to the moves to value"),
+    "the last of each 8 topics never drawn": ("z", "never move to value 7, 15, 23, 31, 39,"),
     "counts stale for a whole sweep": ("z", ""),
-    "above 32 topics, topic 32 never drawn": ("z", "too little weight to the moves to value 32"),
+    "above 32 topics, topic 32 never drawn": ("z", "never move to value 32,"),
     "from 64 tags on, half the pull": ("z", "too little weight to the tags' pull"),
 }
 
