@@ -3,29 +3,36 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TESTS ?= --ignore tests/documents -m "not long"
 
-.PHONY: demo test notebooks test-long test-documents bench bench-jax
+.PHONY: demo install-test lint pytest test notebooks test-long test-documents bench bench-jax
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.installed
 	$(BIN)/ppl-models check
 
-test: $(VENV)/.installed-test
+install-test: $(VENV)/.installed-test
+
+test: lint pytest
+
+lint: install-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/documents -m "not long"
+
+pytest: install-test
+	$(BIN)/pytest -n 2 --dist worksteal $(TESTS)
 
 # Calibration, repeats over many seeds, real corpora, two processes, and the demo.
-test-long: $(VENV)/.installed-test
+test-long: install-test
 	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/documents -m long
 
 notebooks: $(VENV)/.installed-notebooks
 	$(BIN)/jupyter lab notebooks
 
 # Runs every notebook from a clean kernel, and the examples of the README and the docs.
-test-documents: $(VENV)/.installed-test
+test-documents: install-test
 	$(BIN)/pytest tests/documents
 
 # Both need DATA, the folder of the corpora, and rewrite their sections of docs/performance.md.

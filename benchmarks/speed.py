@@ -5,7 +5,7 @@
 
 from benchmarks import pages
 
-SECTIONS = ("sweeps", "loops", "releases", "peers", "mixtures", "scale", "reading")
+SECTIONS = ("sweeps", "loops", "releases", "peers", "mixtures", "scale", "reading", "checking")
 
 if __name__ == "__main__":
     pages.main("benchmarks.timings", SECTIONS, "performance.md")

@@ -1,48 +1,28 @@
-from . import datasets
-from .caching import keep_compiled
-from .checking.calibration import geweke, sbc
-from .checking.check import check
-from .checking.posteriors import agreement
-from .classifier import LabeledKFold, SemiSupervisedNB
-from .contracts import EM, Routines, Sampler
-from .data import Corpus, read_corpus
-from .distributions import CategoricalGiven
-from .errors import InputError, ModelWarning
-from .models.base import Model
-from .models.ctm import CTM
-from .models.loading import load
-from .models.mixture import MultinomialMixture
-from .models.nctm import NCTM
-from .models.subtopic import SubtopicMixture
-from .models.topic_base import log_likelihood, topic_shares
-from .schema import Permutable, Schema, Variable
-
-__all__ = [
-    "CTM",
-    "EM",
-    "NCTM",
-    "CategoricalGiven",
-    "Corpus",
-    "InputError",
-    "LabeledKFold",
-    "Model",
-    "ModelWarning",
-    "MultinomialMixture",
-    "Permutable",
-    "Routines",
-    "Sampler",
-    "Schema",
-    "SemiSupervisedNB",
-    "SubtopicMixture",
-    "Variable",
-    "agreement",
-    "check",
-    "datasets",
-    "geweke",
-    "keep_compiled",
-    "load",
-    "log_likelihood",
-    "read_corpus",
-    "sbc",
-    "topic_shares",
-]
+# Editors take a stub's import for a public name only if it says `as`.
+from . import datasets as datasets
+from .caching import keep_compiled as keep_compiled
+from .checking.calibration import geweke as geweke
+from .checking.calibration import sbc as sbc
+from .checking.check import check as check
+from .checking.posteriors import agreement as agreement
+from .classifier import LabeledKFold as LabeledKFold
+from .classifier import SemiSupervisedNB as SemiSupervisedNB
+from .contracts import EM as EM
+from .contracts import Routines as Routines
+from .contracts import Sampler as Sampler
+from .data import Corpus as Corpus
+from .data import read_corpus as read_corpus
+from .distributions import CategoricalGiven as CategoricalGiven
+from .errors import InputError as InputError
+from .errors import ModelWarning as ModelWarning
+from .models.base import Model as Model
+from .models.ctm import CTM as CTM
+from .models.loading import load as load
+from .models.mixture import MultinomialMixture as MultinomialMixture
+from .models.nctm import NCTM as NCTM
+from .models.subtopic import SubtopicMixture as SubtopicMixture
+from .models.topic_base import log_likelihood as log_likelihood
+from .models.topic_base import topic_shares as topic_shares
+from .schema import Permutable as Permutable
+from .schema import Schema as Schema
+from .schema import Variable as Variable

@@ -26,7 +26,7 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory(prefix="compiled-")
         config.add_cleanup(cache.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
-        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     elif hasattr(os, "sched_setaffinity"):
         # Each worker keeps to its share of the cores, or their thread pools contend.
         cores = sorted(os.sched_getaffinity(0))

@@ -42,7 +42,9 @@ def compiled(function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callab
     def call(*args: object, **static: Hashable) -> T:
         leaves, tree = jax.tree.flatten(args)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-            return function(*args, **static)
+            # Under a user's `jit` the corpus is a constant. Folding it in takes seconds, and leaves
+            # a kernel with inputs that it never reads, at which JAX 0.10 aborts the process.
+            return function(*jax.lax.optimization_barrier(args), **static)
         shapes = tuple((getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves)
         key: tuple[object, ...] = (
             function,

@@ -35,6 +35,7 @@ def test_planted_bugs_fail_both(bug, name):
             assert result.verdict == "disagree", result
 
 
+@pytest.mark.statistical
 def test_a_step_put_in_place_of_the_built_in_one_is_the_one_tested():
     def frozen(model, corpus):
         sampler = model.sampler(corpus)

@@ -20,6 +20,7 @@ def failed(found):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.statistical
 def test_every_identity_holds(case):
     model, corpus = CASES[case]
     found = [
@@ -39,6 +40,7 @@ def test_every_identity_holds(case):
         (5, MultinomialMixture(), "conditional of label"),
     ],
 )
+@pytest.mark.statistical
 def test_a_planted_bug_disagrees(bug, model, row):
     with planted(bug):
         result = check(model, bookmarks())
@@ -73,6 +75,7 @@ class TooNarrow(Wrapped):
         self.draw_parameters = draw_parameters
 
 
+@pytest.mark.statistical
 def test_right_formulas_with_wrong_parameter_draws_disagree_in_the_posterior():
     result = check(MultinomialMixture(), bookmarks(), sampler=TooNarrow)
     assert result.verdict == "disagree"
@@ -85,6 +88,7 @@ def unlucky_at_first(model, corpus):
     return TooNarrow(model, corpus, wrong=4000)
 
 
+@pytest.mark.statistical
 def test_a_gap_that_new_chains_do_not_repeat_is_reported_and_agrees():
     result = check(MultinomialMixture(), bookmarks(), sampler=unlucky_at_first)
     assert result.verdict == "agree"
@@ -92,6 +96,7 @@ def test_a_gap_that_new_chains_do_not_repeat_is_reported_and_agrees():
     assert min(result.settings[path]["draws"] for path in ("gibbs", "nuts")) >= 4000
 
 
+@pytest.mark.statistical
 def test_a_gap_stands_if_longer_chains_are_over_the_budget(monkeypatch):
     monkeypatch.setattr(paths, "MOST_DRAWS", 2000)
     result = check(MultinomialMixture(), bookmarks(), sampler=unlucky_at_first)
@@ -99,6 +104,7 @@ def test_a_gap_stands_if_longer_chains_are_over_the_budget(monkeypatch):
 
 
 @pytest.mark.parametrize(("p_value", "verdict"), [(0.05, "disagree"), (0.5, "agree")])
+@pytest.mark.statistical
 def test_a_gap_just_under_the_limit_is_followed_up(monkeypatch, p_value, verdict):
     compare, calls = paths.compared, itertools.count()
 

@@ -56,6 +56,7 @@ def faults(part):
     ],
     ids=str,
 )
+@pytest.mark.statistical
 def test_right_sweeps_pass(model, sweep):
     corpus = with_labels_to_draw(bookmarks(), 0) if model.schema.reads == "labels" else bookmarks()
     for part in replay, twins:
@@ -77,12 +78,14 @@ IN_TOPICS = {
 
 
 @pytest.mark.parametrize("fault", IN_TOPICS)
+@pytest.mark.statistical
 def test_the_replay_finds_a_fault_in_the_tuned_topic_sweep(fault):
     site, words = IN_TOPICS[fault]
     with planted.compiled_afresh(planted.OF_TOPICS[fault]()):
         assert words in faults(run(replay, TOPICS, tagged()))[site]
 
 
+@pytest.mark.statistical
 def test_without_a_fault_those_corpora_raise_no_alarm():
     parallel = functools.partial(TOPICS.sampler, sweep="parallel")
     assert not faults(run(replay, TOPICS, tagged()))
@@ -91,6 +94,7 @@ def test_without_a_fault_those_corpora_raise_no_alarm():
 
 
 @pytest.mark.parametrize("fault", planted.OF_PARALLEL)
+@pytest.mark.statistical
 def test_the_replay_finds_a_fault_in_the_parallel_sweep_alone(fault):
     parallel = functools.partial(TOPICS.sampler, sweep="parallel")
     with planted.compiled_afresh(planted.OF_PARALLEL[fault]()):
@@ -98,11 +102,13 @@ def test_the_replay_finds_a_fault_in_the_parallel_sweep_alone(fault):
 
 
 @pytest.mark.parametrize("fault", planted.OF_MIXTURES)
+@pytest.mark.statistical
 def test_the_replay_finds_a_fault_in_the_tuned_mixture_sweep(fault):
     with planted.compiled_afresh(planted.OF_MIXTURES[fault]()):
         assert "label" in faults(run(replay, MIXTURE, labeled()))
 
 
+@pytest.mark.statistical
 def test_a_fault_that_shows_only_at_the_users_size_disagrees():
     with planted.compiled_afresh(planted.OF_TOPICS["above 32 topics, topic 32 never drawn"]()):
         result = check(TOPICS, tagged())
@@ -125,6 +131,7 @@ def own(model, **members):
     return make
 
 
+@pytest.mark.statistical
 def test_a_users_sampler_gets_the_twins_and_with_an_order_the_replay():
     model, corpus = CTM(4), bookmarks()
     assert "declares no `order`" in run(replay, model, corpus, own(model)).account
@@ -170,6 +177,7 @@ def test_a_new_family_gets_the_twins():
     assert {"z", "b"} <= {trial.name for trial in found.trials} and not faults(found)
 
 
+@pytest.mark.statistical
 def test_faults_in_a_sweep_leave_the_conditionals_right():
     with planted.compiled_afresh(planted.OF_TOPICS["the tags' pull left out"]()):
         found = identities.of_sampler(TOPICS, tagged(), TOPICS.sampler(tagged()), 0)

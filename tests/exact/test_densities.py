@@ -21,6 +21,8 @@ KEY = jax.random.key(0)
 SMALL = Corpus.from_tokens([["a", "a", "b"], ["c"], []], tags=[["x", "y"], ["y"], []])
 OUTCOMES = {"r": 2, "label": 3, "subtopic": 4}
 
+pytestmark = pytest.mark.statistical
+
 
 def random_parameters(program):
     rng, point = np.random.default_rng(0), {}

@@ -17,6 +17,8 @@ import ppl_models
 from inference.diagnostics.arviz_compat import posterior_of
 from ppl_models import Corpus
 
+pytestmark = pytest.mark.statistical
+
 # Means of four tiny corpora to five decimals, from an enumeration made apart from this project's.
 REFERENCE = {
     case["model"]: case

@@ -33,6 +33,7 @@ def in_true_order(values, fit, truth):
 
 @each_model
 @each_method
+@pytest.mark.statistical
 def test_recovers_the_simulated_parameters(name, method):
     fit, reference, truth = fitted(name, method), fitted(name, "gibbs"), simulated(name)[2]
     posterior = reference.to_arviz().posterior

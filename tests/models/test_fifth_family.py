@@ -40,6 +40,7 @@ def test_it_uses_public_names_alone():
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.statistical
 def test_it_is_fitted_plotted_saved_and_loaded(corpus, method, tmp_path):
     fit = MODEL.fit(corpus, method=method, progress=False, **METHODS[method])
     assert fit.mean("topic_word").dims == ("topic", "word")

@@ -62,6 +62,7 @@ def test_so_it_is_with_many_topics_and_many_tags():
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.statistical
 def test_a_long_textbook_chain_visits_states_as_often_as_it_should(case):
     model, corpus = CASES[case]
     assert_chain_matches_enumeration(model, corpus, model.sampler(corpus, sweep="textbook"))
@@ -114,6 +115,7 @@ def test_em_a_step_at_a_time_is_pure_and_is_what_fit_runs(case):
         ("tag_log_weights", lambda n, u, drawn: jax.numpy.append(n, 0 * n), "conditional of y"),
     ],
 )
+@pytest.mark.statistical
 def test_the_identities_see_the_parallel_sweeps_own_arithmetic(name, wrong, row):
     def failed():
         sampler = model.sampler(corpus, sweep="parallel")

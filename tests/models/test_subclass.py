@@ -82,6 +82,7 @@ def test_it_simulates_from_its_own_program(simulation):
     [{"method": "nuts", "chains": 1, "warmup": 100, "draws": 100}, {"method": "svi"}],
     ids=["nuts", "svi"],
 )
+@pytest.mark.statistical
 def test_it_is_fitted_by_its_own_marginal_program(simulation, options):
     corpus, _ = simulation
     fit = MODEL.fit(corpus, progress=False, **options)

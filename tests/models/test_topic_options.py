@@ -85,6 +85,7 @@ def test_a_fit_whose_noise_has_died_out_says_so(fit):
 
 
 @pytest.mark.parametrize("method", ["gibbs", "em"])
+@pytest.mark.statistical
 def test_relevance_by_topic_keeps_a_generic_topic_from_taking_the_noise(method):
     """Three subjects with a tag each, a fourth topic of generic words, and half the tags noise."""
     rng = np.random.default_rng(0)
