@@ -24,33 +24,33 @@ NEW_CODE_GENERATOR = jax.__version_info__ >= (0, 12, 2)  # of XLA, for loops on 
 LARGE_BYTES = 2**16  # a quarter of what XLA calls heavy, since it adds up an operation's arrays
 
 
-def _apart(access: Callable[[Array], Array], array: Array) -> Array:
-    """`access(array)`, as a call of its own if the array is large.
+def apart(access: Callable[..., Array], *arrays: Array) -> Array:
+    """`access(*arrays)`, as a call of its own if an array is large.
 
     From JAX 0.12.2, a loop is not made one kernel if two of its operations could run at once and
     each has 256 KiB of arrays, however few entries it reads. Calls do not count as such
-    operations, and they leave no trace in the machine code.
+    operations. They cost nothing themselves, but no work is fused across one.
     """
-    large = array.size * array.dtype.itemsize >= LARGE_BYTES
+    large = any(array.size * array.dtype.itemsize >= LARGE_BYTES for array in arrays)
     if not (large and NEW_CODE_GENERATOR and jax.default_backend() == "cpu"):
-        return access(array)
-    return set_xla_metadata(jax.jit(access)(array), inlineable="false")
+        return access(*arrays)
+    return set_xla_metadata(jax.jit(access)(*arrays), inlineable="false")
 
 
 def get(array: Array, i: ArrayLike, then: Callable[[Array], Array] = lambda entry: entry) -> Array:
     """`then(array[i])`. Work that is passed as `then` reads a row in place, with no copy."""
-    return _apart(lambda array: then(lax.dynamic_index_in_dim(array, i, keepdims=False)), array)
+    return apart(lambda array: then(lax.dynamic_index_in_dim(array, i, keepdims=False)), array)
 
 
 def cell(table: Array, row: ArrayLike, column: ArrayLike) -> Array:
     """`table[row, column]`."""
-    return _apart(lambda table: lax.dynamic_slice(table, (row, column), (1, 1))[0, 0], table)
+    return apart(lambda table: lax.dynamic_slice(table, (row, column), (1, 1))[0, 0], table)
 
 
 def put(array: Array, i: ArrayLike, value: ArrayLike) -> Array:
     """`array[i] = value`."""
     value = jnp.asarray(value, array.dtype)
-    return _apart(lambda array: lax.dynamic_update_index_in_dim(array, value, i, 0), array)
+    return apart(lambda array: lax.dynamic_update_index_in_dim(array, value, i, 0), array)
 
 
 def _increase(at: tuple[ArrayLike, ...], value: ArrayLike, array: Array) -> Array:
@@ -60,12 +60,12 @@ def _increase(at: tuple[ArrayLike, ...], value: ArrayLike, array: Array) -> Arra
 
 def add(vector: Array, i: ArrayLike, value: ArrayLike) -> Array:
     """`vector[i] += value`."""
-    return _apart(functools.partial(_increase, (i,), value), vector)
+    return apart(functools.partial(_increase, (i,), value), vector)
 
 
 def shift(table: Array, row: ArrayLike, column: ArrayLike, value: ArrayLike) -> Array:
     """`table[row, column] += value`."""
-    return _apart(functools.partial(_increase, (row, column), value), table)
+    return apart(functools.partial(_increase, (row, column), value), table)
 
 
 def when(condition: Array, update: Callable[[T], T], value: T) -> T:

@@ -14,7 +14,7 @@ from jaxtyping import PyTree
 from scipy import sparse
 
 from inference.backend.compiling import bucket
-from inference.backend.loops import INDEX, get, one_kernel, put
+from inference.backend.loops import INDEX, apart, get, one_kernel, put
 
 CSR: TypeAlias = sparse.csr_array | sparse.csr_matrix
 
@@ -53,17 +53,25 @@ def product(matrix: SparseRows, table: Array) -> Array:
     return one_kernel(lambda: _product(matrix, table))
 
 
+def _at(array: Array, i: Array) -> Array:
+    return lax.dynamic_index_in_dim(array, i, keepdims=False)
+
+
 def _product(matrix: SparseRows, table: Array) -> Array:
     def fill_row(r: Array, out: Array) -> Array:
         end = get(matrix.start, r + 1)
 
         def add_entries(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            i, row = carry
-            for _ in range(_ENTRIES_PER_TRIP):
-                value = get(matrix.value, i)
-                term = value * get(table, get(matrix.column, i))
-                i, row = i + 1, row + jnp.where((i < end) & (value != 0), term, 0)
-            return i, row
+            def total(values: Array, columns: Array, table: Array) -> Array:
+                i, row = carry
+                for _ in range(_ENTRIES_PER_TRIP):
+                    value = _at(values, i)
+                    term = value * _at(table, _at(columns, i))
+                    i, row = i + 1, row + jnp.where((i < end) & (value != 0), term, 0)
+                return row
+
+            # One call for all the reads: with one for each, the loop is five times slower.
+            return carry[0] + _ENTRIES_PER_TRIP, apart(total, matrix.value, matrix.column, table)
 
         first = (get(matrix.start, r), jnp.zeros(table.shape[1]))
         _, row = lax.while_loop(lambda carry: carry[0] < end, add_entries, first)

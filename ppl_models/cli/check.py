@@ -6,7 +6,9 @@ import gc
 import pickle
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import jax
 
@@ -34,7 +36,6 @@ Each model is written twice: as a NumPyro program, and as hand-derived Gibbs and
 A row is ok when its gap is under the limit; the last three are in standard errors. r_hat near 1
 and ess (effective draws) over 400 show that both samplers ran long enough to tell.
 """
-ASIDE = ("subtopic", "nctm")  # of all four, these go to a second process
 
 
 def run(args: argparse.Namespace) -> int:
@@ -67,28 +68,40 @@ def _verdicts(
     if args.model or cores() < 2 or jax.default_backend() != "cpu":  # a GPU is not to be shared
         yield from map(checked, models.values())
         return
-    command = [sys.executable, "-P", "-m", __name__, pickle.dumps(args).hex()]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as aside:
-        try:
-            yield checked(models["mixture"])
-            found = {"ctm": checked(models["ctm"])}
-            with status_line() as show_status:
-                show_status("waiting for the other core")
-                output = aside.communicate()[0]
-        finally:
-            aside.kill()
+    with tempfile.TemporaryDirectory() as claims:
+        command = [sys.executable, "-P", "-m", __name__, pickle.dumps(args).hex(), claims]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as aside:
+            try:
+                yield checked(models[MODELS[0]])
+                found = {name: checked(models[name]) for name in _claimed(claims)}
+                with status_line() as show_status:
+                    show_status("waiting for the other core")
+                    output = aside.communicate()[0]
+            finally:
+                aside.kill()
     # If it failed, this process does its work, and so meets and reports the same error.
     found |= {} if aside.returncode else pickle.loads(output)
     yield from (found.get(name) or checked(models[name]) for name in MODELS[1:])
 
 
-def _work_aside(args: argparse.Namespace) -> dict[str, Verdict]:
+def _claimed(claims: str) -> Iterator[str]:
+    """The models that this process gets to first. Any may need a second, longer comparison."""
+    for name in MODELS[1:]:
+        try:
+            Path(claims, name).mkdir()
+        except FileExistsError:
+            continue
+        yield name
+
+
+def _work_aside(args: argparse.Namespace, claims: str) -> dict[str, Verdict]:
     gc.set_threshold(100_000)
     if not args.no_cache:
         keep_compiled()
     corpus, options = datasets.bookmarks(), {"seed": args.seed, "sweep": args.sweep}
-    return {name: check(chosen_model(name, args), corpus, **options) for name in ASIDE}
+    return {name: check(chosen_model(name, args), corpus, **options) for name in _claimed(claims)}
 
 
 if __name__ == "__main__":
-    pickle.dump(_work_aside(pickle.loads(bytes.fromhex(sys.argv[1]))), sys.stdout.buffer)
+    verdicts = _work_aside(pickle.loads(bytes.fromhex(sys.argv[1])), sys.argv[2])
+    pickle.dump(verdicts, sys.stdout.buffer)
