@@ -2,7 +2,16 @@
 
 from benchmarks import pages
 
-SECTIONS = ("textbook_em", "classifier", "subtopics", "annealing", "noise_tags", "tag_prediction")
+SECTIONS = (
+    "textbook_em",
+    "classifier",
+    "subtopics",
+    "annealing",
+    "noise_tags",
+    "tag_prediction",
+    "topics",
+    "planted_topics",
+)
 
 if __name__ == "__main__":
     pages.main("benchmarks.experiments", SECTIONS, "results.md")

@@ -94,8 +94,8 @@ class Oracle(Protocol):
 class Routines:
     """A model's hand-written routines, and the programs that they were derived for.
 
-    A subclass that replaces either program loses its `sweeps`, `textbook`, `oracle`, `em`,
-    `latent_odds` and `log_likelihood`. Each function but the textbook's takes the model and a
+    A subclass that replaces either program loses its `sweeps`, `textbook`, `oracle`, `search`,
+    `em`, `latent_odds` and `log_likelihood`. Each function but the textbook's takes the model and a
     corpus first.
 
     Attributes:
@@ -104,6 +104,7 @@ class Routines:
             accelerator, the one named "parallel" is.
         textbook: The functions of a sampler that is written to be read, for `story` to show.
         oracle: What builds an `Oracle`. Without one, the replay asks a sampler's `conditional`.
+        search: From a seed and a number of sweeps too, what builds the search for `start="merged"`.
         em: What builds the EM routine.
         learnable: The priors that `learn_priors` may fit to a sampler's `tables(state)`.
         start: From a NumPy generator, values of variables for NUTS and SVI to start from.
@@ -121,6 +122,7 @@ class Routines:
     sweeps: Mapping[str, Callable[..., Sampler]] = dataclasses.field(default_factory=dict)
     textbook: tuple[Callable[..., object], ...] = ()
     oracle: Callable[..., Oracle] | None = None
+    search: Callable[..., PyTree] | None = None
     em: Callable[..., EM] | None = None
     learnable: tuple[str, ...] = ()
     start: Callable[..., Arrays] | None = None

@@ -5,6 +5,7 @@ from .checking.calibration import geweke as geweke
 from .checking.calibration import sbc as sbc
 from .checking.check import check as check
 from .checking.posteriors import agreement as agreement
+from .choosing import choose_topics as choose_topics
 from .classifier import LabeledKFold as LabeledKFold
 from .classifier import SemiSupervisedNB as SemiSupervisedNB
 from .contracts import EM as EM

@@ -4,6 +4,7 @@ import csv
 import re
 from importlib import resources
 
+import pandas as pd
 import pytest
 from planted import planted
 
@@ -139,6 +140,10 @@ def test_classify_writes_nothing_on_bad_input(capsys, tmp_path, monkeypatch, opt
         (["fit", "ctm", BOOKMARKS, "--min-df", "70"], "Lower --min-df or raise --max-df."),
         (["fit", "ctm", BOOKMARKS, "--stop-words", "german"], "english, none, or a file"),
         (["fit", "ctm", BOOKMARKS, "--out", "absent/fit.nc"], "there is no folder"),
+        (["fit", "ctm", BOOKMARKS, "--by", "age"], "no column 'age'"),
+        (["fit", "ctm", BOOKMARKS, "--tables", "out.csv"], "ends in .xlsx"),
+        (["fit", "ctm", BOOKMARKS, "--no-draws"], "Name a file with --out"),
+        (["fit", "mixture", BOOKMARKS, "--by", "label"], "an option of ctm and nctm"),
         (["check", "--language", "ja"], "--language says how to read a file"),
         (["fit", "subtopic", BOOKMARKS, "--topics", "5"], "--topics is an option of ctm"),
         (["fit", "ctm", BOOKMARKS, "--topics", "0"], "--topics"),
@@ -152,3 +157,19 @@ def test_bad_input_exits_with_2_and_no_traceback(capsys, arguments, message):
     printed = capsys.readouterr().err
     assert printed.startswith("error: ")
     assert message in printed
+
+
+def test_fit_prints_its_diagnosis_and_groups_and_writes_tables_and_a_small_file(capsys, tmp_path):
+    rows = [["apple pear plum fig " * 3, "2019"], ["disk chip cable port " * 3, "2020"]] * 20
+    file = write(tmp_path / "dated.csv", [["text", "year"], *rows])
+    out, tables, page = (str(tmp_path / name) for name in ("fit.nc", "out.xlsx", "page.html"))
+    options = ["--by", "year", "--tables", tables, "--out", out, "--no-draws", "--report", page]
+    assert main(["fit", "ctm", file, "--topics", "2", "--draws", "30", *options]) == 0
+    printed = capsys.readouterr().out
+    assert printed.count("reliable; 50.0% of a document") == 2 and "\nDiagnosis: " in printed
+    assert re.search(r"2019: 0\.\d% .*; 2020: 99\.\d%", printed)
+    assert (
+        "by group" in pd.read_excel(tables, None, engine="calamine")
+        and not load(out).posterior.draws
+    )
+    assert "By group" in (tmp_path / "page.html").read_text()

@@ -60,7 +60,7 @@ def peak_gigabytes() -> float:
 
 def sweeps_by_fit(model: Any, corpus: Corpus, sweeps: int, chains: int = 1, **options: Any) -> Any:
     """The public `fit`, for so many sweeps and one unstored draw."""
-    settings = {"warmup": sweeps - 1, "draws": 1, "keep": [], "progress": False}
+    settings = {"warmup": sweeps - 1, "draws": 1, "keep": [], "start": "random", "progress": False}
     return model.fit(corpus, chains=chains, **settings | options)
 
 

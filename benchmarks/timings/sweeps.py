@@ -18,9 +18,9 @@ SECTION = "sweeps on Python 3.11" if sys.version_info[:2] == (3, 11) else "sweep
 
 
 def ours(model: Any, corpus: Corpus, chains: int = 1) -> tuple[float, float]:
-    """The seconds of a whole default fit, and its last log joint."""
+    """A whole fit's seconds and last log joint. It starts at random, as tomotopy does."""
     warnings.filterwarnings("ignore", "To stay within max_memory", ModelWarning)
-    seconds, fit = common.timed(model.fit, corpus, chains=chains)
+    seconds, fit = common.timed(model.fit, corpus, chains=chains, start="random")
     assert fit.history.sizes["step"] == SWEEPS
     return seconds, float(fit.history[0, -1])
 

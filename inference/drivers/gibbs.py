@@ -12,7 +12,7 @@ from inference.drivers.chains import Step
 
 THREADED_SWEEP_SECONDS = 3e-3  # shorter sweeps would only contend for the interpreter
 
-INIT, STEP, DRAW = range(3)
+INIT, STEP, DRAW, SEARCH = range(4)
 
 
 def key_for(seed: int, chain: int, sweep: int, purpose: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -85,6 +86,12 @@ class TopicSampler(CollapsedSampler):
     @property
     def _for_sweep(self) -> tuple[PyTree, ...]:
         return self.docs, self._single
+
+    def with_alpha(self, alpha: np.ndarray) -> Self:
+        """For `step` alone: the same documents and compiled code, under another alpha."""
+        other = copy.copy(self)
+        other._single = self._single._replace(alpha=jax.device_put(alpha.astype(np.float32)))
+        return other
 
     def init(self, key: Key, assignments: Mapping[str, ArrayLike] | None = None) -> State:
         """A state with random assignments, or with the given "z", "y" and (in NCTM) "r"."""

@@ -94,6 +94,11 @@ def _of_fit(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", choices=MODELS)
     command.add_argument("file", help="a table, a text file or a folder of text files")
     command.add_argument("--out", metavar="FIT.nc", help="save the fit, with its draws")
+    command.add_argument("--no-draws", action="store_true", help="save a small file, without them")
+    command.add_argument(
+        "--tables", metavar="OUT.xlsx", help="write topics and documents as tables"
+    )
+    command.add_argument("--by", metavar="COLUMN", help="compare topics by group, date or number")
     command.add_argument("--method", choices=["gibbs", "em", "nuts", "svi"], default="gibbs")
     for option in ("chains", "warmup", "draws"):
         command.add_argument(f"--{option}", type=int, metavar="N", help="for gibbs and nuts")

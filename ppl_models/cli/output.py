@@ -16,6 +16,8 @@ def with_flags(message: str) -> str:
         return "".join(map(with_flags, message.parts))
     if not isinstance(message, Argument):
         return str(message)
+    if message == "draws=False":
+        return "--no-draws"
     name, equals, value = message.partition("=")
     if name not in WITH_FLAGS:
         return f"{name} (in Python)" if equals and not value else message

@@ -1,7 +1,7 @@
 """The documents that every model takes."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,8 @@ from ppl_models.data.pruning import prune
 from ppl_models.data.tokenizing import Tokenizer, Tokenizing, number_words
 from ppl_models.data.tokens import Tokens, Words, make_tokens, read_only, sort_names, total
 from ppl_models.errors import Argument, InputError, Message
+
+OPENING = 200  # characters
 
 
 class Corpus:
@@ -47,6 +49,7 @@ class Corpus:
     all_tags: Tokens
     other_columns: pd.DataFrame | None
     tokenizing: Tokenizing | None
+    openings: np.ndarray | None = None  # how each text begins, if there were texts
     notes: tuple[str, ...] = ()
     unknown_words = 0  # occurrences skipped in matching to another vocabulary
     unknown_tags = 0
@@ -80,14 +83,14 @@ class Corpus:
         `tokenizer` is your own function from a text to its words. `language="ja"` segments
         Japanese and keeps its content words. `stop_words` is "english" or a list.
         """
-        docs = arguments.ordered(texts, "texts")
+        docs, openings = arguments.ordered(texts, "texts"), list[str]()
         tokenizing = Tokenizing.from_options(tokenizer, language, stop_words)
-        found, names, n_docs = number_words(docs, "texts", tokenizing.splitter())
+        found, names, n_docs = number_words(_noting(docs, openings), "texts", tokenizing.splitter())
         if tokenizer is None and language != "ja":
             japanese.warn_if_unsegmented(names)
         words, vocabulary = sort_names(found, tokenizing.without_stop_words(names))
         corpus = cls._of_words(words, vocabulary, n_docs, texts, ids, metadata)
-        corpus.tokenizing = tokenizing
+        corpus.tokenizing, corpus.openings = tokenizing, np.array(openings, object)
         if stopped := total(found) - total(words):
             corpus.notes = (f"tokens dropped as stop words: {stopped:,}",)
         return corpus._annotated(labels, tags, unlabeled).pruned(min_df, max_df, min_tag_df)
@@ -281,6 +284,7 @@ class Corpus:
             all_tags=tokens.take_documents(self.all_tags, chosen),
             ids=self.ids[chosen],
             other_columns=self.metadata.iloc[chosen],
+            openings=None if self.openings is None else self.openings[chosen],
             notes=(),
         )
 
@@ -329,6 +333,14 @@ def replaced(corpus: Corpus, **changes: object) -> Corpus:
     other = object.__new__(type(corpus))
     vars(other).update({name: getattr(corpus, name) for name in Corpus.__annotations__} | changes)
     return other
+
+
+def _noting(texts: Iterable[object], openings: list[str]) -> Iterator[object]:
+    """Pass the texts on, which may come only once, and note how each begins."""
+    for text in texts:
+        opening = " ".join(text[: 2 * OPENING].split()) if isinstance(text, str) else ""
+        openings.append(opening if len(opening) <= OPENING else opening[: OPENING - 1] + "…")
+        yield text
 
 
 def _first_few(names: Sequence[object], shown: int = 6) -> str:

@@ -1,20 +1,26 @@
-"""Writing a table that is safe to open in a spreadsheet program."""
+"""Writing tables that are safe to open in a spreadsheet program."""
 
 import csv
+import datetime
 import io
 import json
 import numbers
 import os
 import re
+from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ppl_models.data.arguments import is_missing
+from ppl_models.errors import InputError
 from ppl_models.files import write_atomically
 
 _FORMULA_START = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
 _NUMBER = re.compile(r" *[-+]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?%? *")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+SHEET_ROWS, SHEET_COLUMNS, CELL_LENGTH = 1_048_576, 16_384, 32_767  # Excel's limits
 
 
 def write_csv(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
@@ -38,8 +44,65 @@ def _cell(value: object) -> object:
         return ""
     if isinstance(value, numbers.Real):
         return value
+    text = _text(value)
+    return f"'{text}" if _FORMULA_START.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def _text(value: object) -> str:
     if isinstance(value, np.ndarray):
         value = value.tolist()
     is_nested = isinstance(value, list | tuple | dict)
-    text = json.dumps(value, ensure_ascii=False, default=str) if is_nested else str(value)
-    return f"'{text}" if _FORMULA_START.match(text) and not _NUMBER.fullmatch(text) else text
+    return json.dumps(value, ensure_ascii=False, default=str) if is_nested else str(value)
+
+
+def require_tables_path(path: str | os.PathLike[str]) -> None:
+    target = Path(path).expanduser()
+    is_folder = target.is_dir() or not (target.suffix or target.exists())
+    if target.suffix.lower() != ".xlsx" and not is_folder:
+        raise InputError(
+            f"cannot write several tables to {path}: give a name that ends in .xlsx, or a folder "
+            "for CSV files"
+        )
+
+
+def write_tables(tables: Mapping[str, pd.DataFrame], path: str | os.PathLike[str]) -> None:
+    """As the sheets of a workbook, or as CSV files in a folder. Indexes are not written."""
+    target = Path(path).expanduser()
+    if target.suffix.lower() == ".xlsx":
+        write_atomically(target, _workbook(tables))
+        return
+    target.mkdir(exist_ok=True)
+    for name, table in tables.items():
+        write_csv(table, target / f"{name.replace(' ', '_')}.csv")
+
+
+def _workbook(tables: Mapping[str, pd.DataFrame]) -> bytes:
+    import openpyxl  # slow to import
+
+    def too_large(what: str) -> InputError:
+        return InputError(f"{what} is more than a workbook holds; give a folder for CSV files")
+
+    def cell(sheet: object, value: object) -> object:
+        if is_missing(value):
+            return None
+        if isinstance(value, numbers.Real) and abs(float(value)) < 1e15:  # Excel keeps 15 digits
+            return value
+        if isinstance(value, datetime.date) and getattr(value, "tzinfo", None) is None:
+            return value
+        if len(text := _NOT_IN_XML.sub("\ufffd", _text(value))) > CELL_LENGTH:
+            raise too_large(f"a cell of {len(text):,} characters")
+        written = openpyxl.cell.WriteOnlyCell(sheet, text)
+        written.data_type = "s"  # or text that begins with = would be a formula
+        return written
+
+    book, stream = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, table in tables.items():
+        if len(table) >= SHEET_ROWS or table.shape[1] > SHEET_COLUMNS:
+            raise too_large(f"the table of {name}, {len(table):,} by {table.shape[1]:,},")
+        sheet = book.create_sheet(name)
+        sheet.freeze_panes = "A2"
+        for row in table.columns, *table.itertuples(index=False, name=None):
+            sheet.append([cell(sheet, value) for value in row])
+    book.save(stream)
+    return stream.getvalue()

@@ -19,17 +19,30 @@ MOST_TOPICS, MOST_WORDS = 12, 150  # in one figure, unless more are asked for
 STEP_NAMES = {"gibbs": "sweep", "em": "iteration", "nuts": "draw", "svi": "step"}
 
 
+def chosen_topics(posterior: Posterior, chosen: object, most: int) -> list[int]:
+    """The positions of topics or labels, which are given as they are shown, or by number."""
+    table = posterior.word_table()
+    every = table[table.dims[0]].values.tolist()
+    if chosen is None:
+        return list(range(len(every))[:most])
+    several = chosen if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
+    names = [
+        posterior.topic_names.get(int(k), k) if isinstance(k, int | np.integer) else k
+        for k in several
+    ]
+    for name in names or [None]:
+        arguments.one_of("each of topics", name, every)
+    return [every.index(name) for name in names]
+
+
 def topics(posterior: Posterior, n: int, chosen: object, chain: int | None) -> Figure:
     """A panel for each topic: bars for its top words and, below them, its top tags."""
     tables = [posterior.word_table(chain)]
     if "topic_tag" in posterior.means:
-        tables.append(posterior.mean("topic_tag", chain))
+        tables.append(posterior.named(posterior.mean("topic_tag", chain)))
     axis = str(tables[0].dims[0])
     every = tables[0][axis].values.tolist()
-    several = chosen if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
-    names = every[:MOST_TOPICS] if chosen is None else list(several)
-    for name in names or [None]:
-        arguments.one_of("each of topics", name, every)
+    names = [every[k] for k in chosen_topics(posterior, chosen, MOST_TOPICS)]
     tops = [ranked(t, k) for t, k in zip(tables, (n, max(1, n // 2)), strict=False)]
     letter = Lettering([*names, *(x for top in tops for x in top.loc[names].to_numpy().ravel())])
     columns, bars = min(len(names), 4), sum(top.shape[1] + 1 for top in tops)
@@ -46,7 +59,10 @@ def topics(posterior: Posterior, n: int, chosen: object, chain: int | None) -> F
             places += at.tolist()
             labels += map(letter, entries)
         axes.set_yticks(places, labels, fontsize=9, **letter.style)
-        axes.set_title(f"{axis} {letter(name)}", fontsize=10, **letter.style)
+        named = name in posterior.topic_names.values()
+        axes.set_title(
+            letter(name) if named else f"{axis} {letter(name)}", fontsize=10, **letter.style
+        )
         axes.invert_yaxis()
         axes.xaxis.set_major_locator(MaxNLocator(3))
         tidy(axes, xlabel="probability")
@@ -85,14 +101,14 @@ def history(posterior: Posterior) -> Figure:
 def noise_shares(posterior: Posterior, n: int) -> Figure:
     """The noise share of the n surest noise tags, with a 90% interval."""
     table = noise.surest_first(posterior).head(arguments.whole_number("n", n))
-    (low, high), kind = noise.interval(posterior, table)
+    low, high, kind = table["low"], table["high"], "90% interval, over all chains"
     letter, at = Lettering(table["tag"]), np.arange(len(table))
     figure = new_figure(6.5, 0.27 * len(table) + 1.2)
     axes = figure.subplots()
     axes.hlines(at, low, high, color=BLUE, alpha=0.45, linewidth=4, label=kind)
     axes.plot(table["noise_share"], at, "o", color=BLUE, label="estimate")
     axes.axvline(0.5, color=GRAY, linestyle=":")
-    labels = [f"{letter(tag)} ({count:,})" for tag, count, _ in table.to_numpy()]
+    labels = [f"{letter(tag)} ({count:,})" for tag, count, *_ in table.to_numpy()]
     axes.set_yticks(at, labels, **letter.style)
     axes.set(xlim=(-0.03, 1.03), ylim=(len(table) - 0.5, -0.5))
     tidy(axes, xlabel="share of the tag's uses that are noise", ylabel="tag (uses)")
@@ -112,9 +128,10 @@ def document(posterior: Posterior, doc: Hashable, chain: int | None) -> Figure:
     used, uses = np.unique(topic, return_counts=True)
     color = dict(zip(used[np.argsort(-uses, kind="stable")].tolist(), COLORS, strict=False))
     top, own = ranked(posterior.word_table(chain), 3), corpus.tag_tokens.doc == d
+    about = {k: posterior.topic_names.get(k) or " ".join(top.iloc[k]) for k in color}
     words = [corpus.vocabulary[v] for v in ids]
     tags = [corpus.tag_vocabulary[u] for u in corpus.tag_tokens.id[own]]
-    letter = Lettering([doc, *words, *tags, *top.loc[list(color)].to_numpy().ravel()])
+    letter = Lettering([doc, *words, *tags, *about.values()])
     is_noise = (
         posterior.means["tag_noise"].values.mean(0)[own]
         if "tag_noise" in means
@@ -130,7 +147,7 @@ def document(posterior: Posterior, doc: Hashable, chain: int | None) -> Figure:
         _chip(f"{letter(tag)}: noise, {p:.0%}", None, "--") if p > 0.5 else _chip(letter(tag), None)
         for tag, p in zip(tags, is_noise, strict=True)
     ]
-    key = [_chip(f"{k}: {' '.join(map(letter, top.loc[k]))}", c) for k, c in color.items()]
+    key = [_chip(f"{k}: {letter(about[k], 68)}", c) for k, c in color.items()]
     cut = f", the first {len(ids)}" if len(ids) < corpus.lengths[d] else ""
     parts = {f"Words of document {letter(doc)}{cut}": of_words, "Tags": of_tags, "Topics": key}
     return _flow(parts, letter)

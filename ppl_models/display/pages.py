@@ -11,11 +11,13 @@ import pandas as pd
 
 from ppl_models import markup
 from ppl_models.markup import Block
-from ppl_models.posterior import diagnosis, noise, summary
-from ppl_models.posterior.posterior import Posterior, Settings, ranked
+from ppl_models.posterior import diagnosis, noise, recurrence, shares, summary, tables
+from ppl_models.posterior.posterior import Posterior, Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+MOST_DRAWN = 52  # topics with bars on a page; of more, only the first few get them
 
 
 def _figure(figure: "Figure", description: str) -> Block:
@@ -34,27 +36,53 @@ def _settings(settings: Settings) -> list[Block]:
 def topics(posterior: Posterior, n_words: int, most: int | None = None) -> list[Block]:
     if posterior.word_variable is None:
         return []
-    table = ranked(posterior.word_table(), n_words).agg(" ".join, axis=1).to_frame("top words")
+    table = recurrence.joined(posterior.word_table(), n_words).to_frame("top words")
+    if posterior.axis:
+        table.insert(0, "status", recurrence.statuses(posterior)["status"].to_numpy())
     if "topic_tag" in posterior.means:
-        table["top tags"] = ranked(posterior.mean("topic_tag"), n_words // 2).agg(", ".join, axis=1)
+        table["top tags"] = _tags(posterior, n_words // 2)
     cut = [("text", f"The first {most} of {len(table)}.")] if most and most < len(table) else []
     return [markup.table(table.iloc[:most]), *cut]
 
 
-def of_fit(text: str, posterior: Posterior) -> list[Block]:
-    from ppl_models.display import fit_plots
+def _tags(posterior: Posterior, n: int) -> list[str]:
+    return recurrence.joined(posterior.mean("topic_tag"), n, ", ").tolist()
 
-    blocks = markup.headed(text)
-    if found := topics(posterior, 10):
-        bars = _figure(fit_plots.topics(posterior, 8, None, None), "Top words")
-        blocks += [("heading", "What it found"), *found, bars]
+
+def _cards(posterior: Posterior) -> Block:
+    """Every topic, the largest first, with all that is needed to name it."""
+    table = tables.topics(posterior)
+    table["frex"] = recurrence.joined(tables.word_scores(posterior, "frex", None), 10).tolist()
+    table["tags"] = _tags(posterior, 6) if "topic_tag" in posterior.means else ""
+    cards = table.reset_index().to_dict("records")
+    if posterior.corpus is not None and "doc_topic" in posterior.means:
+        documents = tables.top_documents(posterior, 3).to_dict("records")
+        each = len(documents) // len(cards)
+        cards = [c | {"documents": documents[k * each :][:each]} for k, c in enumerate(cards)]
+    return "topics", [cards[k] for k in table["share"].sort_values(ascending=False).index]
+
+
+def of_fit(text: str, posterior: Posterior, by: object) -> list[Block]:
+    from ppl_models.display import fit_plots, table_plots
+
+    blocks, judged = markup.headed(text), diagnosis.diagnose(posterior)
+    advice = [sentence for sentence in judged.advice if sentence not in summary.notes(posterior)]
+    blocks += [("heading", f"Diagnosis: {judged.state}"), ("list", advice)]
+    if posterior.word_variable:
+        found = [_cards(posterior)] if shares.has_shares(posterior) else topics(posterior, 10)
+        shown = posterior.word_table()
+        drawn = shown[shown.dims[0]].values.tolist() if len(shown) <= MOST_DRAWN else None
+        bars = _figure(fit_plots.topics(posterior, 8, drawn, None), "Top words")
+        legend = "text", recurrence.LEGEND * bool(posterior.axis)
+        blocks += [("heading", "What it found"), legend, *found, bars]
+    if by is not None:
+        plot = table_plots.by_group(posterior, tables.by_group(posterior, by, None), None)
+        blocks += [("heading", "By group"), _figure(plot, "Topic shares by group")]
     if noise.is_estimated(posterior):
         table = markup.table(noise.surest_first(posterior).head(15).set_index("tag").round(2))
-        shares = _figure(fit_plots.noise_shares(posterior, 15), "Noise shares")
-        blocks += [("heading", "Noise tags"), table, shares]
-    judged = diagnosis.diagnose(posterior)
-    advice = [sentence for sentence in judged.advice if sentence not in summary.notes(posterior)]
-    blocks += [("heading", "Diagnostics"), ("list", advice), markup.table(judged.table)]
+        plot = fit_plots.noise_shares(posterior, 15)
+        blocks += [("heading", "Noise tags"), table, _figure(plot, "Noise shares")]
+    blocks += [("heading", "Diagnostics"), markup.table(judged.table)]
     history = _figure(fit_plots.history(posterior), "The fit's progress")
     return [*blocks, history, *_settings(posterior.settings)]
 

@@ -1,11 +1,13 @@
 """From a model, a corpus and options to a fit, by each of the four methods."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 
 from ppl_models import arguments, limits
 from ppl_models.errors import InputError, warn
 from ppl_models.fitting import em, gibbs, nuts, svi
 from ppl_models.fitting.job import Job
+from ppl_models.posterior import naming
 from ppl_models.results.fit import Fit
 
 METHODS: dict[str, Callable[..., Fit]] = {
@@ -26,14 +28,23 @@ def fit(job: Job, method: str, options: Mapping[str, object], caveats: list[str]
     return _handed_over(lambda: METHODS[method](job, **options))
 
 
-def resume(earlier: Fit, draws: int, progress: bool) -> Fit:
-    """Take more draws."""
+def resume(earlier: Fit, draws: int, progress: bool, warmup: int) -> Fit:
+    """Take more draws, after more warmup if that is asked for."""
     draws, method = arguments.whole_number("draws", draws), earlier.method
+    warmup = arguments.whole_number("warmup", warmup, least=0)
     if method not in RESUMERS:
         raise InputError(f"only Gibbs and NUTS fits can be resumed, and this is by {method}")
     corpus = earlier.posterior.require_corpus("resume")
     job = Job(earlier.model, corpus, earlier.settings["seed"], progress)
-    return _handed_over(lambda: RESUMERS[method](job, earlier.posterior, draws))
+
+    def run() -> Fit:
+        fit = RESUMERS[method](job, earlier.posterior, draws, warmup=warmup)
+        if not earlier.posterior.topic_names:
+            return fit
+        names = naming.carried(earlier.posterior, fit.posterior)
+        return type(fit)(fit.model, dataclasses.replace(fit.posterior, topic_names=names))
+
+    return _handed_over(run)
 
 
 def _handed_over(run: Callable[[], Fit]) -> Fit:

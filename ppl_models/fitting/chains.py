@@ -49,12 +49,26 @@ def planned(job: Job, settings: Settings, example: Arrays, chains: list[Chain]) 
     stride = _stride_within_budget(sizes, settings)
     kept = sizes if settings["keep"] is None else settings["keep"]
     for tally in (chain.tally for chain in chains if chain.tally.stored):
-        tally.stored = tally.stored[:: stride // settings["stride"]]
+        step, skipped = stride // settings["stride"], settings.get("stored_from", 0)
+        first = math.ceil(skipped / settings["stride"])
+        tally.stored = tally.stored[-first % step :: step]
 
     def to_store(drawn: Arrays) -> Arrays:
         return {name: value for name, value in job.variables(drawn).items() if name in kept}
 
     return Plan(settings["warmup"], settings["thin"], stride, to_store)
+
+
+def extended(earlier: Posterior, steps: int, draws: int, warmup: int) -> Settings:
+    """The settings of a run of so many steps, once it is resumed."""
+    settings = dict(earlier.settings)
+    if warmup:
+        settings.pop("stored_from", None)
+        settings.pop("stride")
+        return settings | {"warmup": max(steps, settings["warmup"]) + warmup, "draws": draws}
+    if earlier.judgment is not None:  # it was saved without its draws
+        settings["stored_from"] = settings["draws"]
+    return settings | {"draws": settings["draws"] + draws}
 
 
 def tallies(earlier: Posterior, summed: Iterable[str]) -> list[Tally]:

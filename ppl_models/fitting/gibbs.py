@@ -8,19 +8,20 @@ import xarray as xr
 
 from inference.contracts import Arrays, Sampler
 from inference.drivers import chains as driver
-from inference.drivers.chains import Chain
+from inference.drivers.chains import Chain, Tally
 from inference.drivers.gibbs import Gibbs
 from ppl_models import arguments, limits
 from ppl_models.fitting.assembly import assemble
-from ppl_models.fitting.chains import chain_settings, planned, tallies
+from ppl_models.fitting.chains import chain_settings, extended, planned, tallies
 from ppl_models.fitting.job import Job
 from ppl_models.fitting.pace import Pace
-from ppl_models.fitting.warmup import Warmup, priors_to_learn
+from ppl_models.fitting.warmup import Warmup, priors_to_learn, search_sweeps, start_chosen
 from ppl_models.posterior.posterior import Posterior, Settings
 from ppl_models.problem import valid_routines
 from ppl_models.results.fit import Fit
 
 SMALL_CORPUS = 20_000  # tokens; up to here long chains are cheap, so they are the default
+WARMUP_AFTER_SEARCH = 100
 
 
 def fit(
@@ -34,14 +35,20 @@ def fit(
     max_memory: float = limits.MAX_MEMORY,
     sweep: str = "auto",
     learn_priors: bool | list[str] = False,
+    start: str = "auto",
 ) -> Fit:
     """Run `warmup` sweeps, and then `thin` sweeps for each draw."""
     small = job.corpus.lengths.sum() <= SMALL_CORPUS
-    warmup = (500 if small else 200) if warmup is None else warmup
-    draws = (1000 if small else 100) if draws is None else draws
-    settings = chain_settings(job, chains, warmup, draws, thin, keep, max_memory)
+    usual_warmup, usual_draws = (500, 1000) if small else (200, 100)
+    asked = usual_warmup if warmup is None else warmup, usual_draws if draws is None else draws
+    settings = chain_settings(job, chains, *asked, thin, keep, max_memory)
     job.require_room(chains, by_token=job.schema.reads != "labels")
     sampler, routines = job.sampler(sweep), valid_routines(job.model)
+    settings |= start_chosen(start, job, sampler, worthwhile=not small and settings["warmup"] > 0)
+    if settings.get("start") == "merged":
+        if warmup is None and not small:
+            settings["warmup"] = WARMUP_AFTER_SEARCH
+        settings["search"] = search_sweeps(settings["warmup"], len(job.coords["topic"]))
     if "sweep" in arguments.keywords(job.model.sampler):  # so that it resumes alike on any machine
         settings["sweep"] = routines.default_sweep if routines and sweep == "auto" else sweep
     if learned := priors_to_learn(learn_priors, job.model, sampler, settings["warmup"]):
@@ -55,7 +62,9 @@ def fit_with(job: Job, sampler: Sampler, settings: Settings) -> Fit:
     return _run(job, kernel, settings, [Chain(kernel.start(c)) for c in range(settings["chains"])])
 
 
-def resume(job: Job, earlier: Posterior, draws: int, sampler: Sampler | None = None) -> Fit:
+def resume(
+    job: Job, earlier: Posterior, draws: int, sampler: Sampler | None = None, *, warmup: int = 0
+) -> Fit:
     """Carry the chains on, as if `draws` more had been asked for in the first place."""
     kernel = job.kernel(sampler or job.sampler(earlier.settings.get("sweep", "auto")))
     chains = [Chain(kernel.start(c, saved)) for c, saved in enumerate(earlier.states or ())]
@@ -63,9 +72,9 @@ def resume(job: Job, earlier: Posterior, draws: int, sampler: Sampler | None = N
     for chain, history, tally in zip(
         chains, earlier.history, tallies(earlier, summed), strict=True
     ):
-        chain.log_density, chain.tally = history.values.tolist(), tally
+        chain.log_density, chain.tally = history.values.tolist(), Tally() if warmup else tally
     return _run(
-        job, kernel, earlier.settings | {"draws": earlier.settings["draws"] + draws}, chains
+        job, kernel, extended(earlier, earlier.history.sizes["step"], draws, warmup), chains
     )
 
 
@@ -79,12 +88,16 @@ def _run(job: Job, kernel: Gibbs, settings: Settings, chains: list[Chain]) -> Fi
     stages = Warmup(job, kernel, settings.get("sweep", "auto"), settings.get("learn_priors", []))
     pace = Pace("sweep", kernel.tuned.expected_seconds if kernel.tuned else math.inf)
     sweeps = plan.warmup + settings["draws"] * plan.thin
-    with job.bar("Gibbs", (sweeps - len(chains[0].log_density)) * len(chains), "sweep") as bar:
+    search = 0 if chains[0].log_density else settings.get("search", 0)
+    left = search + sweeps - len(chains[0].log_density)
+    with job.bar("Gibbs", left * len(chains), "sweep") as bar:
 
         def advance(kernel: Gibbs, until: int) -> None:
             driver.run(kernel, plan, chains, until, on_progress=bar.update, on_timing=pace.observe)
 
         def work() -> None:
+            if search:
+                stages.search(search, chains, bar.update)
             stages.run(plan.warmup, chains, advance)
             advance(stages.kernel, sweeps)
 

@@ -1,14 +1,16 @@
 """Fitting a model's summed-out NumPyro program by NUTS."""
 
+import dataclasses
+
 import numpy as np
 import xarray as xr
 
 from inference.drivers import chains as driver
-from inference.drivers.chains import Chain
+from inference.drivers.chains import Chain, Tally
 from inference.programs.nuts import Nuts
 from ppl_models import arguments, limits
 from ppl_models.fitting.assembly import assemble
-from ppl_models.fitting.chains import chain_settings, planned, tallies
+from ppl_models.fitting.chains import chain_settings, extended, planned, tallies
 from ppl_models.fitting.job import Job
 from ppl_models.posterior.posterior import Posterior, Settings
 from ppl_models.results.fit import Fit
@@ -33,9 +35,13 @@ def fit(
     return _run(job, settings, None)
 
 
-def resume(job: Job, earlier: Posterior, draws: int) -> Fit:
-    """Carry the chains on, as if `draws` more had been asked for in the first place."""
-    return _run(job, earlier.settings | {"draws": earlier.settings["draws"] + draws}, earlier)
+def resume(job: Job, earlier: Posterior, draws: int, *, warmup: int = 0) -> Fit:
+    """Carry the chains on. More warmup adapts nothing further: its steps are only left out."""
+    done = earlier.settings
+    settings = extended(earlier, done["warmup"] + done["draws"] * done["thin"], draws, warmup)
+    if warmup:
+        settings.setdefault("adapted", done["warmup"])
+    return _run(job, settings, earlier)
 
 
 def _restored(kernel: Nuts, earlier: Posterior) -> list[Chain]:
@@ -58,11 +64,14 @@ def _run(job: Job, settings: Settings, earlier: Posterior | None) -> Fit:
     example = {name: np.ones(shape) for name, shape in shapes.items()}
     planned(job, settings, example, chains)  # which refuses a wrong `keep` before anything compiles
     options = {name: settings[name] for name in ("seed", "warmup", "target_accept")}
+    options["warmup"] = settings.get("adapted", settings["warmup"])
     kernel = Nuts(job.summed_out(), derive=job.deriving(), **options)
     if earlier is None:
         chains = [Chain(kernel.start(c, job.start(shapes, c))) for c in range(settings["chains"])]
     else:
         chains = _restored(kernel, earlier)
+        if settings["warmup"] > earlier.settings["warmup"]:
+            chains = [dataclasses.replace(chain, tally=Tally()) for chain in chains]
     plan = planned(job, settings, example, chains)
     steps = plan.warmup + settings["draws"] * plan.thin
     with job.bar("NUTS", (steps - len(chains[0].log_density)) * len(chains), "iteration") as bar:

@@ -9,21 +9,43 @@ from jaxtyping import PyTree
 
 from inference.contracts import Arrays, Sampler
 from inference.dirichlet.minka import fitted_concentration
-from inference.drivers.chains import Chain
+from inference.drivers import chains as driver
+from inference.drivers.chains import Chain, Plan
 from inference.drivers.gibbs import Gibbs
 from ppl_models import arguments
 from ppl_models.errors import InputError
 from ppl_models.fitting.job import Job
+from ppl_models.problem import valid_routines
 from ppl_models.results.fit import Fittable
 
 FIRST_SWEEPS = 50  # at most, and at most a quarter of the warmup
 LEARN_EVERY = 10  # sweeps
+SEARCH_SHARE = 7  # a search's sweeps for each of the warmup's, at most
+LONGEST_SEARCH, SHORTEST_CAP, DEAR_FROM = 700, 300, 20  # the cap falls from so many topics on
 
 
 @runtime_checkable
 class Counting(Protocol):
     def tables(self, state: PyTree) -> Arrays:
         """The counts behind each parameter."""
+
+
+def start_chosen(start: str, job: Job, sampler: Sampler, worthwhile: bool) -> dict[str, str]:
+    """`start` as a setting, for a model that has a choice."""
+    arguments.one_of("start", start, ("auto", "random", "merged"))
+    if not ((routines := valid_routines(job.model)) and routines.search):
+        if start == "merged":
+            raise InputError('start="merged" is an option of CTM and NCTM only')
+        return {}
+    if start == "auto":  # a user's own sampler may not start from given assignments
+        start = "merged" if worthwhile and job.kernel(sampler).tuned else "random"
+    return {"start": start}
+
+
+def search_sweeps(warmup: int, n_topics: int) -> int:
+    """In step with the warmup, so that a trial run stays short, and fewer where each costs more."""
+    cap = np.clip(LONGEST_SEARCH * 2 * DEAR_FROM // (DEAR_FROM + n_topics), SHORTEST_CAP, None)
+    return int(np.clip(SEARCH_SHARE * warmup, 1, min(cap, LONGEST_SEARCH)))
 
 
 def priors_to_learn(
@@ -56,6 +78,20 @@ class Warmup:
     kernel: Gibbs
     sweep: str
     learn: list[str]
+
+    def search(
+        self, sweeps: int, chains: list[Chain], on_progress: Callable[[int], object]
+    ) -> None:
+        """Put each chain where a search of its own ends, or where Ctrl-C found it."""
+        job, searching = self.job, [Chain(None) for _ in chains]
+        assert job.model.routines and job.model.routines.search
+        search = job.model.routines.search(job.model, job.corpus, job.seed, sweeps)
+        try:
+            driver.run(search, Plan(sweeps, 1, 0, dict), searching, sweeps, on_progress=on_progress)
+        finally:
+            for c, (chain, searched) in enumerate(zip(chains, searching, strict=True)):
+                if searched.state is not None:
+                    chain.state = self.kernel.start(c, search.found(searched.state))
 
     def run(self, length: int, chains: list[Chain], advance: Callable[[Gibbs, int], None]) -> None:
         """Take the chains through whatever part of these stages they have not been through."""

@@ -167,6 +167,6 @@ class Model(Generic[OwnFit]):
         no_tags: blanks.Known = {"tag": []} if self.schema.reads == "words" else {}
         return blanks.with_tags(n_docs, {**known, **no_tags}, **sizes)
 
-    def carry_on(self, fit: F, draws: int, progress: bool) -> F:
+    def carry_on(self, fit: F, draws: int, progress: bool, warmup: int) -> F:
         """What `fit.resume` does."""
-        return cast(F, fitting.resume(fit, draws, progress))
+        return cast(F, fitting.resume(fit, draws, progress, warmup))

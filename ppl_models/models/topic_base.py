@@ -15,6 +15,7 @@ from inference.topics.em import TopicEM
 from inference.topics.oracle import TopicOracle
 from inference.topics.problem import Topics
 from inference.topics.sampler import ParallelSampler, SequentialSampler, TextbookSampler
+from inference.topics.search import Search
 from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
@@ -124,6 +125,7 @@ topic_routines = functools.partial(
     },
     textbook=(textbook.word_given_topic, textbook.word_topic, textbook.tag_source, textbook.sweep),
     oracle=lambda model, corpus: TopicOracle(model.as_arrays(corpus)),
+    search=lambda model, corpus, seed, sweeps: Search(model.as_arrays(corpus), seed, sweeps),
     em=lambda model, corpus: TopicEM(model.as_arrays(corpus)),
     learnable=("alpha", "beta", "gamma"),
     gradient_cost=_gradient_cost,

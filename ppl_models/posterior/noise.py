@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
+from scipy import sparse, special
 
 from ppl_models.posterior.posterior import Posterior
 
 DEAD = 0.98  # the relevance from which there is, in effect, no noise
-FEWEST_DRAWS = 20  # for an interval
+UNRELATED = 0.15  # a tag's documents' topics are within this total variation of all documents'
+FEWEST_USES = 20  # of such a tag
+ABSORBED = 0.15, 0.05  # of their uses may go to topics: on average, and more likely than not
 
 
 def is_estimated(posterior: Posterior) -> bool:
@@ -26,36 +28,70 @@ def notes(posterior: Posterior) -> list[str]:
     ]
 
 
+def advice(posterior: Posterior) -> list[str]:
+    """Whether topics have taken tags that turn up alike with any words."""
+    means, corpus = posterior.means, posterior.corpus
+    if corpus is None or not {"tag_noise", "doc_topic"} <= set(means) or means.sizes["topic"] < 2:
+        return []
+    (doc, tag), table = corpus.tag_tokens, by_tag(posterior).to_dataframe()
+    uses = sparse.csr_array((np.ones(len(tag)), (tag, doc)), (len(table), len(corpus)))
+    met = uses @ means["doc_topic"].values[posterior.best_chain]
+    own = met / np.maximum(table["count"].to_numpy(), 1)[:, None]
+    distance = np.abs(own - met.sum(0) / len(tag)).sum(1) / 2
+    is_unrelated = (distance < UNRELATED) & (table["count"].to_numpy() >= FEWEST_USES)
+    unrelated, relevant = (
+        table[is_unrelated],
+        1 - means["tag_noise"].values.mean(0)[is_unrelated[tag]],
+    )
+    taken = (unrelated["count"] * (1 - unrelated["noise_share"])).sort_values(ascending=False)
+    if (
+        not relevant.size
+        or np.less_equal((relevant.mean(), (relevant > 0.5).mean()), ABSORBED).all()
+    ):
+        return []
+    cure = "Read them as noise all the same."
+    if "topic_relevance" not in means:
+        cure = (
+            "Fit again with NCTM's relevance_by_topic=True (the command's --relevance-by-topic), "
+            "which lets a topic hand them to the noise."
+        )
+    return [
+        f"Topics have filled with noise tags. Tags such as {', '.join(taken.index[:3])} turn up "
+        f"alike with any words, yet {relevant.mean():.0%} of their uses are "
+        f"put down to topics. {cure}"
+    ]
+
+
 def by_tag(posterior: Posterior) -> xr.Dataset:
-    """Each tag's count, and the share of it that is noise."""
-    if posterior.by_tag is not None:
-        return posterior.by_tag
+    """Each tag's count, and its share of noise: on average, and in the extreme chains."""
+    if posterior.by_tag is not None:  # format 1 has only the average
+        share = posterior.by_tag["noise_share"]
+        return xr.Dataset({"lowest": share, "highest": share, **posterior.by_tag})
     means, tag = posterior.means, posterior.require_corpus("noise_tags").tag_tokens.id
     count = np.bincount(tag, minlength=means.sizes["tag"])
-    noise = np.bincount(tag, means["tag_noise"].values.mean(0), len(count))
-    columns = {"count": ("tag", count), "noise_share": ("tag", noise / np.maximum(count, 1))}
-    return xr.Dataset(columns, {"tag": means["tag"]})
+    noise = [np.bincount(tag, chain, len(count)) for chain in means["tag_noise"].values]
+    by_chain = np.array(noise) / np.maximum(count, 1)
+    columns = {
+        "count": count,
+        "noise_share": by_chain.mean(0),
+        "lowest": by_chain.min(0),
+        "highest": by_chain.max(0),
+    }
+    return xr.Dataset({name: ("tag", x) for name, x in columns.items()}, {"tag": means["tag"]})
 
 
 def surest_first(posterior: Posterior) -> pd.DataFrame:
-    """The same, in the order of a 95% lower bound on the share."""
+    """Each tag's count and noise share, with a 90% interval, in the order of its lower end.
+
+    The interval reaches from the lowest chain's lower bound to the highest chain's upper one.
+    """
     table = by_tag(posterior).to_dataframe().query("count > 0").reset_index()
-    noise = table["count"] * table["noise_share"]
-    at_least = special.betaincinv(noise + 1e-3, table["count"] - noise + 1, 0.05)
-    order = np.lexsort([-table["noise_share"], -at_least, table["count"] == 1])
-    return table.iloc[order].reset_index(drop=True)
+    count, share = table["count"], table["noise_share"]
 
+    def at_least(share: pd.Series) -> pd.Series:
+        return special.betaincinv(count * share + 1e-3, count * (1 - share) + 1, 0.05)
 
-def interval(posterior: Posterior, table: pd.DataFrame) -> tuple[np.ndarray, str]:
-    """From the stored draws of P(noise | tag) where there are enough, or else from the counts."""
-    coin = "topic_relevance" if "topic_relevance" in posterior.means else "relevance"
-    needed = ["doc_topic", "topic_tag", "noise_tag", coin]
-    if not set(needed) <= set(posterior.draws) or posterior.draws.sizes["draw"] < FEWEST_DRAWS:
-        hits, ends = table["count"] * table["noise_share"], [[0.05], [0.95]]
-        bounds = special.betaincinv(*np.array([hits, table["count"] - hits]) + 0.5, ends)
-        return bounds, "90% interval, from the counts alone"
-    draws = posterior.draws[needed].sel(tag=table["tag"].tolist())
-    weight, relevance = draws["doc_topic"].mean("doc"), draws[coin]
-    noisy = (weight * (1 - relevance)).sum("topic") * draws["noise_tag"]
-    share = noisy / (noisy + (weight * relevance * draws["topic_tag"]).sum("topic"))
-    return share.quantile([0.05, 0.95], ["chain", "draw"]).values, "90% posterior interval"
+    table["low"] = np.minimum(at_least(table["lowest"]), share)
+    table["high"] = np.maximum(1 - at_least(1 - table["highest"]), share)
+    order = np.lexsort([-share, -at_least(share), -table["low"].round(6), count == 1])
+    return table[["tag", "count", "noise_share", "low", "high"]].iloc[order].reset_index(drop=True)

@@ -1,6 +1,7 @@
 """Chains of draws and means, with named axes."""
 
 import dataclasses
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
@@ -40,6 +41,9 @@ class Posterior:
     permutable: Mapping[str, Permutable]  # from the schema, like the next
     products: Mapping[str, tuple[str, str]]
     by_tag: xr.Dataset | None = None  # what is left of the tag occurrences without the corpus
+    by_topic: xr.Dataset | None = None  # and of the documents
+    judgment: Settings | None = None  # and of R-hat and ESS without the draws
+    topic_names: Mapping[int, str] = dataclasses.field(default_factory=dict)
 
     @property
     def axis(self) -> str | None:
@@ -82,20 +86,31 @@ class Posterior:
     def word_table(self, chain: int | None = None) -> xr.DataArray:
         if self.word_variable is None:
             raise InputError("this model has no table of word probabilities")
-        return self.mean(self.word_variable, chain)
+        return self.named(self.mean(self.word_variable, chain))
+
+    def named(self, table: xr.DataArray) -> xr.DataArray:
+        """With each topic that has a name under that, in place of its number."""
+        if not self.topic_names:
+            return table
+        shown = [self.topic_names.get(k, k) for k in range(table.sizes[self.axis])]
+        return table.assign_coords({self.axis: np.array(shown, object)})
 
     def stored(self, names: list[str]) -> xr.Dataset:
         """The stored draws of these variables, numbered by their place among all draws."""
         if self.method == "em":
             return self.means[names].expand_dims(draw=[0], axis=1)
         missing = [name for name in names if name not in self.draws]
+        if self.judgment is not None:
+            raise InputError("this fit was saved with draws=False; `resume` takes new ones")
         if missing or not names:
             raise InputError(
                 f"this fit stored no draws of {', '.join(missing) or 'anything'}; "
                 "fit again with them in keep= and a max_memory that has room"
             )
         draws = self.draws[names]
-        return draws.assign_coords(draw=draws["draw"] * self.settings.get("stride", 1))
+        stride = self.settings.get("stride", 1)
+        first = math.ceil(self.settings.get("stored_from", 0) / stride)
+        return draws.assign_coords(draw=(first + draws["draw"]) * stride)
 
     def select(self, var_names: Names = None) -> xr.Dataset:
         """The same, products included; by default all that is stored."""

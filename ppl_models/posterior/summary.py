@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from inference.diagnostics.convergence import MIN_DRAWS, convergence, is_still
+from inference.diagnostics.convergence import MIN_DRAWS, Finding, convergence, is_still
 from ppl_models import limits
 from ppl_models.errors import Argument, Message
 from ppl_models.posterior import noise
-from ppl_models.posterior.posterior import Posterior
+from ppl_models.posterior.posterior import Posterior, Settings
+
+Judgment = Settings
 
 CELLS = 100  # entries judged for each variable: the largest, which are the ones that people read
 METHOD_NAMES = {"gibbs": "collapsed Gibbs", "em": "EM", "nuts": "NUTS", "svi": "SVI"}
@@ -28,6 +30,27 @@ def judged_draws(posterior: Posterior) -> dict[str, np.ndarray]:
     return result | {"log_joint": posterior.stats["lp"].values[..., None].round(6)}
 
 
+def judgment(posterior: Posterior) -> Judgment:
+    """R-hat and ESS by variable, and a sentence for each `Finding`, as a saved fit keeps them."""
+    if posterior.judgment is not None:
+        return posterior.judgment
+    found: Judgment = {"r_hat": {}, "ess": {}, "findings": {}}
+    if not (judged := judged_draws(posterior)):
+        return found
+    for name, cells in judged.items():
+        if cells.shape[1] >= MIN_DRAWS:
+            alone = convergence({name: cells})
+            found["r_hat"][name], found["ess"][name] = alone.rhat[name], np.floor(alone.ess[name])
+    diverging = posterior.stats["diverging"].values if "diverging" in posterior.stats else None
+    if len({cells.shape[1] for cells in judged.values()}) == 1:
+        findings = convergence(judged, diverging=diverging).findings
+    else:  # fewer draws understate the effective size, but still show chains that differ
+        findings = convergence({"log_joint": judged.pop("log_joint")}, diverging=diverging).findings
+        if differ := convergence(judged).findings.get(Finding.CHAINS_DIFFER):
+            findings[Finding.CHAINS_DIFFER] = differ
+    return found | {"findings": {finding.name: text for finding, text in findings.items()}}
+
+
 def _largest(values: np.ndarray) -> np.ndarray:
     return (
         np.argpartition(-values, CELLS)[:CELLS] if len(values) > CELLS else np.arange(len(values))
@@ -38,7 +61,7 @@ def _counted(size: int, axis: object) -> str:
     return f"{size:,} {str(axis).removesuffix('s')}{'' if size == 1 else 's'}"
 
 
-def table(posterior: Posterior) -> pd.DataFrame:
+def table(posterior: Posterior, judged: Judgment) -> pd.DataFrame:
     """What `Fit.summary` returns."""
     rows = {}
     for name, mean in posterior.means.items():
@@ -47,15 +70,13 @@ def table(posterior: Posterior) -> pd.DataFrame:
             rows[name] = {"shape": shape, "mean": float(mean.mean()) if mean.ndim == 1 else np.nan}
     if "lp" in posterior.stats and posterior.stats["lp"].size:
         rows["log_joint"] = {"shape": "", "mean": float(posterior.stats["lp"].mean())}
-    else:
+    elif posterior.history.size:
         rows[posterior.history.name] = {
             "shape": "",
             "mean": float(posterior.history[..., -1].mean()),
         }
-    for name, cells in judged_draws(posterior).items():
-        if cells.shape[1] >= MIN_DRAWS:
-            judged = convergence({name: cells})
-            rows[name] |= {"r_hat": judged.rhat[name], "ess": np.floor(judged.ess[name])}
+    for name, r_hat in judged["r_hat"].items():
+        rows[name] |= {"r_hat": r_hat, "ess": judged["ess"][name]}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("variable")
 
 
@@ -71,6 +92,7 @@ def text(model: str, posterior: Posterior) -> str:
         name, run = f"{name}, an approximation", f"{steps:,} steps, {settings['draws']:,} draws"
     else:
         run = "{chains} x {draws:,} draws after {warmup:,} of warmup".format(**settings)
+        run += ", from merged topics" * (settings.get("start") == "merged")
     axes = "doc", "word", "tag", "label", *posterior.permutable
     sizes = ", ".join(_counted(n, dim) for dim, n in posterior.means.sizes.items() if dim in axes)
     lines = [f"{model} fitted by {name}", sizes, f"{run}; stopped: {posterior.stop_reason}"]
@@ -82,7 +104,7 @@ def notes(posterior: Posterior) -> list[str]:
     settings, stride = posterior.settings, posterior.settings.get("stride", 1)
     if settings.get("draws", 0) < settings.get("draws_asked", 0):
         loss, cure = f"the means rest on only {settings['draws']:,} draws", "to get more"
-    elif stride != 1 and settings.get("keep") != []:
+    elif stride != 1 and settings.get("keep") != [] and posterior.judgment is None:
         stored = f"one draw in {stride} is" if stride else "no draws are"
         loss = f"{stored} stored; means still use every draw"
         cure = "or, in Python, name the variables needed in keep="

@@ -1,7 +1,8 @@
 """What a fit of any model can tell."""
 
+import dataclasses
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
@@ -10,10 +11,11 @@ import xarray as xr
 
 from inference.diagnostics import arviz_compat
 from ppl_models import markup
+from ppl_models.data import export
 from ppl_models.data.corpus import Corpus
 from ppl_models.display import pages
-from ppl_models.errors import warn
-from ppl_models.posterior import diagnosis, summary
+from ppl_models.errors import InputError, warn
+from ppl_models.posterior import diagnosis, naming, recurrence, summary, tables
 from ppl_models.posterior.posterior import Names, Posterior, ranked
 from ppl_models.problem import Generative, valid_routines
 from ppl_models.results import predictive, saving
@@ -30,7 +32,7 @@ class Fittable(Generative, Protocol):
 
     fit_type: ClassVar[type["Fit"]]
 
-    def carry_on(self, fit: F, draws: int, progress: bool) -> F: ...
+    def carry_on(self, fit: F, draws: int, progress: bool, warmup: int) -> F: ...
 
 
 class Fit:
@@ -85,7 +87,7 @@ class Fit:
         return xr.Dataset({"documents": xr.DataArray(values, coords)})
 
     def diagnose(self) -> diagnosis.Diagnosis:
-        """Has this fit converged? R-hat and ESS of aligned topics, with advice in plain words."""
+        """Has this fit converged, what may be reported if not, and what would help?"""
         return diagnosis.diagnose(self.posterior)
 
     def topic_stability(self) -> pd.DataFrame:
@@ -94,7 +96,7 @@ class Fit:
         `overlap` is the share of word probability that it has in common with its match in another
         chain, averaged over those. It recurs where that is at least a half.
         """
-        return diagnosis.stability(self.posterior)
+        return recurrence.stability(self.posterior)
 
     def predictive_check(self, *, replicates: int = 100, seed: int = 0) -> pd.DataFrame:
         """Statistics of the corpus, beside their 95% range in corpora simulated from the fit.
@@ -106,11 +108,62 @@ class Fit:
 
     def summary(self) -> pd.DataFrame:
         """A row for each variable: its shape and the worst diagnostics of its largest entries."""
-        return summary.table(self.posterior)
+        return summary.table(self.posterior, summary.judgment(self.posterior))
 
-    def top_words(self, n: int = 10, *, chain: int | None = None) -> pd.DataFrame:
-        """The likeliest words of each topic, subtopic or label: a row each, best first."""
-        return ranked(self.posterior.word_table(chain), n)
+    def top_words(
+        self, n: int = 10, *, chain: int | None = None, by: str = "probability"
+    ) -> pd.DataFrame:
+        """The top words of each topic, subtopic or label: a row each, best first.
+
+        `by="frex"` and `by="relevance"` favor the words that others have less of.
+        """
+        return ranked(tables.word_scores(self.posterior, by, chain), n)
+
+    def topics(self) -> pd.DataFrame:
+        """A row a topic: its name, its mean share of a document with a 90% interval, the number
+        of chains that have it, its status, coherence and words. Report the "reliable" ones."""
+        return tables.topics(self.posterior)
+
+    def word_table(self, n: int = 10, *, by: str = "probability") -> pd.DataFrame:
+        """Each topic's top words in long form, with their probabilities and 90% intervals."""
+        return tables.words(self.posterior, n, by)
+
+    def top_documents(self, n: int = 5) -> pd.DataFrame:
+        """For each topic, the documents with the largest share of it, and how they begin."""
+        return tables.top_documents(self.posterior, n)
+
+    def topics_by(self, by: object, *, bins: int | None = None) -> pd.DataFrame:
+        """Each topic's mean share in each group of documents, with a 90% interval.
+
+        `by` is a metadata column's name, "label", or a Series indexed by the documents' ids.
+        Numbers with many values are cut at quantiles, and dates go by day, week, month, quarter or
+        year. `bins` is the most groups that either may make.
+        """
+        return tables.by_group(self.posterior, by, bins)
+
+    def named(self, names: Mapping[int, str]) -> Self:
+        """The same fit with names for these topics, which its tables, plots and files show."""
+        named = dataclasses.replace(self.posterior, topic_names=naming.added(self.posterior, names))
+        return type(self)(self.model, named)
+
+    def match(self, other: "Fit") -> pd.DataFrame:
+        """Each topic's `match` in another fit, one to one, and whether it `recurs` there."""
+        if not isinstance(other, Fit):
+            raise InputError(f"match takes another fit, not a {type(other).__name__}")
+        return recurrence.matched(self.posterior.word_table(), other.posterior.word_table())
+
+    def to_tables(self, path: str | os.PathLike[str], *, by: object = None) -> None:
+        """Write tables of topics, words and documents, to an .xlsx file or a folder of CSVs."""
+        export.require_tables_path(path)
+        export.write_tables(tables.sheets(self.posterior, by), path)
+
+    def plot_topics_by(
+        self, by: object, *, topics: Iterable[Hashable] | None = None, bins: int | None = None
+    ) -> "Figure":
+        """`topics_by`, with a panel for each of these topics; by default the first 24."""
+        from ppl_models.display import table_plots
+
+        return table_plots.by_group(self.posterior, self.topics_by(by, bins=bins), topics)
 
     def plot_topics(
         self, n: int = 8, *, topics: Iterable[Hashable] | None = None, chain: int | None = None
@@ -126,22 +179,29 @@ class Fit:
 
         return fit_plots.history(self.posterior)
 
-    def to_html(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained page: topics, tags, noise, diagnostics and settings."""
-        blocks = pages.of_fit(repr(self), self.posterior)
+    def to_html(self, path: str | os.PathLike[str], *, by: object = None) -> None:
+        """Write one self-contained page: the diagnosis, every topic, noise tags and settings."""
+        blocks = pages.of_fit(repr(self), self.posterior, by)
         markup.write_page(path, f"A fit of {type(self.model).__name__}", blocks)
 
-    def resume(self, draws: int = 100, *, progress: bool = True) -> Self:
-        """A fit with `draws` more draws a chain, as if they had been asked for at first."""
-        return self.model.carry_on(self, draws, progress)
+    def resume(self, draws: int = 100, *, warmup: int = 0, progress: bool = True) -> Self:
+        """A fit with `draws` more draws a chain, as if they had been asked for at first.
 
-    def save(self, path: str | os.PathLike[str], *, include_data: bool = True) -> None:
+        With `warmup`, the draws so far and that many more steps count as warmup, and only the new
+        draws are kept.
+        """
+        return self.model.carry_on(self, draws, progress, warmup)
+
+    def save(
+        self, path: str | os.PathLike[str], *, include_data: bool = True, draws: bool = True
+    ) -> None:
         """Write one netCDF file, for `load`. ArviZ and xarray open it too.
 
+        `draws=False` makes a small file, which gives the same tables and resumes alike.
         `include_data=False` leaves out everything about single documents, for sharing. Such a fit
         still predicts, but cannot be resumed.
         """
-        saving.save(self.model, self.posterior, path, include_data)
+        saving.save(self.model, self.posterior, path, include_data, draws)
 
     def __repr__(self) -> str:
         return summary.text(describe(self.model), self.posterior)

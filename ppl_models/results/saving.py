@@ -16,18 +16,20 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from ppl_models import limits
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.tokenizing import Tokenizer, Tokenizing
 from ppl_models.data.tokens import Tokens
-from ppl_models.errors import InputError
+from ppl_models.errors import Argument, InputError, warn
 from ppl_models.files import write_atomically
-from ppl_models.posterior import noise
+from ppl_models.posterior import noise, shares, summary
 from ppl_models.posterior.posterior import Posterior
 from ppl_models.problem import Generative
 from ppl_models.results import encoding
 from ppl_models.schema import labeled
 
-FORMAT, FORMAT_VERSION = "ppl-models fit", 1
+FORMAT, FORMAT_VERSION = "ppl-models fit", 2
+LARGE_BYTES = 100_000_000  # of draws, from which a save points out that they can be left out
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _BY_DOCUMENT = ("doc", "word_token", "tag_token")
 
@@ -36,17 +38,29 @@ M = TypeVar("M", bound=Generative)
 
 
 def save(
-    model: Generative, posterior: Posterior, path: str | os.PathLike[str], include_data: bool
+    model: Generative,
+    posterior: Posterior,
+    path: str | os.PathLike[str],
+    include_data: bool,
+    draws: bool,
 ) -> None:
     """What `Fit.save` does."""
     posterior = posterior if include_data else _without_documents(posterior)
+    if not draws:
+        judgment = summary.judgment(posterior) if posterior.method != "em" else None
+        posterior = dataclasses.replace(posterior, draws=xr.Dataset(), judgment=judgment)
     groups = {"means": posterior.means, "history": posterior.history.to_dataset()}
-    if posterior.method == "em" or posterior.draws:
+    if (posterior.method == "em" and draws) or posterior.draws:
         groups["posterior"] = posterior.select()
     if posterior.stats:
         groups["sample_stats"] = posterior.stats
     if posterior.by_tag is not None:
         groups["tags"] = posterior.by_tag
+    if posterior.by_topic is not None:
+        groups["topics"] = posterior.by_topic
+    if posterior.topic_names:
+        names = posterior.word_table()[posterior.axis].values
+        groups["names"] = xr.Dataset(coords={"topic_name": names})
     if posterior.states is not None:
         stacked = {
             name: np.stack([s[name] for s in posterior.states]) for name in posterior.states[0]
@@ -62,6 +76,13 @@ def save(
     # Released at once: Python 3.12.1 crashes on collecting such a view from an error's traceback.
     with tree.to_netcdf(engine="h5netcdf") as image:
         write_atomically(path, image)
+    if posterior.draws.nbytes >= LARGE_BYTES:
+        size = limits.size_text(Path(path).expanduser().stat().st_size)
+        warn(
+            f"The saved fit takes {size}, mostly for its draws. With ",
+            Argument("draws=False"),
+            " it is far smaller, gives the same tables and can still be resumed.",
+        )
 
 
 def _without_documents(posterior: Posterior) -> Posterior:
@@ -69,8 +90,15 @@ def _without_documents(posterior: Posterior) -> Posterior:
         x.drop_dims(_BY_DOCUMENT, errors="ignore") for x in (posterior.means, posterior.draws)
     )
     by_tag = noise.by_tag(posterior) if noise.is_estimated(posterior) else None
+    by_topic = shares.by_topic(posterior) if shares.has_shares(posterior) else None
     return dataclasses.replace(
-        posterior, corpus=None, states=None, means=means, draws=draws, by_tag=by_tag
+        posterior,
+        corpus=None,
+        states=None,
+        means=means,
+        draws=draws,
+        by_tag=by_tag,
+        by_topic=by_topic,
     )
 
 
@@ -87,6 +115,8 @@ def _header(model: Generative, posterior: Posterior) -> Header:
         "stop_reason": posterior.stop_reason,
         "best_chain": posterior.best_chain,
         "order": posterior.order,
+        "topic_names": dict(posterior.topic_names),
+        "judgment": posterior.judgment,
         "tokenizing": tokenizing,
         "corpus_digest": posterior.corpus_digest,
         "names": {axis: values.tolist() for axis, values in names.items()},
@@ -111,9 +141,8 @@ def _storable(data: xr.Dataset) -> xr.Dataset:
                 {axis: np.array(index, int) if whole else np.array(printable, object)}
             )
     for variable in data.data_vars.values():
-        # Both options add a checksum, so that a damaged file is not read as a good one.
-        checked = "zlib" if variable.dtype.kind in "iub" else "fletcher32"
-        variable.encoding = {checked: True} if variable.size > 1 else {}
+        # zlib also adds a checksum, so that a damaged file is not read as a good one.
+        variable.encoding = {"zlib": True, "complevel": 1} if variable.size > 1 else {}
     return data
 
 
@@ -136,6 +165,7 @@ def _corpus_names(corpus: Corpus) -> Header:
         "ids": encoding.from_column(corpus.ids),
         "metadata": [encoding.from_column(column) for _, column in corpus.metadata.items()],
         "notes": list(corpus.notes),
+        "openings": None if corpus.openings is None else corpus.openings.tolist(),
     }
 
 
@@ -178,6 +208,10 @@ def read(
         permutable=model.schema.permutable,
         products=model.schema.products,
         by_tag=group("tags") if "tags" in groups else None,
+        # Format 1 has none of the following.
+        by_topic=group("topics") if "topics" in groups else None,
+        judgment=header.get("judgment"),
+        topic_names=header.get("topic_names", {}),
     )
 
 
@@ -235,4 +269,6 @@ def _corpus(data: xr.Dataset, names: Header, tokenizing: Tokenizing | None) -> C
         tokenizing=tokenizing,
     )
     corpus.notes = tuple(names["notes"])
+    if openings := names.get("openings"):
+        corpus.openings = np.array(openings, object)
     return corpus

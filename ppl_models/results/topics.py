@@ -40,7 +40,7 @@ class TopicFit(Fit):
             self.posterior.each_chain()[self.posterior.chain(chain)],
         )
         doc_topic, _ = fold_in(corpus.counts, means["topic_word"], self.model.alpha)
-        return by_document(doc_topic, corpus, self.posterior.means.get_index("topic"))
+        return by_document(doc_topic, corpus, self.posterior.word_table().get_index("topic"))
 
     def perplexity(self, new: object) -> float:
         """How surprising half of each document is, given the other half. Lower is better."""
@@ -51,7 +51,7 @@ class TopicFit(Fit):
     def top_tags(self, n: int = 10, *, chain: int | None = None) -> pd.DataFrame:
         """The likeliest tags of each topic: a row each, best first."""
         self._require_tags()
-        return ranked(self.mean("topic_tag", chain=chain), n)
+        return ranked(self.posterior.named(self.mean("topic_tag", chain=chain)), n)
 
     def predict_tags(self, new: object, *, include_noise: bool = False) -> pd.DataFrame:
         """P(tag | words), documents by tags. Noise tags are left out unless asked for."""
@@ -100,7 +100,7 @@ class TopicFit(Fit):
             if reference is None
             else self.posterior.match(reference)
         )
-        topic_word = self.mean("topic_word", chain=chain)
+        topic_word = self.posterior.word_table(chain)
         n = arguments.whole_number("n", n, least=2)
         if len(corpus) == 0 or topic_word.sizes["word"] < 2:
             raise InputError("coherence needs a reference document, and two words to a topic")
@@ -129,13 +129,15 @@ class TopicFit(Fit):
             }
         )
 
-    def noise_tags(self) -> pd.DataFrame:
+    def noise_tags(self, *, intervals: bool = False) -> pd.DataFrame:
         """Each tag's count and the share of it that is noise, the surest noise first.
 
-        The order is by a 95% lower bound on the share, so that rare tags do not lead by chance.
+        The order is by a lower bound on the share that holds in every chain, so that neither rare
+        tags nor one chain's whims lead. `intervals` adds the 90% bounds, `low` and `high`.
         """
         self._require_noise()
-        return noise.surest_first(self.posterior)
+        table = noise.surest_first(self.posterior)
+        return table if intervals else table.drop(columns=["low", "high"])
 
     def plot_noise(self, n: int = 15) -> "Figure":
         """The noise shares of the first n of `noise_tags`, with 90% intervals."""

@@ -18,8 +18,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inference.diagnostics.arviz_compat import arviz, posterior_of
-from ppl_models import NCTM, Corpus, InputError, MultinomialMixture, load
-from ppl_models.results import encoding
+from ppl_models import NCTM, Corpus, InputError, ModelWarning, MultinomialMixture, load
+from ppl_models.results import encoding, saving
 
 FORMAT_1 = Path(__file__).with_name("format1")
 SHORT = {
@@ -269,3 +269,74 @@ def test_any_names_and_metadata_survive_saving(tmp_path_factory, words, ids, lab
     xr.testing.assert_identical(loaded.posterior.means, fit.posterior.means)
     assert (loaded.corpus.vocabulary, loaded.corpus.labels) == (corpus.vocabulary, corpus.labels)
     pd.testing.assert_frame_equal(loaded.corpus.metadata, corpus.metadata)
+
+
+def tables_of(fit):
+    found = [fit.summary(), fit.topics(), fit.word_table(), fit.noise_tags(intervals=True)]
+    return [table.to_string() for table in found]
+
+
+@pytest.mark.parametrize("method", SHORT)
+def test_without_its_draws_a_fit_gives_the_same_tables(method, tmp_path):
+    fit = fitted("nctm", method, **({} if method == "em" else {"draws": 24}))
+    fit.save(tmp_path / "small.nc", draws=False)
+    small = load(tmp_path / "small.nc")
+    assert not small.posterior.draws and tables_of(small) == tables_of(fit)
+    assert str(small.diagnose()) == str(fit.diagnose())
+    fit.save(tmp_path / "shared.nc", draws=False, include_data=False)
+    assert tables_of(load(tmp_path / "shared.nc"))[1:] == tables_of(fit)[1:]
+
+
+@pytest.mark.filterwarnings("ignore:To stay within max_memory")
+@pytest.mark.parametrize(("method", "max_memory"), [("gibbs", 5e8), ("gibbs", 6e3), ("nuts", 5e8)])
+def test_without_its_draws_a_fit_resumes_to_the_same_draws(method, max_memory, tmp_path):
+    fit = fitted("nctm", method, draws=5, max_memory=max_memory)
+    fit.save(tmp_path / "small.nc", draws=False)
+    with pytest.raises(InputError, match="saved with draws=False"):
+        load(tmp_path / "small.nc").to_arviz()
+    load(tmp_path / "small.nc").resume(4, progress=False).save(tmp_path / "more.nc")
+    resumed = load(tmp_path / "more.nc").resume(11, progress=False)
+    whole, new = fit.resume(15, progress=False), resumed.posterior.select()
+    xr.testing.assert_allclose(resumed.posterior.means, whole.posterior.means)
+    xr.testing.assert_allclose(new, whole.posterior.select().sel(draw=slice(5, None)))
+    assert resumed.diagnose().table.index.equals(whole.diagnose().table.index)
+
+
+@pytest.mark.parametrize("method", ["gibbs", "nuts"])
+def test_more_warmup_leaves_the_earlier_draws_out(method):
+    fit = fitted("mixture", method)
+    later, whole = fit.resume(4, warmup=3, progress=False), fit.resume(8, progress=False)
+    assert later.settings["warmup"] == fit.settings["warmup"] + 6 + 3
+    kept = later.resume(1, progress=False).posterior.draws["label_word"]
+    np.testing.assert_allclose(kept, whole.posterior.draws["label_word"][:, 9:])
+
+
+def test_a_large_save_names_the_option_that_makes_it_small(monkeypatch, tmp_path):
+    fit = fitted("nctm", draws=300)
+    monkeypatch.setattr(saving, "LARGE_BYTES", 1000)
+    with pytest.warns(ModelWarning, match="draws=False"):
+        fit.save(tmp_path / "large.nc")
+    fit.save(tmp_path / "small.nc", draws=False)
+    assert (tmp_path / "small.nc").stat().st_size < (tmp_path / "large.nc").stat().st_size / 2
+
+
+def test_older_files_get_the_newer_tables():
+    fit = load(FORMAT_1 / "nctm.nc")
+    assert fit.topics()["share"].sum() == pytest.approx(1)
+    assert len(fit.top_documents(1)) == fit.model.n_topics
+    assert (fit.noise_tags(intervals=True).eval("low <= noise_share <= high")).all()
+    assert len(load(FORMAT_1 / "ctm.nc").topics()) == load(FORMAT_1 / "ctm.nc").model.n_topics
+
+
+@pytest.mark.parametrize("name", ["small", "shared"])
+def test_format_2_still_opens(name):
+    folder = FORMAT_1.with_name("format2")
+    fit, expected = load(folder / f"{name}.nc"), json.loads((folder / "expected.json").read_text())
+    table = fit.topics()
+    assert table["name"][0] == "first" and table["status"].tolist() == expected["status"]
+    np.testing.assert_allclose(table["share_high"], expected["share_high"])
+    np.testing.assert_allclose(fit.noise_tags(intervals=True)["low"], expected["noise_low"])
+    if name == "small":
+        assert fit.top_documents(1)["text"].tolist() == expected["texts"]
+        np.testing.assert_allclose(fit.summary()["r_hat"], expected["r_hat"])
+        np.testing.assert_allclose(fit.resume(2, progress=False).history[:, -1], expected["next"])

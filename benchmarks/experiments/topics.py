@@ -1,0 +1,119 @@
+"""Do topics come back with another seed, and does a fit know which will?"""
+
+import itertools
+import tempfile
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from benchmarks import pages
+from benchmarks.timings import common
+from ppl_models import CTM, NCTM, Corpus, ModelWarning, load, read_corpus
+from ppl_models.posterior import recurrence
+
+TOPICS, SEEDS, SEEDS_OF_OTHERS = 20, 4, 2
+
+
+def corpora(folder: Path) -> dict[str, tuple[type, Corpus]]:
+    pruning = {"stop_words": "english", "min_df": 5, "min_tag_df": 10}
+    tagged = read_corpus(folder / "citeulike.jsonl.gz", **pruning)
+    return {
+        "Reuters": (CTM, common.reuters(folder)),
+        "CiteULike": (NCTM, tagged[tagged.lengths > 0]),
+        "20 Newsgroups": (CTM, common.newsgroups(folder)),
+    }
+
+
+def recurring(tables: list[xr.DataArray]) -> float:
+    pairs = itertools.combinations(tables, 2)
+    return float(np.mean([recurrence.matched(a, b)["recurs"].mean() for a, b in pairs]))
+
+
+def fitted(model: Any, train: Corpus, test: Corpus, seeds: int, start: str) -> tuple[list, dict]:
+    fits, seconds = [], []
+    for seed in range(seeds):
+        taken, fit = common.timed(model.fit, train, seed=seed, start=start, progress=False)
+        fits.append(fit)
+        seconds.append(taken)
+    return fits, {
+        "Topics that recur": recurring([fit.mean("topic_word") for fit in fits]),
+        "Perplexity": f"{np.mean([fit.perplexity(test) for fit in fits[:SEEDS_OF_OTHERS]]):,.0f}",
+        "Coherence": f"{np.mean([fit.coherence().mean() for fit in fits]):.3f}",
+        "Seconds": f"{np.mean(seconds[:SEEDS_OF_OTHERS]):.0f}",
+    }
+
+
+def by_tomotopy(train: Corpus, n_topics: int, seed: int) -> xr.DataArray:
+    lda = common.tomotopy_lda(train, n_topics, seed)
+    lda.train(300, workers=1)
+    table = [lda.get_topic_word_dist(k) for k in range(n_topics)]
+    return xr.DataArray(table, {"topic": range(n_topics), "word": list(lda.used_vocabs)})
+
+
+def trust(fits: list, train: Corpus) -> dict[str, float]:
+    """What becomes of the reliable topics in an independent fit."""
+    by = "label" if train.classes else train.lengths
+    tables = [(fit, fit.topics(), fit.topics_by(by).set_index("topic")) for fit in fits]
+    recurs, held, held_by = [], [], []
+    for (fit, topics, groups), (other, theirs, their_groups) in itertools.permutations(tables, 2):
+        pairs = fit.match(other)[topics["status"] == "reliable"]
+        recurs += pairs["recurs"].tolist()
+        for k, match in pairs["match"].items():
+            held.append(topics["share_low"][k] <= theirs["share"][match] <= topics["share_high"][k])
+            again = their_groups.loc[match, "share"].to_numpy()
+            held_by += ((groups.loc[k, "low"] <= again) & (again <= groups.loc[k, "high"])).tolist()
+    return {
+        "Marked reliable": np.mean([topics["status"] == "reliable" for _, topics, _ in tables]),
+        "Of those, recur": np.mean(recurs),
+        "`topics` holds": np.mean(held),
+        "`topics_by` holds": np.mean(held_by),
+    }
+
+
+def on_noise(fits: list) -> str:
+    tops = [set(fit.noise_tags()["tag"][:20]) for fit in fits]
+    shared = [len(a & b) for a, b in itertools.combinations(tops, 2)]
+    return (
+        f"On CiteULike, two seeds share {np.mean(shared):.1f} of their top 20 noise tags "
+        f"({min(shared)} to {max(shared)})."
+    )
+
+
+def on_files(fit: Any) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        small, whole = Path(folder, "small.nc"), Path(folder, "whole.nc")
+        fit.save(small, draws=False)
+        fit.save(whole)
+        seconds, loaded = common.timed(load, small)
+        assert loaded.topics().equals(fit.topics()) and loaded.summary().equals(fit.summary())
+        sizes = [path.stat().st_size / 1e6 for path in (whole, small)]
+    return (
+        f"A saved fit of 20 Newsgroups takes {sizes[0]:.0f} MB. Without its draws it takes "
+        f"{sizes[1]:.0f} MB, and loads in {seconds:.1f} s."
+    )
+
+
+def run(folder: Path, n_topics: int = TOPICS) -> str:
+    warnings.simplefilter("ignore", ModelWarning)
+    rows, trusted, remarks = {}, {}, []
+    for name, (kind, corpus) in corpora(folder).items():
+        model, (train, test) = kind(n_topics), corpus.split(0.05)
+        fits, rows[f"{name}, default"] = fitted(model, train, test, SEEDS, "auto")
+        trusted[name] = trust(fits, train)
+        remarks += [on_noise(fits)] if kind is NCTM else []
+        remarks += [on_files(fits[0])] if name == "20 Newsgroups" else []
+        print(rows, trusted, remarks, fits[0].diagnose(), sep="\n", flush=True)
+        del fits
+        rows[f"{name}, random start"] = fitted(model, train, test, SEEDS_OF_OTHERS, "random")[1]
+        with ThreadPoolExecutor() as pool:
+            runs = [pool.submit(by_tomotopy, train, n_topics, s) for s in range(SEEDS_OF_OTHERS)]
+        rows[f"{name}, tomotopy"] = {"Topics that recur": recurring([r.result() for r in runs])}
+        print(rows, flush=True)
+    tables = [pd.DataFrame(x.values(), list(x)).rename_axis("Fit") for x in (rows, trusted)]
+    found = [pages.markdown(table, ".2f") for table in tables]
+    return "\n\n".join([f"{common.machine()}:", *found, "\n".join(remarks)])
