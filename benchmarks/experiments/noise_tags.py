@@ -12,13 +12,20 @@ from benchmarks import pages
 from ppl_models import NCTM, Corpus, ModelWarning, read_corpus
 
 TOPICS, NOISE_TAGS = 20, 10
-RUN: dict[str, Any] = {"chains": 2, "warmup": 200, "draws": 50, "keep": [], "progress": False}
+RUN: dict[str, Any] = {
+    "chains": 2,
+    "warmup": 200,
+    "draws": 50,
+    "keep": [],
+    "start": "random",
+    "progress": False,
+}
 VARIANTS = {"NCTM": False, "`relevance_by_topic=True`": True}
 
 
-def planted(messages: Corpus, per_doc: int) -> Corpus:
+def planted(messages: Corpus, per_doc: int, n_tags: int = NOISE_TAGS) -> Corpus:
     """Each message tagged with its group, and with noise tags drawn evenly."""
-    noise = np.random.default_rng(0).integers(NOISE_TAGS, size=(len(messages), per_doc))
+    noise = np.random.default_rng(0).integers(n_tags, size=(len(messages), per_doc))
     pairs = zip(messages.labels, noise, strict=True)
     tags = [[group, *(f"noise{i}" for i in drawn)] for group, drawn in pairs]
     return Corpus.from_counts(messages.counts, messages.vocabulary, tags=tags)
@@ -87,7 +94,7 @@ def run(folder: Path) -> str:
 After Iwata, Yamada and Ueda (2009), whose own figures are not compared here. Each 20 Newsgroups
 training message is tagged with its group and with noise tags drawn evenly from {NOISE_TAGS}. Words
 are those in five or more messages, less stop words. {TOPICS} topics, default priors, two chains of
-200 + 50 sweeps, one seed. An occurrence is called noise at a probability over one half.
+200 + 50 sweeps from a random start, one seed. An occurrence is called noise at a probability over one half.
 
 {pages.markdown(table, ".3f")}
 

@@ -70,8 +70,8 @@ def test_intervals_hold_the_true_shares(simulation):
 
 
 def test_more_labels_bring_a_mixtures_chains_together():
-    model = MultinomialMixture(alpha=50, beta=0.3)
-    source, _ = model.simulate(240, n_labels=6, n_words=300, doc_length=300, labeled=1.0)
+    model, sizes = MultinomialMixture(alpha=50), {"n_words": 2000, "doc_length": 40, "labeled": 1.0}
+    source, _ = MultinomialMixture(alpha=50, beta=0.1).simulate(240, n_labels=6, **sizes)
     first = np.unique(source.label_ids, return_index=True)[1][:3]  # three kinds have no label
 
     def fitted(shown):
