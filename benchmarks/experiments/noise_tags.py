@@ -94,7 +94,8 @@ def run(folder: Path) -> str:
 After Iwata, Yamada and Ueda (2009), whose own figures are not compared here. Each 20 Newsgroups
 training message is tagged with its group and with noise tags drawn evenly from {NOISE_TAGS}. Words
 are those in five or more messages, less stop words. {TOPICS} topics, default priors, two chains of
-200 + 50 sweeps from a random start, one seed. An occurrence is called noise at a probability over one half.
+200 + 50 sweeps from a random start, one seed. An occurrence is called noise at a probability over
+one half.
 
 {pages.markdown(table, ".3f")}
 

@@ -54,7 +54,8 @@ def noisy(messages: Corpus, n_tags: int) -> str:
     if "relevance_by_topic=True" not in " ".join(fit.diagnose().advice):
         return found
     cured = NCTM(20, relevance_by_topic=True).fit(corpus, progress=False)
-    return f"{found} The advice is `relevance_by_topic`,\n  which gives {noise_tags.f_measure(cured):.3f}."
+    after = noise_tags.f_measure(cured)
+    return f"{found} The advice is `relevance_by_topic`,\n  which gives {after:.3f}."
 
 
 def run(folder: Path) -> str:

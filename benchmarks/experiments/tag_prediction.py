@@ -20,6 +20,7 @@ RUN: dict[str, Any] = {
     "draws": 20,
     "thin": 2,
     "keep": [],
+    "start": "random",
     "learn_priors": ["gamma"],
     "progress": False,
 }
@@ -87,7 +88,7 @@ def run(folder: Path) -> str:
 Text is split on spaces. Tags are those on 10 or more articles, and articles need a word and such a
 tag. Every tenth row of the file is held out ({len(test):,} articles, against {len(train):,}). Tags
 are predicted from words alone, noise included, averaged over four chains of 200 sweeps with `gamma`
-learned; one seed. `alpha` is 0.03 at 200 topics, and otherwise the default.
+learned; random starts, one seed. `alpha` is 0.03 at 200 topics, and otherwise the default.
 
 {pages.markdown(table, ".3f")}
 
