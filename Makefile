@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TESTS ?= --ignore tests/documents -m "not long"
 
-.PHONY: demo install-test lint pytest test notebooks test-long test-documents bench bench-jax
+.PHONY: demo install-test lint pytest test notebooks test-long test-documents bench bench-jax bench-gpu
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.installed
@@ -35,13 +35,20 @@ notebooks: $(VENV)/.installed-notebooks
 test-documents: install-test
 	$(BIN)/pytest tests/documents
 
-# Both need DATA, the folder of the corpora, and rewrite their sections of docs/performance.md.
+# These need DATA, the folder of the corpora, and rewrite their sections of docs/performance.md.
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.speed $(DATA)
 
 # The sweep on every JAX release that pyproject.toml allows and this Python can install.
 bench-jax: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.speed $(DATA) --only releases
+
+# On a machine with an NVIDIA GPU: its tests, and its figures.
+bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-test
+	$(BIN)/python -c 'import jax; exit(jax.default_backend() == "cpu")' || \
+		$(BIN)/python -m pip install --quiet 'jax[cuda12]'
+	$(BIN)/pytest tests/devices/test_gpu.py
+	$(BIN)/python -m benchmarks.speed $(DATA) --only gpu
 
 # pip is the last thing that venv writes, so a half-made environment is made again.
 $(BIN)/pip:

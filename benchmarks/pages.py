@@ -43,11 +43,11 @@ def write_section(page: Path, name: str, text: str) -> None:
     page.write_text(new if found else f"{old}\n{section}\n", encoding="utf-8")
 
 
-def main(package: str, sections: Sequence[str], page: str) -> None:
+def main(package: str, sections: Sequence[str], page: str, on_request: Sequence[str] = ()) -> None:
     """Run the chosen modules of a package, and write each one's section of the page."""
     parser = argparse.ArgumentParser(description=f"Measure the figures of docs/{page}.")
     parser.add_argument("folder", nargs="?", default=os.environ.get("PPL_MODELS_DATA"))
-    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
+    parser.add_argument("--only", nargs="+", choices=[*sections, *on_request], default=sections)
     args = parser.parse_args()
     if args.folder is None or not Path(args.folder).is_dir():
         parser.error("give the folder of the corpora, or set PPL_MODELS_DATA")
@@ -55,5 +55,5 @@ def main(package: str, sections: Sequence[str], page: str) -> None:
         began = time.perf_counter()
         module = importlib.import_module(f"{package}.{name}")
         text = module.run(Path(args.folder))
-        write_section(DOCS / page, getattr(module, "SECTION", name), text)
+        write_section(DOCS / page, name, text)
         print(f"{text}\n\n[{name}: {time.perf_counter() - began:,.0f} s]\n", flush=True)

@@ -8,4 +8,4 @@ from benchmarks import pages
 SECTIONS = ("sweeps", "loops", "releases", "peers", "mixtures", "scale", "reading", "checking")
 
 if __name__ == "__main__":
-    pages.main("benchmarks.timings", SECTIONS, "performance.md")
+    pages.main("benchmarks.timings", SECTIONS, "performance.md", on_request=["gpu"])

@@ -4,11 +4,12 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import PyTree
+
+from inference.backend import devices
 
 Arrays = dict[str, np.ndarray]
 Key = Array | np.ndarray  # a JAX key, or its two words
@@ -84,7 +85,7 @@ class Oracle(Protocol):
     def conditionals(
         self, before: Arrays, after: Arrays, order: Order, given: Arrays
     ) -> Iterator[Conditionals]:
-        """`given` has the logs of any parameters that the sweep drew first."""
+        """`given` has what the sweep drew first, if anything; parameters as their logs."""
 
     def concentrations(self, assignments: Arrays) -> Arrays:
         """The Dirichlets, along the last axis, that such parameters should come from."""
@@ -102,6 +103,7 @@ class Routines:
         program, marginal_program: The model's methods of these names.
         sweeps: What builds each Gibbs sampler, by name. The first is the default; on an
             accelerator, the one named "parallel" is.
+        fastest: The name of the default on a CPU, where that depends on the problem.
         textbook: The functions of a sampler that is written to be read, for `story` to show.
         oracle: What builds an `Oracle`. Without one, the replay asks a sampler's `conditional`.
         search: From a seed and a number of sweeps too, what builds the search for `start="merged"`.
@@ -120,6 +122,7 @@ class Routines:
     marginal_program: Callable[..., object]
     _: dataclasses.KW_ONLY
     sweeps: Mapping[str, Callable[..., Sampler]] = dataclasses.field(default_factory=dict)
+    fastest: Callable[..., str] | None = None
     textbook: tuple[Callable[..., object], ...] = ()
     oracle: Callable[..., Oracle] | None = None
     search: Callable[..., PyTree] | None = None
@@ -131,12 +134,12 @@ class Routines:
     log_likelihood: Callable[..., np.ndarray] | None = None
     gradient_cost: Callable[..., int] | None = None
 
-    @property
-    def default_sweep(self) -> str:
+    def default_sweep(self, model: object, corpus: object) -> str:
         """What "auto" stands for on this machine."""
-        if "parallel" in self.sweeps and jax.default_backend() != "cpu":
+        if "parallel" in self.sweeps and devices.accelerated():
             return "parallel"
-        return next(iter(self.sweeps), "auto")
+        fastest = self.fastest and self.fastest(model, corpus)
+        return fastest if fastest and fastest in self.sweeps else next(iter(self.sweeps), "auto")
 
     def derived_for(self, model: type) -> bool:
         """Whether this class of model still has the programs that the routines were derived for."""

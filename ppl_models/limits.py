@@ -10,6 +10,8 @@ MAX_MEMORY = 500_000_000  # default budget, in bytes, for stored draws and for e
 TOPICS = 10_000
 DOCUMENTS, WORDS, TOKENS = 20_000_000, 5_000_000, 2_000_000_000  # counts and indices are int32
 BYTES_PER_CELL, BYTES_PER_TOKEN = 32, 16  # a chain's tables, sums and working copies
+BYTES_PER_MEAN = 6  # the sparse kernel spells out nothing else
+MOST_DOUBLES = 100_000_000  # means of more values than this, over all chains, are float32
 # method: (parameters, numbers in one gradient)
 GRADIENT_METHODS = {"nuts": (20_000, 5_000_000), "svi": (5_000_000, 100_000_000)}
 _DROP_RARE = Message("drop rare words with ", Argument("min_df"))
@@ -52,9 +54,11 @@ def require_corpus(corpus: Corpus) -> None:
             )
 
 
-def require_room(cells: int, tokens: int, chains: int) -> None:
+def require_room(cells: int, tokens: int, chains: int, sparse: bool = False) -> None:
     """Refuse a fit whose tables would not fit in this machine's memory."""
-    needed = chains * (BYTES_PER_CELL * cells + BYTES_PER_TOKEN * tokens)
+    needed = chains * (
+        (BYTES_PER_MEAN if sparse else BYTES_PER_CELL) * cells + BYTES_PER_TOKEN * tokens
+    )
     if needed > (total := psutil.virtual_memory().total):
         raise InputError(
             f"this fit would need about {size_text(needed)}, and the machine has "

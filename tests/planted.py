@@ -11,6 +11,9 @@ from inference.backend.loops import INDEX, get
 from inference.dirichlet.collapsed import entry
 from inference.mixture.kernels import sequential as mixture
 from inference.topics.kernels import lone_words, parallel, tags, words
+from inference.topics.kernels.sparse import lists
+from inference.topics.kernels.sparse import tags as sparse_tags
+from inference.topics.kernels.sparse import words as sparse_words
 
 
 def no_tag_pull():
@@ -169,9 +172,33 @@ def half_pull(module):
     return lambda *_: mock.patch.object(module, "log_tag_pull", lambda *a: pull(*a) / 2)
 
 
-def flat_parameters():
-    draw = parallel.log_dirichlets
-    return mock.patch.object(parallel, "log_dirichlets", lambda k, c: draw(k, [x / 2 for x in c]))
+def flat_parameters(module=parallel):
+    draw = module.log_dirichlets
+    return mock.patch.object(
+        module, "log_dirichlets", lambda k, c: draw(k, {name: x / 2 for name, x in c.items()})
+    )
+
+
+def half_pointed_pull(*_):
+    weights = parallel.word_log_weights
+    return mock.patch.object(parallel, "word_log_weights", lambda *a: weights(*a[:3], a[3] / 2))
+
+
+def first_word_pointed_at():
+    pointers = parallel.pointers
+    return mock.patch.object(parallel, "pointers", lambda u, *rest: pointers(0 * u, *rest))
+
+
+def no_smoothing(*_):
+    others = sparse_words.other_factors
+    return mock.patch.object(
+        sparse_words, "other_factors", lambda *a: (0 * others(*a)[0], others(*a)[1])
+    )
+
+
+def first_chunk_only(*_):
+    passing = lists.passing
+    return mock.patch.object(lists, "passing", lambda w, n, at: passing(w, jnp.minimum(n, 8), at))
 
 
 LAST_OF_8 = never_drawn(lambda k, size: k % 8 == 7)
@@ -188,8 +215,14 @@ OF_TOPICS = {
     "from 64 tags on, half the pull": in_sweep(words, half_pull(words)),
 }
 OF_PARALLEL = {
-    "half the pull": in_sweep(parallel, half_pull(parallel)),
+    "half the pull": in_sweep(parallel, half_pointed_pull),
+    "tags point at the first word that they may": first_word_pointed_at,
     "parameters drawn from half the counts": flat_parameters,
+}
+OF_SPARSE = {
+    "the tags' pull left out": in_sweep(sparse_words, lambda *_: no_tag_pull()),
+    "beta's part left out": in_sweep(sparse_words, no_smoothing),
+    "only a list's first 8 topics drawn": in_sweep(sparse_tags, first_chunk_only),
 }
 OF_MIXTURES = {
     "a power for the rising factorial": in_sweep(mixture, lambda *_: power_for_rising_factorial()),
@@ -204,7 +237,7 @@ OF_MIXTURES = {
 def forget_compiled_sweeps():
     for key in list(compiling._cache):
         if getattr(key[0], "__module__", "").startswith(
-            ("inference.topics", "inference.mixture", "inference.backend")
+            ("inference.topics", "inference.mixture", "inference.backend", "inference.drivers")
         ):
             del compiling._cache[key]
 

@@ -1,65 +1,52 @@
-"""A default fit's tokens a second against tomotopy's, and the gain from the other cores."""
+"""One chain on a CPU against tomotopy and MALLET: seconds to a log joint, and tokens a second."""
 
 import os
-import sys
-import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from benchmarks import pages
-from benchmarks.timings import common
-from ppl_models import CTM, NCTM, Corpus, ModelWarning
+from benchmarks.timings import common, racing
+from ppl_models import CTM, NCTM, Corpus
 
-SWEEPS = 300  # of a default fit
-# Each Python has a section of its own, since they resolve to different versions of JAX.
-SECTION = "sweeps on Python 3.11" if sys.version_info[:2] == (3, 11) else "sweeps"
+TOMOTOPY_CELLS = 20_000  # sweeps x topics, where only its rate is wanted, which does not change
 
 
-def ours(model: Any, corpus: Corpus, chains: int = 1) -> tuple[float, float]:
-    """A whole fit's seconds and last log joint. It starts at random, as tomotopy does."""
-    warnings.filterwarnings("ignore", "To stay within max_memory", ModelWarning)
-    seconds, fit = common.timed(model.fit, corpus, chains=chains, start="random")
-    assert fit.history.sizes["step"] == SWEEPS
-    return seconds, float(fit.history[0, -1])
-
-
-def theirs(n_topics: int, corpus: Corpus) -> tuple[float, float]:
-    lda = common.tomotopy_lda(corpus, n_topics)
-    return common.timed(lda.train, SWEEPS, workers=1)[0], lda.ll_per_word
-
-
-def race(model: Any, corpus: Corpus) -> dict[str, Any]:
-    seconds, log_joint = common.in_new_process(ours, model, corpus)
-    peer_seconds, peer_log_joint = common.in_new_process(theirs, model.n_topics, corpus)
-    words, tags = len(corpus.word_tokens.id), len(corpus.tag_tokens.id)
-    rate, peer_rate = (words + tags) * SWEEPS / seconds, words * SWEEPS / peer_seconds
-    joints = f"{log_joint / words:.3f}, {peer_log_joint:.3f}"
-    return {
-        "Seconds": seconds,
-        "M tokens/s": rate / 1e6,
-        "tomotopy": peer_rate / 1e6,
-        "Ratio": rate / peer_rate,
-        "Log joint a word: ours, theirs": "" if tags else joints,
+def race(model: Any, corpus: Corpus, to_target: bool = False) -> dict[str, Any]:
+    size = model.n_topics
+    sweeps = racing.TARGET_SWEEPS if to_target else min(TOMOTOPY_CELLS // size, racing.SWEEPS)
+    theirs, target = common.in_new_process(racing.tomotopy, size, corpus, sweeps)
+    ours = common.in_new_process(racing.ours, model, corpus, target if to_target else None)
+    mallet = np.nan if isinstance(model, NCTM) else racing.mallet(size, corpus)
+    reached = f"{ours.to_target:.0f}" if np.isfinite(ours.to_target) else "not reached"
+    row = {
+        "Kernel": ours.kernel,
+        "Seconds to the target: ours, tomotopy": f"{reached}, {theirs.seconds:.0f}" * to_target,
+        "M tokens/s": ours.rate,
+        "Times tomotopy": ours.rate / theirs.rate,
+        "Times MALLET": ours.rate / mallet,
     }
+    print(model, row, target, flush=True)
+    return row
+
+
+def four_chains(corpus: Corpus) -> float:
+    return racing.ours(CTM(20), corpus, chains=4).rate / racing.ours(CTM(20), corpus).rate
 
 
 def run(folder: Path) -> str:
-    news, reuters = common.newsgroups(folder), common.reuters(folder)
-    rows = {"CTM, 20 Newsgroups, 20 topics": race(CTM(20), news)}
-    four, _ = common.in_new_process(ours, CTM(20), news, 4)
-    gain = 4 * rows["CTM, 20 Newsgroups, 20 topics"]["Seconds"] / four
-    rows |= {
-        "CTM, 20 Newsgroups, 100 topics": race(CTM(100), news),
-        "CTM, Reuters, 20 topics": race(CTM(20), reuters),
-        "CTM, Reuters, 100 topics": race(CTM(100), reuters),
-        "NCTM, CiteULike, 50 topics": race(NCTM(50), common.citeulike(folder)),
-    }
-    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("One chain, whole fit")
+    news, reuters, rows = common.newsgroups(folder), common.reuters(folder), {}
+    for name, corpus in ("20 Newsgroups", news), ("Reuters", reuters):
+        for size in 20, 100, 1000:
+            rows[f"{name}, {size:,}"] = race(CTM(size), corpus, corpus is news and size < 1000)
+    rows["CiteULike, NCTM, 50"] = race(NCTM(50), common.citeulike(folder))
+    gain = common.in_new_process(four_chains, reuters)
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("Corpus, topics")
     return f"""{common.machine()}:
 
 {pages.markdown(table, ".2f")}
 
-Four chains on {os.cpu_count()} cores have {gain:.2f} times the throughput of one (first row).
+Four chains on {os.cpu_count()} cores have {gain:.2f} times the throughput of one (Reuters, 20).
 """

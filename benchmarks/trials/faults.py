@@ -11,7 +11,8 @@ from tests import planted
 
 FAMILIES = {
     "OF_PARALLEL": ("Parallel", NCTM(50), "citeulike", "parallel"),
-    "OF_TOPICS": ("NCTM", NCTM(50), "citeulike", "auto"),
+    "OF_SPARSE": ("Sparse", NCTM(50), "citeulike", "sparse"),
+    "OF_TOPICS": ("NCTM", NCTM(50), "citeulike", "sequential"),
     "OF_MIXTURES": ("Mixture", MultinomialMixture(), "20newsgroups", "auto"),
 }
 

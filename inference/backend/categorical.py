@@ -52,6 +52,12 @@ def _column_sums(grid: Array, size: int) -> Array:
     return ones @ grid if NEW_CODE_GENERATOR else grid.T @ ones
 
 
+def total(weights: Array) -> Array:
+    """The sum of padded weights, in the form that is vectorized."""
+    width = next(w for w in (32, 16, 8, 4) if weights.size % w == 0)
+    return _column_sums(weights.reshape(-1, width), weights.size).sum()
+
+
 def draw(
     uniform: Array,
     current: Array,

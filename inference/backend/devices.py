@@ -1,15 +1,30 @@
 """Sharing documents among all of JAX's devices, on one host or, under `jax.distributed`, many."""
 
-import heapq
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
 AXIS = "documents"
+CELLS_ON_CPU, CELLS_ON_ACCELERATOR = 2**20, 2**30  # of temporary values, at a time
+
+
+def accelerated() -> bool:
+    """Whether JAX runs on a GPU or TPU, where a serial loop is ruinous."""
+    return jax.default_backend() != "cpu"
+
+
+def in_batches(size: int, width: int) -> tuple[int, int]:
+    """How many batches, of how many items, for items that each need `width` temporary values."""
+    most = max((CELLS_ON_ACCELERATOR if accelerated() else CELLS_ON_CPU) // width, 1)
+    batches = max(-(-size // most), 1)
+    return batches, -(-size // batches)
 
 
 def _mesh() -> Mesh:
@@ -60,18 +75,17 @@ def on_each(function: Callable[[PyTree, PyTree], Parts], shards: PyTree, shared:
     return jax.shard_map(local, mesh=_mesh(), check_vma=False, **specs)(shards, shared)
 
 
-def balanced(sizes: np.ndarray, n_groups: int) -> np.ndarray:
-    """A group for each item, so that the groups' sizes add up about evenly: largest item first."""
-    loads, group = [(0, g) for g in range(n_groups)], np.empty(len(sizes), int)
-    for item in np.argsort(-sizes, kind="stable").tolist():
-        load, group[item] = loads[0]
-        heapq.heapreplace(loads, (load + int(sizes[item]), loads[0][1]))
-    return group
+def for_each(
+    function: Callable[..., Array], columns: Sequence[Array], shared: PyTree, width: int
+) -> Array:
+    """`function(*columns, shared)`, with the items shared among devices, and batched if many."""
+    size, n_devices = len(columns[0]), jax.device_count()
+    shape = n_devices, *in_batches(-(-size // n_devices), width)
 
+    def on_shard(shard: list[Array], shared: PyTree) -> Parts:
+        if shape[1] == 1:
+            return Parts(gathered=function(*(column[0] for column in shard), shared))
+        return Parts(gathered=lax.map(lambda batch: function(*batch, shared), shard))
 
-def rows_by_group(group: np.ndarray, n_groups: int) -> np.ndarray:
-    """The positions of each group's items, in order, as the rows of an array padded with -1."""
-    order, sizes = np.argsort(group, kind="stable"), np.bincount(group, minlength=n_groups)
-    rows = np.full((n_groups, max(int(sizes.max()), 1)), -1)
-    rows[np.arange(rows.shape[1]) < sizes[:, None]] = order
-    return rows
+    shards = [jnp.pad(column, (0, math.prod(shape) - size)).reshape(shape) for column in columns]
+    return on_each(on_shard, shards, shared).gathered.ravel()[:size]

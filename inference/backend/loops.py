@@ -16,6 +16,8 @@ from jax.extend.core import jaxpr_as_fun
 from jax.typing import ArrayLike
 from jaxtyping import PyTree
 
+from inference.backend import devices
+
 T = TypeVar("T")
 
 INDEX = jnp.uint32  # unsigned: no wrap-around code for negative indices
@@ -32,7 +34,7 @@ def apart(access: Callable[..., Array], *arrays: Array) -> Array:
     operations. They cost nothing themselves, but no work is fused across one.
     """
     large = any(array.size * array.dtype.itemsize >= LARGE_BYTES for array in arrays)
-    if not (large and NEW_CODE_GENERATOR and jax.default_backend() == "cpu"):
+    if not (large and NEW_CODE_GENERATOR and not devices.accelerated()):
         return access(*arrays)
     return set_xla_metadata(jax.jit(access)(*arrays), inlineable="false")
 
@@ -45,6 +47,11 @@ def get(array: Array, i: ArrayLike, then: Callable[[Array], Array] = lambda entr
 def cell(table: Array, row: ArrayLike, column: ArrayLike) -> Array:
     """`table[row, column]`."""
     return apart(lambda table: lax.dynamic_slice(table, (row, column), (1, 1))[0, 0], table)
+
+
+def window(vector: Array, first: ArrayLike, size: int) -> Array:
+    """`vector[first : first + size]`."""
+    return apart(lambda vector: lax.dynamic_slice(vector, (first,), (size,)), vector)
 
 
 def put(array: Array, i: ArrayLike, value: ArrayLike) -> Array:
@@ -82,7 +89,7 @@ def one_kernel(loop: Callable[..., T], *changing: PyTree) -> T:
     operation on its own, ten times slower. The loop may not scatter, sort or draw random numbers.
     It is passed the arrays that it updates, none of them empty, and closes over the rest.
     """
-    if jax.default_backend() != "cpu":
+    if devices.accelerated():
         return loop(*changing)
     traced, shapes = jax.make_jaxpr(loop, return_shape=True)(*changing)
 

@@ -1,18 +1,20 @@
 """A sparse matrix times a dense one.
 
-Loops over rows are several times faster than a gather and a segment sum, and need no array of
-non-zeros x columns.
+On a CPU, loops over rows are several times faster than the gather and segment sum that a GPU gets,
+and need no array of non-zeros x columns.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtyping import PyTree
 from scipy import sparse
 
+from inference.backend import devices
 from inference.backend.compiling import bucket
 from inference.backend.loops import INDEX, apart, get, one_kernel, put
 
@@ -48,9 +50,19 @@ def stacked_rows(matrices: Sequence[CSR]) -> SparseRows:
     return SparseRows(*map(np.stack, zip(*each, strict=True)))
 
 
+def owners(starts: Array, size: int) -> Array:
+    """The row of each of `size` entries, such as the document of each token."""
+    return jnp.zeros(size, INDEX).at[starts[1:-1]].add(1, mode="drop").cumsum(dtype=INDEX)
+
+
 def product(matrix: SparseRows, table: Array) -> Array:
     """out[r] = sum_c matrix[r, c] table[c], where 0 times anything is 0."""
-    return one_kernel(lambda: _product(matrix, table))
+    if not devices.accelerated():
+        return one_kernel(lambda: _product(matrix, table))
+    value = matrix.value[:, None]
+    terms = jnp.where(value != 0, value * table[matrix.column], 0)
+    row = owners(matrix.start, len(value))
+    return jax.ops.segment_sum(terms, row, len(matrix.start) - 1, indices_are_sorted=True)
 
 
 def _at(array: Array, i: Array) -> Array:

@@ -4,22 +4,26 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 
+def hellinger(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The distance of each of a's topics from each of b's."""
+    return np.sqrt(np.maximum(1 - np.sqrt(a) @ np.sqrt(b).T, 0))
+
+
 def align(topics: np.ndarray, reference: int, groups: np.ndarray | None = None) -> np.ndarray:
     """Orders (chain, K) such that `topics[c][order[c]]` best matches `topics[reference]`.
 
     `topics` is (chain, K, V), with rows that sum to 1. The match has the least total Hellinger
     distance. Given `groups`, a topic is matched only within its group, such as a subtopic's label.
     """
-    roots = np.sqrt(np.asarray(topics, float))
-    if roots.ndim != 3:
-        raise ValueError(f"topics must be (chain, topic, word), not of shape {roots.shape}.")
-    n_chains, n_topics, _ = roots.shape
+    if np.ndim(topics) != 3:
+        raise ValueError(f"topics must be (chain, topic, word), not of shape {np.shape(topics)}.")
+    n_chains, n_topics, _ = np.shape(topics)
     group = np.zeros(n_topics, int) if groups is None else np.asarray(groups)
     if group.shape != (n_topics,):
         raise ValueError(f"groups must have one entry for each of the {n_topics} topics.")
     orders = np.tile(np.arange(n_topics), (n_chains, 1))
     for chain in np.delete(np.arange(n_chains), reference):
-        distance = np.sqrt(np.maximum(1 - roots[reference] @ roots[chain].T, 0))
+        distance = hellinger(topics[reference], topics[chain])
         distance[group[:, None] != group] = np.inf
         orders[chain] = linear_sum_assignment(distance)[1]
     return orders

@@ -126,6 +126,18 @@ def _bounded(logs: np.ndarray, odds: np.ndarray) -> np.ndarray:
     return np.clip((finite - _mean(odds, finite)[:, None]) / LOG_RANGE, -0.5, 0.5)
 
 
+def of_ranks(rank: np.ndarray, choices: np.ndarray) -> dict[str, np.ndarray]:
+    """(excess, variance) of tests that each rank is even among its choices. None may be -1."""
+    centered, variance = (rank + 0.5) / choices - 0.5, (1 - 1 / choices**2) / 12
+    first = (rank == 0) - 1 / choices
+    return {
+        "its place among the choices": np.array([centered.sum(), variance.sum()]),
+        "its first choice": np.array([first.sum(), ((1 - 1 / choices) / choices).sum()]),
+        "its being allowed": np.array([1e3 * (rank < 0).sum(), 0]),
+    }
+
+
+@np.errstate(invalid="ignore", divide="ignore")  # at concentrations of 0, which are left out
 def of_dirichlet(logs: np.ndarray, concentration: np.ndarray) -> dict[str, np.ndarray]:
     """(excess, variance) of tests that the logs are a draw from Dirichlets along the last axis.
 
@@ -141,7 +153,7 @@ def of_dirichlet(logs: np.ndarray, concentration: np.ndarray) -> dict[str, np.nd
     tail = np.where(small < -500, far, special.betainc(low, high, special.expit(small)))
     quantile, sums = np.nan_to_num(np.where(flipped, 1 - tail, tail)), {}
     for kind, mask in {"small entries": a < 1, "large entries": a >= 1}.items():
-        u = quantile[mask]
+        u = quantile[mask & (a > 0) & (b > 0)]
         sums[f"the size of its {kind}"] = np.array([(u - 0.5).sum(), u.size / 12])
         spread = ((2 * u - 1) ** 2 - 1 / 3).sum()
         sums[f"the spread of its {kind}"] = np.array([spread, u.size * 4 / 45])

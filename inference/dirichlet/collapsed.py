@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from inference.backend import devices
 from inference.backend.loops import INDEX, get, one_kernel
 
 _SHIFT = 8  # from here on, the first term that is left out is about 1e-14
@@ -49,12 +50,19 @@ def log_evidence(counts: Array, prior: Array, *, axis: int, most: int) -> Array:
     """
     if counts.size == 0:
         return jnp.zeros(())
-    if prior.ndim == 0 and most < counts.size:
-        cells = _sum_of_lookups(log_rising(prior, jnp.arange(most + 1)), counts)
-    else:
-        cells = log_rising(prior if axis else prior[..., None], counts).sum()
+    cells = log_cells(counts, prior if axis or not prior.ndim else prior[:, None], most)
     sums = counts.sum(axis, dtype=jnp.int32)
     return cells - log_rising(total(prior, counts.shape[axis]), sums).sum()
+
+
+def log_cells(counts: Array, prior: Array, most: int) -> Array:
+    """The sum of `log_rising(prior, counts)`. A flat `counts` has a multiple of 64 entries."""
+    if prior.ndim or most >= counts.size:
+        return log_rising(prior, counts).sum()
+    table = log_rising(prior, jnp.arange(most + 1))
+    if devices.accelerated():
+        return table[counts].sum()
+    return _sum_of_lookups(table, counts if counts.ndim == 2 else counts.reshape(-1, 64))
 
 
 def _sum_of_lookups(table: Array, counts: Array) -> Array:

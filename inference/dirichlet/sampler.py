@@ -2,7 +2,8 @@
 
 import abc
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import jax
 import numpy as np
@@ -11,11 +12,20 @@ from jaxtyping import PyTree
 
 from inference.contracts import Arrays, Key
 
-Sweeps = Callable[[Sequence[np.ndarray], PyTree], Iterator[tuple[PyTree, float]]]
+
+class Program(NamedTuple):
+    """A sampler as pure functions, for a driver to compile into one loop."""
+
+    inputs: PyTree
+    step: Callable  # (key, inputs, state, **static) -> the state after a sweep, its log joint
+    values: Callable  # (of_dirichlets, inputs, state, **static) -> parameters, other means
+    static: Mapping[str, Hashable]
 
 
 class CollapsedSampler(abc.ABC):
     """A sampler whose parameters are Dirichlet or Beta given its assignments."""
+
+    warmup_factor = 1  # its sweeps that get as far as one of a collapsed sampler
 
     @abc.abstractmethod
     def sweeps(self, keys: Sequence[np.ndarray], state: PyTree) -> Iterator[tuple[PyTree, float]]:
@@ -25,6 +35,10 @@ class CollapsedSampler(abc.ABC):
     def parameters(self, state: PyTree, of_dirichlet: Callable[[np.ndarray], np.ndarray]) -> Arrays:
         """Each parameter, as this function of its conditional's concentration."""
 
+    @abc.abstractmethod
+    def tables(self, state: PyTree) -> Arrays:
+        """The counts behind each parameter."""
+
     def draw_parameters(self, key: Key, state: PyTree) -> Arrays:
         """One draw of the parameters from their Dirichlet and Beta conditionals."""
         rng = generator(key)
@@ -32,10 +46,14 @@ class CollapsedSampler(abc.ABC):
 
     def expectations(self, state: PyTree) -> Arrays:
         """The means of those conditionals, which have less Monte Carlo error than draws."""
-        return self.parameters(state, lambda c: c / c.sum(-1, keepdims=True))
+        return self.parameters(state, mean)
+
+    def counts(self, state: PyTree) -> dict[str, PyTree]:
+        """`tables`, in the form that is cheapest to come by: maybe sparse, or on the device."""
+        return self.tables(state)
 
     def drawn_first(self, key: Key, state: PyTree) -> Arrays:
-        """The logs of any parameters that the sweep with this key draws before the assignments."""
+        """What the sweep with this key draws before the assignments; parameters as their logs."""
         return {}
 
     def drawn_from(self, state: PyTree) -> Arrays:
@@ -43,8 +61,13 @@ class CollapsedSampler(abc.ABC):
         return {}
 
     @property
-    def first_sweeps(self) -> Sweeps | None:
-        """Sweeps that are not exact, but begin a warmup well."""
+    def rough(self) -> Self | None:
+        """A sampler whose `sweeps` are not exact, but begin a warmup well."""
+        return None
+
+    @property
+    def program(self) -> Program | None:
+        """With one, a whole fit is made on the device."""
         return None
 
     @property
@@ -65,6 +88,11 @@ class CollapsedSampler(abc.ABC):
             getattr(getattr(self, name), "__func__", None) is getattr(author, name)
             for name in ("step", "log_joint", "draw_parameters")
         )
+
+
+def mean(concentration: np.ndarray) -> np.ndarray:
+    """Of a Dirichlet along the last axis."""
+    return concentration / concentration.sum(-1, keepdims=True)
 
 
 def generator(key: Key) -> np.random.Generator:

@@ -18,9 +18,10 @@ from jaxtyping import PyTree
 
 from inference.backend.stopwatch import Stopwatch
 from inference.contracts import Arrays
+from inference.drivers.sparse_mean import SparseMean
 
 ROUND_SECONDS = 2.0  # chains meet this often, which bounds the wait after Ctrl-C
-ROUND_GROWTH = 4
+ROUND_GROWTH, ROUND_ON_HOSTS = 4, 10
 
 
 class Step(NamedTuple):
@@ -32,7 +33,10 @@ class Step(NamedTuple):
 
 
 class Kernel(Protocol):
-    """What moves the chains: Gibbs sweeps or NUTS iterations."""
+    """What moves the chains: Gibbs sweeps or NUTS iterations.
+
+    One with a `whole_round(plan, numbers, c, chain)` makes and tallies those steps itself.
+    """
 
     @property
     def threaded_from(self) -> float:
@@ -49,12 +53,14 @@ class Kernel(Protocol):
 class Tally:
     """`sums` adds up every draw; `stored` has those that memory allows."""
 
-    sums: Arrays = dataclasses.field(default_factory=dict)
+    sums: dict[str, PyTree] = dataclasses.field(default_factory=dict)
     stored: list[Arrays] = dataclasses.field(default_factory=list)
 
     def add(self, values: Arrays, to_store: Arrays | None) -> None:
         for name, value in values.items():
-            if name in self.sums:
+            if isinstance(value, SparseMean):
+                self.sums[name] = value + self.sums[name] if name in self.sums else value
+            elif name in self.sums:
                 self.sums[name] += value
             else:
                 self.sums[name] = np.array(value, np.float64)
@@ -62,7 +68,8 @@ class Tally:
             self.stored.append(to_store)
 
     def means(self, draws: int) -> Arrays:
-        return {name: total / draws for name, total in self.sums.items()}
+        sums = {n: np.asarray(x) if isinstance(x, jax.Array) else x for n, x in self.sums.items()}
+        return {name: total / draws for name, total in sums.items()}
 
 
 @dataclasses.dataclass
@@ -87,6 +94,12 @@ class Plan:
     def draws_in(self, steps: int) -> int:
         """How many draws the first `steps` steps give."""
         return max(steps - self.warmup, 0) // self.thin
+
+    def is_draw(self, number: int) -> bool:
+        return self.draws_in(number + 1) > self.draws_in(number)
+
+    def is_stored(self, number: int) -> bool:
+        return self.is_draw(number) and self.stride > 0 and not self.draws_in(number) % self.stride
 
     def by_draw(self, by_step: np.ndarray) -> np.ndarray:
         """(chain, step) values as (chain, draw, the steps that led to it)."""
@@ -129,7 +142,7 @@ def run(
         affordable = int(ROUND_SECONDS / per_step / len(chains))
         round_size = max(1, min(ROUND_GROWTH * round_size, affordable))
         if jax.process_count() > 1:  # hosts must keep in step, whatever their clocks say
-            round_size = 1
+            round_size = ROUND_ON_HOSTS
         on_progress(made)
         on_timing(seconds, made)
 
@@ -154,11 +167,14 @@ def _advance(
     """
 
     def record(number: int, state: PyTree) -> None:
-        stored = plan.stride > 0 and plan.draws_in(number) % plan.stride == 0
+        stored = plan.is_stored(number)
         values, drawn = kernel.draw(c, number, state, stored)
         chain.tally.add(values, plan.to_store(drawn) if stored else None)
 
     watch, seconds = Stopwatch(), 0.0
+    if whole_round := getattr(kernel, "whole_round", None):
+        whole_round(plan, numbers, c, chain)
+        return watch.lap()
     tallying: list[Future[None]] = []
     with ThreadPoolExecutor(1) as aside:
         for number, step in zip(numbers, kernel.steps(c, numbers, chain.state), strict=True):
@@ -166,7 +182,7 @@ def _advance(
             chain.state = step.state
             chain.log_density.append(step.log_density)
             chain.diverged.append(step.diverged)
-            if plan.draws_in(number + 1) > plan.draws_in(number):
+            if plan.is_draw(number):
                 if tallying:
                     tallying.pop().result()
                 if spare_core:  # a copy, since the next step may write over the state

@@ -65,12 +65,34 @@ class MixtureOracle:
         self.outcomes = {mixture.site: len(mixture.subtopic_label)}
 
     def concentrations(self, assignments: Arrays) -> Arrays:
-        return {}
+        mixture = self._textbook.mixture
+        member = np.eye(len(mixture.subtopic_label))[assignments[self._site]]
+        d_j, (alpha, beta, gamma) = member.sum(0), map(np.asarray, mixture.priors)
+        return {
+            "label_weight": mixture.label_has @ d_j + alpha,
+            "label_subtopic": mixture.label_has * (d_j + gamma),
+            "subtopic_word": (mixture.counts.T @ member).T + beta,
+        }
+
+    def _given_parameters(self, items: np.ndarray, logs: Arrays) -> Conditionals:
+        mixture, owner = self._textbook.mixture, self._textbook.mixture.subtopic_label
+        terms = {
+            "the drawn label_weight": logs["label_weight"][owner],
+            "the drawn label_subtopic": logs["label_subtopic"][owner, np.arange(len(owner))],
+            "the drawn words' probabilities": (mixture.counts @ logs["subtopic_word"].T)[items],
+        }
+        allowed = mixture.allowed[items]
+        factors = {name: np.broadcast_to(term, allowed.shape) for name, term in terms.items()}
+        log_weights = np.where(allowed, sum(factors.values()), -np.inf)
+        return Conditionals(self._site, items, log_weights, factors)
 
     def conditionals(
         self, before: Arrays, after: Arrays, order: Order, given: Arrays
     ) -> Iterator[Conditionals]:
         site, items = self._site, np.concatenate([items for _, items in order])
+        if given:
+            yield self._given_parameters(items, given)
+            return
         moves = np.column_stack([items, before[site][items], after[site][items]]).astype(np.uint32)
         tables = self._textbook.init(np.zeros(2, np.uint32), before).tables
         with jax.enable_x64(True):

@@ -1,5 +1,6 @@
 """The collapsed Gibbs sampler of the two mixtures, a step at a time."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
 
@@ -11,9 +12,15 @@ from jax.typing import ArrayLike
 from inference.backend import batching
 from inference.backend.compiling import bucket, compiled
 from inference.contracts import Arrays, Key
-from inference.dirichlet.sampler import CollapsedSampler, checked_index, checked_values, generator
+from inference.dirichlet.sampler import (
+    CollapsedSampler,
+    Program,
+    checked_index,
+    checked_values,
+    generator,
+)
 from inference.mixture import naive_bayes, textbook
-from inference.mixture.kernels import sequential
+from inference.mixture.kernels import parallel, sequential
 from inference.mixture.problem import Mixture, Parameters
 from inference.mixture.state import Documents, LabelState, Priors, State, Tables, count, log_joint
 
@@ -23,6 +30,18 @@ def _scored_step(
 ) -> tuple[State, Array]:
     state = kernel.sweep(key, *inputs, state)
     return state, log_joint(*inputs, state)
+
+
+def _values(
+    of_dirichlets: Callable, inputs: tuple[Documents, Priors], state: State, **_: object
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """What `parameters` and `expectations` give, on the device."""
+    values = of_dirichlets(parallel.concentrations(inputs[1], state))
+    label_word = values["label_subtopic"] @ values["subtopic_word"]
+    doc_label = {"doc_label": state.drawn_from @ inputs[1].label_has.T}
+    if isinstance(state, LabelState):
+        return OrderedDict(label_weight=values["label_weight"], label_word=label_word), doc_label
+    return values, OrderedDict(label_word=label_word, **doc_label)
 
 
 class MixtureSampler(CollapsedSampler):
@@ -140,3 +159,19 @@ class SequentialSampler(MixtureSampler):
         long_runs = np.count_nonzero((counts > sequential.SHORT_RUN) | (counts % 1 > 0))
         per_subtopic = 6 * counts.size + 20 * long_runs + n_docs * (50 + len(self._label_has))
         return 1e-9 * float(80 * counts.size + size * per_subtopic)
+
+
+class ParallelSampler(MixtureSampler):
+    """Draws every document at once, for a GPU. The posterior is the same."""
+
+    kernel = parallel
+    warmup_factor = 3
+
+    @property
+    def program(self) -> Program:
+        return Program(self.inputs, _scored_step, _values, {"kernel": self.kernel})
+
+    def drawn_first(self, key: Key, state: State) -> Arrays:
+        with jax.enable_x64(True):
+            drawn = compiled(parallel.drawn_first)(key, self.inputs[1], self._exact(state))
+        return {name: np.asarray(logs) for name, logs in drawn.items()}

@@ -10,8 +10,8 @@ all independent. Whether a tag is noise is summed out exactly, given the topic i
 Each update below maximizes the same lower bound on the log likelihood, so that never falls.
 Without tags phi is the exact posterior, and the bound is the log likelihood.
 
-There are D documents, V words, U tags and K topics. phi exists for one document at a time; only
-the pointers are kept from one iteration to the next.
+There are D documents, V words, U tags and K topics. phi exists for one document at a time, or on a
+GPU for one block; only the pointers are kept from one iteration to the next.
 """
 
 from collections.abc import Mapping
@@ -139,8 +139,8 @@ def e_step(
 ) -> tuple[Totals, Local]:
     """Update phi and then the pointers of each document, and add its share to `totals`."""
 
-    def visit(totals: Totals, inputs: tuple[Block, Array, Array]) -> tuple[Totals, Local]:
-        document, log_doc_topic, stored = inputs
+    def visit(document: Block, log_doc_topic: Array, stored: Array) -> tuple[Totals, Local]:
+        """Its totals have a row for each of its own words and tags."""
         word, count, tag = document.word, document.count, document.tag
         is_tag = document.occurrence >= 0
         log_tag, old_pointer = tables.log_tag[tag], stored.astype(float)
@@ -153,15 +153,21 @@ def e_step(
         word_topic = count[:, None] * phi
         tag_topic = new_pointer @ word_topic
         bound = count @ word_bound(log_z, old_pointer, fit) + jnp.sum(tag_bound, where=is_tag)
-        totals = Totals(
-            totals.word_topic.at[word].add(word_topic),
-            totals.tag_topic.at[tag].add(tag_topic),
-            totals.bound + bound,
-        )
         tag_noise = (tag_topic * tables.noise[tag]).sum(axis=1)
-        return totals, Local(count @ phi, new_pointer.astype(_STORED), tag_noise)
+        local = Local(count @ phi, new_pointer.astype(_STORED), tag_noise)
+        return Totals(word_topic, tag_topic, bound), local
 
-    return lax.scan(visit, totals, (block, jnp.log(doc_topic[block.doc]), pointer))
+    def added(totals: Totals, inputs: tuple[Block, Array, Array]) -> tuple[Totals, Local]:
+        """Of one document, or of many at once."""
+        own, local = (jax.vmap(visit) if inputs[0].doc.ndim else visit)(*inputs)
+        word_topic = totals.word_topic.at[inputs[0].word].add(own.word_topic)
+        tag_topic = totals.tag_topic.at[inputs[0].tag].add(own.tag_topic)
+        return Totals(word_topic, tag_topic, totals.bound + own.bound.sum()), local
+
+    inputs = block, jnp.log(doc_topic[block.doc]), pointer
+    if devices.accelerated():
+        return added(totals, inputs)
+    return lax.scan(added, totals, inputs)
 
 
 def m_step(topic_count: Array, totals: Totals, noise: Array, priors: Priors) -> Parameters:
@@ -211,7 +217,7 @@ class TopicEM:
         self._problem, shape = problem, (problem.n_docs, problem.n_words)
         self._counts = sparse.csr_array((np.ones(len(problem.words[0])), problem.words), shape)
         self._names = (*Parameters._fields[:-1], problem.relevance)
-        self._layout = dealt_blocks(self._counts, *problem.tags)
+        self._layout = dealt_blocks(self._counts, *problem.tags, problem.n_topics)
         priors = {name: np.asarray(value, float) for name, value in problem.priors.items()}
         if problem.by_topic:  # which the M-step tells by eta's shape
             priors["eta"] = np.full(problem.n_topics, priors["eta"])

@@ -16,6 +16,7 @@ Indices = NDArray[np.integer]
 _LEAST_SAVING = 1_000_000  # in pairs of a word and a tag
 _LEAST_SHARE_SAVED = 0.01  # of the whole corpus's work
 _WORD_COST = 16  # the work on a word itself, in pairs
+_ARRAYS_HELD = 4
 
 
 class Block(NamedTuple):
@@ -52,13 +53,24 @@ def make_blocks(counts: CSR, tag_doc: Indices, tag_id: Indices) -> list[Block]:
     return blocks
 
 
-def dealt_blocks(counts: CSR, tag_doc: Indices, tag_id: Indices) -> list[Block]:
+def dealt_blocks(counts: CSR, tag_doc: Indices, tag_id: Indices, n_topics: int) -> list[Block]:
     """Blocks as (device, document, ...), filled up with copies of document 0 that are empty."""
-    fills, n_devices = Block(0, 0, 0, 0, occurrence=-1), jax.device_count()
-    return [
-        Block(*(devices.dealt(x, n_devices, fill) for x, fill in zip(block, fills, strict=True)))
-        for block in make_blocks(counts, tag_doc, tag_id)
-    ]
+    blocks = make_blocks(counts, tag_doc, tag_id)
+    if devices.accelerated():
+        blocks = [part for block in blocks for part in _within_memory(block, n_topics)]
+    return [_dealt(block, jax.device_count()) for block in blocks]
+
+
+def _dealt(block: Block, parts: int) -> Block:
+    fills = Block(0, 0, 0, 0, occurrence=-1)
+    return Block(*(devices.dealt(x, parts, fill) for x, fill in zip(block, fills, strict=True)))
+
+
+def _within_memory(block: Block, n_topics: int) -> list[Block]:
+    """Parts of one shape, since a GPU holds phi for a whole block."""
+    width = _ARRAYS_HELD * max(block.word.shape[1], 1) * (n_topics + block.tag.shape[1])
+    parts, _ = devices.in_batches(len(block.doc), width)
+    return [Block(*part) for part in zip(*_dealt(block, parts), strict=True)]
 
 
 def by_occurrence(blocks: list[Block], values: list[jax.Array]) -> np.ndarray:

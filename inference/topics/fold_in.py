@@ -15,9 +15,10 @@ from jax import Array, lax
 from numpy.typing import NDArray
 from scipy import sparse
 
+from inference.backend import devices
 from inference.backend.compiling import bucket, compiled
 from inference.backend.loops import INDEX, get, one_kernel, put
-from inference.backend.sparse_rows import CSR
+from inference.backend.sparse_rows import CSR, owners
 
 MAX_SWEEPS = 200
 TOLERANCE = 1e-6  # on the change in any topic's share of a document over one sweep
@@ -25,6 +26,7 @@ TOLERANCE = 1e-6  # on the change in any topic's share of a document over one sw
 # Documents go through in batches of one shape, which only a very long document changes.
 _BATCH_DOCS = 256
 _BATCH_ENTRIES = 4096
+_ON_ACCELERATOR = 64  # times as many of both, where memory allows
 
 
 class _Beliefs(NamedTuple):
@@ -35,7 +37,7 @@ class _Beliefs(NamedTuple):
 def word_topic(likelihood: Array, others: Array, alpha: Array) -> Array:
     """phi[k] ∝ topic_word[k, w] * (n_k + alpha), with n_k expected over the other words."""
     weight = likelihood * (jnp.maximum(others, 0) + alpha)  # rounding can leave n_k below 0
-    return weight / weight.sum()
+    return weight / weight.sum(-1, keepdims=True)
 
 
 def fold_in(
@@ -48,12 +50,18 @@ def fold_in(
     """
     prior = np.full(len(topic_word), alpha, np.float64)
     counts = sparse.csr_array(counts).sorted_indices()
-    capacity = bucket(max(_BATCH_ENTRIES, int(np.diff(counts.indptr).max(initial=0))))
+    settle, scale = (
+        (_settled_together, _ON_ACCELERATOR)
+        if devices.accelerated()
+        else (_expected_topic_counts, 1)
+    )
+    scale = max(min(scale, devices.in_batches(scale, 8 * _BATCH_ENTRIES * len(prior))[1]), 1)
+    capacity = bucket(max(scale * _BATCH_ENTRIES, int(np.diff(counts.indptr).max(initial=0))))
     topic_count = np.zeros((counts.shape[0], len(prior)))
     with jax.enable_x64(True):
-        for first, last in _batches(counts.indptr, capacity):
-            batch = _padded(counts[first:last], topic_word, capacity)
-            expected = compiled(_expected_topic_counts)(*jax.device_put((*batch, prior)))
+        for first, last in _batches(counts.indptr, capacity, scale * _BATCH_DOCS):
+            batch = _padded(counts[first:last], topic_word, capacity, scale * _BATCH_DOCS)
+            expected = compiled(settle)(*jax.device_put((*batch, prior)))
             topic_count[first:last] = np.asarray(expected)[: last - first]
 
     length = topic_count.sum(axis=1, keepdims=True)
@@ -61,21 +69,21 @@ def fold_in(
     return doc_topic, np.divide(topic_count, length, out=doc_topic.copy(), where=length > 0)
 
 
-def _batches(start: NDArray[np.integer], capacity: int) -> Iterator[tuple[int, int]]:
+def _batches(start: NDArray[np.integer], capacity: int, docs: int) -> Iterator[tuple[int, int]]:
     """Ranges of consecutive documents that fit one batch."""
     first = 0
     while first < len(start) - 1:
-        sizes = start[first + 1 : first + 1 + _BATCH_DOCS] - start[first]
+        sizes = start[first + 1 : first + 1 + docs] - start[first]
         last = first + int(np.sum(sizes <= capacity))
         yield first, last
         first = last
 
 
 def _padded(
-    counts: CSR, topic_word: NDArray[np.floating], capacity: int
+    counts: CSR, topic_word: NDArray[np.floating], capacity: int, docs: int
 ) -> tuple[NDArray[np.uint32], NDArray[np.float64], NDArray[np.float64]]:
     """Where each document starts, and each entry's count and likelihood under every topic."""
-    start = np.pad(counts.indptr, (0, _BATCH_DOCS - counts.shape[0]), mode="edge")
+    start = np.pad(counts.indptr, (0, docs - counts.shape[0]), mode="edge")
     count, likelihood = np.zeros(capacity), np.zeros((capacity, len(topic_word)))
     count[: counts.nnz] = counts.data
     # The floor makes a word that no topic can produce uninformative instead of 0 / 0.
@@ -113,3 +121,27 @@ def _expected_topic_counts(start: Array, count: Array, likelihood: Array, alpha:
         return lax.fori_loop(INDEX(0), INDEX(len(out)), settle_document, (out, phi))[0]
 
     return one_kernel(settle_all)
+
+
+def _settled_together(start: Array, count: Array, likelihood: Array, alpha: Array) -> Array:
+    """The same fixed point, with all words updated at once, for a GPU.
+
+    Each goes only half of the way, or two words could swap their topics for ever.
+    """
+    doc, n_docs = owners(start, len(count)), len(start) - 1
+
+    def topic_counts(phi: Array) -> Array:
+        return jax.ops.segment_sum(count[:, None] * phi, doc, n_docs, indices_are_sorted=True)
+
+    def sweep(state: tuple[_Beliefs, Array, Array]) -> tuple[_Beliefs, Array, Array]:
+        (phi, before), sweeps, moving = state
+        others = before[doc] - jnp.minimum(count, 1)[:, None] * phi
+        halfway = (phi + word_topic(likelihood + (count == 0)[:, None], others, alpha)) / 2
+        phi = jnp.where(moving[doc, None], halfway, phi)
+        after = topic_counts(phi)
+        moving &= jnp.abs(after - before).max(1) > TOLERANCE / 2 * after.sum(1)
+        return _Beliefs(phi, after), sweeps + 1, moving & (sweeps + 1 < 3 * MAX_SWEEPS)
+
+    phi = word_topic(likelihood + (count == 0)[:, None], jnp.zeros(()), alpha)
+    state = _Beliefs(phi, topic_counts(phi)), jnp.int32(0), jnp.ones(n_docs, bool)
+    return lax.while_loop(lambda state: state[2].any(), sweep, state)[0].topic_count

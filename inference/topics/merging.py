@@ -1,7 +1,11 @@
 """Joining topics, a pair at a time: always the two whose union raises the log joint most."""
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array, lax
 from scipy import special
+
+from inference.dirichlet.collapsed import log_rising
 
 
 def _gain_of_cells(table: np.ndarray, k: int, rising: np.ndarray) -> np.ndarray:
@@ -40,3 +44,35 @@ def merged(
         gain[kept] = gain[:, kept] = gains(kept)  # no other pair's has changed
     by_size = np.argsort(np.where(alive, -n_k, np.inf), kind="stable")
     return np.argsort(by_size)[home]
+
+
+def merged_on_device(
+    n_dk: Array, n_vk: Array, now: Array, n_topics: Array, alpha: Array, beta: Array, *, most: int
+) -> Array:
+    """`merged`, of the first `now` columns, reading whole tables. No row adds up to over `most`."""
+    rising = [log_rising(prior, jnp.arange(2 * most + 1)) for prior in (alpha, beta)]
+    topics, mass = jnp.arange(n_dk.shape[1]), beta * len(n_vk)
+
+    def gains(tables: list[Array], alive: Array, k: Array) -> Array:
+        n_k, gain = tables[1].sum(0), jnp.zeros(topics.size)
+        for table, up in zip(tables, rising, strict=True):
+            gain += (up[table + table[:, k, None]] - up[table] - up[table[:, k, None]]).sum(0)
+        gain += log_rising(mass, n_k) + log_rising(mass, n_k[k]) - log_rising(mass, n_k + n_k[k])
+        return jnp.where(alive & alive[k] & (topics != k), gain, -jnp.inf)
+
+    def merge(_: Array, carry: tuple) -> tuple:
+        tables, alive, home, gain = carry
+        kept, gone = jnp.divmod(gain.argmax(), topics.size)
+        tables = [table.at[:, kept].add(table[:, gone]) for table in tables]
+        alive = alive.at[gone].set(False)
+        anew, gain = (
+            gains(tables, alive, kept),
+            gain.at[gone].set(-jnp.inf).at[:, gone].set(-jnp.inf),
+        )
+        gain = gain.at[kept].set(anew).at[:, kept].set(anew)
+        return tables, alive, jnp.where(home == gone, kept, home), gain
+
+    tables, alive = [n_dk, n_vk], topics < now
+    gain = lax.map(lambda k: gains(tables, alive, k), topics)
+    tables, alive, home, _ = lax.fori_loop(n_topics, now, merge, (tables, alive, topics, gain))
+    return jnp.argsort(jnp.argsort(jnp.where(alive, -tables[1].sum(0), 1)))[home]

@@ -6,15 +6,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from scipy import sparse
 
 from inference.backend.compiling import bucket, compiled
 from inference.contracts import Arrays, Conditionals, Order
 from inference.topics import textbook
 from inference.topics.problem import Topics
-from inference.topics.state import Priors, Sizes
+from inference.topics.state import Priors, Sizes, pointing
 from inference.topics.textbook import Counts
 
 BATCH_CELLS = 2**17  # items x outcomes: a batch stays in the processor's cache
+SHARE, RELEVANCE = "the document's share of the topic, n_dk", "relevance: noise against topics"
 
 
 def _of_word(p: Priors, c: Counts, d: Array, v: Array, sizes: Sizes) -> list[Array]:
@@ -68,16 +70,79 @@ class TopicOracle:
 
     def concentrations(self, assignments: Arrays) -> Arrays:
         c, p, K = self._counts(assignments), self._priors, self._sizes.topics
-        found = {"topic_word": c["n_kv"] + p["beta"], "topic_tag": c["m_yu"][:K] + p["gamma"]}
+        found = {"doc_topic": c["n_dk"] + p["alpha"], "topic_word": c["n_kv"] + p["beta"]}
+        found["topic_tag"] = c["m_yu"][:K] + p["gamma"]
         if self._sizes.noisy:
             split = c["m_y"][:K] if self._sizes.by_topic else c["m_y"][:K].sum(), c["m_y"][K:]
             found["noise_tag"] = c["m_yu"][K:].sum(0) + p["noise_gamma"]
-            found["relevance"] = np.column_stack(split) + p["eta"]
+            found[self._sizes.relevance] = np.column_stack(split) + p["eta"]
         return found
+
+    def ranks(self, before: Arrays, given: Arrays) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Which of how many allowed words each tag points at; -1 if at another."""
+        if "pointer" not in given:
+            return {}
+        (word_doc, _), (tag_doc, _) = self._tokens.values()
+        pointer, (topic, points) = given["pointer"], pointing(before["y"], self._sizes)
+        found = []
+        for z, y in (before["z"], topic), (0, 0):  # among those of its topic, and among all
+            cell, wanted = (
+                d * np.int64(self._sizes.topics) + k for d, k in ((word_doc, z), (tag_doc, y))
+            )
+            order = np.argsort(cell, kind="stable")
+            first, end = (np.searchsorted(cell[order], wanted, side) for side in ("left", "right"))
+            rank = np.where(cell[pointer] == wanted, np.argsort(order)[pointer] - first, -1)
+            found.append((rank, end - first))
+        return {"pointer": tuple(np.where(points, *found))}
+
+    def _given_parameters(
+        self, after: Arrays, order: Order, given: Arrays
+    ) -> Iterator[Conditionals]:
+        """Where nothing is collapsed, one draw does not change the conditional of the next."""
+        (word_doc, word), (tag_doc, tag), K = *self._tokens.values(), self._sizes.topics
+        log_pull = sparse.csr_array((len(word), 1))
+        by_tag = [np.zeros((1, K))]
+        if len(tag):
+            by_tag = [given["topic_tag"].T]
+            log_pull = sparse.csr_array(
+                (np.ones(len(tag)), (given["pointer"], tag)), (len(word), self._sizes.tags)
+            )
+        if len(tag) and self._sizes.noisy:
+            heads, tails = given[self._sizes.relevance].T
+            by_tag = [by_tag[0] + heads, given["noise_tag"][:, None] + tails + np.zeros(K)]
+        log_g, n_dk = np.logaddexp.reduce(by_tag), self._counts(after)["n_dk"]
+        for site, items in order:
+            for at in np.array_split(items, -(-len(items) * K // BATCH_CELLS)):
+                if site == "z":
+                    factors = {
+                        "the drawn doc_topic": given["doc_topic"][word_doc[at]],
+                        "the drawn topic_word": given["topic_word"].T[word[at]],
+                        "the tags' pull": log_pull[at] @ log_g,
+                    }
+                    yield Conditionals(site, at, np.sum([*factors.values()], 0), factors)
+                else:
+                    yield self._tags_given(
+                        at, n_dk[tag_doc[at]], [table[tag[at]] for table in by_tag]
+                    )
+
+    def _tags_given(
+        self, items: np.ndarray, n_dk: np.ndarray, drawn: list[np.ndarray]
+    ) -> Conditionals:
+        sizes = self._sizes
+        for_noise = n_dk if sizes.by_topic else n_dk.sum(1, keepdims=True)
+        with np.errstate(divide="ignore"):
+            share = np.log(np.hstack([n_dk, for_noise])[:, : sizes.outcomes])
+        factors = {SHARE: share, "the drawn topic_tag": np.hstack(drawn)[:, : sizes.outcomes]}
+        is_noise = np.broadcast_to(np.arange(sizes.outcomes) >= sizes.topics, share.shape)
+        shares = {RELEVANCE: is_noise.astype(float)} if sizes.noisy else {}
+        return Conditionals("y", items, np.sum([*factors.values()], 0), factors, shares)
 
     def conditionals(
         self, before: Arrays, after: Arrays, order: Order, given: Arrays
     ) -> Iterator[Conditionals]:
+        if given:
+            yield from self._given_parameters(after, order, given)
+            return
         with jax.enable_x64(True):
             c = Counts(**jax.device_put(self._counts(before)))
             p = Priors(**jax.device_put(self._priors))
@@ -94,7 +159,7 @@ class TopicOracle:
                     c, rows = walk(c, p, batch, np.int32(len(at)), site=site, sizes=self._sizes)
                 named = self._of_words if site == "z" else self._of_tags
                 with np.errstate(divide="ignore", invalid="ignore"):
-                    found = named(at, columns[1], np.asarray(rows)[:, : len(at)], given)
+                    found = named(at, columns[1], np.asarray(rows)[:, : len(at)])
                 yield found
 
     def _prior(self, name: str, size: int, at: np.ndarray) -> tuple[np.ndarray, float]:
@@ -102,9 +167,7 @@ class TopicOracle:
         whole = np.broadcast_to(self._priors[name], size)
         return whole[at, None].astype(np.float32), float(whole.sum())
 
-    def _of_words(
-        self, items: np.ndarray, word: np.ndarray, rows: np.ndarray, given: Arrays
-    ) -> Conditionals:
+    def _of_words(self, items: np.ndarray, word: np.ndarray, rows: np.ndarray) -> Conditionals:
         log_weights, n_dk, n_kv, n_k = rows
         alpha = self._priors["alpha"].astype(np.float32)
         beta, beta_sum = self._prior("beta", self._sizes.words, word)
@@ -114,28 +177,16 @@ class TopicOracle:
         shares = {"alpha's part in (n_dk + alpha)": alpha / (n_dk + alpha)}
         if self._sizes.tags:
             factors["the tags' pull ((n_dk + 1) / n_dk) ** m_dk"] = pull.round(4)
-        if given:
-            factors["the drawn topic_word"] = log_word = given["topic_word"].T[word]
-            return Conditionals("z", items, in_document + pull + log_word, factors, shares)
         factors["the word's factor (n_kv + beta)"] = in_topic
         factors["the topic's total (n_k + V beta)"] = total
         shares["beta's part in (n_kv + beta)"] = beta / (n_kv + beta)
         return Conditionals("z", items, log_weights, factors, shares)
 
-    def _of_tags(
-        self, items: np.ndarray, tag: np.ndarray, rows: np.ndarray, given: Arrays
-    ) -> Conditionals:
+    def _of_tags(self, items: np.ndarray, tag: np.ndarray, rows: np.ndarray) -> Conditionals:
         (log_weights, n_dk, m_yu, m_y), sizes = rows, self._sizes
         is_noise = np.arange(sizes.outcomes) >= sizes.topics
-        factors = {"the document's share of the topic, n_dk": np.log(n_dk)}
-        shares = {"relevance: noise against topics": is_noise + 0 * n_dk} if sizes.noisy else {}
-        if given:
-            drawn = given["topic_tag"].T[tag]
-            if sizes.noisy:
-                relevant, other = given["relevance"].reshape(-1, 2).T
-                drawn = np.hstack([drawn + relevant, given["noise_tag"].T[tag] + other])
-            factors["the drawn topic_tag"] = drawn
-            return Conditionals("y", items, np.log(n_dk) + drawn, factors, shares)
+        factors = {SHARE: np.log(n_dk)}
+        shares = {RELEVANCE: is_noise + 0 * n_dk} if sizes.noisy else {}
         gamma, gamma_sum = self._prior("gamma", sizes.tags, tag)
         if sizes.noisy:
             gamma = np.where(is_noise, self._prior("noise_gamma", sizes.tags, tag)[0], gamma)

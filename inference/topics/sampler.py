@@ -17,40 +17,38 @@ from inference.backend.compiling import bucket, compiled
 from inference.contracts import Arrays, Key
 from inference.dirichlet.sampler import (
     CollapsedSampler,
-    Sweeps,
     checked_index,
     checked_values,
     generator,
 )
 from inference.topics import textbook
-from inference.topics.kernels import parallel, sequential, words
+from inference.topics.kernels import sequential, words
 from inference.topics.problem import Topics
 from inference.topics.state import (
+    PRIOR_OF,
     Documents,
     Priors,
     Sizes,
     State,
+    counts,
+    extras,
     log_joint,
     pointing,
-    relevance_counts,
+    reported,
 )
 
-_PRIOR_OF = {
-    "doc_topic": "alpha",
-    "topic_word": "beta",
-    "topic_tag": "gamma",
-    "noise_tag": "noise_gamma",
-    "relevance": "eta",
-    "topic_relevance": "eta",
-}
 
-
-def _scored_step(
-    key: Array, inputs: PyTree, state: State, *, kernel: ModuleType, sizes: Sizes
-) -> tuple[State, Array]:
+def scored_step(
+    key: Array, inputs: PyTree, state: PyTree, *, kernel: ModuleType, sizes: Sizes
+) -> tuple[PyTree, Array]:
+    """A sweep, and the log joint after it."""
     for_sweep, exact = inputs
     state = kernel.sweep(key, *for_sweep, state, sizes=sizes)
-    return state, log_joint(for_sweep[0], exact, state, sizes=sizes)
+    return state, _log_joint_of(kernel)(for_sweep[0], exact, state, sizes=sizes)
+
+
+def _log_joint_of(kernel: ModuleType) -> Callable[..., Array]:
+    return getattr(kernel, "log_joint", log_joint)  # its own, if it has a state of its own
 
 
 class TopicSampler(CollapsedSampler):
@@ -76,8 +74,12 @@ class TopicSampler(CollapsedSampler):
         most = max(most, min(len(word) + len(tag), 1024))  # so that like corpora compile alike
         shape = problem.n_topics, problem.n_words, problem.n_tags
         self.sizes = Sizes(*shape, "eta" in problem.priors, bucket(int(most)), problem.by_topic)
-        self._relevance = problem.relevance
-        self.priors = {name: np.asarray(value, float) for name, value in problem.priors.items()}
+        self._layout: tuple[PyTree, ...] = ()  # what else the kernel's `sweep` takes
+        self._heeds_tags = True
+        self._set_priors(problem.priors)
+
+    def _set_priors(self, priors: Mapping[str, PyTree]) -> None:
+        self.priors = {name: np.asarray(value, float) for name, value in priors.items()}
         with jax.enable_x64(True):
             self._exact = Priors(**jax.device_put(self.priors))
         single = {name: value.astype(np.float32) for name, value in self.priors.items()}
@@ -85,15 +87,15 @@ class TopicSampler(CollapsedSampler):
 
     @property
     def _for_sweep(self) -> tuple[PyTree, ...]:
-        return self.docs, self._single
+        return self.docs, *self._layout, self._single
 
-    def with_alpha(self, alpha: np.ndarray) -> Self:
-        """For `step` alone: the same documents and compiled code, under another alpha."""
+    def with_priors(self, **priors: ArrayLike) -> Self:
+        """The same documents and compiled code, under other priors."""
         other = copy.copy(self)
-        other._single = self._single._replace(alpha=jax.device_put(alpha.astype(np.float32)))
+        other._set_priors(self.priors | priors)
         return other
 
-    def init(self, key: Key, assignments: Mapping[str, ArrayLike] | None = None) -> State:
+    def init(self, key: Key, assignments: Mapping[str, ArrayLike] | None = None) -> PyTree:
         """A state with random assignments, or with the given "z", "y" and (in NCTM) "r"."""
         rng, sizes, given = generator(key), self.sizes, assignments or {}
         if "z" in given:
@@ -106,32 +108,40 @@ class TopicSampler(CollapsedSampler):
             y = self._seat_tags(rng, z)
         if "r" in given and sizes.noisy:
             y = self._as_noise(y, checked_values("r", given["r"], len(y), 2) == 0)
-        state = self._counted(z, y)
-        topic, points = pointing(y, sizes)
-        stranded = points & (np.asarray(state.n_dk)[self._tag_doc, topic] == 0)
+        if "y" in given:
+            self._refuse_stranded_tags(z, y)
+        return self.counted(z, y)
+
+    def _refuse_stranded_tags(self, z: np.ndarray, y: np.ndarray) -> None:
+        (topic, points), K = pointing(y, self.sizes), np.int64(self.sizes.topics)
+        stranded = points & ~np.isin(self._tag_doc * K + topic, self._word_doc * K + z)
         if stranded.any():
             raise ValueError(
                 f"assignments give tag occurrence {stranded.argmax()} a topic that none of its "
                 "document's words has; choose y among the document's z"
             )
-        return state
 
-    def _counted(self, z: np.ndarray, y: np.ndarray) -> State:
+    def _tabulate(self, rows: ArrayLike, columns: np.ndarray, n_rows: int) -> np.ndarray:
+        table = np.zeros((n_rows, self.sizes.width), np.int32)
+        np.add.at(table.ravel(), np.asarray(rows, np.int64) * table.shape[1] + columns, np.int32(1))
+        return table
+
+    def counted(self, z: np.ndarray, y: np.ndarray) -> PyTree:
         """`state.count`, in NumPy, which spares a fit half a second of compiling."""
-        sizes = self.sizes
+        n_dk = self._tabulate(self._word_doc, z, len(self._starts) - 1)
+        n_vk = self._tabulate(self.docs.words, z, self.sizes.words)
+        of_words = {"n_dk": n_dk, "n_vk": n_vk, "n_k": n_vk.sum(0, dtype=np.int32)}
+        return State(
+            **jax.device_put({"z": z.astype(np.uint32), **of_words}), **self._counted_tags(y)
+        )
 
-        def tabulate(rows: ArrayLike, columns: np.ndarray, n_rows: int) -> np.ndarray:
-            cells = np.asarray(rows, np.int64) * sizes.width + columns
-            table = np.bincount(cells, minlength=n_rows * sizes.width)
-            return table.astype(np.int32).reshape(n_rows, sizes.width)
-
-        n_dk = tabulate(self._word_doc, z, len(self._starts) - 1)
-        n_vk = tabulate(self.docs.words, z, sizes.words)
-        m_uk = tabulate(self.docs.tags, np.minimum(y, sizes.topics), sizes.tags)
-        noise_k = tabulate(*np.divmod(y, sizes.topics), 2)[1] if sizes.by_topic else None
-        n_k, m_k = (table.sum(0, dtype=np.int32) for table in (n_vk, m_uk))
-        arrays = z.astype(np.uint32), y.astype(np.uint32), n_dk, n_vk, n_k, m_uk, m_k, noise_k
-        return State(*jax.device_put(arrays))
+    def _counted_tags(self, y: np.ndarray) -> dict[str, Array]:
+        sizes, source = self.sizes, np.minimum(y, self.sizes.topics)
+        noise_k = self._tabulate(*np.divmod(y, sizes.topics), 2)[1] if sizes.by_topic else None
+        m_uk, m_k = self._tabulate(self.docs.tags, source, sizes.tags), self._tabulate(0, source, 1)
+        return jax.device_put(
+            {"y": y.astype(np.uint32), "m_uk": m_uk, "m_k": m_k[0], "noise_k": noise_k}
+        )
 
     def _seat_tags(self, rng: np.random.Generator, z: np.ndarray) -> np.ndarray:
         """Give each tag the topic of a random word of its document; in NCTM half are noise."""
@@ -142,71 +152,65 @@ class TopicSampler(CollapsedSampler):
         topics = self.sizes.topics
         return np.where(noise, topics + y % topics * self.sizes.by_topic, y)
 
-    def step(self, key: Key, state: State) -> State:
+    def step(self, key: Key, state: PyTree) -> PyTree:
         """One sweep: every word, then every tag."""
         return compiled(self.kernel.sweep)(key, *self._for_sweep, state, sizes=self.sizes)
 
-    def sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[tuple[State, float]]:
-        inputs = self._for_sweep, self._exact
-        return batching.sweeps(
-            _scored_step, keys, inputs, state, kernel=self.kernel, sizes=self.sizes
-        )
-
-    @property
-    def first_sweeps(self) -> Sweeps | None:
-        """The words ignore the tags, which then start afresh: tags hold words in place."""
-        return self._sweeps_of_words if self.docs.tags.size else None
-
-    def _sweeps_of_words(
-        self, keys: Sequence[np.ndarray], state: State
-    ) -> Iterator[tuple[State, float]]:
-        untagged = copy.copy(self)  # the same shapes, and so the same compiled code
-        untagged.docs = self.docs._replace(tag_starts=jnp.zeros_like(self.docs.tag_starts))
+    def sweeps(self, keys: Sequence[np.ndarray], state: PyTree) -> Iterator[tuple[PyTree, float]]:
+        static = {"kernel": self.kernel, "sizes": self.sizes}
+        if self._heeds_tags:
+            yield from batching.sweeps(
+                scored_step, keys, (self._for_sweep, self._exact), state, **static
+            )
+            return
+        # The same shapes, and so the same compiled code.
+        untagged = self.docs._replace(tag_starts=jnp.zeros_like(self.docs.tag_starts))
+        inputs = (untagged, *self._for_sweep[1:]), self._exact
         for key in keys:
-            state, _ = next(untagged.sweeps([key], state))
-            z = np.array(state.z)
-            state = self._counted(z, self._seat_tags(generator(key), z))
+            state, _ = next(batching.sweeps(scored_step, [key], inputs, state, **static))
+            y = self._seat_tags(generator(key), np.array(state.z))
+            state = state._replace(**self._counted_tags(y))
             yield state, self.log_joint(state)
 
-    def log_joint(self, state: State) -> float:
-        """log P(words, tags, assignments), with the parameters summed out."""
-        with jax.enable_x64(True):
-            return float(compiled(log_joint)(self.docs, self._exact, state, sizes=self.sizes))
+    @property
+    def rough(self) -> Self | None:
+        """The words ignore the tags, which then start afresh: tags hold words in place."""
+        other = copy.copy(self)
+        other._heeds_tags = False
+        return other if self.docs.tags.size else None
 
-    def conditional(self, state: State, site: str, i: int) -> np.ndarray:
+    def log_joint(self, state: PyTree) -> float:
+        """log P(words, tags, assignments), with the parameters summed out."""
+        function = compiled(_log_joint_of(self.kernel))
+        with jax.enable_x64(True):
+            return float(function(self.docs, self._exact, state, sizes=self.sizes))
+
+    def conditional(self, state: PyTree, site: str, i: int) -> np.ndarray:
         """P(site[i] = k | all other assignments), for each k."""
         inputs = self.docs, self._exact, state, checked_index(state.assignments, site, i)
         with jax.enable_x64(True):
             odds = compiled(self.kernel.conditional)(*inputs, site=site, sizes=self.sizes)
         return np.asarray(odds)
 
-    def tables(self, state: State) -> Arrays:
+    def tables(self, state: PyTree) -> Arrays:
         """The counts behind each parameter. Those of `relevance` are (relevant, noise)."""
-        topics, m_ku = self.sizes.topics, np.asarray(state.m_uk).T
-        tables = {
-            "doc_topic": np.asarray(state.n_dk)[:, :topics],
-            "topic_word": np.asarray(state.n_vk).T[:topics],
-            "topic_tag": m_ku[:topics],
-        }
-        if self.sizes.noisy:
-            tables["noise_tag"] = m_ku[topics]
-            m_k, noise_k = jax.device_get((state.m_k, state.noise_k))
-            tables[self._relevance] = np.stack(relevance_counts(m_k, noise_k, self.sizes), -1)
-        return tables
+        return dict(counts(jax.device_get(state), self.sizes))
 
-    def parameters(self, state: State, of_dirichlet: Callable[[np.ndarray], np.ndarray]) -> Arrays:
+    def parameters(self, state: PyTree, of_dirichlet: Callable[[np.ndarray], np.ndarray]) -> Arrays:
         tables = self.tables(state).items()
-        values = {name: of_dirichlet(n + self.priors[_PRIOR_OF[name]]) for name, n in tables}
-        if self.sizes.noisy:
-            values[self._relevance] = values[self._relevance][..., 0]
-        return values
+        values = {name: of_dirichlet(n + self.priors[PRIOR_OF[name]]) for name, n in tables}
+        return reported(values, self.sizes)
 
-    def expectations(self, state: State) -> Arrays:
-        """Adds, in NCTM, which tags are noise."""
-        means = super().expectations(state)
-        if self.sizes.noisy:
-            means["tag_noise"] = np.asarray(state.y) >= self.sizes.topics
-        return means
+    def expectations(self, state: PyTree) -> Arrays:
+        return super().expectations(state) | extras(jax.device_get(state), self.sizes)
+
+    @property
+    def _slow_documents_seconds(self) -> float:
+        """What documents with very many tags, or with tags and one word, add to a tuned sweep."""
+        lengths, tagged = np.diff(self._starts), np.diff(self.docs.tag_starts).astype(float)
+        steep_words = lengths[tagged >= 1 << words.PULL_BITS].sum()
+        lone_pairs = np.square(tagged[lengths == 1]).sum()
+        return 1e-9 * self.sizes.width * float(10 * steep_words + 3 * lone_pairs)
 
 
 class TextbookSampler(TopicSampler):
@@ -216,56 +220,14 @@ class TextbookSampler(TopicSampler):
 
 
 class SequentialSampler(TopicSampler):
-    """The fastest on a CPU."""
+    """The fastest on a CPU, for few topics."""
 
     kernel = sequential
 
     @property
     def expected_seconds(self) -> float:
-        lengths, tagged = np.diff(self._starts), np.diff(self.docs.tag_starts).astype(float)
-        steep_words = lengths[tagged >= 1 << words.PULL_BITS].sum()
-        lone_pairs = np.square(tagged[lengths == 1]).sum()
-        tokens = lengths.sum() + 2 * tagged.sum()
-        rows = len(lengths) + self.sizes.words + self.sizes.tags
+        tokens = len(self._word_doc) + 2 * len(self._tag_doc)
+        rows = len(self._starts) + self.sizes.words + self.sizes.tags
         per_row = 30 if any(prior.ndim for prior in self.priors.values()) else 3
-        by_topic = 0.5 * tokens + 10 * steep_words + 3 * lone_pairs + per_row * rows
-        return 1e-9 * float(40 * tokens + self.sizes.width * by_topic)
-
-
-class ParallelSampler(TopicSampler):
-    """Sweeps the documents side by side, on all devices. The posterior is the same."""
-
-    kernel = parallel
-    order = ("z", "y")  # given the parameters, the order of the documents makes no difference
-
-    def __init__(self, problem: Topics) -> None:
-        super().__init__(problem)
-        docs = self._word_doc, self._tag_doc, problem.n_docs
-        self._layout = parallel.placed(parallel.lay_out(*docs, jax.device_count()))
-
-    @property
-    def _for_sweep(self) -> tuple[PyTree, ...]:
-        return self.docs, self._layout, self._single
-
-    @property
-    def threadsafe(self) -> bool:
-        return jax.device_count() == 1  # or the exchanges of two sweeps would cross
-
-    def drawn_first(self, key: Key, state: State) -> Arrays:
-        logs = compiled(parallel.drawn_first)(key, self._single, state, sizes=self.sizes)
-        names = "topic_word", "topic_tag", "noise_tag", "relevance"
-        return {name: np.asarray(x).T for name, x in zip(names, logs, strict=False)}
-
-    def step(self, key: Key, state: State) -> State:
-        """One sweep: the parameters, then every word, then every tag."""
-        state = super().step(key, state)
-        # Every host now has the whole state, and goes on with a copy of its own.
-        return jax.device_get(state) if jax.process_count() > 1 else state
-
-    def sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[tuple[State, float]]:
-        if jax.device_count() == 1:
-            yield from super().sweeps(keys, state)
-            return
-        for key in keys:
-            state = self.step(key, state)
-            yield state, self.log_joint(state)
+        by_topic = 0.5 * tokens + per_row * rows
+        return 1e-9 * (40 * tokens + self.sizes.width * by_topic) + self._slow_documents_seconds

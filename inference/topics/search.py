@@ -11,13 +11,17 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
+from inference.backend import devices
+from inference.backend.compiling import compiled
 from inference.contracts import Arrays
 from inference.drivers.chains import Step
 from inference.drivers.gibbs import SEARCH, THREADED_SWEEP_SECONDS, key_for
-from inference.topics.merging import merged
+from inference.topics.merging import merged, merged_on_device
+from inference.topics.parallel_sampler import ParallelSampler
 from inference.topics.problem import Topics
-from inference.topics.sampler import ParallelSampler, SequentialSampler, TopicSampler
+from inference.topics.sampler import SequentialSampler, TopicSampler
 from inference.topics.state import State
 
 STAGES = 7
@@ -50,17 +54,17 @@ class Search:
         counts = np.geomspace(most, self._goal, STAGES).round().astype(int).tolist()
         # Each width is compiled, so there are two. A topic whose alpha is 0 stays empty.
         widths = counts[0], counts[STAGES // 2 + 1]
-        kind = SequentialSampler if jax.default_backend() == "cpu" else ParallelSampler
+        kind = ParallelSampler if devices.accelerated() else SequentialSampler
         samplers = {width: kind(words._replace(n_topics=width)) for width in widths}
         self.stages = []
         for n, topics in enumerate(counts):
             width = min(width for width in widths if width >= topics)
-            sampler = samplers[width].with_alpha(self._alpha * (np.arange(width) < topics))
+            sampler = samplers[width].with_priors(alpha=self._alpha * (np.arange(width) < topics))
             self.stages.append(Stage(topics, math.ceil(sweeps * (n + 2) / (STAGES + 1)), sampler))
 
     @property
     def threaded_from(self) -> float:
-        return THREADED_SWEEP_SECONDS if self.stages[0].sampler.threadsafe else math.inf
+        return math.inf if devices.accelerated() else THREADED_SWEEP_SECONDS
 
     def steps(self, chain: int, numbers: range, state: tuple[int, State] | None) -> Iterator[Step]:
         """A state is a stage's number and the sampler's state. No log joint is computed."""
@@ -70,9 +74,11 @@ class Search:
             while number >= self.stages[at].end:
                 z = self._merged(self.stages[at], now, self.stages[at + 1].topics)
                 at += 1
-                now = self.stages[at].sampler.init(np.zeros(2, np.uint32), {"z": z})
+                now = self.stages[at].sampler.counted(z, np.zeros(0, int))
             key = key_for(self.seed, chain, number, SEARCH)
-            now = jax.block_until_ready(self.stages[at].sampler.step(key, now))
+            now = self.stages[at].sampler.step(key, now)
+            if number == numbers[-1] or not devices.accelerated():  # a GPU is left to run ahead
+                jax.block_until_ready(now)
             yield Step((at, now), math.nan)
 
     def draw(self, chain: int, number: int, state: object, stored: bool) -> tuple[Arrays, Arrays]:
@@ -80,9 +86,14 @@ class Search:
 
     def found(self, state: tuple[int, State]) -> Arrays:
         """The words' topics, from any stage. Larger topics take the larger alphas."""
-        z = self._merged(self.stages[state[0]], state[1], self._goal)
+        z = np.asarray(self._merged(self.stages[state[0]], state[1], self._goal))
         return {"z": np.argsort(-np.broadcast_to(self._alphas, self._goal), kind="stable")[z]}
 
-    def _merged(self, stage: Stage, state: State, topics: int) -> np.ndarray:
+    def _merged(self, stage: Stage, state: State, topics: int) -> PyTree:
+        if devices.accelerated():
+            given = state.n_dk, state.n_vk, stage.topics, topics, self._alpha, float(self._beta)
+            with jax.enable_x64(True):
+                home = compiled(merged_on_device)(*given, most=stage.sampler.sizes.largest_count)
+                return home.astype(np.uint32)[state.z]
         n_dk, n_vk = (np.asarray(table)[:, : stage.topics] for table in (state.n_dk, state.n_vk))
         return merged(n_dk, n_vk, topics, self._alpha, self._beta)[np.asarray(state.z)]

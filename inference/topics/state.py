@@ -3,18 +3,29 @@
 Letters name axes: d a document, k a topic, v a word, u a tag. `n` counts words and `m` tags.
 """
 
+from collections import OrderedDict
 from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.special import xlogy
+from jaxtyping import PyTree
 
 from inference.backend.categorical import padded
-from inference.backend.loops import INDEX
-from inference.dirichlet.collapsed import log_evidence
+from inference.backend.sparse_rows import owners
+from inference.dirichlet.collapsed import log_cells, log_evidence, log_rising, total
 
 Integers = TypeVar("Integers", Array, np.ndarray)
+
+PRIOR_OF = {
+    "doc_topic": "alpha",
+    "topic_word": "beta",
+    "topic_tag": "gamma",
+    "noise_tag": "noise_gamma",
+    "relevance": "eta",
+    "topic_relevance": "eta",
+}
 
 
 class Documents(NamedTuple):
@@ -58,6 +69,11 @@ class Sizes(NamedTuple):
         return 2 * self.topics if self.by_topic else self.sources
 
     @property
+    def relevance(self) -> str:
+        """The name of NCTM's relevance parameter."""
+        return "topic_relevance" if self.by_topic else "relevance"
+
+    @property
     def width(self) -> int:
         """The columns of a table, padded with zeros to whole vectors."""
         return padded(self.sources)
@@ -85,11 +101,6 @@ class State(NamedTuple):
         return {"z": self.z, "y": self.y}
 
 
-def owners(starts: Array, size: int) -> Array:
-    """The document of each of `size` tokens."""
-    return jnp.zeros(size, INDEX).at[starts[1:-1]].add(1, mode="drop").cumsum(dtype=INDEX)
-
-
 def tabulate(rows: Array, columns: Array, shape: tuple[int, int]) -> Array:
     """How often each (row, column) pair occurs."""
     table = jnp.zeros(shape, jnp.int32)
@@ -112,13 +123,38 @@ def pointing(y: Integers, sizes: Sizes) -> tuple[Integers, Integers]:
     return y % sizes.topics, (y < sizes.topics) | sizes.by_topic
 
 
-def relevance_counts(
-    m_k: Integers, noise_k: Integers | None, sizes: Sizes
-) -> tuple[Integers, Integers]:
-    """The numbers of relevant tags and of noise tags: in the corpus, or in each topic."""
-    if noise_k is None:
-        return m_k[: sizes.topics].sum(), m_k[sizes.topics]
-    return m_k[: sizes.topics], noise_k[: sizes.topics]
+def tag_counts(state: PyTree, sizes: Sizes) -> dict[str, PyTree]:
+    """The counts behind the tags' parameters. Those of relevance are (relevant, noise)."""
+    K, m_ku, m_k = sizes.topics, state.m_uk.T, state.m_k
+    if not sizes.noisy:
+        return {"topic_tag": m_ku[:K]}
+    split = (m_k[:K], state.noise_k[:K]) if sizes.by_topic else (m_k[:K].sum(), m_k[K])
+    relevance = m_k.__array_namespace__().stack(split, axis=-1)
+    return {"topic_tag": m_ku[:K], "noise_tag": m_ku[K], sizes.relevance: relevance}
+
+
+def counts(state: State, sizes: Sizes) -> dict[str, PyTree]:
+    """The counts behind each parameter, in the state's own kind of array."""
+    of_words = state.n_dk[:, : sizes.topics], state.n_vk.T[: sizes.topics]
+    return OrderedDict(doc_topic=of_words[0], topic_word=of_words[1], **tag_counts(state, sizes))
+
+
+def concentrations(priors: Priors, state: State, sizes: Sizes) -> dict[str, Array]:
+    """Of each parameter's Dirichlet or Beta, given the assignments."""
+    tables = counts(state, sizes).items()
+    return OrderedDict((name, n + getattr(priors, PRIOR_OF[name])) for name, n in tables)
+
+
+def reported(parameters: dict[str, PyTree], sizes: Sizes) -> dict[str, PyTree]:
+    """With relevance as one number, and not with its complement."""
+    if not sizes.noisy:
+        return parameters
+    return parameters | {sizes.relevance: parameters[sizes.relevance][..., 0]}
+
+
+def extras(state: PyTree, sizes: Sizes) -> dict[str, PyTree]:
+    """What a fit averages beside the parameters: in NCTM, which tags are noise."""
+    return {"tag_noise": state.y >= sizes.topics} if sizes.noisy else {}
 
 
 def from_logs(log_weights: Array) -> Array:
@@ -130,17 +166,41 @@ def from_logs(log_weights: Array) -> Array:
 
 def log_joint(docs: Documents, priors: Priors, state: State, *, sizes: Sizes) -> Array:
     """log P(words, tags, z, y), with every parameter summed out."""
+    topics, most, (alpha, beta, *_) = sizes.topics, sizes.largest_count, priors
+    # Padding adds nothing, and to cut it off would copy the table.
+    result = log_cells(state.n_dk[:, :topics] if alpha.ndim else state.n_dk, alpha, most)
+    result += log_cells(state.n_vk, beta[:, None] if beta.ndim else beta, most)
+    result -= log_totals(docs, priors, state.n_k, sizes)
+    if state.y.size == 0:
+        return result
+    pointed_at = state.n_dk[owners(docs.tag_starts, state.y.size), state.y % topics]
+    return result + log_of_tags(docs, priors, state, pointed_at, sizes)
+
+
+def log_totals(docs: Documents, priors: Priors, n_k: Array, sizes: Sizes) -> Array:
+    """The denominators of P(z) and P(words | z)."""
+    of_docs = log_rising(total(priors.alpha, sizes.topics), jnp.diff(docs.word_starts))
+    return of_docs.sum() + log_rising(total(priors.beta, sizes.words), n_k).sum()
+
+
+def log_of_tags(
+    docs: Documents, priors: Priors, state: PyTree, pointed_at: Array, sizes: Sizes
+) -> Array:
+    """log P(tags, y | z). `pointed_at` has, for each tag, n_dk of its document and topic."""
     topics, most = sizes.topics, sizes.largest_count
-    result = log_evidence(state.n_dk[:, :topics], priors.alpha, axis=1, most=most)
-    result += log_evidence(state.n_vk[:, :topics], priors.beta, axis=0, most=most)
-    if state.y.size:
-        doc = owners(docs.tag_starts, state.y.size)
-        topic, points = pointing(state.y, sizes)
-        share = state.n_dk[doc, topic].astype(float) / jnp.diff(docs.word_starts)[doc]
-        result += xlogy(points.astype(float), share).sum()
-        result += log_evidence(state.m_uk[:, :topics], priors.gamma, axis=0, most=most)
+    lengths = jnp.diff(docs.word_starts)[owners(docs.tag_starts, state.y.size)]
+    points = pointing(state.y, sizes)[1].astype(float)
+    result = xlogy(points, pointed_at.astype(float) / lengths).sum()
+    result -= log_rising(total(priors.gamma, sizes.tags), state.m_k[:topics]).sum()
+    # A cell is shared out among the tags in it, so that the many empty ones cost nothing.
+    cell = state.m_uk[docs.tags, jnp.minimum(state.y, topics)] * (state.y < topics)
+    if priors.gamma.ndim:
+        result += (log_rising(priors.gamma[docs.tags], cell) / jnp.maximum(cell, 1)).sum()
+    else:
+        n = jnp.arange(most + 1)
+        result += (log_rising(priors.gamma, n) / jnp.maximum(n, 1))[cell].sum()
     if priors.eta is not None and priors.noise_gamma is not None:
-        split = jnp.stack(relevance_counts(state.m_k, state.noise_k, sizes), -1)
+        split = tag_counts(state, sizes)[sizes.relevance]
         result += log_evidence(split.reshape(-1, 2), priors.eta, axis=1, most=state.y.size)
         result += log_evidence(state.m_uk[:, topics, None], priors.noise_gamma, axis=0, most=most)
     return result

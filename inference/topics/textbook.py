@@ -10,9 +10,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax, random
 
+from inference.backend.sparse_rows import owners
 from inference.backend.uniforms import uniforms
 from inference.topics.kernels import lone_words
-from inference.topics.state import Documents, Priors, Sizes, State, count, from_logs, owners
+from inference.topics.state import Documents, Priors, Sizes, State, count, from_logs
 
 
 class Counts(NamedTuple):

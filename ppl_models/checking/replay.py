@@ -165,10 +165,15 @@ class _Walk:
                 self.evidence[site].impossible = int(outside.argmax()), int(values[outside][0])
                 return state
         concentrations = self.oracle.concentrations(before) if given else {}
-        for name, logs in given.items():
-            for test, sums in replay.of_dirichlet(logs, concentrations[name]).items():
-                test = f"{name}: {test}"  # noqa: PLW2901
-                self.of_parameters[test] = self.of_parameters.get(test, 0) + sums
+        tests = {
+            n: replay.of_dirichlet(given[n], c) for n, c in concentrations.items() if n in given
+        }
+        for name, ranks in getattr(self.oracle, "ranks", lambda *_: {})(before, given).items():
+            tests[name] = replay.of_ranks(*ranks)
+        for name, found in tests.items():
+            for test, sums in found.items():
+                label = f"{name}: {test}"
+                self.of_parameters[label] = self.of_parameters.get(label, 0) + sums
         for right in self.oracle.conditionals(before, after, self.order, given):
             site, items, evidence = right.site, right.items, self.evidence[right.site]
             odds = own_odds[site][items] if site in own_odds else None

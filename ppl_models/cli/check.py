@@ -42,8 +42,8 @@ def run(args: argparse.Namespace) -> int:
     models = {name: chosen_model(name, args) for name in ([args.model] if args.model else MODELS)}
     require_writable("--report", args.report, args.file, "report.html")
     refuse_without_file(args)
-    if args.sweep == "parallel" and args.model not in ("ctm", "nctm"):
-        raise InputError("--sweep parallel is a kernel of ctm and nctm. Name one of them.")
+    if args.sweep == "sparse" and args.model not in ("ctm", "nctm"):
+        raise InputError("--sweep sparse is a kernel of ctm and nctm. Name one of them.")
     print(INTRODUCTION)
     corpus = datasets.bookmarks() if args.file is None else read(args.file, args)[1]
     show(corpus)

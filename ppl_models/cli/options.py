@@ -82,7 +82,7 @@ def _of_check(command: argparse.ArgumentParser) -> None:
     command.add_argument("file", nargs="?", help="default: a small built-in corpus")
     command.add_argument(
         "--sweep",
-        choices=["auto", "sequential", "parallel", "textbook"],
+        choices=["auto", "sequential", "sparse", "parallel", "textbook"],
         default="auto",
         help="the kernel to check; default: the one that fit runs",
     )

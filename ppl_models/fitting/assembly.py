@@ -9,6 +9,7 @@ import xarray as xr
 
 from inference.contracts import Arrays
 from inference.diagnostics.alignment import align
+from ppl_models import limits
 from ppl_models.data.corpus import Corpus
 from ppl_models.fitting.job import Job
 from ppl_models.posterior.posterior import Posterior, Settings, permutable_axis, reorder
@@ -30,8 +31,7 @@ def assemble(
 ) -> Fit:
     """A fit from each chain's means and list of draws, which are used up. Topics are aligned."""
     coords, dims, schema = job.coords, job.dims, job.schema
-    by_chain = _stacked([[job.variables(chain)] for chain in means])
-    mean_data = labeled({n: x[:, 0] for n, x in by_chain.items()}, coords, ("chain",), dims)
+    mean_data = labeled(_by_chain(job, means), coords, ("chain",), dims)
     draw_data = labeled(_stacked(draws), coords, ("chain", "draw"), dims)
     stat_data = labeled(stats or {}, {}, ("chain", "draw"), {})
     best = int(stat_data["lp"].values.sum(1).argmax()) if "lp" in stat_data else 0
@@ -59,6 +59,19 @@ def assemble(
         products=schema.products,
     )
     return job.model.fit_type(job.model, posterior)
+
+
+def _by_chain(job: Job, means: Sequence[Arrays]) -> Arrays:
+    """The means as (chain, ...) arrays. Sparse ones are spelled out a chain at a time."""
+    size = len(means) * sum(np.size(values) for values in means[0].values())
+    dtype, arrays = np.float32 if size > limits.MOST_DOUBLES else float, {}
+    for c, chain in enumerate(means):
+        variables = job.variables({name: np.asarray(x, dtype) for name, x in chain.items()})
+        for name in list(variables):
+            if c == 0:
+                arrays[name] = np.empty((len(means), *variables[name].shape), dtype)
+            arrays[name][c] = variables.pop(name)
+    return arrays
 
 
 def _stacked(chains: Sequence[list[Arrays]]) -> Arrays:

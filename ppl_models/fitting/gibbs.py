@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import xarray as xr
 
+from inference.backend import devices
 from inference.contracts import Arrays, Sampler
 from inference.drivers import chains as driver
 from inference.drivers.chains import Chain, Tally
@@ -42,15 +43,22 @@ def fit(
     usual_warmup, usual_draws = (500, 1000) if small else (200, 100)
     asked = usual_warmup if warmup is None else warmup, usual_draws if draws is None else draws
     settings = chain_settings(job, chains, *asked, thin, keep, max_memory)
-    job.require_room(chains, by_token=job.schema.reads != "labels")
-    sampler, routines = job.sampler(sweep), valid_routines(job.model)
+    if (routines := valid_routines(job.model)) and sweep == "auto":
+        named = routines.default_sweep(job.model, job.corpus)
+    else:
+        named = sweep
+    job.require_room(chains, by_token=job.schema.reads != "labels", sparse=named == "sparse")
+    sampler = job.sampler(sweep)
     settings |= start_chosen(start, job, sampler, worthwhile=not small and settings["warmup"] > 0)
+    factor = getattr(sampler, "warmup_factor", 1)
+    if warmup is None and not small:
+        merged = settings.get("start") == "merged"
+        settings["warmup"] = factor * (WARMUP_AFTER_SEARCH if merged else usual_warmup)
     if settings.get("start") == "merged":
-        if warmup is None and not small:
-            settings["warmup"] = WARMUP_AFTER_SEARCH
-        settings["search"] = search_sweeps(settings["warmup"], len(job.coords["topic"]))
+        sweeps = search_sweeps(math.ceil(settings["warmup"] / factor), len(job.coords["topic"]))
+        settings["search"] = sweeps * (factor if devices.accelerated() else 1)
     if "sweep" in arguments.keywords(job.model.sampler):  # so that it resumes alike on any machine
-        settings["sweep"] = routines.default_sweep if routines and sweep == "auto" else sweep
+        settings["sweep"] = named
     if learned := priors_to_learn(learn_priors, job.model, sampler, settings["warmup"]):
         settings["learn_priors"] = learned
     return fit_with(job, sampler, settings)

@@ -28,10 +28,10 @@ class Job(Problem):
         title = f"{type(self.model).__name__} by {method}"
         return tqdm(total=total, desc=title, unit=unit, disable=not self.progress, leave=False)
 
-    def require_room(self, chains: int, by_token: bool = False) -> None:
+    def require_room(self, chains: int, by_token: bool = False, sparse: bool = False) -> None:
         """Refuse at once a fit that would run out of memory."""
         entries = int(self.corpus.lengths.sum()) if by_token else self.corpus.counts.nnz
-        limits.require_room(self.cells, entries, chains)
+        limits.require_room(self.cells, entries, chains, sparse)
 
     def sampler(self, sweep: str) -> Sampler:
         """The model's sampler. A subclass's own `sampler` method need not take `sweep`."""

@@ -22,6 +22,7 @@ FIRST_SWEEPS = 50  # at most, and at most a quarter of the warmup
 LEARN_EVERY = 10  # sweeps
 SEARCH_SHARE = 7  # a search's sweeps for each of the warmup's, at most
 LONGEST_SEARCH, SHORTEST_CAP, DEAR_FROM = 700, 300, 20  # the cap falls from so many topics on
+MOST_MERGED = 300  # topics; the merges' cost grows with their square
 
 
 @runtime_checkable
@@ -38,6 +39,7 @@ def start_chosen(start: str, job: Job, sampler: Sampler, worthwhile: bool) -> di
             raise InputError('start="merged" is an option of CTM and NCTM only')
         return {}
     if start == "auto":  # a user's own sampler may not start from given assignments
+        worthwhile &= len(job.coords["topic"]) <= MOST_MERGED
         start = "merged" if worthwhile and job.kernel(sampler).tuned else "random"
     return {"start": start}
 
@@ -96,9 +98,9 @@ class Warmup:
     def run(self, length: int, chains: list[Chain], advance: Callable[[Gibbs, int], None]) -> None:
         """Take the chains through whatever part of these stages they have not been through."""
         tuned = None if self.job.bare else self.kernel.tuned
-        if first_sweeps := tuned and tuned.first_sweeps:
-            rough = Gibbs(self.kernel.sampler, self.job.seed, first_sweeps)
-            advance(rough, min(length // 4, FIRST_SWEEPS))
+        if tuned and tuned.rough:
+            longest = FIRST_SWEEPS * tuned.warmup_factor
+            advance(Gibbs(tuned.rough, self.job.seed), min(length // 4, longest))
         # Not from the start: in a random state the likelihood favors huge concentrations.
         for sweep in range(length // 4 + LEARN_EVERY, length, LEARN_EVERY):
             if self.learn and len(chains[0].log_density) <= sweep:
@@ -109,7 +111,8 @@ class Warmup:
         """Fit each prior to the tables of all the chains together."""
         model, schema, sampler = self.job.model, self.job.schema, self.kernel.sampler
         assert isinstance(sampler, Counting)
-        tables = [item for chain in chains for item in sampler.tables(chain.state).items()]
+        counts = self.kernel.tuned.counts if self.kernel.tuned else sampler.tables
+        tables = [item for chain in chains for item in counts(chain.state).items()]
 
         def prior_of(name: str) -> str | None:
             _, prior, else_prior, *_ = schema.variables[name]
@@ -119,7 +122,7 @@ class Warmup:
         learned = {}
         for prior in self.learn:
             now = getattr(model, prior) or getattr(model, schema.priors[prior].else_prior or "")
-            governed = (np.asarray(table) for name, table in tables if prior_of(name) == prior)
+            governed = (table for name, table in tables if prior_of(name) == prior)
             learned[prior] = fitted_concentration(governed, np.asarray(now))
         # Built anew, since a user's sampler may keep its priors anywhere.
         job = dataclasses.replace(self.job, model=dataclasses.replace(model, **learned))

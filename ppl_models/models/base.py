@@ -84,10 +84,9 @@ class Model(Generic[OwnFit]):
         if not (routines := valid_routines(self)) or not routines.sweeps:
             raise no_routine(self, "Gibbs sampler")
         self.check_corpus(corpus)
-        if sweep == "parallel" and sweep not in routines.sweeps:
-            raise InputError("only CTM and NCTM have a parallel sweep; leave sweep out")
         arguments.one_of("sweep", sweep, ("auto", *routines.sweeps))
-        return routines.sweeps[routines.default_sweep if sweep == "auto" else sweep](self, corpus)
+        chosen = routines.default_sweep(self, corpus) if sweep == "auto" else sweep
+        return routines.sweeps[chosen](self, corpus)
 
     def em(self, corpus: Corpus) -> EM:
         """The EM routine for this corpus, to be run a step at a time."""

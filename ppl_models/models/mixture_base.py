@@ -17,7 +17,7 @@ from inference.mixture import naive_bayes, textbook
 from inference.mixture.em import MixtureEM
 from inference.mixture.oracle import MixtureOracle
 from inference.mixture.problem import Mixture, Priors
-from inference.mixture.sampler import SequentialSampler, TextbookSampler
+from inference.mixture.sampler import ParallelSampler, SequentialSampler, TextbookSampler
 from ppl_models import arguments
 from ppl_models.arguments import Prior
 from ppl_models.data.corpus import Corpus
@@ -123,6 +123,7 @@ mixture_routines = functools.partial(
     Routines,
     sweeps={
         "sequential": lambda model, corpus: SequentialSampler(model.as_arrays(corpus)),
+        "parallel": lambda model, corpus: ParallelSampler(model.as_arrays(corpus)),
         "textbook": lambda model, corpus: TextbookSampler(model.as_arrays(corpus)),
     },
     textbook=(textbook.log_rising, textbook.subtopic_given_rest, textbook.sweep),

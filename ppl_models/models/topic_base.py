@@ -13,9 +13,11 @@ from inference.programs import tag_likelihood
 from inference.topics import textbook
 from inference.topics.em import TopicEM
 from inference.topics.oracle import TopicOracle
+from inference.topics.parallel_sampler import ParallelSampler
 from inference.topics.problem import Topics
-from inference.topics.sampler import ParallelSampler, SequentialSampler, TextbookSampler
+from inference.topics.sampler import SequentialSampler, TextbookSampler
 from inference.topics.search import Search
+from inference.topics.sparse_sampler import SparseSampler, pays
 from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
@@ -120,9 +122,11 @@ topic_routines = functools.partial(
     Routines,
     sweeps={
         "sequential": lambda model, corpus: SequentialSampler(model.as_arrays(corpus)),
+        "sparse": lambda model, corpus: SparseSampler(model.as_arrays(corpus)),
         "parallel": lambda model, corpus: ParallelSampler(model.as_arrays(corpus)),
         "textbook": lambda model, corpus: TextbookSampler(model.as_arrays(corpus)),
     },
+    fastest=lambda model, corpus: "sparse" if pays(model.as_arrays(corpus)) else "sequential",
     textbook=(textbook.word_given_topic, textbook.word_topic, textbook.tag_source, textbook.sweep),
     oracle=lambda model, corpus: TopicOracle(model.as_arrays(corpus)),
     search=lambda model, corpus, seed, sweeps: Search(model.as_arrays(corpus), seed, sweeps),

@@ -183,9 +183,18 @@ def reorder(data: xr.Dataset, axis: Hashable, order: np.ndarray) -> None:
                 values[...] = values.take(permutation, at - 1)
 
 
+def largest(table: np.ndarray, n: int) -> np.ndarray:
+    """The columns of each row's n largest entries, largest first; ties in their own order."""
+    n, found = min(n, table.shape[1]), []
+    for row in -table:
+        among = np.flatnonzero(~(row > np.partition(row, n - 1)[n - 1])) if n else np.zeros(0, int)
+        found.append(among[np.argsort(row[among], kind="stable")[:n]])
+    return np.array(found, int).reshape(len(table), n)
+
+
 def ranked(table: xr.DataArray, n: int) -> pd.DataFrame:
     """The names of the n largest entries in each row."""
-    order = np.argsort(-table.values, axis=1, kind="stable")[:, : arguments.whole_number("n", n)]
+    order = largest(table.values, arguments.whole_number("n", n))
     rows, columns = (table.get_index(dim) for dim in table.dims)
     ranks = pd.RangeIndex(1, order.shape[1] + 1, name="rank")
     return pd.DataFrame(columns.to_numpy()[order], index=rows, columns=ranks)

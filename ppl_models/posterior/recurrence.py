@@ -5,15 +5,16 @@ import pandas as pd
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
+from inference.diagnostics.alignment import hellinger
 from ppl_models.errors import InputError
 from ppl_models.posterior import shares
-from ppl_models.posterior.posterior import Posterior, ranked
+from ppl_models.posterior.posterior import Posterior, largest, ranked
 
 SIMILAR, SAME = 0.5, 0.7  # overlaps; at the first, people may still name two topics differently
 DISTINCT = 0.75  # a match is at most this far off, in units of the distance to no topic at all
-BLAND = (
-    0.9  # the overlap with the corpus's frequencies, or even ones, from which a topic is generic
-)
+BLAND = 0.9  # the overlap with the corpus's frequencies, or even ones, of a generic topic
+EVENLY_SPREAD = 0.1  # the dispersion under which a topic is generic if it is merely similar to them
+ALL_PAIRS_UP_TO, NEAREST = 300, 20  # topics
 
 RELIABLE = "reliable"
 LEGEND = (
@@ -46,7 +47,8 @@ def statuses(posterior: Posterior) -> pd.DataFrame:
         overlap(best, shares.word_frequencies(posterior)), overlap(best, 1 / best.shape[1])
     )
     found = ((overlaps >= SAME) & (1 - overlaps < DISTINCT * (1 - trivial))).sum(0)
-    cases = [len(overlaps) == 0, trivial > BLAND, found == len(overlaps), found > 0]
+    generic = trivial > np.where(shares.dispersion(posterior) < EVENLY_SPREAD, SIMILAR, BLAND)
+    cases = [len(overlaps) == 0, generic, found == len(overlaps), found > 0]
     status = np.select(cases, ["unchecked", "generic", RELIABLE, "unstable"], "unshared")
     index = posterior.means.get_index(posterior.axis)
     return pd.DataFrame({"chains": 1 + found, "status": status.tolist()}, index)
@@ -66,17 +68,25 @@ def joined(table: xr.DataArray, n: int, between: str = " ") -> pd.Series:
     return ranked(table, n).agg(between.join, axis=1)
 
 
+def _promising_overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Each pair's overlap. Among very many topics, only each one's nearest count."""
+    overlaps = np.zeros((len(a), len(b)))
+    nearest = largest(-hellinger(a, b), len(b) if len(b) <= ALL_PAIRS_UP_TO else NEAREST)
+    for row, topic, others in zip(overlaps, a, nearest, strict=True):
+        row[others] = overlap(topic, b[others])
+    return overlaps
+
+
 def matched(own: xr.DataArray, other: xr.DataArray) -> pd.DataFrame:
     """Two tables' topics paired one to one, for the most overlap. Words go by their spelling."""
     a, b = (x.values for x in xr.align(own, other, exclude=[own.dims[0], other.dims[0]]))
     if not a.size:
         raise InputError("the two fits have no word in common, so no topics can be matched")
-    overlaps = np.array([overlap(topic, b) for topic in a])
-    rows, columns = linear_sum_assignment(overlaps, maximize=True)
+    rows, columns = linear_sum_assignment(_promising_overlaps(a, b), maximize=True)
     words, other_words = joined(own, 5), joined(other, 5).iloc[columns]
     pairs = {
         "match": other_words.index.to_numpy(object),
-        "overlap": overlaps[rows, columns],
+        "overlap": overlap(a[rows], b[columns]),
         "match_words": other_words.to_numpy(),
     }
     table = pd.DataFrame(pairs, rows).reindex(range(len(a))).set_axis(words.index)

@@ -9,7 +9,7 @@ from scipy import sparse, special
 
 from ppl_models.errors import InputError
 from ppl_models.posterior.coherence import npmi
-from ppl_models.posterior.posterior import Posterior
+from ppl_models.posterior.posterior import Posterior, largest
 
 LEVEL = 0.9
 COHERENCE_WORDS = 10
@@ -80,6 +80,20 @@ def _tokens(posterior: Posterior) -> np.ndarray | None:
     return posterior.corpus.lengths @ posterior.means["doc_topic"].values
 
 
+def dispersion(posterior: Posterior) -> np.ndarray | float:
+    """How far each topic's share differs between documents: from 0 to 1, for all or nothing."""
+    if posterior.by_topic is not None:
+        return np.asarray(posterior.by_topic.get("dispersion", np.nan))
+    if posterior.corpus is None or "doc_topic" not in posterior.means or not has_shares(posterior):
+        return np.nan
+    own, lengths = (
+        posterior.means["doc_topic"].values[posterior.best_chain],
+        posterior.corpus.lengths,
+    )
+    mean, square = (np.einsum("d,dk->k", lengths / lengths.sum(), x) for x in (own, own**2))
+    return (square - mean**2) / np.maximum(mean * (1 - mean), 1e-12)
+
+
 def by_topic(posterior: Posterior) -> xr.Dataset:
     """What tables of topics need of the documents. It is unknown for some older files."""
     if posterior.by_topic is not None:
@@ -90,11 +104,12 @@ def by_topic(posterior: Posterior) -> xr.Dataset:
     if corpus is not None and tokens is not None:
         share, variance = (x[:, 0] for x in of_groups(posterior, (corpus.lengths > 0) - 1))
     if corpus is not None and words.shape[1] > 1:
-        top = np.argsort(-words, axis=1, kind="stable")[:, :COHERENCE_WORDS]
+        top = largest(words, COHERENCE_WORDS)
         coherence = npmi(corpus.counts, top)
     by_chain = {"share": share, "variance": variance, "tokens": share if tokens is None else tokens}
     arrays = {name: (("chain", "topic"), values) for name, values in by_chain.items()}
-    return xr.Dataset(arrays).assign(coherence=("topic", coherence))
+    spread = np.broadcast_to(dispersion(posterior), len(words))
+    return xr.Dataset(arrays).assign(coherence=("topic", coherence), dispersion=("topic", spread))
 
 
 def word_frequencies(posterior: Posterior) -> np.ndarray:

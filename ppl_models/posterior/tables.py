@@ -8,7 +8,7 @@ from scipy import stats
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
 from ppl_models.posterior import groups, noise, recurrence, shares
-from ppl_models.posterior.posterior import Posterior, ranked
+from ppl_models.posterior.posterior import Posterior, largest, ranked
 
 RELEVANCE_WEIGHT = 0.6  # Sievert and Shirley's (2014) lambda
 OPENING_WORDS = 30  # of a document whose text is not known
@@ -56,7 +56,7 @@ def words(posterior: Posterior, n: int, by: str) -> pd.DataFrame:
     """What `Fit.word_table` returns."""
     shares.require_shares(posterior, "word_table()")
     scores = word_scores(posterior, by, None)
-    top = np.argsort(-scores.values, axis=1, kind="stable")[:, : arguments.whole_number("n", n)]
+    top = largest(scores.values, arguments.whole_number("n", n))
     p = np.take_along_axis(posterior.means["topic_word"].values, top[None], 2)
     variance = p * (1 - p) / (shares.by_topic(posterior)["tokens"].values[..., None] + 1)
     weight, low, high = shares.interval(p, variance, posterior.best_chain)
@@ -77,8 +77,7 @@ def top_documents(posterior: Posterior, n: int) -> pd.DataFrame:
     share = shares.of_documents(posterior, "top_documents()")[posterior.best_chain].T
     corpus = posterior.require_corpus("top_documents()")
     worded = np.flatnonzero(corpus.lengths)
-    order = np.argsort(-share[:, worded], axis=1, kind="stable")
-    top = worded[order[:, : arguments.whole_number("n", n)]]
+    top = worded[largest(share[:, worded], arguments.whole_number("n", n))]
     text = pd.Series([_opening(corpus, d) for d in top.ravel().tolist()])
     own = np.take_along_axis(share, top, 1)
     return _long(posterior, top.shape[1], id=corpus.ids[top.ravel()], share=own, text=text)

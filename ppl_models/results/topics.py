@@ -1,6 +1,7 @@
 """What a fitted topic model can tell: topics and tags of new documents, and noise tags."""
 
 from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -8,13 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from inference.contracts import Arrays
+from inference.drivers.chains import cores
 from inference.topics.fold_in import fold_in
 from ppl_models import arguments, limits
 from ppl_models.errors import InputError
 from ppl_models.posterior import noise
 from ppl_models.posterior.coherence import npmi
 from ppl_models.posterior.completion import at_pairs, halves, perplexity
-from ppl_models.posterior.posterior import ranked
+from ppl_models.posterior.posterior import largest, ranked
 from ppl_models.problem import no_routine, valid_routines
 from ppl_models.results.fit import Fit, Fittable, by_document
 
@@ -104,7 +106,7 @@ class TopicFit(Fit):
         n = arguments.whole_number("n", n, least=2)
         if len(corpus) == 0 or topic_word.sizes["word"] < 2:
             raise InputError("coherence needs a reference document, and two words to a topic")
-        top = np.argsort(-topic_word.values, axis=1, kind="stable")[:, :n]
+        top = largest(topic_word.values, n)
         return pd.Series(npmi(corpus.counts, top), topic_word.get_index("topic"), name="npmi")
 
     def tag_perplexity(self, new: object) -> float:
@@ -168,9 +170,14 @@ class TopicFit(Fit):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Two matrices whose product is P(tag | words), averaged over the chains."""
         chains = self.posterior.each_chain()
-        shares = [fold_in(counts, means["topic_word"], self.model.alpha)[1] for means in chains]
-        tags = [self._topic_tag(means, include_noise) for means in chains]
-        return np.hstack(shares) / len(chains), np.vstack(tags)
+
+        def shares(means: Arrays) -> np.ndarray:
+            found = fold_in(counts, means["topic_word"], self.model.alpha)[1] / len(chains)
+            return found.astype(means["topic_tag"].dtype, copy=False)
+
+        with ThreadPoolExecutor(cores()) as pool:
+            by_source = np.hstack(list(pool.map(shares, chains)))
+        return by_source, np.vstack([self._topic_tag(means, include_noise) for means in chains])
 
     def _topic_tag(self, means: Arrays, include_noise: bool) -> np.ndarray:
         if not (include_noise and "noise_tag" in means):

@@ -12,6 +12,7 @@ from scipy import stats
 
 from inference.contracts import Conditionals
 from inference.diagnostics import replay as statistics
+from inference.mixture.kernels import parallel
 from ppl_models import CTM, NCTM, Corpus, InputError, MultinomialMixture, SubtopicMixture, check
 from ppl_models.checking import identities, replay, twins
 from ppl_models.checking.reduction import with_labels_to_draw
@@ -50,6 +51,8 @@ def faults(part):
         (CTM(4), "sequential"),
         (NCTM(4, relevance_by_topic=True), "sequential"),
         (NCTM(4, relevance_by_topic=True), "parallel"),
+        (NCTM(4, relevance_by_topic=True), "sparse"),
+        (SubtopicMixture(2), "parallel"),
         (NCTM(4), "textbook"),
         (SubtopicMixture(2), "sequential"),
         (SubtopicMixture(2), "textbook"),
@@ -87,18 +90,28 @@ def test_the_replay_finds_a_fault_in_the_tuned_topic_sweep(fault):
 
 @pytest.mark.statistical
 def test_without_a_fault_those_corpora_raise_no_alarm():
-    parallel = functools.partial(TOPICS.sampler, sweep="parallel")
-    assert not faults(run(replay, TOPICS, tagged()))
-    assert not faults(run(replay, TOPICS, tagged(), parallel))
+    for sweep in "sequential", "sparse", "parallel":
+        make = functools.partial(TOPICS.sampler, sweep=sweep)
+        assert not faults(run(replay, TOPICS, tagged(), make))
     assert not faults(run(replay, MIXTURE, labeled()))
 
 
-@pytest.mark.parametrize("fault", planted.OF_PARALLEL)
+OF_OTHERS = {"parallel": planted.OF_PARALLEL, "sparse": planted.OF_SPARSE}
+
+
+@pytest.mark.parametrize(("sweep", "fault"), [(s, f) for s in OF_OTHERS for f in OF_OTHERS[s]])
 @pytest.mark.statistical
-def test_the_replay_finds_a_fault_in_the_parallel_sweep_alone(fault):
-    parallel = functools.partial(TOPICS.sampler, sweep="parallel")
-    with planted.compiled_afresh(planted.OF_PARALLEL[fault]()):
-        assert faults(run(replay, TOPICS, tagged(), parallel))
+def test_the_replay_finds_a_fault_in_another_kernel_alone(sweep, fault):
+    make = functools.partial(TOPICS.sampler, sweep=sweep)
+    with planted.compiled_afresh(OF_OTHERS[sweep][fault]()):
+        assert faults(run(replay, TOPICS, tagged(), make))
+
+
+@pytest.mark.statistical
+def test_and_in_the_mixtures_parallel_sweep():
+    make = functools.partial(MIXTURE.sampler, sweep="parallel")
+    with planted.compiled_afresh(planted.flat_parameters(parallel)):
+        assert "parameters" in faults(run(replay, MIXTURE, labeled(), make))
 
 
 @pytest.mark.parametrize("fault", planted.OF_MIXTURES)

@@ -5,16 +5,15 @@ import numpy as np
 import pytest
 from enumeration import CASES, assert_chain_matches_enumeration
 
-from inference.topics.sampler import ParallelSampler
 from ppl_models import NCTM, datasets
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX finds no GPU")
 
 
-@pytest.mark.parametrize("case", ["ctm", "nctm", "by_topic"])
+@pytest.mark.parametrize("case", CASES)
 def test_the_automatic_sweep_is_the_parallel_one_and_is_exact(case):
     model, corpus = CASES[case]
-    assert isinstance(model.sampler(corpus), ParallelSampler)
+    assert model.sampler(corpus).program
     assert_chain_matches_enumeration(model, corpus)
 
 

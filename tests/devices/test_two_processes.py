@@ -10,7 +10,6 @@ import pytest
 from devices import worker
 from enumeration import CASES, TAGGED, assert_within_monte_carlo_error, exact
 
-from inference.topics.kernels.parallel import lay_out
 from ppl_models import CTM, InputError, MultinomialMixture, datasets
 
 
@@ -48,20 +47,8 @@ def test_two_processes_give_the_em_result_of_one_and_the_exact_posterior(by_rank
         np.testing.assert_array_equal(by_rank[0][name], by_rank[1][name])
 
 
-@pytest.mark.parametrize("n_devices", [1, 4])
-def test_lanes_take_memory_for_the_tokens_and_not_documents_times_the_longest(n_devices):
-    lengths = np.array([5000] + [10] * 20_000)
-    word_doc = np.repeat(np.arange(len(lengths)), lengths)
-    shards = lay_out(word_doc, np.arange(0, len(lengths), 2), len(lengths), n_devices)
-    assert shards.word_at.size < 1.1 * len(word_doc)
-    real = shards.word_at >= 0
-    np.testing.assert_array_equal(np.sort(shards.word_at[real]), np.arange(len(word_doc)))
-    owner = shards.docs[np.nonzero(real)[0], shards.word_doc[real]]
-    np.testing.assert_array_equal(owner, word_doc[shards.word_at[real]])
-
-
 def test_sweep_is_checked():
     with pytest.raises(InputError, match="sweep must be one of"):
         CTM(2).fit(TAGGED, sweep="fast")
-    with pytest.raises(InputError, match="only CTM and NCTM"):
-        MultinomialMixture().fit(datasets.bookmarks(), sweep="parallel")
+    with pytest.raises(InputError, match="sweep must be one of"):
+        MultinomialMixture().fit(datasets.bookmarks(), sweep="sparse")

@@ -79,17 +79,23 @@ def test_a_long_chain_visits_states_as_often_as_it_should(case):
     assert_chain_matches_enumeration(*CASES[case])
 
 
-@pytest.mark.parametrize("case", ["ctm", "nctm", "by_topic"])
-def test_so_does_a_long_chain_of_parallel_sweeps(case):
+@pytest.mark.parametrize(
+    ("case", "sweep"),
+    [(case, "parallel") for case in CASES] + [(c, "sparse") for c in ("ctm", "nctm", "by_topic")],
+)
+def test_so_does_a_long_chain_of_another_kernel(case, sweep):
     model, corpus = CASES[case]
-    assert_chain_matches_enumeration(model, corpus, model.sampler(corpus, sweep="parallel"))
+    assert_chain_matches_enumeration(model, corpus, model.sampler(corpus, sweep=sweep))
 
 
-@pytest.mark.parametrize("name", ["CTM", "NCTM"])
-def test_the_parallel_sweep_matches_the_reference_posterior(name):
+@pytest.mark.parametrize(
+    ("name", "sweep"),
+    [(name, "parallel") for name in REFERENCE] + [("CTM", "sparse"), ("NCTM", "sparse")],
+)
+def test_another_kernel_matches_the_reference_posterior(name, sweep):
     model, corpus = reference_problem(name)
-    fit = model.fit(corpus, sweep="parallel", draws=1500, progress=False)
-    assert fit.settings["sweep"] == "parallel"
+    fit = model.fit(corpus, sweep=sweep, draws=3000, progress=False)
+    assert fit.settings["sweep"] == sweep
     assert_fit_matches(fit, REFERENCE[name]["means"], REFERENCE[name]["coords"], rounding=1e-5)
 
 

@@ -55,6 +55,16 @@ def test_no_topic_of_shuffled_words_is_reliable(simulation, model):
     assert "reliable" not in set(fit.topics()["status"])
 
 
+def test_nor_is_one_that_gathers_the_common_words_and_leaves_the_rare_ones():
+    frequency = 1 / np.arange(1, 5001)
+    counts = np.random.default_rng(0).multinomial(150, frequency / frequency.sum(), 400)
+    fit = CTM(10).fit(Corpus.from_counts(counts), **RUN)
+    topics = fit.topics().sort_values("share")
+    assert topics["status"].iloc[-1] == "generic" and "reliable" not in set(topics["status"])
+    common = np.minimum(fit.mean("topic_word")[topics.index[-1]], counts.sum(0) / counts.sum())
+    assert common.sum() < 0.9
+
+
 def test_intervals_hold_the_true_shares(simulation):
     corpus, truth = simulation
     fit, group = CTM(5).fit(corpus, **RUN), np.arange(600) % 4

@@ -32,9 +32,11 @@ def assert_conditionals_are_the_textbooks(model, corpus, seed, most=None):
     state = textbook.init(jax.random.key(seed))
     for sweep in model.routines.sweeps.keys() - {"textbook"}:
         tuned = model.sampler(corpus, sweep=sweep)
+        own = tuned.init(KEY, state.assignments)
+        assert tuned.log_joint(own) == pytest.approx(textbook.log_joint(state), rel=1e-11)
         for site, values in state.assignments.items():
             for i in range(len(values))[:most]:
-                ours, theirs = (s.conditional(state, site, i) for s in (tuned, textbook))
+                ours, theirs = tuned.conditional(own, site, i), textbook.conditional(state, site, i)
                 np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12, err_msg=sweep)
 
 
@@ -112,7 +114,7 @@ def test_em_a_step_at_a_time_is_pure_and_is_what_fit_runs(case):
     ("name", "wrong", "row"),
     [
         ("log_tag_pull", lambda n_dk, m_dk: 0 * n_dk, "conditional of z"),
-        ("tag_log_weights", lambda n, u, drawn: jax.numpy.append(n, 0 * n), "conditional of y"),
+        ("tag_log_weights", lambda n_dk, log_g: log_g, "conditional of y"),
     ],
 )
 @pytest.mark.statistical

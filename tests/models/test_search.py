@@ -11,7 +11,8 @@ from scipy.special import gammaln
 
 from inference.topics import search
 from inference.topics.merging import merged
-from inference.topics.sampler import ParallelSampler, SequentialSampler
+from inference.topics.parallel_sampler import ParallelSampler
+from inference.topics.sampler import SequentialSampler
 from ppl_models import CTM, NCTM, InputError, MultinomialMixture, datasets, load
 
 SHORT = {"start": "merged", "warmup": 20, "draws": 5, "chains": 2, "progress": False}
@@ -44,7 +45,7 @@ def test_each_merge_is_the_one_with_the_highest_log_joint(seed):
 
 @pytest.mark.parametrize("kind", [SequentialSampler, ParallelSampler])
 def test_a_topic_with_no_alpha_stays_empty(kind):
-    sampler = kind(CTM(4).as_arrays(datasets.bookmarks())).with_alpha(np.array([1, 1, 1, 0]))
+    sampler = kind(CTM(4).as_arrays(datasets.bookmarks())).with_priors(alpha=[1, 1, 1, 0])
     state = sampler.init(jax.random.key(0), {"z": np.arange(623) % 3})
     for key in jax.random.split(jax.random.key(1), 20):
         state = sampler.step(key, state)

@@ -75,6 +75,10 @@ if __name__ == "__main__":
         "control": unmarked_loop,
         "CTM fit": lambda: fit(CTM(20), plain),
         "CTM fit, many topics": lambda: fit(CTM(1000), plain),
+        "CTM fit, many topics, dense": lambda: fit(
+            CTM(1000), plain, sweep="sequential", **ONE_SWEEP
+        ),
+        "NCTM fit, sparse": lambda: fit(NCTM(300, relevance_by_topic=True), tagged),
         "CTM step": lambda: step(CTM(20), plain),
         "CTM step under jit": lambda: step(CTM(100), tagged, jax.jit),
         "NCTM fit": lambda: fit(NCTM(50), tagged),

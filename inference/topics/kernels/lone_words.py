@@ -15,7 +15,7 @@ from inference.topics.state import Documents, Priors, Sizes, State, pointing
 
 
 def lone_word_log_weights(
-    docs: Documents, priors: Priors, state: State, d: Array, sizes: Sizes
+    docs: Documents, priors: Priors, state: State, d: Array, row: Array, sizes: Sizes
 ) -> Array:
     """log P(the only word of document d and its relevant tags all take topic k), up to a constant.
 
@@ -49,19 +49,26 @@ def lone_word_log_weights(
             factor *= (jnp.where(relevant, m_k, f_k) + priors.eta) / (m_k + f_k + 2 * priors.eta)
         return log_weights + jnp.log(factor)
 
-    n_kv, n_k = get(state.n_vk, word) - own, state.n_k - own
+    n_kv, n_k = get(state.n_vk, row) - own, state.n_k - own
     weights = prior.alpha * (n_kv + entry(prior.beta, word)) / (n_k + prior.beta_sum)
     return lax.fori_loop(first, end, with_tag, jnp.log(weights))
 
 
-def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes: Sizes) -> State:
-    """Make that move in each such document."""
+def sweep(
+    docs: Documents,
+    priors: Priors,
+    state: State,
+    uniforms: Array,
+    sizes: Sizes,
+    rows: Array | None = None,
+) -> State:
+    """Make that move in each such document. `rows` says where n_vk has its word, if elsewhere."""
 
     def document(n: Array, state: State) -> State:
         d = get(docs.lone, n)
         i = get(docs.word_starts, d)
-        word, old = get(docs.words, i), get(state.z, i)
-        log_weights = lone_word_log_weights(docs, priors, state, d, sizes)
+        row, old = get(docs.words, i) if rows is None else get(rows, n), get(state.z, i)
+        log_weights = lone_word_log_weights(docs, priors, state, d, row, sizes)
         weights = jnp.exp(log_weights - log_weights.max())
         stay, move = get(weights, old), weights * categorical.all_but(old, sizes.width)
 
@@ -74,7 +81,7 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
             state = state._replace(
                 z=put(state.z, i, new),
                 n_dk=shift(shift(state.n_dk, d, old, -1), d, new, 1),
-                n_vk=shift(shift(state.n_vk, word, old, -1), word, new, 1),
+                n_vk=shift(shift(state.n_vk, row, old, -1), row, new, 1),
                 n_k=add(add(state.n_k, old, -1), new, 1),
             )
             first, end = get(docs.tag_starts, d), get(docs.tag_starts, d + 1)

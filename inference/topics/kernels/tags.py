@@ -3,12 +3,13 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, PyTree
 
 from inference.backend import categorical
 from inference.backend.loops import INDEX, add, get, one_kernel, put, shift
+from inference.backend.sparse_rows import owners
 from inference.dirichlet.collapsed import entry, total
-from inference.topics.state import Documents, Priors, Sizes, State, owners
+from inference.topics.state import Documents, Priors, Sizes, State
 
 
 def noise_column(sizes: Sizes) -> np.ndarray:
@@ -88,7 +89,7 @@ def tag_weights(
     return get(weights, old), weights * categorical.all_but(old, weights.size)
 
 
-def recount_tag(state: State, tag: Array, y: Array, by: int, sizes: Sizes) -> State:
+def recount_tag(state: PyTree, tag: Array, y: Array, by: int, sizes: Sizes) -> PyTree:
     """Add a tag to the counts, or take it out."""
     source = jnp.minimum(y, sizes.topics)
     if state.noise_k is not None:
@@ -97,7 +98,7 @@ def recount_tag(state: State, tag: Array, y: Array, by: int, sizes: Sizes) -> St
     return state._replace(m_uk=shift(state.m_uk, tag, source, by), m_k=add(state.m_k, source, by))
 
 
-def reassign(state: State, j: Array, tag: Array, old: Array, new: Array, sizes: Sizes) -> State:
+def reassign(state: PyTree, j: Array, tag: Array, old: Array, new: Array, sizes: Sizes) -> PyTree:
     """Change tag j's y from `old` to `new`."""
     state = recount_tag(recount_tag(state, tag, old, -1, sizes), tag, new, 1, sizes)
     return state._replace(y=put(state.y, j, new))

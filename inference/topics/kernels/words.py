@@ -81,6 +81,14 @@ def refresh(prior: Rates, doc: Document, n_k: Array, k: Array) -> Document:
     return doc._replace(factor=put(doc.factor, k, one_factor(prior, doc, n_k, k, own=0)))
 
 
+def own_factor(prior: Rates, doc: Document, n_k: Array, old: Array) -> Array:
+    """The factor of a word's present topic."""
+    factor = one_factor(prior, doc, n_k, old, own=1)
+    if doc.steep is None or doc.own_factor is None:
+        return factor
+    return jnp.where(doc.steep, get(doc.own_factor, old), factor)
+
+
 def word_weights(
     prior: Rates,
     doc: Document,
@@ -94,14 +102,12 @@ def word_weights(
     The tables still count the word itself, so only its present topic needs a correction.
     """
     beta = entry(prior.beta, word)
-    own_factor = one_factor(prior, doc, n_k, old, own=1)
-    if doc.steep is not None and doc.own_factor is not None:
-        own_factor = jnp.where(doc.steep, get(doc.own_factor, old), own_factor)
 
     def move(n_kv: Array) -> Array:
         return doc.factor * (n_kv + beta) * categorical.all_but(old, len(n_kv))
 
-    return own_factor * (cell(n_vk, word, old) - 1 + beta), get(n_vk, word, then=move)
+    stay = own_factor(prior, doc, n_k, old) * (cell(n_vk, word, old) - 1 + beta)
+    return stay, get(n_vk, word, then=move)
 
 
 def rescaled(prior: Rates, doc: Document, n_k: Array) -> Document:
@@ -109,31 +115,36 @@ def rescaled(prior: Rates, doc: Document, n_k: Array) -> Document:
     assert doc.m_dk is not None
     n_dk = doc.n_dk.astype(prior.alpha.dtype)
     log_scale = jnp.maximum(log_tag_pull(n_dk, doc.m_dk).max() - LOG_CEILING, 0)
-    factor, own_factor = (
+    factor, if_own = (
         topic_factor(n_dk - own, n_k - own, prior.alpha, prior.beta_sum)
         * jnp.exp(log_tag_pull(n_dk - own, doc.m_dk) - log_scale)
         for own in (0, 1)
     )
-    return doc._replace(factor=factor, own_factor=own_factor)
+    return doc._replace(factor=factor, own_factor=if_own)
 
 
-def open_document(docs: Documents, prior: Rates, state: State, d: Array, sizes: Sizes) -> Document:
-    """Document d, with the factor of every topic."""
-    n_dk = get(state.n_dk, d)
-    factor = topic_factor(n_dk, state.n_k, prior.alpha, prior.beta_sum)
-    if state.y.size == 0:
+def document(
+    docs: Documents, prior: Rates, n_dk: Array, n_k: Array, y: Array, d: Array, sizes: Sizes
+) -> Document:
+    """Document d, which has these counts, with the factor of every topic."""
+    factor = topic_factor(n_dk, n_k, prior.alpha, prior.beta_sum)
+    if y.size == 0:
         return Document(n_dk, None, factor, None, None)
 
     def with_tag(j: Array, doc: Document) -> Document:
         assert doc.m_dk is not None
-        topic, points = pointing(get(state.y, j), sizes)
-        return refresh(prior, doc._replace(m_dk=add(doc.m_dk, topic, points)), state.n_k, topic)
+        topic, points = pointing(get(y, j), sizes)
+        return refresh(prior, doc._replace(m_dk=add(doc.m_dk, topic, points)), n_k, topic)
 
     first, end = get(docs.tag_starts, d), get(docs.tag_starts, d + 1)
     steep = end - first >= 1 << PULL_BITS
     doc = Document(n_dk, jnp.zeros_like(n_dk), factor, steep, jnp.zeros_like(factor))
     doc = lax.fori_loop(first, end, with_tag, doc)
-    return when(steep, lambda doc: rescaled(prior, doc, state.n_k), doc)
+    return when(steep, lambda doc: rescaled(prior, doc, n_k), doc)
+
+
+def open_document(docs: Documents, prior: Rates, state: State, d: Array, sizes: Sizes) -> Document:
+    return document(docs, prior, get(state.n_dk, d), state.n_k, state.y, d, sizes)
 
 
 class Progress(NamedTuple):
@@ -162,7 +173,7 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
     def rescale(now: Progress) -> Progress:
         return now._replace(doc=rescaled(prior, now.doc, now.n_k))
 
-    def document(d: Array, changing: dict[str, Array]) -> dict[str, Array]:
+    def visit(d: Array, changing: dict[str, Array]) -> dict[str, Array]:
         before = state._replace(**changing)
         doc = open_document(docs, prior, before, d, sizes)
 
@@ -183,7 +194,7 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
         return {"z": now.z, "n_dk": n_dk, "n_vk": now.n_vk, "n_k": now.n_k}
 
     prior = rates(priors, sizes)
-    loop = functools.partial(lax.fori_loop, INDEX(0), INDEX(len(state.n_dk)), document)
+    loop = functools.partial(lax.fori_loop, INDEX(0), INDEX(len(state.n_dk)), visit)
     changing = {name: getattr(state, name) for name in ("z", "n_dk", "n_vk", "n_k")}
     return state._replace(**one_kernel(loop, changing))
 
