@@ -59,8 +59,8 @@ def relevance_by_document():
         m_0 = lax.fori_loop(first, end, tally, jnp.int32(0))
         m_1 = (end - first).astype(jnp.int32) - 1 - m_0
 
-        def sources(priors, n_dk, _m_0, _m_1, sizes):
-            return source_weights(priors, n_dk, m_0, m_1, sizes)
+        def sources(priors, n_dk, n_d, _m_0, _m_1, is_noise):
+            return source_weights(priors, n_dk, n_d, m_0, m_1, is_noise)
 
         with mock.patch.object(tags, "source_weights", sources):
             return tag_weights(docs, priors, state, d, j, sizes)

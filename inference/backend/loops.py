@@ -49,11 +49,6 @@ def cell(table: Array, row: ArrayLike, column: ArrayLike) -> Array:
     return apart(lambda table: lax.dynamic_slice(table, (row, column), (1, 1))[0, 0], table)
 
 
-def window(vector: Array, first: ArrayLike, size: int) -> Array:
-    """`vector[first : first + size]`."""
-    return apart(lambda vector: lax.dynamic_slice(vector, (first,), (size,)), vector)
-
-
 def put(array: Array, i: ArrayLike, value: ArrayLike) -> Array:
     """`array[i] = value`."""
     value = jnp.asarray(value, array.dtype)

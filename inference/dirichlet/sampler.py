@@ -91,8 +91,9 @@ class CollapsedSampler(abc.ABC):
 
 
 def mean(concentration: np.ndarray) -> np.ndarray:
-    """Of a Dirichlet along the last axis."""
-    return concentration / concentration.sum(-1, keepdims=True)
+    """Of a Dirichlet along the last axis, in place."""
+    concentration *= 1 / concentration.sum(-1, keepdims=True)
+    return concentration
 
 
 def generator(key: Key) -> np.random.Generator:

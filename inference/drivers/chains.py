@@ -21,6 +21,7 @@ from inference.contracts import Arrays
 from inference.drivers.sparse_mean import SparseMean
 
 ROUND_SECONDS = 2.0  # chains meet this often, which bounds the wait after Ctrl-C
+BACKLOG_BYTES = 2**27  # of states that wait to be tallied, since a stored draw takes a while
 ROUND_GROWTH, ROUND_ON_HOSTS = 4, 10
 
 
@@ -176,6 +177,8 @@ def _advance(
         whole_round(plan, numbers, c, chain)
         return watch.lap()
     tallying: list[Future[None]] = []
+    state_bytes = sum(getattr(x, "nbytes", 0) for x in jax.tree.leaves(chain.state))
+    backlog = max(BACKLOG_BYTES // (state_bytes + 1), 1)
     with ThreadPoolExecutor(1) as aside:
         for number, step in zip(numbers, kernel.steps(c, numbers, chain.state), strict=True):
             seconds += watch.lap()
@@ -183,16 +186,16 @@ def _advance(
             chain.log_density.append(step.log_density)
             chain.diverged.append(step.diverged)
             if plan.is_draw(number):
-                if tallying:
-                    tallying.pop().result()
+                while len(tallying) >= backlog:
+                    tallying.pop(0).result()
                 if spare_core:  # a copy, since the next step may write over the state
                     copy = jax.tree.map(np.array, step.state)
                     tallying.append(aside.submit(record, number, copy))
                 else:
                     record(number, step.state)
                 watch.lap()
-    if tallying:
-        tallying.pop().result()
+    for waiting in tallying:
+        waiting.result()
     return seconds
 
 

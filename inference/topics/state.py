@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.special import xlogy
+from jax import Array, lax
 from jaxtyping import PyTree
 
 from inference.backend.categorical import padded
+from inference.backend.loops import INDEX
 from inference.backend.sparse_rows import owners
 from inference.dirichlet.collapsed import log_cells, log_evidence, log_rising, total
 
@@ -183,22 +183,27 @@ def log_totals(docs: Documents, priors: Priors, n_k: Array, sizes: Sizes) -> Arr
     return of_docs.sum() + log_rising(total(priors.beta, sizes.words), n_k).sum()
 
 
+def _looked_up(table: Array, counts: Array) -> Array:
+    """Behind a barrier, or XLA would compute the table's entry anew for each count."""
+    return lax.optimization_barrier(table).at[counts.astype(INDEX)].get(mode="promise_in_bounds")
+
+
 def log_of_tags(
     docs: Documents, priors: Priors, state: PyTree, pointed_at: Array, sizes: Sizes
 ) -> Array:
     """log P(tags, y | z). `pointed_at` has, for each tag, n_dk of its document and topic."""
     topics, most = sizes.topics, sizes.largest_count
-    lengths = jnp.diff(docs.word_starts)[owners(docs.tag_starts, state.y.size)]
-    points = pointing(state.y, sizes)[1].astype(float)
-    result = xlogy(points, pointed_at.astype(float) / lengths).sum()
+    n, doc = jnp.arange(most + 1), owners(docs.tag_starts, state.y.size)
+    counts = jnp.stack([pointed_at, jnp.diff(docs.word_starts)[doc].astype(pointed_at.dtype)])
+    shares = jnp.subtract(*_looked_up(jnp.log(n.astype(float)), counts))
+    result = jnp.where(pointing(state.y, sizes)[1], shares, 0).sum()
     result -= log_rising(total(priors.gamma, sizes.tags), state.m_k[:topics]).sum()
     # A cell is shared out among the tags in it, so that the many empty ones cost nothing.
     cell = state.m_uk[docs.tags, jnp.minimum(state.y, topics)] * (state.y < topics)
     if priors.gamma.ndim:
         result += (log_rising(priors.gamma[docs.tags], cell) / jnp.maximum(cell, 1)).sum()
     else:
-        n = jnp.arange(most + 1)
-        result += (log_rising(priors.gamma, n) / jnp.maximum(n, 1))[cell].sum()
+        result += _looked_up(log_rising(priors.gamma, n) / jnp.maximum(n, 1), cell).sum()
     if priors.eta is not None and priors.noise_gamma is not None:
         split = tag_counts(state, sizes)[sizes.relevance]
         result += log_evidence(split.reshape(-1, 2), priors.eta, axis=1, most=state.y.size)

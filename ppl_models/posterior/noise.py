@@ -9,6 +9,7 @@ from ppl_models.posterior.posterior import Posterior
 
 DEAD = 0.98  # the relevance from which there is, in effect, no noise
 UNRELATED = 0.15  # a tag's documents' topics are within this total variation of all documents'
+DISOWNED = 0.05  # a lower bound under which some chain does not take a tag for noise
 FEWEST_USES = 20  # of such a tag
 ABSORBED = 0.15, 0.05  # of their uses may go to topics: on average, and more likely than not
 
@@ -81,17 +82,19 @@ def by_tag(posterior: Posterior) -> xr.Dataset:
 
 
 def surest_first(posterior: Posterior) -> pd.DataFrame:
-    """Each tag's count and noise share, with a 90% interval, in the order of its lower end.
+    """Each tag's count and noise share, with a 90% interval, the surest noise first.
 
-    The interval reaches from the lowest chain's lower bound to the highest chain's upper one.
+    The interval reaches from the lowest chain's lower bound to the highest chain's upper one. The
+    order is by a bound that holds for all tags at once, or the luckiest of thousands would lead.
     """
     table = by_tag(posterior).to_dataframe().query("count > 0").reset_index()
     count, share = table["count"], table["noise_share"]
 
-    def at_least(share: pd.Series) -> pd.Series:
-        return special.betaincinv(count * share + 1e-3, count * (1 - share) + 1, 0.05)
+    def at_least(share: pd.Series, chance: float = 0.05) -> pd.Series:
+        return special.betaincinv(count * share + 1e-3, count * (1 - share) + 1, chance)
 
     table["low"] = np.minimum(at_least(table["lowest"]), share)
     table["high"] = np.maximum(1 - at_least(1 - table["highest"]), share)
-    order = np.lexsort([-share, -at_least(share), -table["low"].round(6), count == 1])
+    sure = at_least((share + table["lowest"]) / 2, 0.05 / len(table))
+    order = np.lexsort([-share, -sure.round(6), table["low"] < DISOWNED, count == 1])
     return table[["tag", "count", "noise_share", "low", "high"]].iloc[order].reset_index(drop=True)

@@ -134,8 +134,8 @@ class TopicFit(Fit):
     def noise_tags(self, *, intervals: bool = False) -> pd.DataFrame:
         """Each tag's count and the share of it that is noise, the surest noise first.
 
-        The order is by a lower bound on the share that holds in every chain, so that neither rare
-        tags nor one chain's whims lead. `intervals` adds the 90% bounds, `low` and `high`.
+        The order is by a lower bound on the share that leans to the lowest chain, so that neither
+        rare tags nor one chain's whims lead. `intervals` adds the 90% bounds, `low` and `high`.
         """
         self._require_noise()
         table = noise.surest_first(self.posterior)

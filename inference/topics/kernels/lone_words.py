@@ -9,7 +9,7 @@ from jax import Array, lax
 from inference.backend import categorical
 from inference.backend.loops import INDEX, add, get, one_kernel, put, shift, when
 from inference.dirichlet.collapsed import entry
-from inference.topics.kernels.tags import reassign, tag_likelihood
+from inference.topics.kernels.tags import noise_column, reassign, tag_likelihood
 from inference.topics.kernels.words import rates
 from inference.topics.state import Documents, Priors, Sizes, State, pointing
 
@@ -44,7 +44,8 @@ def lone_word_log_weights(
         with_own = jnp.stack([get(state.m_uk, tag), state.m_k, noise_k])
         m_ku, m_k, f_k = lax.fori_loop(first, end, tally, with_own)
         relevant = get(state.y, j) == old
-        factor = jnp.where(relevant, tag_likelihood(priors, m_ku, m_k, tag, sizes), 1)
+        likelihood = tag_likelihood(priors, m_ku, m_k, tag, noise_column(sizes), sizes)
+        factor = jnp.where(relevant, likelihood, 1)
         if sizes.by_topic and priors.eta is not None:
             factor *= (jnp.where(relevant, m_k, f_k) + priors.eta) / (m_k + f_k + 2 * priors.eta)
         return log_weights + jnp.log(factor)

@@ -3,50 +3,46 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 from jaxtyping import Float, Int, PyTree
 
 from inference.backend import categorical
-from inference.backend.loops import INDEX, add, get, one_kernel, put, shift
+from inference.backend.loops import INDEX, add, apart, cell, get, one_kernel, put, shift
 from inference.backend.sparse_rows import owners
 from inference.dirichlet.collapsed import entry, total
 from inference.topics.state import Documents, Priors, Sizes, State
 
 
 def noise_column(sizes: Sizes) -> np.ndarray:
-    """Which of the sources is noise."""
-    return np.arange(sizes.width) == sizes.topics
+    """1 for the source that is noise. To multiply by it is cheaper than to test."""
+    return (np.arange(sizes.width) == sizes.topics).astype(np.float32)
 
 
 def source_weights(
-    priors: Priors,
-    n_dk: Int[Array, " sources"],
-    m_0: Int[Array, ""],
-    m_1: Int[Array, ""],
-    sizes: Sizes,
-) -> Float[Array, " sources"]:
+    priors: Priors, n_dk: Array, n_d: Array, m_0: Array, m_1: Array, is_noise: ArrayLike
+) -> Array:
     """Where a tag comes from, before looking at it. M0 and M1 count tags of the whole corpus.
 
     topic k: (M1 + eta) * n_dk        noise: (M0 + eta) * N_d        (CTM: n_dk alone)
     """
     if priors.eta is None:
         return n_dk.astype(priors.gamma.dtype)
-    noise = (m_0 + priors.eta) * n_dk.sum(dtype=jnp.int32)
-    return jnp.where(noise_column(sizes), noise, (m_1 + priors.eta) * n_dk)
+    return (m_1 + priors.eta) * n_dk + (m_0 + priors.eta) * n_d * is_noise  # whose n_dk is 0
 
 
 def tag_likelihood(
     priors: Priors,
-    m_ku: Int[Array, " sources"],
-    m_k: Int[Array, " sources"],
+    m_ku: Int[Array, "*sources"],
+    m_k: Int[Array, "*sources"],
     tag: Array,
+    is_noise: ArrayLike,
     sizes: Sizes,
-) -> Float[Array, " sources"]:
-    """(m_ku + gamma) / (m_k + U gamma), for each topic and for noise."""
+) -> Float[Array, "*sources"]:
+    """(m_ku + gamma) / (m_k + U gamma), for topics and for noise."""
     gamma, gamma_sum = entry(priors.gamma, tag), total(priors.gamma, sizes.tags)
     if priors.noise_gamma is not None:
-        is_noise = noise_column(sizes)
-        gamma = jnp.where(is_noise, entry(priors.noise_gamma, tag), gamma)
-        gamma_sum = jnp.where(is_noise, total(priors.noise_gamma, sizes.tags), gamma_sum)
+        gamma = gamma * (1 - is_noise) + entry(priors.noise_gamma, tag) * is_noise
+        gamma_sum = gamma_sum * (1 - is_noise) + total(priors.noise_gamma, sizes.tags) * is_noise
     return (m_ku + gamma) / (m_k + gamma_sum)
 
 
@@ -62,7 +58,9 @@ def weights_by_topic(
     topics, column = sizes.topics, lax.iota(INDEX, sizes.width)
     own = column == jnp.minimum(old, topics)
     m_k, f_k = state.m_k - own, state.noise_k - (column + topics == old)
-    likelihood = tag_likelihood(priors, get(state.m_uk, tag) - own, m_k, tag, sizes)
+    likelihood = tag_likelihood(
+        priors, get(state.m_uk, tag) - own, m_k, tag, noise_column(sizes), sizes
+    )
     share = get(state.n_dk, d) / (m_k + f_k + 2 * priors.eta)
     relevant = share * (m_k + priors.eta) * likelihood
     noise = share * (f_k + priors.eta) * likelihood[topics]
@@ -80,13 +78,23 @@ def tag_weights(
     tag, old = get(docs.tags, j), get(state.y, j)
     if sizes.by_topic:
         weights = weights_by_topic(priors, state, d, tag, old, sizes)
-    else:
-        own = lax.iota(INDEX, sizes.width) == old
-        m_ku, m_k = get(state.m_uk, tag) - own, state.m_k - own
-        m_0 = m_k[sizes.sources - 1]
-        sources = source_weights(priors, get(state.n_dk, d), m_0, state.y.size - 1 - m_0, sizes)
-        weights = sources * tag_likelihood(priors, m_ku, m_k, tag, sizes)
-    return get(weights, old), weights * categorical.all_but(old, weights.size)
+        return get(weights, old), weights * categorical.all_but(old, weights.size)
+    n_d = get(docs.word_starts, d + 1) - get(docs.word_starts, d)
+    m_0 = state.m_k[sizes.sources - 1] - (old == sizes.topics)
+
+    def weights_of(n_dk: Array, m_ku: Array, m_k: Array, is_noise: ArrayLike) -> Array:
+        sources = source_weights(priors, n_dk, n_d, m_0, state.y.size - 1 - m_0, is_noise)
+        return sources * tag_likelihood(priors, m_ku, m_k, tag, is_noise, sizes)
+
+    def others(n_dk: Array, m_uk: Array) -> Array:
+        rows = (lax.dynamic_index_in_dim(*at, keepdims=False) for at in ((n_dk, d), (m_uk, tag)))
+        return weights_of(*rows, state.m_k, noise_column(sizes)) * categorical.all_but(
+            old, sizes.width
+        )
+
+    own = cell(state.n_dk, d, old), cell(state.m_uk, tag, old) - 1, get(state.m_k, old) - 1
+    stay = weights_of(*own, (old == sizes.topics).astype(np.float32))
+    return stay, apart(others, state.n_dk, state.m_uk)
 
 
 def recount_tag(state: PyTree, tag: Array, y: Array, by: int, sizes: Sizes) -> PyTree:

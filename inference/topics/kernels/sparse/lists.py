@@ -10,7 +10,7 @@ from jaxtyping import PyTree
 from scipy import sparse
 
 from inference.backend.compiling import bucket
-from inference.backend.loops import INDEX, add, get, one_kernel, put, window
+from inference.backend.loops import INDEX, add, apart, get, one_kernel, put
 
 T = TypeVar("T")
 
@@ -81,10 +81,20 @@ def counted(like: Lists, token_starts: Array, z: Array, n_topics: int) -> tuple[
     return Lists(like.start, end, topic, count), entry
 
 
-def chunk(lists: Lists, at: Array) -> list[tuple[Array, Array]]:
-    """The (topic, count) of a few entries."""
-    topics, counts = (window(array, at, CHUNK) for array in (lists.topic, lists.count))
-    return [(topics[i].astype(INDEX), counts[i]) for i in range(CHUNK)]
+def chunk(lists: Lists, at: Array, factor: Array, then: Callable[..., Array]) -> Array:
+    """`then(*weights)`, with factor[topic] * count for a few entries. See `for_chunks`."""
+
+    def weighed(topics: Array, counts: Array) -> Array:
+        topics, counts = (lax.dynamic_slice(array, (at,), (CHUNK,)) for array in (topics, counts))
+        ks = [topics[i].astype(INDEX) & (factor.size - 1) for i in range(CHUNK)]
+        return then(*(get(factor, k) * counts[i] for i, k in enumerate(ks)))
+
+    return apart(weighed, lists.topic, lists.count)
+
+
+def for_chunks(factor: Array) -> Array:
+    """Padded to a power of two, so that a mask shows the compiler that no index needs clamping."""
+    return jnp.pad(factor, (0, (1 << (factor.size - 1).bit_length()) - factor.size))
 
 
 def fold(

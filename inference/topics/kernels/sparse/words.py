@@ -42,6 +42,7 @@ class Progress(NamedTuple):
     n_k: Array
     doc: Document
     total: Total
+    visible: Array  # the factors again, but 0 for the present topic of the word in hand
 
 
 class Weights(NamedTuple):
@@ -64,9 +65,9 @@ def open_document(
     return dense.document(docs, prior, n_dk, state.n_k, state.y, d, sizes)
 
 
-def summed(doc: Document) -> Total:
+def begun(z: Array, of_words: Lists, n_k: Array, doc: Document) -> Progress:
     whole = categorical.total(doc.factor)
-    return Total(whole, whole)
+    return Progress(z, of_words, n_k, doc, Total(whole, whole), lists.for_chunks(doc.factor))
 
 
 def other_factors(doc: Document, total: Total, old: Array) -> tuple[Array, Total]:
@@ -81,8 +82,8 @@ def other_factors(doc: Document, total: Total, old: Array) -> tuple[Array, Total
     return when(others * MOST_CANCELLED < total.peak, afresh, (others, total))
 
 
-def listed_weight(doc: Document, old: Array, topic: Array, count: Array) -> Array:
-    return get(doc.factor, topic) * (count * (topic != old))
+def _sum(a: Array, b: Array, c: Array, d: Array) -> Array:
+    return (a + b) + (c + d)
 
 
 def word_weights(
@@ -92,18 +93,18 @@ def word_weights(
     others, total = other_factors(now.doc, now.total, old)
     first, end = get(now.of_words.start, word), get(now.of_words.end, word)
 
+    visible = put(now.visible, old, 0)  # which is cheaper than to test each entry
+
     def with_chunk(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         n, listed, running = carry
-        entries = lists.chunk(now.of_words, first + CHUNK * n)
-        a, b, c, d = (listed_weight(now.doc, old, *pair) for pair in entries)
-        listed += (a + b) + (c + d)
+        listed += lists.chunk(now.of_words, first + CHUNK * n, visible, _sum)
         return n + 1, listed, put(running, n, listed)
 
     start, chunks = (INDEX(0), jnp.zeros_like(others), running), (end - first + CHUNK - 1) // CHUNK
     _, listed, running = lax.while_loop(lambda carry: carry[0] < chunks, with_chunk, start)
     beta, n_kv = entry(prior.beta, word), get(now.of_words.count, own) - 1
     stay = dense.own_factor(prior, now.doc, now.n_k, old) * (n_kv + beta)
-    return now._replace(total=total), Weights(stay, listed, beta * others, running)
+    return now._replace(total=total, visible=visible), Weights(stay, listed, beta * others, running)
 
 
 def arrival(
@@ -122,10 +123,8 @@ def arrival(
     def from_list(_: tuple[Array, Array]) -> tuple[Array, Array]:
         n = lists.passing(weights.running, (end - first + CHUNK - 1) // CHUNK, target)
         rest = target - get(weights.running, jnp.maximum(n, 1) - 1) * (n > 0)
-        each = [
-            listed_weight(now.doc, old, *x) for x in lists.chunk(now.of_words, first + CHUNK * n)
-        ]
-        at = first + CHUNK * n + categorical.search(each, rest)[0]
+        at = first + CHUNK * n
+        at += lists.chunk(now.of_words, at, now.visible, lambda *w: categorical.search(w, rest)[0])
         at = jnp.where(get(now.of_words.count, at) > 0, at, own)  # rounding can overshoot
         return get(now.of_words.topic, at).astype(INDEX), at
 
@@ -146,14 +145,14 @@ def reassign(
     """Count the word in topic `new`, and no longer in `old`."""
     n_k = add(add(now.n_k, old, -1), new, 1)
     doc = now.doc._replace(n_dk=add(add(now.doc.n_dk, old, -1), new, 1))
-    whole = now.total.now
+    whole, visible = now.total.now, now.visible
     for k in old, new:
         before, factor = get(doc.factor, k), dense.one_factor(prior, doc, n_k, k, own=0)
-        whole += factor - before
+        whole, visible = whole + (factor - before), put(visible, k, factor + 0 * before)
         # The write waits for the read, or XLA would copy the factors.
         doc = doc._replace(factor=put(doc.factor, k, factor + 0 * before))
     total = Total(whole, jnp.maximum(now.total.peak, whole))
-    return Progress(now.z, lists.moved(now.of_words, word, *entries, new), n_k, doc, total)
+    return Progress(now.z, lists.moved(now.of_words, word, *entries, new), n_k, doc, total, visible)
 
 
 def sweep(
@@ -162,8 +161,7 @@ def sweep(
     """Draw every word's topic once, in order. The documents' lists are left out of date."""
 
     def rescale(now: Progress) -> Progress:
-        doc = dense.rescaled(prior, now.doc, now.n_k)
-        return now._replace(doc=doc, total=summed(doc))
+        return begun(now.z, now.of_words, now.n_k, dense.rescaled(prior, now.doc, now.n_k))
 
     def token(i: Array, carry: tuple[Progress, Array]) -> tuple[Progress, Array]:
         (now, running), uniform = carry, get(uniforms, i)
@@ -178,12 +176,14 @@ def sweep(
             now = now._replace(z=put(now.z, i, new))
             return now if now.doc.steep is None else when(now.doc.steep, rescale, now)
 
-        return when(target >= 0, move, now), weights.running
+        now = when(target >= 0, move, now)
+        visible = put(now.visible, old, get(now.doc.factor, old))
+        return now._replace(visible=visible), weights.running
 
     def document(d: Array, changing: dict) -> dict:
         before = state._replace(**changing)
         doc = open_document(docs, prior, before, d, sizes)
-        now = Progress(before.z, before.of_words, before.n_k, doc, summed(doc))
+        now = begun(before.z, before.of_words, before.n_k, doc)
         first, end = get(docs.word_starts, d), get(docs.word_starts, d + 1)
         now, _ = lax.fori_loop(first, end, token, (now, jnp.zeros_like(doc.factor)))
         return {name: getattr(now, name) for name in changing}
@@ -201,12 +201,10 @@ def conditional(
     prior, word, old = dense.rates(priors, sizes), docs.words[i], state.z[i]
     d = (jnp.searchsorted(docs.word_starts, i, side="right") - 1).astype(INDEX)
     doc = open_document(docs, prior, state, d, sizes)
-    now = Progress(state.z, state.of_words, state.n_k, doc, summed(doc))
-    _, weights = word_weights(prior, now, word, old, state.entry[i], jnp.zeros_like(doc.factor))
+    now = begun(state.z, state.of_words, state.n_k, doc)
+    now, weights = word_weights(prior, now, word, old, state.entry[i], jnp.zeros_like(doc.factor))
     move = doc.factor * categorical.all_but(old, sizes.width)
     move *= weights.smoothing / jnp.where(move.any(), move.sum(), 1)
-    move += lists.by_topic(
-        now.of_words, word, functools.partial(listed_weight, doc, old), move.size
-    )
+    move += lists.by_topic(now.of_words, word, lambda k, n_kv: now.visible[k] * n_kv, move.size)
     move *= (weights.listed + weights.smoothing) / jnp.where(move.any(), move.sum(), 1)
     return categorical.probabilities(old, weights.stay, move)[: sizes.topics]
