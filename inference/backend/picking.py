@@ -3,7 +3,7 @@
 import math
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from inference.backend.loops import INDEX
 
@@ -18,8 +18,9 @@ def grouped(weights: Array) -> Array:
 def _search(weights: Array, target: Array) -> tuple[Array, Array]:
     """Where each running sum passes its target, and the rest of it. A weight of 0 never wins."""
     running = weights.cumsum(1)
-    passed = (running > target[:, None]) & (weights > 0)
-    index = jnp.where(passed.any(1), passed.argmax(1), weights.argmax(1))  # rounding can overshoot
+    place, possible = lax.broadcasted_iota(jnp.int32, weights.shape, 1), weights > 0
+    last = (place * possible).max(1, keepdims=True)  # where to stop if rounding overshoots
+    index = jnp.where((running > target[:, None]) & possible, place, last).min(1)
     return index, target - jnp.take_along_axis(running - weights, index[:, None], 1)[:, 0]
 
 
