@@ -87,10 +87,10 @@ def tag_weights(
         return sources * tag_likelihood(priors, m_ku, m_k, tag, is_noise, sizes)
 
     def others(n_dk: Array, m_uk: Array) -> Array:
-        rows = (lax.dynamic_index_in_dim(*at, keepdims=False) for at in ((n_dk, d), (m_uk, tag)))
-        return weights_of(*rows, state.m_k, noise_column(sizes)) * categorical.all_but(
-            old, sizes.width
-        )
+        of_doc = lax.dynamic_index_in_dim(n_dk, d, keepdims=False)
+        of_tag = lax.dynamic_index_in_dim(m_uk, tag, keepdims=False)
+        weights = weights_of(of_doc, of_tag, state.m_k, noise_column(sizes))
+        return weights * categorical.all_but(old, sizes.width)
 
     own = cell(state.n_dk, d, old), cell(state.m_uk, tag, old) - 1, get(state.m_k, old) - 1
     stay = weights_of(*own, (old == sizes.topics).astype(np.float32))
