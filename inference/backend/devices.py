@@ -48,6 +48,13 @@ def scatter(tree: PyTree) -> PyTree:
     )
 
 
+def on_all(tree: PyTree) -> PyTree:
+    """Results of a compiled function, whole on every device, so that each host can read them."""
+    if jax.device_count() == 1:
+        return tree
+    return lax.with_sharding_constraint(tree, NamedSharding(_mesh(), PartitionSpec()))
+
+
 class Parts(NamedTuple):
     """What a device makes of its shard, by what then happens to it."""
 

@@ -92,7 +92,8 @@ class CollapsedSampler(abc.ABC):
 
 def mean(concentration: np.ndarray) -> np.ndarray:
     """Of a Dirichlet along the last axis, in place."""
-    concentration *= 1 / concentration.sum(-1, keepdims=True)
+    if concentration.size:  # a corpus may have no tags
+        concentration *= 1 / concentration.sum(-1, keepdims=True)
     return concentration
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import PyTree
 
+from inference.backend import devices
 from inference.backend.compiling import compiled
 from inference.dirichlet import draws
 from inference.dirichlet.sampler import Program
@@ -66,9 +67,8 @@ def sweeps(
 
     shapes = jax.eval_shape(draw, keys[0, 1], state)
     room = jax.tree.map(lambda x: jnp.zeros((slots, *x.shape), x.dtype), shapes)
-    return lax.fori_loop(
-        0, length, one, Carry(state, sums, jnp.zeros(len(keys)), room, jnp.int32(0))
-    )
+    start = Carry(state, sums, jnp.zeros(len(keys)), room, jnp.int32(0))
+    return devices.on_all(lax.fori_loop(0, length, one, start))
 
 
 def _calls(actions: np.ndarray, slots: int) -> Iterator[slice]:

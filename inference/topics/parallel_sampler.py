@@ -34,8 +34,8 @@ class ParallelSampler(TopicSampler):
 
     def __init__(self, problem: Topics) -> None:
         super().__init__(problem)
-        owners = (doc.astype(np.uint32) for doc in (self._word_doc, self._tag_doc))
-        self._layout = (parallel.Tokens(*jax.device_put((*owners, np.True_))),)
+        owners = (doc.astype(np.uint32) for doc in (self.word_doc, self.tag_doc))
+        self.layout = (parallel.Tokens(*jax.device_put((*owners, np.True_))),)
 
     def counted(self, z: PyTree, y: PyTree) -> State:
         assignments = z.astype(np.uint32), y.astype(np.uint32)
@@ -47,7 +47,7 @@ class ParallelSampler(TopicSampler):
     @property
     def rough(self) -> Self | None:
         other = copy.copy(self)
-        other._layout = (self._layout[0]._replace(heed_tags=np.False_),)
+        other.layout = (self.layout[0]._replace(heed_tags=np.False_),)
         return other if self.docs.tags.size else None
 
     @property
@@ -57,10 +57,10 @@ class ParallelSampler(TopicSampler):
     @property
     def program(self) -> Program:
         static = {"kernel": self.kernel, "sizes": self.sizes}
-        return Program((self._for_sweep, self._exact), scored_step, _values, static)
+        return Program((self.for_sweep, self.exact_priors), scored_step, _values, static)
 
     def drawn_first(self, key: Key, state: State) -> Arrays:
-        drawn = compiled(parallel.drawn_first)(key, *self._for_sweep, state, sizes=self.sizes)
+        drawn = compiled(parallel.drawn_first)(key, *self.for_sweep, state, sizes=self.sizes)
         return {name: np.asarray(values) for name, values in drawn.items() if values.size}
 
     def step(self, key: Key, state: State) -> State:

@@ -33,21 +33,21 @@ class SparseSampler(TopicSampler):
         word = problem.words[1]
         self._frequency = np.bincount(word, minlength=problem.n_words)
         lone_words, lone_row = np.unique(
-            word[self._starts[np.asarray(self.docs.lone)]], return_inverse=True
+            word[self.word_starts[np.asarray(self.docs.lone)]], return_inverse=True
         )
         starts = np.append(0, self._frequency.cumsum())
         tokens, place = np.argsort(word, kind="stable"), np.empty(len(word), int)
         place[tokens] = np.arange(len(word))
         arrays = tokens, place, starts, lone_row, lone_words
-        self._layout = (ByWord(*(jax.device_put(a.astype(np.uint32)) for a in arrays)),)
+        self.layout = (ByWord(*(jax.device_put(a.astype(np.uint32)) for a in arrays)),)
 
     def counted(self, z: np.ndarray, y: np.ndarray) -> SparseState:
-        rows = np.diff(self._starts), 2 * self._frequency  # each token may add one in a sweep
+        rows = np.diff(self.word_starts), 2 * self._frequency  # each token may add one in a sweep
         of_docs, of_words = (lists.empty(tokens, self.sizes.topics) for tokens in rows)
         n_k = np.bincount(z, minlength=self.sizes.width).astype(np.int32)
-        parts = jax.device_put({"z": z.astype(np.uint32), "n_k": n_k}) | self._counted_tags(y)
+        parts = jax.device_put({"z": z.astype(np.uint32), "n_k": n_k}) | self.counted_tags(y)
         state = SparseState(of_docs=of_docs, of_words=of_words, entry=parts["z"], **parts)
-        return compiled(relisted)(self.docs, *self._layout, state, sizes=self.sizes)
+        return compiled(relisted)(self.docs, *self.layout, state, sizes=self.sizes)
 
     def counts(self, state: SparseState) -> dict[str, PyTree]:
         return {
@@ -76,12 +76,12 @@ class SparseSampler(TopicSampler):
 
     @property
     def expected_seconds(self) -> float:
-        topics, lengths = self.sizes.topics, np.diff(self._starts)
+        topics, lengths = self.sizes.topics, np.diff(self.word_starts)
         tagged = np.diff(self.docs.tag_starts).astype(float)
         entries = self._frequency @ np.minimum(self._frequency, topics)
         entries += 4 * tagged @ np.minimum(lengths, topics)
         by_topic = 0.1 * lengths.sum() + 3 * (len(lengths) + self.sizes.tags)
         return (
             1e-9 * float(100 * (lengths.sum() + tagged.sum()) + entries + topics * by_topic)
-            + self._slow_documents_seconds
+            + self.slow_documents_seconds
         )

@@ -25,10 +25,10 @@ def parallel_draws():
 
     model, corpus = CASES["nctm"]
     fit = model.fit(corpus, sweep="parallel", warmup=20, draws=DRAWS, progress=False)
-    return {
-        name: x.values
-        for name, x in fit.posterior.select(["doc_word", "doc_tag", "relevance"]).items()
-    }
+    sampler, key = model.sampler(corpus, sweep="parallel"), jax.random.key(0)
+    draws = fit.posterior.select(["doc_word", "doc_tag", "relevance"])
+    stepped = sampler.step(key, sampler.init(key)).assignments
+    return {name: x.values for name, x in draws.items()} | stepped
 
 
 if __name__ == "__main__":

@@ -174,7 +174,8 @@ def test_a_diagnosis_does_not_depend_on_the_wording_of_its_findings(monkeypatch)
     with pytest.warns(ModelWarning, match="max_memory"):
         fit = NCTM(4).fit(datasets.bookmarks(), draws=200, max_memory=2e6, progress=False)
     assert fit.settings["stride"] > 1
-    fit.posterior.draws["relevance"].values[0] += 10
+    relevance = fit.posterior.draws["relevance"].values
+    relevance[0] += 1.5 * relevance.std()  # apart, but not so far as to count as another mode
 
     class Reworded(convergence.Convergence):
         def __init__(self, *fields):

@@ -119,7 +119,7 @@ def sweep(
     tables = [picking.grouped(picking.scaled(t)) for t in (logs["doc_topic"], logs["topic_word"].T)]
     z = devices.for_each(_free_words, words, tuple(tables), K)
     if state.y.size == 0:
-        return count(docs, z, state.y, sizes=sizes)
+        return devices.on_all(count(docs, z, state.y, sizes=sizes))
 
     relevant, noise = tag_tables(drawn, sizes)
     log_g, pointer = jnp.logaddexp(relevant, noise) * tokens.heed_tags, drawn["pointer"]
@@ -136,7 +136,7 @@ def sweep(
     if sizes.noisy:
         share = jax.nn.sigmoid((noise - relevant)[docs.tags, y] * tokens.heed_tags)
         y = jnp.where(_uniforms(key, NOISE, y) < share, K + y * sizes.by_topic, y)
-    return count(docs, z, y, sizes=sizes)
+    return devices.on_all(count(docs, z, y, sizes=sizes))
 
 
 def conditional(
