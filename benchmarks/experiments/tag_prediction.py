@@ -12,6 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from benchmarks import pages
+from benchmarks.timings import common
 from ppl_models import CTM, NCTM, Corpus, ModelWarning, read_corpus
 
 RUN: dict[str, Any] = {
@@ -30,6 +31,8 @@ MODELS = {
     "NCTM, 50 topics": NCTM(50),
     "NCTM, 50 topics, `relevance_by_topic=True`": NCTM(50, relevance_by_topic=True),
 }
+LARGE = NCTM(3000, alpha=0.01, beta=0.003, gamma=0.002)
+LARGE_RUN: dict[str, Any] = {"warmup": 150, "draws": 15, "thin": 4, "keep": [], "progress": False}
 
 
 def tag_counts(corpus: Corpus) -> sparse.csr_array:
@@ -51,10 +54,31 @@ def neighbor_scores(train: Corpus, test: Corpus) -> np.ndarray:
     return (weights @ tag_counts(train)).toarray()
 
 
-def run(folder: Path) -> str:
+def split(folder: Path) -> tuple[Corpus, Corpus]:
     corpus = read_corpus(folder / "citeulike.jsonl.gz", tokenizer=str.split, min_tag_df=10)
     usable, held_out = tag_counts(corpus).sum(1) > 0, np.arange(len(corpus)) % 10 == 0
-    train, test = corpus[usable & ~held_out], corpus[usable & held_out]
+    return corpus[usable & ~held_out], corpus[usable & held_out]
+
+
+def large(folder: Path) -> tuple[tuple[float, float], str]:
+    """Its row of the table, and what it took. For a process of its own."""
+    warnings.simplefilter("ignore", ModelWarning)
+    train, test = split(folder)
+    fitting, fit = common.timed(LARGE.fit, train, **LARGE_RUN)
+    predicting, scores = common.timed(fit.predict_tags, test, include_noise=True)
+    peak = common.peak_gigabytes()
+    perplexity = np.exp(-np.log(scores.to_numpy()[tuple(test.tag_tokens)]).mean())
+    diagnosing, _ = common.timed(fit.diagnose)
+    cost = f"""On two cores that fit takes {fitting:.0f} s and its predictions {predicting:.0f} s, \
+in a process that peaks at {peak:.1f} GB.
+`diagnose` takes {diagnosing:.0f} s."""
+    return (perplexity, precision_at_5(scores.to_numpy(), test)), cost
+
+
+def run(folder: Path) -> str:
+    train, test = split(folder)
+    of_large, cost = common.in_new_process(large, folder)
+    print(of_large, cost, flush=True)
     frequency = normalize([tag_counts(train).sum(0) + 0.01], "l1")[0]
     by_frequency = np.exp(-np.log(frequency[test.tag_tokens.id]).mean())
     rows = {
@@ -70,6 +94,7 @@ def run(folder: Path) -> str:
         if isinstance(model, NCTM):
             tags = ", ".join(f"`{tag}`" for tag in fit.noise_tags()["tag"].head(12))
             noise.append(f"- {name} (`relevance` {float(fit.mean('relevance')):.2f}): {tags}")
+    rows[f"NCTM, {LARGE.n_topics:,} topics"] = of_large
     rows["50 nearest neighbors by TF-IDF"] = (
         np.nan,
         precision_at_5(neighbor_scores(train, test), test),
@@ -89,6 +114,11 @@ Text is split on spaces. Tags are those on 10 or more articles, and articles nee
 tag. Every tenth row of the file is held out ({len(test):,} articles, against {len(train):,}). Tags
 are predicted from words alone, noise included, averaged over four chains of 200 sweeps with `gamma`
 learned; random starts, one seed. `alpha` is 0.03 at 200 topics, and otherwise the default.
+
+The {LARGE.n_topics:,} topics have `alpha={LARGE.alpha}, beta={LARGE.beta}, gamma={LARGE.gamma}` and
+`warmup=150, draws=15, thin=4, keep=[]`. `alpha` was the best of 0.003, 0.01 and 0.03 on a part of the
+training articles; the other two priors were not searched.
+{cost}
 
 {pages.markdown(table, ".3f")}
 
