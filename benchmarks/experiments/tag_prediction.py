@@ -32,7 +32,14 @@ MODELS = {
     "NCTM, 50 topics, `relevance_by_topic=True`": NCTM(50, relevance_by_topic=True),
 }
 LARGE = NCTM(3000, alpha=0.01, beta=0.003, gamma=0.002)
-LARGE_RUN: dict[str, Any] = {"warmup": 150, "draws": 15, "thin": 4, "keep": [], "progress": False}
+LARGE_RUN: dict[str, Any] = {
+    "chains": 3,
+    "warmup": 150,
+    "draws": 15,
+    "thin": 4,
+    "keep": [],
+    "progress": False,
+}
 
 
 def tag_counts(corpus: Corpus) -> sparse.csr_array:
@@ -72,7 +79,7 @@ def large(folder: Path) -> tuple[tuple[float, float], str]:
     cost = f"""On two cores that fit takes {fitting:.0f} s and its predictions {predicting:.0f} s, \
 in a process that peaks at {peak:.1f} GB.
 `diagnose` takes {diagnosing:.0f} s."""
-    return (perplexity, precision_at_5(scores.to_numpy(), test)), cost
+    return (float(perplexity), precision_at_5(scores.to_numpy(), test)), cost
 
 
 def run(folder: Path) -> str:
@@ -116,8 +123,8 @@ are predicted from words alone, noise included, averaged over four chains of 200
 learned; random starts, one seed. `alpha` is 0.03 at 200 topics, and otherwise the default.
 
 The {LARGE.n_topics:,} topics have `alpha={LARGE.alpha}, beta={LARGE.beta}, gamma={LARGE.gamma}` and
-`warmup=150, draws=15, thin=4, keep=[]`. `alpha` was the best of 0.003, 0.01 and 0.03 on a part of the
-training articles; the other two priors were not searched.
+`chains=3, warmup=150, draws=15, thin=4, keep=[]`: a fourth chain would pass 4 GB. `alpha` was the
+best of 0.003, 0.01 and 0.03 on a part of the training articles; the other priors were not searched.
 {cost}
 
 {pages.markdown(table, ".3f")}

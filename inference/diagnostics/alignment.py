@@ -1,12 +1,21 @@
 """Matching topics between chains, whose numbering is arbitrary."""
 
+import functools
+import operator
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+
+BLOCK = 2048  # words at a time, so that no table of topics is copied whole
 
 
 def hellinger(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The distance of each of a's topics from each of b's."""
-    return np.sqrt(np.maximum(1 - np.sqrt(a) @ np.sqrt(b).T, 0))
+    blocks = (slice(first, first + BLOCK) for first in range(0, a.shape[1], BLOCK))
+    alike = functools.reduce(
+        operator.iadd, (np.sqrt(a[:, at]) @ np.sqrt(b[:, at]).T for at in blocks)
+    )
+    return np.sqrt(np.maximum(1 - alike, 0))
 
 
 def align(topics: np.ndarray, reference: int, groups: np.ndarray | None = None) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 @dataclasses.dataclass(frozen=True)
 class SparseMean:
-    """The table counts + outer(scale, prior) + dense. It is spelled out only by `np.asarray`."""
+    """The table counts + outer(scale, prior) + dense. `np.asarray` spells it out."""
 
     counts: sparse.sparray
     scale: np.ndarray  # by row
@@ -27,6 +27,10 @@ class SparseMean:
         return cls(scaled, scale, prior)
 
     @property
+    def shape(self) -> tuple[int, int]:
+        return self.scale.size, self.prior.size
+
+    @property
     def size(self) -> int:
         return self.scale.size * self.prior.size
 
@@ -41,7 +45,9 @@ class SparseMean:
         return SparseMean(self.counts / draws, self.scale / draws, self.prior, dense)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        table = np.empty(self.counts.shape, dtype or float)
+        return self.spelled_into(np.empty(self.shape, dtype or float))
+
+    def spelled_into(self, table: np.ndarray) -> np.ndarray:
         np.multiply(self.scale[:, None], self.prior, out=table, casting="same_kind")
         cells = self.counts.tocoo()
         table[cells.row, cells.col] += cells.data

@@ -26,6 +26,7 @@ TOLERANCE = 1e-6  # on the change in any topic's share of a document over one sw
 # Documents go through in batches of one shape, which only a very long document changes.
 _BATCH_DOCS = 256
 _BATCH_ENTRIES = 4096
+_MANY_TOPICS = 1000  # above this a batch has a quarter of the entries, to spare memory
 _ON_ACCELERATOR = 64  # times as many of both, where memory allows
 
 
@@ -56,7 +57,8 @@ def fold_in(
         else (_expected_topic_counts, 1)
     )
     scale = max(min(scale, devices.in_batches(scale, 8 * _BATCH_ENTRIES * len(prior))[1]), 1)
-    capacity = bucket(max(scale * _BATCH_ENTRIES, int(np.diff(counts.indptr).max(initial=0))))
+    entries = scale * _BATCH_ENTRIES // (4 if len(prior) > _MANY_TOPICS else 1)
+    capacity = bucket(max(entries, int(np.diff(counts.indptr).max(initial=0))))
     topic_count = np.zeros((counts.shape[0], len(prior)))
     with jax.enable_x64(True):
         for first, last in _batches(counts.indptr, capacity, scale * _BATCH_DOCS):

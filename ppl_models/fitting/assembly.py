@@ -9,6 +9,7 @@ import xarray as xr
 
 from inference.contracts import Arrays
 from inference.diagnostics.alignment import align
+from inference.drivers.sparse_mean import SparseMean
 from ppl_models import limits
 from ppl_models.data.corpus import Corpus
 from ppl_models.fitting.job import Job
@@ -62,15 +63,26 @@ def assemble(
 
 
 def _by_chain(job: Job, means: Sequence[Arrays]) -> Arrays:
-    """The means as (chain, ...) arrays. Sparse ones are spelled out a chain at a time."""
+    """The means as (chain, ...) arrays. Sparse ones are spelled out where they belong."""
     size = len(means) * sum(np.size(values) for values in means[0].values())
-    dtype, arrays = np.float32 if size > limits.MOST_DOUBLES else float, {}
+    dtype = np.float32 if size > limits.MOST_DOUBLES else float
+    arrays: Arrays = {}
+
+    def place(name: str, like: np.ndarray | SparseMean, chain: int) -> np.ndarray:
+        if name not in arrays:
+            arrays[name] = np.empty((len(means), *like.shape), dtype)
+        return arrays[name][chain, ...]
+
     for c, chain in enumerate(means):
-        variables = job.variables({name: np.asarray(x, dtype) for name, x in chain.items()})
-        for name in list(variables):
-            if c == 0:
-                arrays[name] = np.empty((len(means), *variables[name].shape), dtype)
-            arrays[name][c] = variables.pop(name)
+        spelled = {
+            name: x.spelled_into(place(name, x, c))
+            if isinstance(x, SparseMean)
+            else np.asarray(x, dtype)
+            for name, x in chain.items()
+            if np.size(x)
+        }
+        for name, values in job.variables(spelled).items():
+            place(name, values, c)[...] = values  # which costs nothing if they are there already
     return arrays
 
 

@@ -112,14 +112,18 @@ def _run(job: Job, kernel: Gibbs, settings: Settings, chains: list[Chain]) -> Fi
         stop_reason = driver.stop_reason(work, chains)
     history = np.array([chain.log_density for chain in chains])
     done = plan.draws_in(history.shape[1])
+    means = [c.tally.means(done) if done else _now(stages.kernel, c) for c in chains]
+    states = [jax.tree.map(np.asarray, dict(chain.state.assignments)) for chain in chains]
+    for chain in chains:  # to make room for the means
+        chain.state, chain.tally.sums = None, {}
     return assemble(
         stages.job,
         "gibbs",
         settings | {"draws": done, "stride": plan.stride},
         history=xr.DataArray(history, dims=("chain", "step"), name="log_joint"),
         stop_reason=stop_reason,
-        means=[c.tally.means(done) if done else _now(stages.kernel, c) for c in chains],
+        means=means,
         draws=[chain.tally.stored for chain in chains],
         stats={"lp": plan.by_draw(history)[..., -1]},
-        states=[jax.tree.map(np.asarray, dict(chain.state.assignments)) for chain in chains],
+        states=states,
     )

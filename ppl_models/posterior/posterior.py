@@ -180,7 +180,10 @@ def reorder(data: xr.Dataset, axis: Hashable, order: np.ndarray) -> None:
     for variable in data.data_vars.values():
         for at in (i for i, dim in enumerate(variable.dims) if dim == axis):
             for values, permutation in zip(variable.values, order, strict=True):
-                values[...] = values.take(permutation, at - 1)
+                topics_first = np.moveaxis(values, at - 1, 0)[..., None]
+                # In parts, so that no table is copied whole.
+                for part in np.array_split(topics_first, values.size // 2**22 + 1, axis=1):
+                    part[...] = part[permutation]
 
 
 def largest(table: np.ndarray, n: int) -> np.ndarray:

@@ -177,7 +177,10 @@ class TopicFit(Fit):
 
         with ThreadPoolExecutor(cores()) as pool:
             by_source = np.hstack(list(pool.map(shares, chains)))
-        return by_source, np.vstack([self._topic_tag(means, include_noise) for means in chains])
+        source_tag = np.empty_like(self.posterior.means["topic_tag"].values)
+        for table, means in zip(source_tag, chains, strict=True):
+            table[...] = self._topic_tag(means, include_noise)
+        return by_source, source_tag.reshape(by_source.shape[1], -1)
 
     def _topic_tag(self, means: Arrays, include_noise: bool) -> np.ndarray:
         if not (include_noise and "noise_tag" in means):
