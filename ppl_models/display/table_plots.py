@@ -21,7 +21,7 @@ def _positions(groups: pd.Index) -> pd.Index | None:
     if isinstance(groups, pd.PeriodIndex):
         return groups.to_timestamp()
     if isinstance(groups, pd.IntervalIndex):
-        return groups.mid
+        return pd.RangeIndex(len(groups))  # by their middles, a long tail would crowd the rest
     return groups if groups.dtype.kind in "iuf" else None
 
 
@@ -30,7 +30,7 @@ def _curve(axes: Axes, rows: pd.DataFrame, at: pd.Index, color: str) -> None:
     axes.plot(at, rows["share"], "o-", color=color, markersize=3)
     axes.set_ylim(bottom=0)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    if isinstance(at, pd.DatetimeIndex):
+    if isinstance(rows["group"].iloc[0], pd.Period | pd.Interval):
         shown = np.unique(np.linspace(0, len(at) - 1, 3).astype(int))
         axes.set_xticks(at[shown], [str(x).partition("/")[0] for x in rows["group"].iloc[shown]])
     else:
