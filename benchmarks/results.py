@@ -5,7 +5,9 @@ from benchmarks import pages
 SECTIONS = (
     "textbook_em",
     "classifier",
+    "labeling",
     "subtopics",
+    "subtopic_factors",
     "annealing",
     "noise_tags",
     "tag_prediction",

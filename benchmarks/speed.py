@@ -5,7 +5,17 @@
 
 from benchmarks import pages
 
-SECTIONS = ("sweeps", "loops", "releases", "peers", "mixtures", "scale", "reading", "checking")
+SECTIONS = (
+    "sweeps",
+    "loops",
+    "releases",
+    "peers",
+    "mixtures",
+    "scale",
+    "reading",
+    "applying",
+    "checking",
+)
 
 if __name__ == "__main__":
     pages.main("benchmarks.timings", SECTIONS, "performance.md", on_request=["gpu"])

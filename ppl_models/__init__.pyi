@@ -6,8 +6,9 @@ from .checking.calibration import sbc as sbc
 from .checking.check import check as check
 from .checking.posteriors import agreement as agreement
 from .choosing import choose_topics as choose_topics
-from .classifier import LabeledKFold as LabeledKFold
-from .classifier import SemiSupervisedNB as SemiSupervisedNB
+from .classifier.estimator import LabeledKFold as LabeledKFold
+from .classifier.estimator import SemiSupervisedNB as SemiSupervisedNB
+from .classifier.text import TextClassifier as TextClassifier
 from .contracts import EM as EM
 from .contracts import Routines as Routines
 from .contracts import Sampler as Sampler
@@ -16,9 +17,9 @@ from .data import read_corpus as read_corpus
 from .distributions import CategoricalGiven as CategoricalGiven
 from .errors import InputError as InputError
 from .errors import ModelWarning as ModelWarning
+from .loading import load as load
 from .models.base import Model as Model
 from .models.ctm import CTM as CTM
-from .models.loading import load as load
 from .models.mixture import MultinomialMixture as MultinomialMixture
 from .models.nctm import NCTM as NCTM
 from .models.subtopic import SubtopicMixture as SubtopicMixture

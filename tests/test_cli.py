@@ -67,6 +67,7 @@ NOTES = [
     ["012", "port disk chip", "TECH ", "", ""],
     ["013", "", "", "no words", ""],
 ]
+FOUND = ["predicted_label", "confidence", "runner_up", "deciding_words", "warning"]
 
 
 def write(path, rows):
@@ -85,10 +86,11 @@ def test_classify_keeps_every_cell_and_fills_in_labels(capsys, tmp_path, options
     file, out = write(tmp_path / "notes.csv", NOTES), str(tmp_path / "filled.csv")
     assert main(["classify", file, "--out", out, *options]) == 0
     filled = read(out)
-    assert [row[:-2] for row in filled] == NOTES
-    assert filled[0][-2:] == ["predicted_label", "confidence"]
-    assert [row[-2] for row in filled[1:-1]] == ["NA", "tech"] * 3
-    confidence = [float(row[-1]) for row in filled[1:]]
+    assert [row[:5] for row in filled] == NOTES
+    assert filled[0][5:] == FOUND
+    assert [row[5] for row in filled[1:-1]] == ["NA", "tech"] * 3
+    assert filled[-1][-1] == "no known word"
+    confidence = [float(row[6]) for row in filled[1:]]
     assert confidence[0] == confidence[1] == confidence[5] == 1
     assert 0.5 <= confidence[6] < min(confidence[2:5])
     printed = capsys.readouterr()
@@ -110,9 +112,53 @@ def test_classifying_its_own_output_loses_no_column(capsys, tmp_path):
     once, twice = str(tmp_path / "once.csv"), str(tmp_path / "twice.csv")
     assert main(["classify", write(tmp_path / "notes.csv", NOTES), "--out", once]) == 0
     assert main(["classify", once, "--out", twice]) == 0
-    assert [row[:-2] for row in read(twice)] == read(once)
-    assert read(twice)[0][-2:] == ["predicted_label_2", "confidence_2"]
+    assert [row[:-5] for row in read(twice)] == read(once)
+    assert read(twice)[0][-5:] == [f"{name}_2" for name in FOUND]
     assert "predicted_label_2" in capsys.readouterr().err
+
+
+def test_the_rows_to_label_next_go_round_through_the_sheet(capsys, tmp_path):
+    file, out = write(tmp_path / "notes.csv", NOTES), str(tmp_path / "filled.csv")
+    assert main(["classify", file, "--out", out, "--label-next", "2"]) == 0
+    sheet = read(out)
+    asked = [row for row in sheet[1:] if row[-1]]
+    assert sorted((row[-1], row[2]) for row in asked) == [("1", ""), ("2", "")]
+    assert "pessimistic" not in capsys.readouterr().out
+    for row in asked:
+        row[2] = "NA" if "plum" in row[1] else "tech"
+    assert main(["classify", write(file, sheet), "--out", out]) == 0
+    assert "pessimistic" in capsys.readouterr().out
+
+
+NEXT_MONTH = [["id", "text", "id"], ["1", "fig plum", "007"], ["1", "", ""], ["2", "port", "猫"]]
+
+
+def applied(model, folder):
+    out = str(folder / "applied.csv")
+    assert main(["apply", str(model), write(folder / "new.csv", NEXT_MONTH), "--out", out]) == 0
+    assert [row[:3] for row in read(out)] == NEXT_MONTH
+    return pd.read_csv(out, keep_default_na=False)
+
+
+def test_apply_labels_new_rows_in_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr("ppl_models.cli.apply.BATCH", 2)
+    file, model = write(tmp_path / "notes.csv", NOTES), str(tmp_path / "model.nc")
+    assert main(["classify", file, "--out", str(tmp_path / "out.csv"), "--save", model]) == 0
+    found = applied(model, tmp_path)
+    assert found["predicted_label"][[0, 2]].tolist() == ["NA", "tech"]
+    assert found["warning"].tolist() == ["", "no known word", ""]
+    assert main(["apply", model, file, "--out", file]) == 2
+
+
+@pytest.mark.parametrize("model", [["nctm", "--topics", "2"], ["mixture", "--clusters", "2"]])
+def test_apply_gives_topics_tags_or_clusters_from_a_fit(tmp_path, model):
+    rows = [["apple pear plum fig " * 3, "fruit"], ["disk chip cable port " * 3, "tech"]] * 20
+    file, fit = write(tmp_path / "old.csv", [["text", "tags"], *rows]), tmp_path / "fit.nc"
+    assert main(["fit", model[0], file, *model[1:], "--method", "em", "--out", str(fit)]) == 0
+    found = applied(fit, tmp_path)
+    assert found.iloc[0, 3] != found.iloc[2, 3] and found["warning"][1] == "no known word"
+    if model[0] == "nctm":
+        assert found["suggested_tags"][[0, 2]].tolist() == ["fruit; tech", "tech; fruit"]
 
 
 @pytest.mark.parametrize(

@@ -67,16 +67,20 @@ def choose(y: np.ndarray, sizes: Any, rng: np.random.Generator) -> np.ndarray:
     return np.concatenate(parts)
 
 
+def quotas(y: np.ndarray, size: int, balanced: bool) -> np.ndarray:
+    """One of each class, and the others evenly or by the classes' shares, so that they add up."""
+    n_classes = y.max() + 1
+    shares = np.full(n_classes, 1 / n_classes) if balanced else np.bincount(y) / len(y)
+    return 1 + np.diff(np.rint(np.cumsum(np.append(0, shares)) * (size - n_classes)).astype(int))
+
+
 def accuracies(data: Split, sizes: Any, names: list[str], *, balanced: bool) -> pd.DataFrame:
     """Mean test accuracy, methods by numbers of labels."""
     classes, y = np.unique(data.train["label"], return_inverse=True)
-    shares = np.full(len(classes), 1 / len(classes)) if balanced else np.bincount(y) / len(y)
     table = pd.DataFrame(0.0, pd.Index(names, name="Labeled documents"), list(sizes))
     for size in sizes:
-        # One of each class, and the others by the classes' shares, rounded so that they add up.
-        edges = np.rint(np.cumsum(np.append(0, shares)) * (size - len(classes))).astype(int)
         for seed in SEEDS:
-            labeled = choose(y, 1 + np.diff(edges), np.random.default_rng(seed))
+            labeled = choose(y, quotas(y, size, balanced), np.random.default_rng(seed))
             for name in names:
                 best = data.scores(name, y, labeled, np.arange(len(y))).argmax(axis=1)
                 table.loc[name, size] += 100 * np.mean(classes[best] == data.test["label"])
@@ -129,10 +133,14 @@ The classifier's lead is {span(ours - paper.iloc[0])} over the paper's EM, and
 {span(ours - table.drop(OURS).max())} over the best of the peers."""
 
 
-def skewed(records: list[dict[str, Any]]) -> str:
+def largest_topics(records: list[dict[str, Any]]) -> Split:
     single = [{**row, "label": row["tags"][0]} for row in records if len(row["tags"]) == 1]
     largest = dict(Counter(row["label"] for row in single).most_common(8))
-    data = Split([row for row in single if row["label"] in largest])
+    return Split([row for row in single if row["label"] in largest])
+
+
+def skewed(records: list[dict[str, Any]]) -> str:
+    data = largest_topics(records)
     table = accuracies(data, SKEWED_SIZES, [BAYES, LOGISTIC, OURS], balanced=False)
     even = accuracies(data, (8, 40, 80, 240), [BAYES, LOGISTIC, OURS], balanced=True)
     shares = data.train["label"].value_counts(normalize=True)

@@ -10,6 +10,7 @@ from ppl_models.models.base import Model
 
 _TAKEN_BY = {
     "topics": ("ctm", "nctm"),
+    "clusters": ("mixture",),
     "subtopics": ("subtopic",),
     "relevance_by_topic": ("nctm",),
     "learn_priors": ("ctm", "nctm"),
@@ -23,7 +24,7 @@ def chosen_model(name: str, args: argparse.Namespace) -> Model:
                 f"{flag(option)} is an option of {' and '.join(users)}, not of {name}."
             )
     if name == "mixture":
-        return MultinomialMixture()
+        return MultinomialMixture(n_clusters=args.clusters)
     if name == "subtopic":
         return SubtopicMixture(_size("subtopics", args, 2))
     topics = _size("topics", args, 10 if args.file else 4)  # the built-in corpus has four themes

@@ -6,10 +6,12 @@ from typing import Any
 MODELS = ("mixture", "subtopic", "ctm", "nctm")
 
 # From this many documents on. In a smaller file even a word that is used once may matter.
-USUAL_PRUNING: dict[int, dict[str, float]] = {
+Pruning = dict[int, dict[str, float]]
+USUAL_PRUNING: Pruning = {
     500: {"min_df": 2, "max_df": 0.5, "min_tag_df": 2},
     5000: {"min_df": 5, "max_df": 0.25, "min_tag_df": 5},
 }
+CLASSIFIER_PRUNING: Pruning = {500: {"min_df": 2}}  # more than this costs accuracy
 
 
 def _documents_or_share(text: str) -> float:
@@ -21,9 +23,8 @@ def _documents_or_share(text: str) -> float:
         ) from None
 
 
-def _pruning(name: str, what: str) -> dict[str, Any]:
-    usual = ", ".join(f"{limits[name]} from {size:,}" for size, limits in USUAL_PRUNING.items())
-    text = f"drop {what} documents than this number or share (default: {usual} documents on)"
+def _pruning(what: str) -> dict[str, Any]:
+    text = f"drop {what} documents than this number or share"
     return {"type": _documents_or_share, "metavar": "N", "help": text}
 
 
@@ -41,11 +42,11 @@ READING: dict[str, dict[str, Any]] = {
         "metavar": "LABEL",
         "help": 'a label that means unlabeled; may be repeated (default: -1; "" for none)',
     },
-    "min_df": _pruning("min_df", "words that are in fewer"),
-    "max_df": _pruning("max_df", "words that are in more"),
-    "min_tag_df": _pruning("min_tag_df", "tags that are on fewer"),
+    "min_df": _pruning("words that are in fewer"),
+    "max_df": _pruning("words that are in more"),
+    "min_tag_df": _pruning("tags that are on fewer"),
 }
-_RENAMED = {"n_topics": "topics", "n_subtopics": "subtopics"}
+_RENAMED = {"n_topics": "topics", "n_subtopics": "subtopics", "n_clusters": "clusters"}
 WITH_FLAGS = {*READING, *_RENAMED, "method", "seed", "chains", "warmup", "draws", "max_memory"}
 
 
@@ -58,15 +59,19 @@ def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: vars(args)[name] for name in names if vars(args)[name] is not None}
 
 
-def add_reading(command: argparse.ArgumentParser) -> None:
+def add_reading(command: argparse.ArgumentParser, pruning: Pruning = USUAL_PRUNING) -> None:
     group = command.add_argument_group("reading the file")
+    command.set_defaults(pruning=pruning)
     for name, settings in READING.items():
-        group.add_argument(flag(name), **settings)
+        usual = ", ".join(f"{to[name]} from {size:,}" for size, to in pruning.items() if name in to)
+        text = settings["help"] + f" (default: {usual} documents on)" * bool(usual)
+        group.add_argument(flag(name), **settings | {"help": text})
 
 
 def _add_model(command: argparse.ArgumentParser) -> None:
     command.add_argument("--topics", type=int, metavar="K", help="default: 10")
     command.add_argument("--subtopics", type=int, metavar="K", help="of each label; default: 2")
+    command.add_argument("--clusters", type=int, metavar="K", help="for mixture: read no labels")
     command.add_argument(
         "--relevance-by-topic",
         action="store_true",
@@ -117,14 +122,24 @@ def _of_fit(command: argparse.ArgumentParser) -> None:
 
 def _of_classify(command: argparse.ArgumentParser) -> None:
     command.add_argument("file", help="a table or a folder in which some texts have labels")
-    command.add_argument(
-        "--out",
-        required=True,
-        metavar="FILLED.csv",
-        help="every row and column, plus predicted_label and confidence",
-    )
+    _add_sheet(command)
     command.add_argument("--catch-all", metavar="LABEL", help='the class for "everything else"')
-    add_reading(command)
+    command.add_argument("--save", metavar="MODEL.nc", help="keep the classifier, for apply")
+    command.add_argument("--label-next", type=int, metavar="N", help="number N rows to label next")
+    add_reading(command, CLASSIFIER_PRUNING)
+
+
+def _of_apply(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL.nc", help="from classify --save, or fit --out")
+    command.add_argument("file", help="a table, a text file or a folder of text files")
+    _add_sheet(command)
+    for name in "text", "encoding":
+        command.add_argument(flag(name), **READING[name])
+
+
+def _add_sheet(command: argparse.ArgumentParser) -> None:
+    text = "every row and column, and then what was found for each row"
+    command.add_argument("--out", required=True, metavar="FILLED.csv", help=text)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -139,6 +154,7 @@ def parser() -> argparse.ArgumentParser:
         ("check", _of_check, "check that Gibbs, EM and NumPyro agree"),
         ("fit", _of_fit, "fit a model to a file, and print what it found"),
         ("classify", _of_classify, "fill in the missing labels of a file"),
+        ("apply", _of_apply, "give new rows their labels, topics or tags, from a saved model"),
     ):
         command = commands.add_parser(name, help=summary)
         command.set_defaults(command=name)

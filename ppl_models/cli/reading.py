@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from ppl_models.cli.options import READING, USUAL_PRUNING, flag, given
+from ppl_models.cli.options import READING, flag, given
 from ppl_models.cli.output import with_flags
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.decoding import read_text
@@ -55,8 +55,8 @@ def _stop_words(choice: str | None) -> str | list[str] | None:
 
 def _pruned(corpus: Corpus, args: argparse.Namespace) -> Corpus:
     """Apply the limits that were given, then the usual ones unless they would gut the corpus."""
-    sizes = [size for size in USUAL_PRUNING if size <= len(corpus)]
-    usual = USUAL_PRUNING[max(sizes)] if sizes else {}
+    sizes = [size for size in args.pruning if size <= len(corpus)]
+    usual = args.pruning[max(sizes)] if sizes else {}
     corpus = corpus.pruned(**given(args, "min_df", "max_df", "min_tag_df"))
     for name, limit in usual.items():
         if vars(args)[name] is None:

@@ -53,11 +53,7 @@ def read_corpus(
     text_names = list(text) if is_collection(text) else [text]
     read = read_table(source, encoding, text_names)
     table, origin = read.frame, read.origin
-    if table.columns.empty:
-        raise InputError(f"{origin} has no documents: it is empty.")
-    if not text_names or None in text_names:
-        raise InputError(f"text must name one or more of the columns {_listed(table)}.")
-    text_columns = [_find_column(table, name, "text", origin) for name in text_names]
+    text_columns = _text_columns(read, text_names)
     label_column = _find_column(table, labels, "labels", origin)
     tag_column = _find_column(table, tags, "tags", origin)
     id_column = _find_column(table, id, "id", origin)
@@ -81,6 +77,19 @@ def read_corpus(
         raise InputError(f"{origin}: ", *error.args) from None
     corpus.notes = (*read.notes, *corpus.notes)
     return corpus
+
+
+def texts_of(read: Table, names: Sequence[object]) -> pd.Series:
+    """The text of each row, as `read_corpus` would take it from these columns."""
+    return _joined_texts(read.frame, _text_columns(read, names))
+
+
+def _text_columns(read: Table, names: Sequence[object]) -> list[object]:
+    if read.frame.columns.empty:
+        raise InputError(f"{read.origin} has no documents: it is empty.")
+    if not names or None in names:
+        raise InputError(f"text must name one or more of the columns {_listed(read.frame)}.")
+    return [_find_column(read.frame, name, "text", read.origin) for name in names]
 
 
 def _find_column(table: pd.DataFrame, name: object, argument: str, origin: str) -> object:

@@ -79,6 +79,8 @@ def _variants(job: Job, em: EM, unlabeled_weight: object, anneal: object) -> lis
         raise InputError(
             f'unlabeled_weight must be a number from 0 to 1, or "auto", not {unlabeled_weight!r}'
         )
+    if (em.mixture.labels < 0).all():
+        raise InputError('unlabeled_weight="auto" is chosen by labels, and clusters have none')
     return [em.weighted(weight) for weight in AUTO_WEIGHTS]
 
 

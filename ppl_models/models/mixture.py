@@ -4,11 +4,13 @@ import dataclasses
 import functools
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
 from inference.programs.tracing import Program
+from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
@@ -19,14 +21,14 @@ from ppl_models.models.mixture_base import (
     observe_known_labels,
     tempering,
 )
-from ppl_models.schema import Schema, Variable
+from ppl_models.schema import Permutable, Schema, Variable
 
 
 def priors(model: "MultinomialMixture", corpus: Corpus) -> tuple[Array, Array]:
-    alpha = spread("alpha", model.alpha, len(corpus.classes), "labels")
+    alpha = spread("alpha", model.alpha, model.n_labels(corpus), "labels")
     beta = spread("beta", model.beta, len(corpus.vocabulary), "words")
     label_weight = numpyro.sample("label_weight", dist.Dirichlet(alpha))
-    with numpyro.plate("labels", len(corpus.classes)):
+    with numpyro.plate("labels", model.n_labels(corpus)):
         label_word = numpyro.sample("label_word", dist.Dirichlet(beta))
     return label_weight, label_word
 
@@ -36,7 +38,8 @@ def story(model: "MultinomialMixture", corpus: Corpus) -> None:
     label_weight, label_word = priors(model, corpus)
     with numpyro.plate("docs", len(corpus)):
         label = numpyro.sample("label", dist.Categorical(label_weight))
-        observe_known_labels(label, corpus)
+        if model.n_clusters is None:
+            observe_known_labels(label, corpus)
     with numpyro.plate("word_tokens", len(words.id)), tempering(model, corpus):
         numpyro.sample("word", CategoricalGiven(label_word, label[words.doc]), obs=words.id)
 
@@ -59,6 +62,7 @@ class MultinomialMixture(MixtureModel):
         word[d, n] ~ Categorical(label_word[label[d]])
 
     `normalize_length=L` makes every document count as L words, so that long ones do not dominate.
+    With `n_clusters`, no label is read, and there are that many nameless ones to find.
     After Nigam, McCallum and Mitchell (2006).
     """
 
@@ -66,8 +70,15 @@ class MultinomialMixture(MixtureModel):
     alpha: Prior = 1.0
     beta: Prior = 1.0
     normalize_length: float | None = None
+    n_clusters: int | None = None
 
     component = "label"
+
+    def __post_init__(self) -> None:
+        if self.n_clusters is not None:
+            size = arguments.whole_number("n_clusters", self.n_clusters, most=limits.TOPICS)
+            vars(self)["n_clusters"] = size
+        super().__post_init__()
 
     def program(self, corpus: Corpus) -> Program:
         self.check_sizes(corpus)
@@ -86,4 +97,12 @@ class MultinomialMixture(MixtureModel):
             "label_word": Variable(("label", "word"), prior="beta"),
         }
         doc_label = Variable(("doc", "label"), derived_from=(*parameters,), derive=self.doc_label)
-        return Schema(parameters | {"doc_label": doc_label}, reads="labels")
+        variables, size = parameters | {"doc_label": doc_label}, self.n_clusters
+        if size is None:
+            return Schema(variables, reads="labels")
+        return Schema(
+            variables,
+            permutable={"label": Permutable("label_word", size="n_clusters")},
+            products={"doc_word": ("doc_label", "label_word")},
+            names={"label": lambda corpus: np.arange(size)},
+        )

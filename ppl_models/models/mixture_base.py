@@ -16,7 +16,7 @@ from inference.contracts import Arrays, Routines
 from inference.mixture import naive_bayes, textbook
 from inference.mixture.em import MixtureEM
 from inference.mixture.oracle import MixtureOracle
-from inference.mixture.problem import Mixture, Priors
+from inference.mixture.problem import UNLABELED, Mixture, Priors
 from inference.mixture.sampler import ParallelSampler, SequentialSampler, TextbookSampler
 from ppl_models import arguments
 from ppl_models.arguments import Prior
@@ -37,10 +37,8 @@ def observe_documents(
     model: "MixtureModel", corpus: Corpus, log_weight: Array, component_word: Array
 ) -> None:
     """Observe each document's words and label, summed over the components that its label allows."""
-    pairs, labels = (
-        mixtures.weighted_counts(corpus, model.normalize_length).tocoo(),
-        corpus.label_ids[:, None],
-    )
+    pairs = mixtures.weighted_counts(corpus, model.normalize_length).tocoo()
+    labels = model.known_labels(corpus)[:, None]
     log_pairs = pairs.data[:, None] * jnp.log(component_word).T[pairs.col]
     log_words = jax.ops.segment_sum(log_pairs, pairs.row, len(corpus), indices_are_sorted=True)
     allowed = (labels < 0) | (labels == model.subtopic_label(corpus))
@@ -70,30 +68,43 @@ class MixtureModel(Model[MixtureFit]):
         if self.normalize_length is not None:
             arguments.number("normalize_length", self.normalize_length, least=1e-6)
 
+    @property
+    def clusters(self) -> int | None:
+        """The number of labels, if they are nameless and the corpus's own are not read."""
+        return getattr(self, "n_clusters", None)
+
+    def n_labels(self, corpus: Corpus) -> int:
+        return self.clusters or len(corpus.classes)
+
+    def known_labels(self, corpus: Corpus) -> np.ndarray:
+        return np.full(len(corpus), UNLABELED) if self.clusters else corpus.label_ids
+
     def subtopic_label(self, corpus: Corpus) -> np.ndarray:
         """The label of each component."""
-        return np.arange(len(corpus.classes))
+        return np.arange(self.n_labels(corpus))
 
     def label_has(self, corpus: Corpus) -> np.ndarray:
         """Which label has which component."""
-        return np.arange(len(corpus.classes))[:, None] == self.subtopic_label(corpus)
+        return np.arange(self.n_labels(corpus))[:, None] == self.subtopic_label(corpus)
 
     def as_arrays(self, corpus: Corpus) -> Mixture:
         """What the hand-written routines are given."""
         counts = mixtures.weighted_counts(corpus, self.normalize_length)
         priors = Priors(self.alpha, self.beta, getattr(self, "gamma", 1.0))
         return Mixture(
-            counts, corpus.label_ids, self.subtopic_label(corpus), priors, self.component
+            counts, self.known_labels(corpus), self.subtopic_label(corpus), priors, self.component
         )
 
     def check_sizes(self, corpus: Corpus) -> None:
         """All that the programs need, which can simulate a corpus with no labeled document."""
-        if isinstance(corpus, Corpus) and corpus.counts.nnz and not corpus.classes:
+        if isinstance(corpus, Corpus) and corpus.counts.nnz and not self.n_labels(corpus):
             raise InputError(_NO_LABELS)
         super().check_corpus(corpus)
 
     def check_corpus(self, corpus: Corpus) -> list[str]:
         self.check_sizes(corpus)
+        if self.clusters:
+            return []
         if (corpus.label_ids < 0).all():
             raise InputError(_NO_LABELS)
         seen = set(corpus.label_ids.tolist())
@@ -103,12 +114,10 @@ class MixtureModel(Model[MixtureFit]):
 
     def doc_label(self, variables: Arrays, corpus: Corpus) -> np.ndarray:
         """P(label | words, parameters), and certain for a labeled document."""
-        counts, labels = (
-            mixtures.weighted_counts(corpus, self.normalize_length),
-            corpus.label_ids[:, None],
-        )
+        counts = mixtures.weighted_counts(corpus, self.normalize_length)
+        labels = self.known_labels(corpus)[:, None]
         odds = special.softmax(mixtures.log_joint(variables, counts), axis=-1)
-        known = labels == np.arange(len(corpus.classes))
+        known = labels == np.arange(self.n_labels(corpus))
         return np.where(labels >= 0, known, odds @ self.label_has(corpus).T)
 
 
@@ -138,5 +147,6 @@ _NO_LABELS = Message(
     "a mixture needs at least one labeled document of each class, and this corpus has no labels; "
     "pass ",
     Argument("labels="),
-    ", or use a topic model",
+    ", or find clusters with MultinomialMixture's ",
+    Argument("n_clusters"),
 )

@@ -137,7 +137,8 @@ def _more_warmup(posterior: Posterior) -> str:
 
 
 def _of_topics(posterior: Posterior, status: pd.Series) -> tuple[str, str]:
-    reliable, axis = status == recurrence.RELIABLE, str(posterior.axis)
+    reliable, size = status == recurrence.RELIABLE, posterior.permutable[str(posterior.axis)].size
+    axis = "cluster" if posterior.axis == "label" else posterior.axis
     count = f"{reliable.sum()} of the {len(status)} {axis}s recur in every chain."
     searching = ""
     if posterior.settings.get("start") == "random":
@@ -145,17 +146,17 @@ def _of_topics(posterior: Posterior, status: pd.Series) -> tuple[str, str]:
     if reliable.mean() < FEWEST_RELIABLE:
         return NO_STRUCTURE, Message(
             f"{count} The chains share little structure, so report none of the rest. Lower ",
-            Argument(posterior.permutable[axis].size or f"the number of {axis}s"),
+            Argument(size or f"the number of {axis}s"),
             f"; if none recur even with two, these documents may have no {axis}s.{searching}",
         )
     if reliable.all():
         return NEARBY_MODES, f"The chains settled in nearby modes. All {axis}s may be reported."
+    averaged = " Predictions average over the chains, and may be used." * (axis != "cluster")
     doubtful = [str(name) for name in status.index[~reliable]]
     listed = ", ".join(doubtful[:30]) + ", ..." * (len(doubtful) > 30)
     return NEARBY_MODES, (
         f"{count} The chains settled in nearby modes, as is usual on real text. Report those, and "
-        f"not {axis}{'s' * (len(doubtful) > 1)} {listed}. Predictions average over the chains, and "
-        f"may be used.{searching}"
+        f"not {axis}{'s' * (len(doubtful) > 1)} {listed}.{averaged}{searching}"
     )
 
 

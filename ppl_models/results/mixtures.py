@@ -26,11 +26,13 @@ class MixtureFit(Fit):
     def predict_proba(self, new: object) -> pd.DataFrame:
         """P(label | words), documents by labels."""
         corpus, chains = self.posterior.match(new), self.posterior.each_chain()
+        labels = self.posterior.means.get_index("label")
+        if self.posterior.axis == "label":  # each chain has clusters of its own
+            chains, labels = [chains[self.best_chain]], self.posterior.word_table().indexes["label"]
         counts = mixtures.weighted_counts(corpus, self.model.normalize_length)
         odds = sum(special.softmax(mixtures.log_joint(c, counts), axis=1) for c in chains)
         if "label_subtopic" in chains[0]:
             odds = odds @ (chains[0]["label_subtopic"] > 0).T
-        labels = self.posterior.means.get_index("label")
         return by_document(np.asarray(odds) / len(chains), corpus, labels)
 
     def predict(self, new: object) -> pd.Series:

@@ -1,39 +1,27 @@
-"""A fit as one netCDF file. `docs/saved-fits.md` describes the format.
-
-Every released format must keep opening: to change it, raise FORMAT_VERSION, convert older trees
-in `read`, and add small files of the new version to the tests.
-"""
+"""A fit as the groups and the header of a saved file."""
 
 import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import h5py
 import numpy as np
-import pandas as pd
 import xarray as xr
-from scipy import sparse
 
 from ppl_models import limits
-from ppl_models.data.corpus import Corpus
-from ppl_models.data.tokenizing import Tokenizer, Tokenizing
-from ppl_models.data.tokens import Tokens
-from ppl_models.errors import Argument, InputError, warn
-from ppl_models.files import write_atomically
+from ppl_models.data.tokenizing import Tokenizer
+from ppl_models.errors import Argument, warn
 from ppl_models.posterior import noise, shares, summary
 from ppl_models.posterior.posterior import Posterior
 from ppl_models.problem import Generative
-from ppl_models.results import encoding
+from ppl_models.results import archive, stored_corpus
+from ppl_models.results.archive import Groups, Header
 from ppl_models.schema import labeled
 
-FORMAT, FORMAT_VERSION = "ppl-models fit", 2
 LARGE_BYTES = 100_000_000  # of draws, from which a save points out that they can be left out
-_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _BY_DOCUMENT = ("doc", "word_token", "tag_token")
 
-Header = dict[str, Any]  # JSON
 M = TypeVar("M", bound=Generative)
 
 
@@ -67,15 +55,8 @@ def save(
         }
         groups["state"] = labeled(stacked, {}, ("chain",), dims={})
     if posterior.corpus is not None:
-        groups["corpus"] = _corpus_arrays(posterior.corpus)
-    text = np.frombuffer(encoding.dumps(_header(model, posterior)).encode(), np.uint8)
-    groups["header"] = xr.Dataset({"json": ("byte", text)})
-    root = xr.Dataset(attrs={"format": FORMAT, "format_version": FORMAT_VERSION})
-    tree = xr.DataTree.from_dict({"/": root} | {n: _storable(g) for n, g in groups.items()})
-    # Built in memory, since HDF5 does not fail cleanly when a disk fills up.
-    # Released at once: Python 3.12.1 crashes on collecting such a view from an error's traceback.
-    with tree.to_netcdf(engine="h5netcdf") as image:
-        write_atomically(path, image)
+        groups["corpus"] = stored_corpus.arrays(posterior.corpus)
+    archive.write(path, _header(model, posterior), groups)
     if posterior.draws.nbytes >= LARGE_BYTES:
         size = limits.size_text(Path(path).expanduser().stat().st_size)
         warn(
@@ -103,7 +84,6 @@ def _without_documents(posterior: Posterior) -> Posterior:
 
 
 def _header(model: Generative, posterior: Posterior) -> Header:
-    tokenizing = posterior.tokenizing and vars(posterior.tokenizing) | {"tokenizer": None}
     fields = {f.name: getattr(model, f.name) for f in dataclasses.fields(model) if f.init}
     named = (axis for axis, index in posterior.means.coords.items() if index.dtype == object)
     names = {axis: posterior.means[axis].values for axis in named if axis != "doc"}
@@ -117,10 +97,10 @@ def _header(model: Generative, posterior: Posterior) -> Header:
         "order": posterior.order,
         "topic_names": dict(posterior.topic_names),
         "judgment": posterior.judgment,
-        "tokenizing": tokenizing,
+        "tokenizing": stored_corpus.rules(posterior.tokenizing),
         "corpus_digest": posterior.corpus_digest,
         "names": {axis: values.tolist() for axis, values in names.items()},
-        "corpus": None if posterior.corpus is None else _corpus_names(posterior.corpus),
+        "corpus": None if posterior.corpus is None else stored_corpus.names(posterior.corpus),
     }
 
 
@@ -130,57 +110,19 @@ def class_name(cls: type) -> str:
     return cls.__name__ if own else f"{cls.__module__}.{cls.__qualname__}"
 
 
-def _storable(data: xr.Dataset) -> xr.Dataset:
-    """Coordinates that any netCDF reader takes; the header has the exact ones."""
-    data = data.copy()
-    for axis, index in data.indexes.items():
-        if index.dtype.kind not in "iuf":
-            printable = [str(x).encode(errors="replace").decode().replace("\0", "") for x in index]
-            whole = index.inferred_type == "integer"
-            data = data.assign_coords(
-                {axis: np.array(index, int) if whole else np.array(printable, object)}
-            )
-    for variable in data.data_vars.values():
-        # zlib also adds a checksum, so that a damaged file is not read as a good one.
-        variable.encoding = {"zlib": True, "complevel": 1} if variable.size > 1 else {}
-    return data
-
-
-def _corpus_arrays(corpus: Corpus) -> xr.Dataset:
-    tags = corpus.all_tags
-    arrays = {"label_id": corpus.label_ids, "tag_doc": tags.doc, "tag_id": tags.id}
-    if isinstance(corpus.given_words, Tokens):
-        arrays |= {"word_doc": corpus.given_words.doc, "word_id": corpus.given_words.id}
-    else:
-        pairs = corpus.counts.tocoo()
-        arrays |= {"word_doc": pairs.row, "word_id": pairs.col, "word_count": pairs.data}
-    return xr.Dataset({n: (f"{n.split('_')[0]}_entry", array) for n, array in arrays.items()})
-
-
-def _corpus_names(corpus: Corpus) -> Header:
-    return {
-        "vocabulary": list(corpus.vocabulary),
-        "tag_vocabulary": list(corpus.tag_vocabulary),
-        "classes": list(corpus.classes),
-        "ids": encoding.from_column(corpus.ids),
-        "metadata": [encoding.from_column(column) for _, column in corpus.metadata.items()],
-        "notes": list(corpus.notes),
-        "openings": None if corpus.openings is None else corpus.openings.tolist(),
-    }
-
-
 def read(
-    path: Path, model_class: Callable[[str], type[M]], tokenizer: Tokenizer | None
+    header: Header,
+    groups: Groups,
+    model_class: Callable[[str], type[M]],
+    tokenizer: Tokenizer | None,
 ) -> tuple[M, Posterior]:
     """The model and the posterior in a file. `model_class` finds a class by its `class_name`."""
-    groups = _groups(path)
-    header = encoding.loads(groups["header"]["json"].values.tobytes().decode())
     model = model_class(header["model"])(**header["fields"])
-    tokenizing = _saved_tokenizing(header["tokenizing"], tokenizer)
+    tokenizing = stored_corpus.tokenizing(header["tokenizing"], tokenizer)
     coords = {axis: np.array(names, object) for axis, names in header["names"].items()}
     corpus = None
     if header["corpus"] is not None:
-        corpus = _corpus(groups["corpus"], header["corpus"], tokenizing)
+        corpus = stored_corpus.corpus(groups["corpus"], header["corpus"], tokenizing)
         coords["doc"] = np.asarray(corpus.ids)
 
     def group(name: str) -> xr.Dataset:
@@ -213,62 +155,3 @@ def read(
         judgment=header.get("judgment"),
         topic_names=header.get("topic_names", {}),
     )
-
-
-def _groups(path: Path) -> dict[str, xr.Dataset]:
-    """The file's groups, in memory, once it is known to be a whole fit of a known format."""
-    if not path.is_file():
-        raise InputError(f"there is no file {path}")
-    foreign = InputError(f"{path} is not a fit saved by ppl-models; make one with fit.save(path)")
-    # Never by name: xarray would answer from an older file of that name that is still open.
-    with path.open("rb") as file:
-        if not _HDF5_SIGNATURE.startswith(file.read(len(_HDF5_SIGNATURE))):
-            raise foreign
-        try:
-            with h5py.File(file) as root:
-                kind, version = root.attrs.get("format"), root.attrs.get("format_version")
-            if str(kind) != FORMAT:
-                raise foreign
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format {version}, which is newer than this ppl-models reads "
-                    f"({FORMAT_VERSION}); upgrade ppl-models"
-                )
-            file.seek(0)
-            with xr.open_datatree(file, engine="h5netcdf") as tree:
-                return {name: node.to_dataset().load() for name, node in tree.children.items()}
-        except (OSError, KeyError, RuntimeError, OverflowError) as error:
-            message = f"{path} is truncated or damaged; copy or save it again ({error})"
-            raise InputError(message) from error
-
-
-def _saved_tokenizing(saved: Header | None, tokenizer: Tokenizer | None) -> Tokenizing | None:
-    if tokenizer is not None and not (saved and saved["custom"]):
-        raise InputError("this fit was not made with a tokenizer of your own; leave tokenizer out")
-    if tokenizer is not None and not callable(tokenizer):
-        raise InputError("tokenizer must be a function from a text to a list of words")
-    return None if saved is None else dataclasses.replace(Tokenizing(**saved), tokenizer=tokenizer)
-
-
-def _corpus(data: xr.Dataset, names: Header, tokenizing: Tokenizing | None) -> Corpus:
-    arrays = {name: variable.values for name, variable in data.items()}
-    n_docs = len(arrays["label_id"])
-    words: Tokens | sparse.csr_matrix = Tokens(arrays["word_doc"], arrays["word_id"])
-    if "word_count" in arrays:
-        shape = n_docs, len(names["vocabulary"])
-        words = sparse.csr_matrix((arrays["word_count"], tuple(words)), shape)
-    columns = [encoding.to_column(column) for column in names["metadata"]]
-    corpus = Corpus.from_arrays(
-        n_docs=n_docs,
-        words=words,
-        label_ids=arrays["label_id"],
-        tags=Tokens(arrays["tag_doc"], arrays["tag_id"]),
-        **{name: names[name] for name in ("vocabulary", "tag_vocabulary", "classes")},
-        ids=encoding.to_column(names["ids"]),
-        metadata=pd.concat(columns, axis=1) if columns else None,
-        tokenizing=tokenizing,
-    )
-    corpus.notes = tuple(names["notes"])
-    if openings := names.get("openings"):
-        corpus.openings = np.array(openings, object)
-    return corpus

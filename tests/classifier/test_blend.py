@@ -1,12 +1,16 @@
-"""The recipe's arithmetic, against dense NumPy and scikit-learn."""
+"""The recipe's arithmetic, against dense NumPy, SciPy and scikit-learn."""
 
 import numpy as np
 import pytest
-from scipy import optimize, sparse
+from scipy import optimize, sparse, stats
 from scipy.special import log_softmax, softmax
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.naive_bayes import MultinomialNB
 
-from inference.mixture import blend as recipe
+from inference.classifying import accuracy, blend, experts, features, querying, reasons, ridge
+
+OPTIONS = {"catch_all": None, "smoothing": 0.5, "max_iter": 4}
 
 
 def corpus(length):
@@ -16,67 +20,120 @@ def corpus(length):
     return counts, np.where(np.arange(60) < 15, truth, -1)
 
 
-def dense_em(x, labels, shares, learn):
+def dense_em(x, labels, shares, *, even):
     """The log probabilities of all documents, and the same with each left out."""
     known, f = labels >= 0, x.sum(axis=0)
     prior = 0.5 * f.sum() / 3 * f**0.85 / (f**0.85).sum()
 
     def joint(shares):
         words = shares.T @ x + prior
-        sizes = shares.sum(axis=0) + 1 if learn else np.ones(3)
+        sizes = np.ones(3) if even else shares.sum(axis=0) + 1
         return np.log(sizes) + x @ np.log(words / words.sum(axis=1, keepdims=True)).T
 
     for _ in range(4):
-        shares = np.where(known[:, None], shares, softmax(joint(shares), axis=1))
+        new = softmax(joint(shares) * (experts.EVEN_SHARPNESS if even else 1), axis=1)
+        shares = np.where(known[:, None], shares, new)
+        for _ in range(2 * even):
+            shares = shares / shares.sum(axis=0)
+            shares /= shares.sum(axis=1, keepdims=True)
     held_out = [joint(shares * (np.arange(len(x)) != d)[:, None])[d] for d in range(len(x))]
-    return joint(shares), np.array(held_out)
+    return log_softmax(joint(shares), axis=1), log_softmax(held_out, axis=1)
+
+
+def dense_experts(counts, labels, mean_sum):
+    x = np.log1p(counts) / np.linalg.norm(np.log1p(counts), axis=1, keepdims=True)
+    x *= mean_sum / x.sum(axis=1).mean()
+    known, given = labels >= 0, np.equal.outer(labels, range(3)).astype(float)
+    sizes = given.sum(axis=0) + 1
+    model = MultinomialNB(class_prior=sizes / sizes.sum()).fit(5 * x[known], labels[known])
+    bayes = model.predict_log_proba(5 * x)
+
+    tfidf = TfidfTransformer().fit_transform(np.log1p(counts)).toarray()
+    _, strength, directions = np.linalg.svd(tfidf, full_matrices=False)
+    themes = tfidf @ directions.T * np.sqrt(strength)
+    themes /= np.linalg.norm(themes, axis=1, keepdims=True)
+    kernel = (tfidf @ tfidf.T + themes @ themes.T + ridge.INTERCEPT_VARIANCE)[:, known]
+    mean = given[known].mean(axis=0)
+    regression = KernelRidge(ridge.PENALTY, kernel="precomputed")
+    linear = regression.fit(kernel[known], given[known] - mean).predict(kernel) + mean
+
+    guesses = np.where(known[:, None], given, softmax(experts.GUESS_SHARPNESS * linear, axis=1))
+    members = [dense_em(x, labels, guesses, even=even) for even in (True, False)]
+    gaps = [np.max(pair, axis=2, keepdims=True) - pair for pair in (*members, (bayes, bayes))]
+    members = [experts.SOFTNESS * -np.log(1 + gap / experts.SOFTNESS) for gap in gaps]
+    members.append((linear, linear))
+    return [np.stack(part, axis=-1) for part in zip(*members, strict=True)]
 
 
 @pytest.mark.parametrize(("length", "mean_sum"), [(50, 20), (6, 6)])
 def test_the_whole_recipe_matches_a_dense_calculation(length, mean_sum):
     counts, labels = corpus(length)
-    x = np.log1p(counts) / np.linalg.norm(np.log1p(counts), axis=1, keepdims=True)
-    x *= mean_sum / x.sum(axis=1).mean()
-    known = np.flatnonzero(labels >= 0)
-    given = np.equal.outer(labels, range(3)).astype(float)
+    fitted = blend.fit(matrix := sparse.csr_array(counts), labels, **OPTIONS)
+    classifier, fold = fitted.classifier, experts.dealt(labels)
+    scores, held_out = dense_experts(counts, labels, mean_sum)
+    for number in range(fold.max() + 1):
+        hidden = np.where(fold == number, -1, labels)
+        held_out[fold == number] = dense_experts(counts, hidden, mean_sum)[1][fold == number]
+    judged = (labels < 0) | (fold >= 0)
+    expected = log_softmax(held_out @ classifier.blend, axis=1)
+    # The themes are in single precision, and the regression is solved to five digits.
+    np.testing.assert_allclose(fitted.of_training()[judged], expected[judged], atol=2e-3)
+    np.testing.assert_allclose(
+        classifier.log_probability(classifier.space.features(matrix)),
+        log_softmax(scores @ classifier.blend, axis=1),
+        atol=2e-3,
+    )
 
-    def bayes(rows):
-        sizes = np.bincount(labels[rows], minlength=3) + 1
-        model = MultinomialNB(class_prior=sizes / sizes.sum())
-        return model.partial_fit(5 * x[rows], labels[rows], range(3)).predict_log_proba(5 * x)
 
-    guesses = np.where(labels[:, None] >= 0, given, np.exp(bayes(known)))
-    members = [
-        dense_em(x, labels, given, learn=False),
-        dense_em(x, labels, guesses, learn=True),
-        (bayes(known), np.array([bayes(known[known != d])[d] for d in range(len(x))])),
-    ]
-    scores, held_out = (np.stack(part, axis=-1) for part in zip(*members, strict=True))
-
-    def weights(p):
-        return [0.5, 0.5, 0.3] * np.exp(p[:3] + p[3])
+def test_the_blend_minimizes_the_penalized_cross_entropy():
+    rng, usual = np.random.default_rng(0), np.array([0.5, 0.2, 0.1, 6.0])
+    labels = rng.integers(3, size=40)
+    scores = rng.normal(size=(40, 3, 4)) + np.eye(3)[labels, :, None] * [2, 0, 1, 0.5]
 
     def loss(p):
-        log_p = log_softmax(held_out @ weights(p), axis=1)
-        return -log_p[known, labels[known]].sum() + p[:3] @ p[:3] + 0.05 * p[3] ** 2
+        log_p = log_softmax(scores @ (usual * np.exp(p[:4] + p[4])), axis=1)
+        penalty = blend.PENALTY * p[:4] @ p[:4] + blend.SHARED_PENALTY * p[4] ** 2
+        return penalty - log_p[range(40), labels].sum()
 
-    expected = weights(optimize.minimize(loss, np.zeros(4), method="BFGS").x)
-    matrix = sparse.csr_array(counts)
-    fitted, left_out = recipe.fit(matrix, labels, catch_all=None, smoothing=0.5, max_iter=4)
-    np.testing.assert_allclose(fitted.blend, expected, rtol=1e-3)
-    np.testing.assert_allclose(
-        left_out(labels < 0), log_softmax(held_out @ fitted.blend, axis=1)[labels < 0], atol=1e-9
-    )
-    np.testing.assert_allclose(
-        recipe.log_probability(fitted, matrix),
-        log_softmax(scores @ fitted.blend, axis=1),
-        atol=1e-9,
-    )
+    best = optimize.minimize(loss, np.zeros(5), method="BFGS").x
+    found = blend.blend_weights([experts.Fold(np.arange(40), scores, scores[:0])], labels, usual)
+    np.testing.assert_allclose(found, usual * np.exp(best[:4] + best[4]), rtol=1e-3)
 
 
 @pytest.mark.parametrize(("n_labeled", "expected"), [(1, 1), (3, 3), (55, 40)])
 def test_a_catch_all_has_a_component_for_each_label_up_to_a_limit(n_labeled, expected):
     counts, _ = corpus(20)
     labels = np.repeat([0, 1, -1], [2, n_labeled, 58 - n_labeled])
-    fitted, _ = recipe.fit(sparse.csr_array(counts), labels, catch_all=1, smoothing=0.5, max_iter=2)
-    assert np.bincount(fitted.models[0].label).tolist() == [1, expected]
+    fitted = blend.fit(sparse.csr_array(counts), labels, **OPTIONS | {"catch_all": 1})
+    assert np.bincount(fitted.classifier.experts.even.label).tolist() == [1, expected]
+
+
+def test_the_words_effects_add_up_to_the_log_odds_less_those_of_no_words():
+    counts, labels = corpus(20)
+    classifier = blend.fit(sparse.csr_array(counts), labels, **OPTIONS).classifier
+    classifier = classifier._replace(blend=np.array([2, 0, 0, 3]))  # those with no class weights
+    rows = classifier.space.features(sparse.csr_array(np.vstack([counts, np.zeros(12)])))
+    odds = classifier.log_probability(rows) @ [1, 0, -1]
+    effects = reasons.effects(classifier, rows, np.full(61, 0), np.full(61, 2))
+    np.testing.assert_allclose(effects.sum(axis=1), odds - odds[-1], atol=1e-4)
+
+
+@pytest.mark.parametrize(("right", "size"), [(0, 5), (7, 10), (78, 100), (30, 30)])
+def test_the_interval_is_wilsons(right, size):
+    expected = stats.binomtest(right, size).proportion_ci(0.9, "wilson")
+    np.testing.assert_allclose(accuracy.wilson(right / size, size), expected, atol=1e-12)
+
+
+def test_accuracy_counts_each_class_by_its_share_of_the_corpus():
+    labels, said = np.repeat([0, 1], 10), np.zeros(20, int)
+    held_out = np.log(np.eye(2)[said] * 0.8 + 0.1)
+    found = accuracy.estimated(held_out, labels, np.array([0.9, 0.1]), [(np.arange(20), [])])
+    assert found.estimate == pytest.approx(0.9)
+
+
+def test_the_most_telling_rows_are_doubtful_typical_and_unlike_each_other():
+    group = np.repeat([0, 1, 2, 3, 4], [30, 20, 1, 40, 50])  # of copies
+    doubt = np.array([0.9, 0.9, 1, 0.01, 0.9])[group]
+    themes = features.unit_rows(sparse.csr_array(np.eye(5)[group])).toarray()
+    chosen = querying.most_telling(themes, doubt, labeled=np.eye(5)[4:], n=3)
+    assert group[chosen].tolist() == [0, 1, 2]

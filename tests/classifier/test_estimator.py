@@ -6,14 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from inference.backend import compiling
-from inference.mixture import blend as recipe
+from inference.classifying import generative
 from ppl_models import InputError, LabeledKFold, ModelWarning, SemiSupervisedNB
 
 
@@ -62,7 +65,7 @@ def test_a_catch_all_keeps_its_many_themes_out_of_the_other_class():
     truth = np.where(theme == 0, "wanted", "other")
     y = np.where(np.arange(800) < 16, truth, None)
     plain, ours = (SemiSupervisedNB(c).fit(counts, y).score(counts, truth) for c in (None, "other"))
-    assert ours > 0.98 > plain
+    assert ours > 0.98 and 1 - ours < (1 - plain) / 2
 
 
 @pytest.mark.parametrize(
@@ -124,7 +127,7 @@ def test_similar_sizes_compile_once(monkeypatch):
     monkeypatch.setattr(compiling, "_cache", type(compiling._cache)())
     for size in (20, 50, 100):
         SemiSupervisedNB(smoothing=1 / size).fit(X[:size, : 2 * size], Y[:size])
-    assert [key[0] for key in compiling._cache] == [recipe._iterate]
+    assert [key[0] for key in compiling._cache] == [generative.iterate]
 
 
 def test_minus_one_against_one_is_not_silently_one_class():
@@ -180,3 +183,31 @@ def test_a_grid_search_over_a_pipeline_of_texts(y, scoring):
     ).fit(texts, y)
     assert search.best_score_ > 0.9
     assert np.mean(search.predict(texts) == search.classes_[TRUTH]) > 0.9
+
+
+WRAPPERS = {
+    "calibrated": lambda model, y: CalibratedClassifierCV(model, cv=2).fit(X, y).predict(X),
+    "voting": lambda model, y: VotingClassifier([("a", model)]).fit(X, y).predict(X),
+    "voting in processes": lambda model, y: (
+        VotingClassifier([("a", model)], n_jobs=2).fit(X, y).predict(X)
+    ),
+    "stacking": lambda model, y: StackingClassifier([("a", model)], cv=2).fit(X, y).predict(X),
+    "bagging": lambda model, y: BaggingClassifier(model, 2, random_state=0).fit(X, y).predict(X),
+    "one against the rest": lambda model, y: OneVsRestClassifier(model).fit(X, y).predict(X),
+    "one against one": lambda model, y: OneVsOneClassifier(model).fit(X, y).predict(X),
+    "out of fold": lambda model, y: cross_val_predict(
+        model, X, y, cv=2, method="predict_proba"
+    ).argmax(1),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_wrapper_that_takes_minus_one_for_a_class_is_stopped(wrapper):
+    with pytest.raises(InputError, match="only the labeled rows"):
+        WRAPPERS[wrapper](SemiSupervisedNB(), Y)
+    assert np.mean(WRAPPERS[wrapper](SemiSupervisedNB(), TRUTH) == TRUTH) > 0.9
+
+
+def test_what_keeps_minus_one_as_it_is_works():
+    assert np.mean(cross_val_predict(SemiSupervisedNB(), X, Y, cv=2) == TRUTH) > 0.9
+    assert cross_val_score(SemiSupervisedNB(), X, Y, cv=LabeledKFold(2)).mean() > 0.9

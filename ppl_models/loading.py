@@ -1,18 +1,17 @@
-"""Opening a saved fit, which takes knowing the classes of models."""
+"""Opening a saved fit or classifier, which takes knowing the classes of models."""
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from ppl_models.data.tokenizing import Tokenizer
 from ppl_models.errors import InputError
 from ppl_models.models.base import Model
-from ppl_models.results import saving
+from ppl_models.results import archive, saving
 
 
 def load(path: str | os.PathLike[str], *, tokenizer: Tokenizer | None = None) -> Any:
-    """Open a saved fit. `tokenizer` supplies your own function again, since that is not saved."""
+    """Open a saved fit or classifier. `tokenizer` supplies your own, which is not saved."""
 
     def defined(name: str) -> type[Model]:
         """A file never makes Python import anything."""
@@ -23,7 +22,12 @@ def load(path: str | os.PathLike[str], *, tokenizer: Tokenizer | None = None) ->
             )
         return matches[-1]  # in a notebook, the latest definition
 
-    model, posterior = saving.read(Path(path).expanduser(), defined, tokenizer)
+    header, groups = archive.read(path)
+    if header["model"] == "TextClassifier":
+        from ppl_models.classifier.text import TextClassifier  # scikit-learn is slow to import
+
+        return TextClassifier.restored(header, groups, tokenizer)
+    model, posterior = saving.read(header, groups, defined, tokenizer)
     return model.fit_type(model, posterior)
 
 

@@ -14,24 +14,30 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import (
     check_is_fitted,
     check_non_negative,
-    column_or_1d,
     validate_data,
 )
 
-from inference.mixture import blend
+from inference.classifying import blend
 from inference.mixture.problem import UNLABELED
 from ppl_models import arguments
+from ppl_models.classifier import recipe
+from ppl_models.classifier.targets import (
+    MINUS_ONE,
+    as_entries,
+    encoded,
+    refuse_renumbering,
+    require_length,
+)
 from ppl_models.errors import InputError, warn
 
 Matrix = Any  # whatever scikit-learn takes: dense, sparse, or a DataFrame
-_MINUS_ONE = (-1, "-1", "-1.0")  # NumPy turns the numbers of a mixed list into strings
 
 
 class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
     """Naive Bayes that also learns from unlabeled rows of a count matrix.
 
-    It blends two mixtures fitted by EM to all rows and naive Bayes on the labeled ones, by how well
-    each predicts labels that are left out. In `y`, -1, None, NaN and "" mean unlabeled.
+    It blends two mixtures fitted by EM to all rows, naive Bayes and a ridge regression, by how well
+    each predicts labels that are held out. In `y`, -1, None, NaN and "" mean unlabeled.
 
     Args:
         catch_all: The label of a class that means "everything else". It is modeled by one
@@ -42,6 +48,8 @@ class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_: The sorted labels, in the order of `predict_proba`'s columns.
         blend_: The weights of EM with equal class weights, EM with learned ones, and naive Bayes.
+        ridge_weight_: That of the ridge regression.
+        estimated_accuracy_: Its `estimate`, and the 90% bounds `low` and `high`.
         n_iter_: The iterations of the longer EM run.
     """
 
@@ -52,44 +60,34 @@ class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Matrix, y: ArrayLike | None) -> Self:
         """Fit to non-negative numbers, documents by words, dense or sparse."""
-        self.fit_held_out(X, y)
-        return self
-
-    def fit_held_out(self, X: Matrix, y: ArrayLike | None) -> blend.HeldOut:
-        """Fit, and return what scores rows of `X` with their own counts left out."""
-        smoothing = arguments.number(
-            "smoothing",
-            self.smoothing,
-            least=arguments.SMALLEST_PRIOR,
-            most=arguments.LARGEST_PRIOR,
-        )
-        max_iter = arguments.whole_number("max_iter", self.max_iter, least=0)
+        refuse_renumbering()
+        options = recipe.options(self.smoothing, self.max_iter)
         counts = self._counts(X, reset=True)
-        entries = _entries(y, counts.shape[0])
-        classes, labels = _encoded(entries)
+        entries = as_entries(y, counts.shape[0])
+        classes, labels = encoded(entries)
         if counts.nnz == 0:
             raise InputError("X has no words: every count is 0.")
-        if len(classes) == 1 and any(entry in _MINUS_ONE for entry in entries[pd.notna(entries)]):
+        if len(classes) == 1 and any(entry in MINUS_ONE for entry in entries[pd.notna(entries)]):
             warn(
                 f"-1 means unlabeled, which leaves {classes.tolist()[0]!r} as the only class. "
                 "If -1 is a class, give it another name."
             )
-        catch_all = None
-        if self.catch_all is not None:
-            arguments.one_of("catch_all", self.catch_all, classes.tolist())
-            catch_all = classes.tolist().index(self.catch_all)
-        self._fitted, held_out = blend.fit(
-            counts, labels, catch_all=catch_all, smoothing=smoothing, max_iter=max_iter
+        catch_all = recipe.class_number(self.catch_all, classes.tolist())
+        fitted = blend.fit(counts, labels, catch_all=catch_all, **options)
+        self._classifier, self.classes_ = fitted.classifier, classes
+        self.blend_, self.ridge_weight_ = (
+            fitted.classifier.blend[:3].copy(),
+            fitted.classifier.blend[3],
         )
-        self.classes_ = classes
-        self.blend_ = self._fitted.blend.copy()
-        self.n_iter_ = self._fitted.iterations
-        return held_out
+        self.estimated_accuracy_, self.n_iter_ = fitted.accuracy, fitted.iterations
+        return self
 
     def predict_log_proba(self, X: Matrix) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         check_is_fitted(self, "classes_")
-        return blend.log_probability(self._fitted, self._counts(X, reset=False))
+        refuse_renumbering()
+        features = self._classifier.space.features(self._counts(X, reset=False))
+        return self._classifier.log_probability(features)
 
     def predict_proba(self, X: Matrix) -> np.ndarray:
         """Each row's probability of each of `classes_`."""
@@ -105,14 +103,18 @@ class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
     ) -> float:
         """The accuracy on the labeled rows."""
         predicted = self.predict(X)
-        classes, labels = _encoded(_entries(y, len(predicted)))
+        classes, labels = encoded(as_entries(y, len(predicted)))
         known = labels != UNLABELED
         if sample_weight is not None:
             sample_weight = np.asarray(sample_weight)
-            _require_length("sample_weight", len(sample_weight), len(predicted))
+            require_length("sample_weight", len(sample_weight), len(predicted))
             sample_weight = sample_weight[known]
         truth = classes[labels[known]]
         return float(accuracy_score(truth, predicted[known], sample_weight=sample_weight))
+
+    def __sklearn_clone__(self) -> Self:
+        refuse_renumbering()  # `fit` may be called in another process, with no trace of its caller
+        return super().__sklearn_clone__()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -152,7 +154,7 @@ class LabeledKFold(BaseCrossValidator):
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The row numbers of each training and test fold. `groups` is not used."""
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        _, labels = _encoded(_entries(y, n_rows))
+        _, labels = encoded(as_entries(y, n_rows))
         known = np.flatnonzero(labels != UNLABELED)
         if self.n_splits > (largest := np.bincount(labels[known]).max()):
             raise InputError(
@@ -168,47 +170,3 @@ class LabeledKFold(BaseCrossValidator):
     ) -> int:
         """The number of folds."""
         return self.n_splits
-
-
-def _entries(y: ArrayLike | None, n_rows: int) -> np.ndarray:
-    """`y` as a vector of objects, so that NaN among strings does not become the label "nan"."""
-    if y is None:
-        raise InputError("This requires y to be passed, but the target y is None.")
-    entries = np.asarray(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
-    if entries.shape[1:] == (1,):
-        column_or_1d(np.zeros(entries.shape), warn=True)  # scikit-learn's own warning
-        entries = entries.ravel()
-    if entries.ndim != 1:
-        raise InputError(f"y should be a 1d array of labels, but has the shape {entries.shape}.")
-    _require_length("y", len(entries), n_rows)
-    return entries.astype(object)
-
-
-def _encoded(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's position among them, or -1 if it is unlabeled."""
-    known = np.array([not _means_unlabeled(row, entry) for row, entry in enumerate(entries)])
-    names = entries[known].tolist()
-    if not names:
-        raise InputError("y has no labeled row. Label at least one row of each class.")
-    if len({isinstance(name, str) for name in names}) > 1:
-        raise InputError("y mixes strings and numbers. Use one kind of label.")
-    labels = np.full(len(entries), UNLABELED)
-    classes, labels[known] = np.unique(names, return_inverse=True)
-    return classes, labels
-
-
-def _means_unlabeled(row: int, entry: ArrayLike | None) -> bool:
-    if isinstance(entry, str):
-        return entry.strip() in ("", *_MINUS_ONE)
-    if pd.api.types.is_scalar(entry) and pd.isna(entry):
-        return True
-    if isinstance(entry, int | float | np.number | np.bool_) and float(entry).is_integer():
-        return bool(entry == UNLABELED)
-    raise InputError(
-        f"Unknown label type: y[{row}] is {entry!r:.60}. A label is a string or a whole number."
-    )
-
-
-def _require_length(name: str, length: int, n_rows: int) -> None:
-    if length != n_rows:
-        raise InputError(f"{name} has {length} entries but X has {n_rows} rows. Give one for each.")

@@ -1,0 +1,1 @@
+"""Classifying with few labels: for scikit-learn, and for raw text."""

@@ -1,0 +1,74 @@
+"""`MultinomialMixture(n_clusters=...)`, which reads no labels."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from models.zoo import METHODS
+from scipy.special import gammaln, softmax
+from sklearn.metrics import adjusted_rand_score
+
+from ppl_models import Corpus, InputError, MultinomialMixture, check, datasets, load
+
+MODEL = MultinomialMixture(alpha=5.0, beta=0.5, n_clusters=3)
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    return MODEL.simulate(60, seed=0, n_words=20, doc_length=60)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_finds_the_clusters_and_saves_them(simulated, method, tmp_path):
+    corpus, truth = simulated
+    fit = MODEL.fit(corpus, method=method, progress=False, **METHODS[method])
+    assert adjusted_rand_score(truth["assigned_label"], fit.predict(corpus)) == 1
+    assert len(fit.top_words(3)) == 3 and fit.diagnose().advice
+    fit.save(tmp_path / "fit.nc")
+    loaded = load(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(loaded.predict_proba(corpus), fit.predict_proba(corpus))
+
+
+def test_a_corpus_own_labels_are_not_read(simulated):
+    plain = simulated[0]
+    labeled = Corpus.from_counts(plain.counts, plain.vocabulary, labels=["a", "b"] * 30)
+    a, b = (MODEL.fit(corpus, method="em", progress=False) for corpus in (plain, labeled))
+    np.testing.assert_allclose(a.mean("label_word"), b.mean("label_word"))
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize("sweep", ["sequential", "parallel", "textbook"])
+def test_which_documents_share_a_cluster_matches_enumeration(sweep):
+    counts = np.array([[2, 0, 1], [1, 1, 0], [0, 2, 1], [0, 0, 2]])
+    states = np.eye(2)[list(itertools.product(range(2), repeat=4))]
+    words = np.einsum("sdk,dv->skv", states, counts) + 1
+    log_p = gammaln(states.sum(1) + 1).sum(1)
+    log_p += (gammaln(words).sum(2) - gammaln(words.sum(2))).sum(1)
+    exact = np.einsum("s,sk,sdk->d", softmax(log_p), states[:, 0], states)[1:]
+
+    fit = MultinomialMixture(n_clusters=2).fit(
+        Corpus.from_counts(counts), sweep=sweep, warmup=50, draws=2000, progress=False
+    )
+    draws = fit.posterior.select(["doc_label"])["doc_label"].values
+    together = np.einsum("csk,csdk->csd", draws[:, :, 0], draws[:, :, 1:])
+    batches = together.reshape(40, -1, 3).mean(1)
+    assert (abs(batches.mean(0) - exact) < 4 * batches.std(0) / np.sqrt(40)).all()
+
+
+@pytest.mark.long
+def test_the_paths_agree():
+    assert check(MultinomialMixture(n_clusters=2), datasets.bookmarks()).verdict == "agree"
+
+
+def test_the_advice_for_a_corpus_without_labels_helps(simulated):
+    corpus = Corpus.from_counts(simulated[0].counts)
+    with pytest.raises(InputError, match="n_clusters"):
+        MultinomialMixture().fit(corpus)
+    assert MODEL.fit(corpus, method="em", progress=False).predict(corpus).nunique() == 3
+
+
+@pytest.mark.parametrize("size", [0, 2.5, "3"])
+def test_a_bad_number_is_named(size):
+    with pytest.raises(InputError, match="n_clusters"):
+        MultinomialMixture(n_clusters=size)
