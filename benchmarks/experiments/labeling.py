@@ -39,6 +39,9 @@ class Task:
         odds = model.predict_proba(Corpus.from_counts(self.test))
         return odds.max(axis=1).to_numpy(), odds.idxmax(axis=1).to_numpy() == self.truth
 
+    def on_unlabeled(self, model: TextClassifier, labeled: np.ndarray) -> float:
+        return np.delete(model.explain(n=1)["predicted_label"] == self.y, labeled).mean()
+
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     bins = np.minimum(confidence * BINS, BINS - 1).astype(int)
@@ -46,30 +49,31 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 
 
 def believability(task: Task, size: int) -> dict[str, object]:
-    runs = []
+    runs, held = [], np.zeros(2, int)
     for seed in range(RUNS):
-        model = task.fit(task.sample(size, seed))
+        model = task.fit(rows := task.sample(size, seed))
         (confidence, right), said = task.on_test(model), model.estimated_accuracy
-        means = right.mean(), confidence.mean(), calibration_error(confidence, right)
-        runs.append(
-            (*means, said.estimate, said.high - said.low, said.low <= right.mean() <= said.high)
-        )
-    names = ["Accuracy", "Confidence", "Calibration error", "Estimate", "Interval's width"]
-    *means, held = np.mean(runs, axis=0)
-    return dict(zip(names, means, strict=True)) | {"Held": f"{held * RUNS:.0f} of {RUNS}"}
+        truths = np.array([task.on_unlabeled(model, rows), right.mean()])
+        held += (said.low <= truths) & (truths <= said.high)
+        means = confidence.mean(), calibration_error(confidence, right)
+        runs.append((said.estimate, said.high - said.low, *truths, *means))
+    names = ["Estimate", "Width", "Unlabeled", "Test", "Confidence", "Calibration error"]
+    counts = {"Held, unlabeled": str(held[0]), "Held, test": str(held[1])}
+    return dict(zip(names, np.mean(runs, axis=0), strict=True)) | counts
 
 
-def asking(task: Task, seed: int) -> dict[str, float]:
-    rows = task.sample(FIRST, seed)
-    rest = np.random.default_rng([seed, 1]).permutation(np.delete(np.arange(len(task.y)), rows))
-    at_random, model = task.fit(np.append(rows, rest[: ROUNDS * ROUND])), task.fit(rows)
-    found = {"first": task.on_test(model)[1].mean(), "random": task.on_test(at_random)[1].mean()}
+def asking(task: Task, seed: int, balanced: bool) -> dict[str, float]:
+    order = np.random.default_rng([seed, 1]).permutation(len(task.y))
+    rows = task.sample(FIRST, seed) if balanced else order[:FIRST]
+    more = np.append(rows, order[~np.isin(order, rows)][: ROUNDS * ROUND])
+    model = task.fit(rows)
+    found = {"At first": model, "More at random": task.fit(more)}
     for _ in range(ROUNDS):
         rows = np.append(rows, model.label_next(ROUND)["row"])
-        model = task.fit(rows)
+        model = found["More by `label_next`"] = task.fit(rows)
     said = model.estimated_accuracy
-    found |= {"chosen": task.on_test(model)[1].mean(), "estimate": said.estimate}
-    return found | {"pessimistic": said.pessimistic}
+    accuracies = {name: 100 * task.on_test(each)[1].mean() for name, each in found.items()}
+    return accuracies | {"Its estimate": 100 * said.estimate, "Flagged": 100.0 * said.pessimistic}
 
 
 def by_pruning(task: Task, size: int) -> dict[str, float]:
@@ -84,36 +88,48 @@ def by_pruning(task: Task, size: int) -> dict[str, float]:
     return found
 
 
-def run(folder: Path) -> str:
-    news = Task(Split(pages.rows(folder, "20newsgroups")), balanced=True)
-    reuters = Task(largest_topics(pages.rows(folder, "reuters")), balanced=False)
-    cases = [("20 Newsgroups", news, n) for n in (100, 300)]
-    cases += [("Reuters", reuters, n) for n in (40, 240)]
+def on_trust(cases: list[tuple[str, Task, int]]) -> str:
     trust = {f"{name}, {size}": believability(task, size) for name, task, size in cases}
-    pruning = {f"{name}, {size}": by_pruning(task, size) for name, task, size in cases[::2]}
-    tables = [pd.DataFrame(x.values(), list(x)).rename_axis("Labels") for x in (trust, pruning)]
-    asked = pd.DataFrame([asking(news, seed) for seed in SEEDS]).mean()
     return f"""### Confidence and the estimate of accuracy
 
-Means of {RUNS} seeds, on the test documents of the first two tasks above. The calibration error is
-the mean gap between confidence and accuracy in {BINS} bins of equal width. "Held" counts the 90%
-intervals that hold the test accuracy.
+Means of {RUNS} seeds, on the first two tasks above. The estimate and its 90% interval's width are
+beside the true accuracy on the unlabeled training rows, and on the test documents, which were
+written later. "Held" counts the intervals that hold each. Confidence is on the test documents, and
+so is the calibration error: its mean gap to accuracy in {BINS} bins of equal width.
 
-{pages.markdown(tables[0], ".3f")}
+{pages.markdown(pd.DataFrame(trust.values(), list(trust)).rename_axis("Labels"), ".3f")}"""
 
-### Which rows to label
 
-On 20 Newsgroups, {FIRST} labels give {asked["first"]:.1%}. {ROUNDS} rounds of {ROUND} more by \
-`label_next` give {asked["chosen"]:.1%}, and
-as many at random {asked["random"]:.1%} ({len(SEEDS)} seeds). After those rounds the estimate is \
-{asked["estimate"]:.1%}. From the labels alone,
-with no record of how they were chosen, it is called pessimistic in {asked["pessimistic"]:.0%} of \
-the runs.
+def on_asking(task: Task) -> str:
+    starts = {"Two of each class": True, "At random": False}
+    runs = [pd.DataFrame([asking(task, s, even) for s in SEEDS]).mean() for even in starts.values()]
+    return f"""### Which rows to label
 
-### Pruning
+Test accuracy on 20 Newsgroups from {FIRST} labels, and after {ROUNDS} rounds of {ROUND} more \
+({len(SEEDS)} seeds).
+"Flagged" is the percentage of estimates called pessimistic from the labels alone, with no record of
+how they were chosen.
+
+{pages.markdown(pd.DataFrame(runs, pd.Index(list(starts), name="The first labels")))}"""
+
+
+def on_pruning(cases: list[tuple[str, Task, int]]) -> str:
+    found = {f"{name}, {size}": by_pruning(task, size) for name, task, size in cases}
+    return f"""### Pruning
 
 Accuracy on the unlabeled training rows under each [command's pruning](input.md), over
 {len(SEEDS)} seeds:
 
-{pages.markdown(tables[1])}
-"""
+{pages.markdown(pd.DataFrame(found.values(), list(found)).rename_axis("Labels"))}"""
+
+
+def tasks(folder: Path) -> list[tuple[str, Task, int]]:
+    news = Task(Split(pages.rows(folder, "20newsgroups")), balanced=True)
+    reuters = Task(largest_topics(pages.rows(folder, "reuters")), balanced=False)
+    cases = [("20 Newsgroups", news, n) for n in (100, 300)]
+    return cases + [("Reuters", reuters, n) for n in (40, 240)]
+
+
+def run(folder: Path) -> str:
+    cases = tasks(folder)
+    return "\n\n".join([on_trust(cases), on_asking(cases[0][1]), on_pruning(cases[::2])])
