@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TESTS ?= --ignore tests/documents -m "not long"
 
-.PHONY: demo install-test lint pytest test notebooks test-long test-documents bench bench-jax bench-gpu
+.PHONY: demo install-test lint pytest test notebooks site test-long test-documents bench bench-jax bench-gpu
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.installed
@@ -30,6 +30,10 @@ test-long: install-test
 
 notebooks: $(VENV)/.installed-notebooks
 	$(BIN)/jupyter lab notebooks
+
+# The manual, the API from the docstrings, and the notebooks. A broken link is an error.
+site: $(VENV)/.installed-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
 
 # Runs every notebook from a clean kernel, and the examples of the README and the docs.
 test-documents: install-test

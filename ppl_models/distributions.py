@@ -16,6 +16,7 @@ class CategoricalGiven(Distribution):
     """
 
     arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
+    has_enumerate_support = True
     pytree_data_fields = ("table", "given")
 
     def __init__(self, table: ArrayLike, given: ArrayLike) -> None:
@@ -27,7 +28,13 @@ class CategoricalGiven(Distribution):
         return constraints.integer_interval(0, self.table.shape[1] - 1)
 
     def log_prob(self, value: ArrayLike) -> Array:
-        return jnp.log(self.table[self.given, value])
+        # JAX would answer an index that is out of range from the nearest entry.
+        possible = jnp.logical_and(value >= 0, value < self.table.shape[1])  # type: ignore[operator]
+        return jnp.where(possible, jnp.log(self.table[self.given, value]), -jnp.inf)
+
+    def enumerate_support(self, expand: bool = True) -> Array:
+        values = jnp.arange(self.table.shape[1]).reshape(-1, *(1 for _ in self.batch_shape))
+        return jnp.broadcast_to(values, (len(values), *self.batch_shape)) if expand else values
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         """Invert each token's cumulative distribution by bisection."""

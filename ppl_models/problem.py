@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import ClassVar, Protocol
 
 import numpy as np
+import xarray as xr
 from jax.typing import ArrayLike
 
 from inference.contracts import EM, Arrays, Routines, Sampler
@@ -123,9 +124,9 @@ class Problem:
                 values[name] = np.asarray(variable.derive(values, self.corpus))
         return values
 
-    def sites(self, variables: Mapping[str, ArrayLike]) -> Arrays:
+    def sites(self, variables: Mapping[str, ArrayLike] | xr.Dataset) -> Arrays:
         """The reverse: values for the programs' sample sites."""
-        values = {name: np.asarray(value) for name, value in variables.items()}
+        values = {str(name): np.asarray(value) for name, value in variables.items()}
         for name, variable in self.schema.variables.items():
             if variable.ragged and name in values:
                 matrix, mask = values.pop(name), variable.ragged(self.corpus)

@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 import pytest
 from enumeration import CASES
+from matplotlib.patches import Rectangle
 from matplotlib.text import Text
 
 from ppl_models import CTM, NCTM, Corpus, ModelWarning, agreement, datasets
@@ -61,11 +62,28 @@ def test_the_diagram_is_traced_from_the_program():
     assert "y -> r" not in nctm
 
 
-def test_without_graphviz_a_story_says_how_to_get_it(monkeypatch):
+def test_the_diagram_needs_no_graphviz(monkeypatch):
     monkeypatch.setenv("PATH", "")
     story = CTM(2).story()
-    assert "install graphviz" in str(story)
-    assert "install graphviz" in story._repr_html_()
+    assert "data:image/png" in story._repr_html_()
+    assert {"docs", "words", "tags", "topics", "z", "doc_\ntopic"} <= set(texts(story.plot()))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_words_and_tags_lie_in_documents_and_a_plate_holds_only_its_own_sites(case):
+    axes = CASES[case][0].story().plot().axes[0]
+    boxes = [patch.get_bbox() for patch in axes.patches if isinstance(patch, Rectangle)]
+    at = {text.get_text().replace("\n", ""): text.get_position() for text in axes.texts}
+    plates, sites = list(at)[: len(boxes)], list(at)[len(boxes) :]
+    inside = {
+        plate: {site for site in sites if box.contains(*at[site])}
+        for plate, box in zip(plates, boxes, strict=True)
+    }
+    assert len({at[site] for site in sites}) == len(sites)
+    assert {"word"} <= inside["words"] <= {"z", "word"}
+    assert inside.get("tags", set()) <= {"y", "r", "tag"}
+    own = {"doc_topic", "label", "known_label", "subtopic"} & set(sites)
+    assert inside["docs"] == own | inside["words"] | inside.get("tags", set())
 
 
 def test_plots_show_the_fit_and_keep_dollars_as_text(fit, verdict):
@@ -96,6 +114,15 @@ def test_pyldavis_inputs_are_consistent(fit):
     assert inputs["topic_term_dists"].shape == (4, len(inputs["vocab"]))
     assert inputs["doc_lengths"].sum() == inputs["term_frequency"].sum()
     np.testing.assert_allclose(inputs["doc_topic_dists"].sum(1), np.ones(72))
+
+
+@pytest.mark.parametrize(("case", "size"), [("mixture", 3), ("tempered", 4)])
+def test_pyldavis_takes_a_mixture_and_keeps_its_order(case, size):
+    model, corpus = CASES[case]
+    inputs = model.fit(corpus, method="em", progress=False).to_pyldavis()
+    assert inputs["topic_term_dists"].shape == (size, 3) and inputs["sort_topics"] is False
+    np.testing.assert_allclose(inputs["doc_topic_dists"].sum(1), np.ones(7))
+    assert inputs["doc_topic_dists"][2, -1] == 1  # the document that is labeled "r"
 
 
 def test_notebook_displays_escape_users_words(fit, verdict):

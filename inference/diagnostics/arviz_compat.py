@@ -23,7 +23,34 @@ def to_arviz(groups: Mapping[str, xr.Dataset]) -> object:
     """The installed ArviZ's container: `InferenceData` before 1.0, and `DataTree` since."""
     if arviz().__version__.startswith("0."):
         return arviz().InferenceData(**groups)
+    if any("label" in group.dims for group in groups.values()):
+        _let_summary_take_a_label_axis()
     return xr.DataTree.from_dict(dict(groups))
+
+
+@functools.cache
+def _let_summary_take_a_label_axis() -> None:
+    """ArviZ 1.x's `summary` stacks its rows along "label", and fails if the data have that axis.
+
+    Programs read ours by that name, so its rows get another. No table changes.
+    """
+    module = vars(importlib.import_module("arviz_stats.summary"))
+    if stack := module.get("dataset_to_dataframe"):
+        module["dataset_to_dataframe"] = functools.partial(stack, new_dim="__row__")
+
+
+def without_label_axis(data: xr.Dataset) -> xr.Dataset:
+    """For a file, which ArviZ may open without this package: "label" is only a coordinate."""
+    if "label" not in data.dims:
+        return data
+    return data.rename(label="category").assign_coords(label=("category", data["label"].values))
+
+
+def with_label_axis(data: xr.Dataset) -> xr.Dataset:
+    """The reverse."""
+    if "category" in data.dims and "label" in data.coords and "label" not in data.dims:
+        return data.drop_vars("label").rename(category="label")
+    return data
 
 
 def group_of(data: Any, name: str) -> xr.Dataset | None:

@@ -9,14 +9,14 @@ import numpy as np
 from jax import Array, lax
 
 from inference.backend import devices
-from inference.backend.uniforms import uniforms
+from inference.backend.uniforms import folded, uniforms
 
 # At most 1 try in 20 fails, so all do more rarely than a float32 uniform can tell.
 TRIES = 6
 
 
 def _open_uniforms(key: Array, stream: Array | int, size: int) -> Array:
-    return uniforms(jax.random.fold_in(key, stream), size) + 2.0**-24
+    return uniforms(folded(key, stream), size) + 2.0**-24
 
 
 def log_gammas(key: Array, shape: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import PyTree
 
+from inference.backend.uniforms import key_words
 from inference.contracts import Arrays, Key
 
 
@@ -99,13 +100,12 @@ def mean(concentration: np.ndarray) -> np.ndarray:
 
 def generator(key: Key) -> np.random.Generator:
     """A NumPy generator from a JAX key. Its gamma variates are many times faster on a CPU."""
-    data = key if isinstance(key, np.ndarray) else np.asarray(jax.random.key_data(key))
-    return np.random.default_rng(data)
+    return np.random.default_rng(np.asarray(key_words(key)))
 
 
 def seed_of(key: Key) -> int:
     """The n of `jax.random.key(n)`."""
-    high, low = (key if isinstance(key, np.ndarray) else jax.random.key_data(key)).tolist()[:2]
+    high, low = key_words(key).tolist()
     return int(high << 32 | low)
 
 

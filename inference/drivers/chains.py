@@ -31,6 +31,7 @@ class Step(NamedTuple):
     state: PyTree
     log_density: float
     diverged: bool = False
+    energy: float = math.nan  # the Hamiltonian
 
 
 class Kernel(Protocol):
@@ -81,6 +82,7 @@ class Chain:
     log_density: list[float] = dataclasses.field(default_factory=list)
     diverged: list[bool] = dataclasses.field(default_factory=list)
     tally: Tally = dataclasses.field(default_factory=Tally)
+    energy: list[float] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -185,6 +187,7 @@ def _advance(
             chain.state = step.state
             chain.log_density.append(step.log_density)
             chain.diverged.append(step.diverged)
+            chain.energy.append(step.energy)
             if plan.is_draw(number):
                 while len(tallying) >= backlog:
                     tallying.pop(0).result()

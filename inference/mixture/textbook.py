@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.scipy.special import gammaln
 from jaxtyping import PyTree
 
+from inference.backend.uniforms import uniforms
 from inference.mixture.state import Documents, Priors, State, Tables
 
 
@@ -64,6 +65,6 @@ def sweep(key: Array, docs: Documents, priors: Priors, state: State) -> State:
         return recount(docs, others, d, new, +1), (new, odds)
 
     n_docs = len(state.subtopic)
-    items = jax.random.uniform(key, (n_docs,), jnp.float32), jnp.arange(n_docs), state.subtopic
+    items = uniforms(key, n_docs), jnp.arange(n_docs), state.subtopic
     tables, drawn = lax.scan(redraw, state.tables, items)
     return state._replace(subtopic=drawn[0], tables=tables, drawn_from=drawn[1])

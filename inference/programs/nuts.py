@@ -37,8 +37,10 @@ class _Chain(NamedTuple):
     target_accept: PyTree
 
 
-def _transition(apply: Callable[..., PyTree], chain: _Chain, depth: Array) -> tuple[_Chain, Array]:
-    """One NUTS iteration with NumPyro's tree builder, and whether it diverged."""
+def _transition(
+    apply: Callable[..., PyTree], chain: _Chain, depth: Array
+) -> tuple[_Chain, Array, Array]:
+    """One NUTS iteration with NumPyro's tree builder, whether it diverged, and its energy."""
     kinetic = hmc_util.euclidean_kinetic_energy
     _, leapfrog = hmc_util.velocity_verlet(lambda z: apply(z)[0], kinetic)
     key = jax.random.wrap_key_data(chain.key, impl="threefry2x32")
@@ -59,7 +61,7 @@ def _transition(apply: Callable[..., PyTree], chain: _Chain, depth: Array) -> tu
     )
     accept = tree.sum_accept_probs / tree.num_proposals
     chain = lax.cond(chain.iteration < chain.warmup, _adapt, lambda c, _: c, chain, accept)
-    return chain._replace(iteration=chain.iteration + 1), tree.diverging
+    return chain._replace(iteration=chain.iteration + 1), tree.diverging, tree.z_proposal_energy
 
 
 def _adapt(chain: _Chain, accept: Array) -> _Chain:
@@ -139,15 +141,19 @@ class Nuts:
         with jax.enable_x64(True):
             traced, self._layout, size = flatten(program)
             self._new = lambda index: _new_chain(seed, index, size, warmup, target_accept)
-            record = (*traced.result, jax.ShapeDtypeStruct((), bool))
+            record = (
+                *traced.result,
+                jax.ShapeDtypeStruct((), bool),
+                jax.ShapeDtypeStruct((), float),
+            )
             rows = max(1, min(128, 2**20 // sum(x.size for x in jax.tree.leaves(record))))
 
             def iterate(
                 apply: Callable[..., PyTree], chain: _Chain, count: Array, depth: Array
             ) -> PyTree:
                 def step(i: Array, carry: PyTree) -> PyTree:
-                    chain, diverged = _transition(apply, carry[0], depth)
-                    row = chain.potential, apply(chain.position)[1], diverged
+                    chain, *stats = _transition(apply, carry[0], depth)
+                    row = chain.potential, apply(chain.position)[1], *stats
                     return chain, jax.tree.map(lambda t, x: t.at[i].set(x), carry[1], row)
 
                 table = jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), record)
@@ -182,12 +188,13 @@ class Nuts:
         now, moved = numbers.start, state.chain
         while now < numbers.stop:
             end = min(numbers.stop, now + self._rows, *(end for end in self._ends if end > now))
-            moved, (potential, sites, diverged) = self._advance(moved, end - now, _MAX_TREE_DEPTH)
+            moved, table = self._advance(moved, end - now, _MAX_TREE_DEPTH)
+            potential, sites, diverged, energy = table
             if end in self._ends[:-1]:
                 moved = _open_window(moved, learn_mass=end > self._ends[0])
             for i in range(end - now):
                 drawn = {name: np.array(x[i]) for name, x in sites.items()}
-                yield Step(State(moved, drawn), -float(potential[i]), bool(diverged[i]))
+                yield Step(State(moved, drawn), -float(potential[i]), bool(diverged[i]), energy[i])
             now = end
 
     def draw(self, chain: int, number: int, state: State, stored: bool) -> tuple[Arrays, Arrays]:

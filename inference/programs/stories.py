@@ -10,7 +10,9 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from numpyro import handlers
+from numpyro.ops.provenance import eval_provenance
 
+from inference.backend.uniforms import threefry
 from inference.contracts import Arrays
 from inference.programs import densities
 from inference.programs.tracing import Program, jit_with_constants
@@ -52,6 +54,25 @@ def sites(program: Program) -> dict[str, Site]:
     return found
 
 
+def parents(program: Program) -> dict[str, list[str]]:
+    """The sample sites that each one's distribution depends on. Nothing is computed.
+
+    NumPyro's `get_model_relations` puts arrays in a key of JAX's cache, and fails a second time.
+    """
+
+    def trace(values: Mapping[str, Array]) -> dict[str, densities.Site]:
+        found = handlers.trace(handlers.substitute(handlers.seed(program, 0), values)).get_trace()
+        return {name: site for name, site in found.items() if site["type"] == "sample"}
+
+    def log_probs(**values: Array) -> dict[str, Array]:
+        return {name: site["fn"].log_prob(site["value"]) for name, site in trace(values).items()}
+
+    with jax.enable_x64(True):
+        shapes = jax.eval_shape(lambda: {name: site["value"] for name, site in trace({}).items()})
+        sources = eval_provenance(log_probs, **shapes)
+    return {name: sorted(sources[name] - {name}) for name in shapes}
+
+
 def _concentration(prior: dist.Distribution) -> np.ndarray | None:
     parts = [prior.concentration] if type(prior) is dist.Dirichlet else []
     parts = [prior.concentration1, prior.concentration0] if type(prior) is dist.Beta else parts
@@ -76,7 +97,7 @@ def parameters(program: Program) -> dict[str, Site]:
     return {name: s for name, s in sites(program).items() if not s.observed and not s.discrete}
 
 
-class _Unobserve(numpyro.primitives.Messenger):
+class Unobserved(numpyro.primitives.Messenger):
     """Draw the observed sites too."""
 
     def process_message(self, message: densities.Site) -> None:
@@ -88,7 +109,7 @@ def simulator(program: Program, fixed: Mapping[str, np.ndarray]) -> Callable[...
     """A function of (key, values like `fixed`) that draws all other sites, observed ones too."""
 
     def run(key: Array, values: dict[str, Array]) -> dict[str, Array]:
-        forward = handlers.substitute(handlers.seed(_Unobserve(program), key), values)
+        forward = handlers.substitute(handlers.seed(Unobserved(program), threefry(key)), values)
         trace = handlers.trace(forward).get_trace()
         return {n: s["value"] for n, s in trace.items() if s["type"] in ("sample", "deterministic")}
 

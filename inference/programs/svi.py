@@ -14,6 +14,7 @@ from jaxtyping import PyTree
 from numpyro.infer import SVI, Trace_ELBO
 from numpyro.infer.svi import SVIState
 
+from inference.backend.uniforms import key_words, threefry
 from inference.contracts import Arrays
 from inference.drivers.em import Climb, Progress, best_of, climb
 from inference.programs.densities import flatten, place
@@ -44,8 +45,12 @@ def _update(apply: Callable[..., PyTree], state: SVIState, steps: Array) -> tupl
         numpyro.sample("position", dist.Normal(loc, jnp.exp(log_scale)).to_event(1))
 
     svi = SVI(model, guide, adam, Trace_ELBO())
+    state = state._replace(rng_key=threefry(state.rng_key))
     svi.init(state.rng_key)
-    return svi.stable_update(state)  # one draw in an overflowing tail must not ruin the guide
+    state, loss = svi.stable_update(
+        state
+    )  # one draw in an overflowing tail must not ruin the guide
+    return state._replace(rng_key=key_words(state.rng_key)), loss
 
 
 def run_svi(

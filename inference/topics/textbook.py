@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax, random
 
 from inference.backend.sparse_rows import owners
-from inference.backend.uniforms import uniforms
+from inference.backend.uniforms import threefry, uniforms
 from inference.topics.kernels import lone_words
 from inference.topics.state import Documents, Priors, Sizes, State, count, from_logs
 
@@ -87,7 +87,7 @@ def sweep(key: Array, docs: Documents, p: Priors, state: State, *, sizes: Sizes)
         y = draw(key, tag_source(p, c, d, u, sizes))
         return recount_tag(c, d, u, y, +1), y
 
-    (c, words, tags), keys, y = counted(docs, state, sizes), random.split(key, 3), state.y
+    (c, words, tags), keys, y = counted(docs, state, sizes), random.split(threefry(key), 3), state.y
     c, z = lax.scan(word, c, (random.split(keys[0], state.z.size), *words))
     if y.size:
         c, y = lax.scan(tag, c, (random.split(keys[1], y.size), *tags))

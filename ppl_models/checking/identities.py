@@ -13,6 +13,7 @@ from inference.drivers import em as driver
 from inference.drivers.gibbs import INIT, Gibbs, key_for
 from inference.programs import densities, stories
 from inference.programs.collapsed_joint import CollapsedJoint
+from ppl_models.checking.hints import likeliest_mistake
 from ppl_models.data.corpus import Corpus
 from ppl_models.fitting.warmup import Counting
 from ppl_models.models.base import Model
@@ -30,6 +31,7 @@ class Identity(NamedTuple):
     claim: str
     gap: float
     limit: float
+    hint: str = ""
 
     @property
     def holds(self) -> bool:
@@ -68,8 +70,8 @@ def of_sampler(model: Model, corpus: Corpus, sampler: Sampler, seed: int) -> Ite
     n_items = int(np.clip(BUDGET // (size * 3 * len(assignments)), 12, 40))
     rng = np.random.default_rng(seed)
     for site, values in assignments.items():
-        gaps = []
-        for i in _items(site, len(values), corpus, n_items, rng):
+        gaps, items = [], _items(site, len(values), corpus, n_items, rng)
+        for i in items:
             odds = np.asarray(sampler.conditional(state, site, i), float)
             others = _rivals(odds, values[i], rng)
             joints = [story_joint({site: _replaced(values, i, k)}) for k in others]
@@ -78,7 +80,9 @@ def of_sampler(model: Model, corpus: Corpus, sampler: Sampler, seed: int) -> Ite
             claim = (
                 f"the conditionals of {len(gaps)} draws of {site} are ratios of the story's joint"
             )
-            yield Identity(f"conditional of {site}", claim, np.max(gaps), limit)
+            wrong = np.max(gaps) > limit
+            hint = likeliest_mistake(problem, sampler, state, site, items) if wrong else ""
+            yield Identity(f"conditional of {site}", claim, np.max(gaps), limit, hint)
 
     if isinstance(sampler, Counting):
         yield _tables(sampler, state, assignments, limit)

@@ -55,6 +55,7 @@ class Verdict(Report):
         trials = [trial for part in parts for trial in part.trials]
         faults = [
             f"It is not true that {x.claim}: off by {x.gap:.3g}; rounding allows {x.limit:.1g}."
+            + x.hint
             for x in identities
             if not x.holds
         ]

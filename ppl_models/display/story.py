@@ -2,34 +2,25 @@
 
 import dataclasses
 import inspect
-import shutil
 import textwrap
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import graphviz
-import jax
-from numpyro.infer.inspect import get_model_relations
 
 from inference.programs import stories
 from inference.programs.tracing import Program
 from ppl_models import markup
+from ppl_models.display import plates
+from ppl_models.display.plates import Node
 from ppl_models.problem import Generative, valid_routines
 from ppl_models.schema import describe
 
-NO_GRAPHVIZ = (
-    "To draw the plate diagram, install Graphviz's `dot` program: `apt install graphviz`, "
-    "`brew install graphviz` or `conda install graphviz`."
-)
+if TYPE_CHECKING:  # slow to import
+    from matplotlib.figure import Figure
 
-
-class Node(NamedTuple):
-    """A site of the program."""
-
-    parents: list[str]
-    plates: tuple[str, ...]
-    distribution: str
-    observed: bool
+# The programs keep all tokens in one flat plate, since documents differ in length.
+NESTED = {"word_tokens": ("docs", "words"), "tag_tokens": ("docs", "tags")}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -43,9 +34,13 @@ class Story:
     textbook: str  # the source of the sampler that is written to be read, if there is one
     _nodes: dict[str, Node]
 
+    def plot(self) -> "Figure":
+        """The plate diagram, traced from the NumPyro program. Observed sites are shaded."""
+        return plates.draw(self._nodes)
+
     @property
     def diagram(self) -> graphviz.Digraph:
-        """The plate diagram, traced from the NumPyro program. Observed sites are shaded."""
+        """The same for Graphviz. Only its `render` needs the `dot` program."""
         font = {"fontname": "Helvetica", "fontsize": "12"}
         graph = graphviz.Digraph(graph_attr={**font, "rankdir": "LR"}, node_attr=font)
         _draw_plates(graph, self._nodes, depth=0)
@@ -59,22 +54,21 @@ class Story:
             + (f", over {' and '.join(node.plates)}" if node.plates else "")
             for name, node in self._nodes.items()
         ]
-        drawing = "`story.diagram.render(format='svg')` draws these as a plate diagram."
         parts = [
             self.title,
             *(textwrap.fill(paragraph, 96) for paragraph in self.text.split("\n\n")),
             textwrap.indent("\n".join(self.equations), "    "),
             "The sites of the program:\n\n" + textwrap.indent("\n".join(sites), "    "),
-            textwrap.fill(drawing if shutil.which("dot") else NO_GRAPHVIZ, 96),
+            "`story.plot()` draws these as a plate diagram.",
             self.source,
             self.textbook,
         ]
         return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
-        drawing: markup.Block = ("text", NO_GRAPHVIZ)
-        if shutil.which("dot"):
-            drawing = markup.image(self.diagram.pipe("svg"), "svg+xml", "Plate diagram")
+        from ppl_models.display import style
+
+        drawing = markup.image(style.png(self.plot()), "png", "Plate diagram")
         words = [("text", paragraph.replace("`", "")) for paragraph in self.text.split("\n\n")]
         equations = ("code", "\n".join(self.equations))
         sources = ("beside", [code for code in (self.source, self.textbook) if code])
@@ -113,14 +107,13 @@ def tell(model: Generative, program: Program) -> Story:
 
 def _trace(program: Program) -> dict[str, Node]:
     """Sites such as `name[0]` and `name[1]` are drawn as one, in a plate of labels."""
-    with jax.enable_x64(True):
-        parents = get_model_relations(program)["sample_sample"]
-    nodes = {}
+    parents, nodes = stories.parents(program), {}
     for site, facts in stories.sites(program).items():
         name, indexed, _ = site.partition("[")
         above = sorted({parent.partition("[")[0] for parent in parents[site]})
         kind = facts.distribution.removesuffix("Given").removesuffix("Probs")
-        nodes[name] = Node(above, ("labels",) if indexed else facts.plates, kind, facts.observed)
+        nested = dict.fromkeys(x for plate in facts.plates for x in NESTED.get(plate, [plate]))
+        nodes[name] = Node(above, ("labels",) if indexed else (*nested,), kind, facts.observed)
     return nodes
 
 

@@ -48,13 +48,15 @@ def _restored(kernel: Nuts, earlier: Posterior) -> list[Chain]:
     """A fit has statistics only for its draws, so they stand in for the steps that led to them."""
     chains = [Chain(kernel.restore(saved)) for saved in earlier.states or ()]
     warmup, steps = earlier.settings["warmup"], int(chains[0].state.chain.iteration)
+    stats = {"energy": np.nan * earlier.stats["lp"]} | dict(earlier.stats)  # format 1 has none
     by_step = (
-        x.values.repeat(earlier.settings["thin"], 1)
-        for x in earlier.stats[["lp", "diverging"]].values()
+        stats[n].values.repeat(earlier.settings["thin"], 1) for n in ("lp", "diverging", "energy")
     )
-    lp, diverged = (np.pad(x, [(0, 0), (warmup, steps - warmup - x.shape[1])]) for x in by_step)
+    lp, diverged, energy = (
+        np.pad(x, [(0, 0), (warmup, steps - warmup - x.shape[1])]).tolist() for x in by_step
+    )
     for c, tally in enumerate(tallies(earlier, map(str, earlier.means))):
-        chains[c] = Chain(chains[c].state, lp[c].tolist(), diverged[c].tolist(), tally)
+        chains[c] = Chain(chains[c].state, lp[c], diverged[c], tally, energy[c])
     return chains
 
 
@@ -82,6 +84,8 @@ def _run(job: Job, settings: Settings, earlier: Posterior | None) -> Fit:
     if not (done := lp.shape[1]):
         raise KeyboardInterrupt  # during warmup, so there is nothing to hand over
     diverged = plan.by_draw(np.array([chain.diverged for chain in chains]))
+    stats = {"lp": lp, "diverging": diverged.any(-1)}  # thinning must not hide a divergence
+    energy = plan.by_draw(np.array([chain.energy for chain in chains]))[..., -1]
     return assemble(
         job,
         "nuts",
@@ -90,6 +94,6 @@ def _run(job: Job, settings: Settings, earlier: Posterior | None) -> Fit:
         stop_reason=stop_reason,
         means=[chain.tally.means(done) for chain in chains],
         draws=[chain.tally.stored for chain in chains],
-        stats={"lp": lp, "diverging": diverged.any(-1)},  # thinning must not hide a divergence
+        stats=stats if np.isnan(energy).any() else stats | {"energy": energy},
         states=[chain.state.saved for chain in chains],
     )

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 import xarray as xr
 
 from inference.contracts import EM, Routines, Sampler
+from inference.programs import stories
 from inference.programs.tracing import Program
 from ppl_models import arguments, fitting, markup
 from ppl_models.data.corpus import Corpus
@@ -51,6 +52,11 @@ class Model(Generic[OwnFit]):
     def marginal_program(self, corpus: Corpus) -> Program:
         """The story with its discrete sites summed out exactly, for NUTS and SVI."""
         raise InputError(f"NUTS and SVI need {type(self).__name__} to have a `marginal_program`")
+
+    def forward_program(self, corpus: Corpus) -> Program:
+        """The story with nothing observed, for NumPyro's `Predictive`, at the corpus's sizes."""
+        require_generative(self)
+        return stories.Unobserved(self.program(corpus))
 
     def story(self, corpus: Corpus | None = None) -> Story:
         """The story in words and equations, its plate diagram, and the program's source.

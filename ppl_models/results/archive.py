@@ -37,13 +37,13 @@ def write(path: str | os.PathLike[str], header: Header, groups: Groups) -> None:
 def _storable(data: xr.Dataset) -> xr.Dataset:
     """Coordinates that any netCDF reader takes; the header has the exact ones."""
     data = data.copy()
-    for axis, index in data.indexes.items():
+    for axis, names in data.coords.items():
+        index = names.to_index()
         if index.dtype.kind not in "iuf":
             printable = [str(x).encode(errors="replace").decode().replace("\0", "") for x in index]
             whole = index.inferred_type == "integer"
-            data = data.assign_coords(
-                {axis: np.array(index, int) if whole else np.array(printable, object)}
-            )
+            plain = np.array(index, int) if whole else np.array(printable, object)
+            data = data.assign_coords({axis: (names.dims, plain)})
     for variable in data.data_vars.values():
         # zlib also adds a checksum, so that a damaged file is not read as a good one.
         variable.encoding = {"zlib": True, "complevel": 1} if variable.size > 1 else {}

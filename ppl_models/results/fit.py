@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from inference.contracts import Arrays
 from inference.diagnostics import arviz_compat
 from ppl_models import markup
 from ppl_models.data import export
 from ppl_models.data.corpus import Corpus
 from ppl_models.display import pages
-from ppl_models.errors import InputError, warn
+from ppl_models.errors import InputError
 from ppl_models.posterior import diagnosis, naming, recurrence, summary, tables
 from ppl_models.posterior.posterior import Names, Posterior, ranked
-from ppl_models.problem import Generative, valid_routines
-from ppl_models.results import predictive, saving
+from ppl_models.problem import Generative, Problem
+from ppl_models.results import exporting, predictive, saving
 from ppl_models.schema import describe
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, so the plots are imported when they are needed
@@ -59,32 +60,38 @@ class Fit:
         """The posterior mean of a variable, or EM's estimate."""
         return self.posterior.mean(name, chain)
 
-    def to_arviz(self, *, var_names: Names = None) -> Any:
-        """The stored draws in the installed ArviZ's own container. EM's estimate is one draw."""
-        groups = {"posterior": self.posterior.select(var_names)}
-        if stats := self.posterior.stats:
-            groups["sample_stats"] = stats.sel(draw=groups["posterior"]["draw"].values)
-        if (pointwise := self._pointwise()) is not None:
-            groups["log_likelihood"] = pointwise
-        return arviz_compat.to_arviz(groups)
+    def to_arviz(self, *, var_names: Names = None, groups: Names = None, seed: int = 0) -> Any:
+        """The stored draws in the installed ArviZ's own container. EM's estimate is one draw.
 
-    def _pointwise(self) -> xr.Dataset | None:
-        """Each document's log likelihood at each stored draw, where those have the parameters."""
-        names = [name for name, variable in self.model.schema.variables.items() if variable.prior]
-        if self.corpus is None or not set(names) <= set(self.posterior.draws):
-            return None
-        if not (formula := (routines := valid_routines(self.model)) and routines.log_likelihood):
-            return None
-        draws = self.posterior.stored(names)
-        shape = draws.sizes["chain"], draws.sizes["draw"], len(self.corpus)
-        if 8 * np.prod(shape) > self.settings["max_memory"]:
-            warn("The log likelihood of each document is over max_memory, and is left out.")
-            return None
-        arrays, values = {name: draws[name].values for name in names}, np.empty(shape)
-        for at in np.ndindex(shape[:2]):
-            values[at] = formula(self.model, self.corpus, {n: a[at] for n, a in arrays.items()})
-        coords = [draws["chain"], draws["draw"], self.posterior.means["doc"]]
-        return xr.Dataset({"documents": xr.DataArray(values, coords)})
+        `groups` adds any of "prior", "prior_predictive" and "posterior_predictive" to those that
+        need no simulation. Name one that this fit lacks, such as "log_likelihood", to be told why.
+        """
+        found = exporting.groups(self.model, self.posterior, var_names, groups, seed)
+        return arviz_compat.to_arviz(found)
+
+    def to_numpyro(self) -> Arrays:
+        """The stored draws by site, with the chains end to end, as `Predictive` takes them."""
+        problem = Problem(self.model, self.posterior.require_corpus("to_numpyro"))
+        sites = problem.sites(exporting.parameter_draws(problem, self.posterior))
+        return {name: x.reshape(-1, *x.shape[2:]) for name, x in sites.items()}
+
+    def to_pyldavis(self, *, chain: int | None = None) -> dict[str, object]:
+        """The arguments of `pyLDAvis.prepare(**...)`. It shows topic k as k + 1."""
+        corpus, words = (
+            self.posterior.require_corpus("to_pyldavis"),
+            self.posterior.word_table(chain),
+        )
+        return {
+            "topic_term_dists": words.values,
+            "doc_topic_dists": self._shares(corpus, str(words.dims[0]), chain),
+            "doc_lengths": np.array(corpus.lengths),
+            "vocab": list(corpus.vocabulary),
+            "term_frequency": np.asarray(corpus.counts.sum(0)).ravel(),
+            "sort_topics": False,
+        }
+
+    def _shares(self, corpus: Corpus, axis: str, chain: int | None) -> np.ndarray:
+        return self.mean(f"doc_{axis}", chain=chain).values
 
     def diagnose(self) -> diagnosis.Diagnosis:
         """Has this fit converged, what may be reported if not, and what would help?"""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from ppl_models.data.corpus import Corpus
 from ppl_models.posterior import mixtures
 from ppl_models.posterior.completion import halves, perplexity
 from ppl_models.results.fit import Fit, Fittable, by_document
@@ -50,3 +51,12 @@ class MixtureFit(Fit):
             odds = special.softmax(mixtures.log_joint(chain, seen), axis=1)
             predictions.append((odds, mixtures.components(chain)[1]))
         return perplexity(held_out, predictions)
+
+    def _shares(self, corpus: Corpus, axis: str, chain: int | None) -> np.ndarray:
+        if axis == "label":
+            return super()._shares(corpus, axis, chain)
+        means = self.posterior.each_chain()[self.posterior.chain(chain)]
+        counts = mixtures.weighted_counts(corpus, self.model.normalize_length)
+        has = means["label_subtopic"] > 0
+        allowed = np.vstack([has, has.any(0)])[corpus.label_ids]
+        return special.softmax(np.where(allowed, mixtures.log_joint(means, counts), -np.inf), 1)

@@ -9,13 +9,14 @@ from typing import TypeVar
 import numpy as np
 import xarray as xr
 
+from inference.diagnostics import arviz_compat
 from ppl_models import limits
 from ppl_models.data.tokenizing import Tokenizer
 from ppl_models.errors import Argument, warn
 from ppl_models.posterior import noise, shares, summary
 from ppl_models.posterior.posterior import Posterior
 from ppl_models.problem import Generative
-from ppl_models.results import archive, stored_corpus
+from ppl_models.results import archive, exporting, stored_corpus
 from ppl_models.results.archive import Groups, Header
 from ppl_models.schema import labeled
 
@@ -39,9 +40,10 @@ def save(
         posterior = dataclasses.replace(posterior, draws=xr.Dataset(), judgment=judgment)
     groups = {"means": posterior.means, "history": posterior.history.to_dataset()}
     if (posterior.method == "em" and draws) or posterior.draws:
-        groups["posterior"] = posterior.select()
-    if posterior.stats:
-        groups["sample_stats"] = posterior.stats
+        for name, group in exporting.groups(model, posterior, None).items():
+            groups[name] = arviz_compat.without_label_axis(group)
+    if posterior.stats and not posterior.stats.equals(groups.get("sample_stats", xr.Dataset())):
+        groups["every_draw"] = posterior.stats
     if posterior.by_tag is not None:
         groups["tags"] = posterior.by_tag
     if posterior.by_topic is not None:
@@ -126,7 +128,8 @@ def read(
         coords["doc"] = np.asarray(corpus.ids)
 
     def group(name: str) -> xr.Dataset:
-        data = groups.get(name, xr.Dataset()).drop_encoding().drop_attrs()
+        data = arviz_compat.with_label_axis(groups.get(name, xr.Dataset()))
+        data = data.drop_encoding().drop_attrs()
         return data.assign_coords({axis: c for axis, c in coords.items() if axis in data.dims})
 
     draws = xr.Dataset() if header["method"] == "em" else group("posterior")
@@ -142,7 +145,7 @@ def read(
         corpus=corpus,
         means=group("means"),
         draws=draws,
-        stats=group("sample_stats"),
+        stats=group("every_draw" if "every_draw" in groups else "sample_stats"),
         order=header["order"],
         states=states,
         tokenizing=tokenizing,

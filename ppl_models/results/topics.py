@@ -154,17 +154,6 @@ class TopicFit(Fit):
 
         return fit_plots.document(self.posterior, doc, chain)
 
-    def to_pyldavis(self, *, chain: int | None = None) -> dict[str, object]:
-        """The arguments of `pyLDAvis.prepare(**...)`."""
-        corpus = self.posterior.require_corpus("to_pyldavis")
-        return {
-            "topic_term_dists": self.mean("topic_word", chain=chain).values,
-            "doc_topic_dists": self.mean("doc_topic", chain=chain).values,
-            "doc_lengths": np.array(corpus.lengths),
-            "vocab": list(corpus.vocabulary),
-            "term_frequency": np.asarray(corpus.counts.sum(0)).ravel(),
-        }
-
     def _tag_factors(
         self, counts: sparse.csr_matrix, include_noise: bool
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -47,6 +47,8 @@ def test_a_planted_bug_disagrees(bug, model, row):
     assert result.verdict == "disagree"
     assert result.table.loc[row, "result"] == "differs"
     assert "conditionals" in " ".join(result.reasons)
+    hint = {1: "Look first at the tags' pull", 5: "Look first at the rising factorial"}.get(bug, "")
+    assert hint in " ".join(result.reasons)
 
 
 class Wrapped:

@@ -13,6 +13,7 @@ from nbclient import NotebookClient
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+PYTHON = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 LONGEST_CELL = 600  # seconds; only so that a hang ends
 
 NO_NETWORK = """
@@ -24,11 +25,16 @@ sklearn.datasets.fetch_20newsgroups = refuse
 
 
 def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(PYTHON, page.read_text("utf-8"))
 
 
-def outputs(path, folder, data=None):
-    """Everything that the notebook prints in a clean kernel, with no network."""
+def solutions(notebook):
+    folded = (cell.source for cell in notebook.cells if "<summary>Solution" in cell.source)
+    return [code for text in folded for code in re.findall(PYTHON, text)]
+
+
+def outputs(path, folder, data=None, solved=True):
+    """Everything that the notebook and its solutions print in a clean kernel, with no network."""
     startup = folder / "ipython" / "profile_default" / "startup"
     startup.mkdir(parents=True)
     (startup / "no_network.py").write_text(NO_NETWORK)
@@ -38,6 +44,7 @@ def outputs(path, folder, data=None):
     environment |= {"IPYTHONDIR": str(folder / "ipython"), "PYTHONPATH": str(ROOT)}
     environment |= {"PPL_MODELS_DATA": str(data)} if data else {}
     notebook = nbformat.read(path, as_version=4)
+    notebook.cells += map(nbformat.v4.new_code_cell, solutions(notebook) if solved else [])
     NotebookClient(notebook, timeout=LONGEST_CELL).execute(cwd=str(folder), env=environment)
     return "".join(o.get("text", "") for cell in notebook.cells for o in cell.get("outputs", []))
 
@@ -63,8 +70,23 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_all_notebooks_are_found():
-    assert len(NOTEBOOKS) == 6
+def test_every_exercise_has_a_solution():
+    assert len(NOTEBOOKS) == 9
+    for notebook in (nbformat.read(path, as_version=4) for path in NOTEBOOKS):
+        exercises = [
+            c for c in notebook.cells if re.search(r"^\*\*\d\.\*\*", c.source, re.MULTILINE)
+        ]
+        assert len(solutions(notebook)) == len(exercises) > 0
+
+
+def test_the_site_builds_with_no_broken_link(tmp_path):
+    options = ["--quiet", "--fail-on-warning", "--conf-dir", "docs", ".", tmp_path]
+    run = subprocess.run(
+        [sys.executable, "-m", "sphinx", *options], cwd=ROOT, capture_output=True, check=False
+    )
+    assert run.returncode == 0, run.stderr[-3000:]
+    assert "to_arviz" in (tmp_path / "docs" / "reference.html").read_text("utf-8")
+    assert "<img" in (tmp_path / "notebooks" / f"{NOTEBOOKS[0].stem}.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -75,4 +97,4 @@ def test_a_notebook_runs_with_no_data_and_says_what_stands_in(path, tmp_path):
 
 @pytest.mark.parametrize("path", list(filter(wants_data, NOTEBOOKS)), ids=lambda path: path.stem)
 def test_a_notebook_runs_on_real_text(path, tmp_path, data_folder):
-    assert "simulated data" not in outputs(path, tmp_path, data_folder).lower()
+    assert "simulated data" not in outputs(path, tmp_path, data_folder, solved=False).lower()

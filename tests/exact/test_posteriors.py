@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from enumeration import (
@@ -11,11 +12,14 @@ from enumeration import (
     assert_within_monte_carlo_error,
     exact,
 )
+from numpyro.infer import MCMC, NUTS, DiscreteHMCGibbs
 from planted import planted
 
 import ppl_models
 from inference.diagnostics.arviz_compat import posterior_of
 from ppl_models import Corpus
+from ppl_models.problem import Problem
+from ppl_models.schema import labeled, product
 
 pytestmark = pytest.mark.statistical
 
@@ -58,6 +62,26 @@ def assert_method_matches(model, corpus, method, *expected, **options):
 def test_matches_the_reference_posterior(name, method):
     means, coords = REFERENCE[name]["means"], REFERENCE[name]["coords"]
     assert_method_matches(*reference_problem(name), method, means, coords, rounding=1e-5)
+
+
+@pytest.mark.parametrize("name", ["MultinomialMixture", "CTM", "NCTM"])
+def test_numpyros_own_sampler_on_the_unmodified_story_is_a_third_path(name):
+    (model, corpus), case = reference_problem(name), REFERENCE[name]
+    kernel = DiscreteHMCGibbs(NUTS(model.program(corpus), target_accept_prob=0.9))
+    mcmc = MCMC(kernel, num_warmup=500, num_samples=20_000, progress_bar=False)
+    start = {"label": corpus.label_ids.clip(0)} if corpus.classes else None
+    with jax.enable_x64(True):
+        mcmc.run(jax.random.key(0), init_params=start)
+        sites = {
+            n: np.asarray(x).reshape(4, -1, *x.shape[1:]) for n, x in mcmc.get_samples().items()
+        }
+    problem = Problem(model, corpus)
+    draws = labeled(problem.variables(sites), problem.coords, ("chain", "draw"), problem.dims)
+    for variable, expected in case["means"].items():
+        factors = model.schema.products.get(variable)
+        values = product(*(draws[n] for n in factors)) if factors else draws[variable]
+        values = values.sel({axis: c for axis, c in case["coords"].items() if axis in values.dims})
+        assert_within_monte_carlo_error(values.values, expected, variable, 1e-5)
 
 
 @pytest.mark.parametrize("name", REFERENCE)

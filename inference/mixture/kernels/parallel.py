@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from inference.backend import picking
-from inference.backend.uniforms import uniforms
+from inference.backend.uniforms import folded, uniforms
 from inference.dirichlet.draws import log_dirichlets
 from inference.mixture.state import Documents, Priors, State, count
 from inference.mixture.textbook import conditional  # collapsed, so the replay tests this sweep
@@ -30,7 +30,7 @@ def concentrations(priors: Priors, state: State) -> dict[str, Array]:
 
 def drawn_first(key: Array, priors: Priors, state: State) -> dict[str, Array]:
     """The logs of the parameters."""
-    return log_dirichlets(jax.random.fold_in(key, 0), concentrations(priors, state))
+    return log_dirichlets(folded(key, 0), concentrations(priors, state))
 
 
 def sweep(key: Array, docs: Documents, priors: Priors, state: State) -> State:
@@ -39,6 +39,6 @@ def sweep(key: Array, docs: Documents, priors: Priors, state: State) -> State:
     terms = docs.counts[:, None] * logs["subtopic_word"].T[docs.words]
     log_words = jax.ops.segment_sum(terms, docs.doc, n_docs)
     odds = jax.nn.softmax(jnp.where(docs.allowed, log_weight + log_words, -jnp.inf))
-    subtopic = picking.by_weights(uniforms(jax.random.fold_in(key, 1), n_docs, float64=True), odds)
+    subtopic = picking.by_weights(uniforms(folded(key, 1), n_docs, float64=True), odds)
     tables = count(docs, subtopic, n_words=len(state.tables.n_vj))
     return state._replace(subtopic=subtopic, tables=tables, drawn_from=odds)

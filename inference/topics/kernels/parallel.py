@@ -20,7 +20,7 @@ from jax import Array, lax
 from inference.backend import devices, picking
 from inference.backend.loops import INDEX
 from inference.backend.sparse_rows import owners
-from inference.backend.uniforms import uniforms
+from inference.backend.uniforms import folded, uniforms
 from inference.dirichlet import draws
 from inference.dirichlet.draws import log_dirichlets
 from inference.topics.kernels.tags import recount_tag
@@ -48,7 +48,7 @@ class Tokens(NamedTuple):
 
 
 def _uniforms(key: Array, purpose: int, like: Array) -> Array:
-    return uniforms(jax.random.fold_in(key, purpose), like.size)
+    return uniforms(folded(key, purpose), like.size)
 
 
 def pointers(uniform: Array, docs: Documents, tokens: Tokens, state: State, sizes: Sizes) -> Array:
@@ -69,7 +69,7 @@ def drawn_first(
 ) -> dict[str, Array]:
     """The logs of the parameters, and each tag's pointer."""
     conditionals = concentrations(priors, state, sizes)
-    drawn = log_dirichlets(jax.random.fold_in(key, PARAMETERS), conditionals)
+    drawn = log_dirichlets(folded(key, PARAMETERS), conditionals)
     if state.y.size:
         drawn["pointer"] = pointers(_uniforms(key, POINTERS, state.y), docs, tokens, state, sizes)
     return drawn
