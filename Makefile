@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TESTS ?= --ignore tests/documents -m "not long"
 
-.PHONY: demo install-test lint pytest test notebooks site test-long test-documents bench bench-jax bench-gpu
+.PHONY: demo install-test lint pytest test notebooks site test-long test-lowest test-documents bench bench-jax bench-gpu
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.installed
@@ -27,6 +27,13 @@ pytest: install-test
 # Calibration, repeats over many seeds, real corpora, two processes, and the demo.
 test-long: install-test
 	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/documents -m long
+
+# The quick tests, on the oldest release of each dependency that pyproject.toml allows.
+test-lowest:
+	$(MAKE) VENV=.venv-lowest .venv-lowest/bin/pip
+	.venv-lowest/bin/python -m pip install --quiet uv
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable .
+	$(MAKE) VENV=.venv-lowest pytest TESTS='--ignore tests/documents -m "not long and not statistical"'
 
 notebooks: $(VENV)/.installed-notebooks
 	$(BIN)/jupyter lab notebooks

@@ -1,6 +1,5 @@
 """Opening a saved fit or classifier, which takes knowing the classes of models."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +9,7 @@ from ppl_models.models.base import Model
 from ppl_models.results import archive, saving
 
 
-def load(path: str | os.PathLike[str], *, tokenizer: Tokenizer | None = None) -> Any:
+def load(path: archive.File, *, tokenizer: Tokenizer | None = None) -> Any:
     """Open a saved fit or classifier. `tokenizer` supplies your own, which is not saved."""
 
     def defined(name: str) -> type[Model]:

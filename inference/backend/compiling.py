@@ -21,12 +21,14 @@ CAPACITY = 64
 ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter"}
 
 _cache: OrderedDict[Hashable, Any] = OrderedDict()
-_lock = threading.RLock()
+# Also held while a NumPyro program runs, since all threads share one stack of handlers. Compiling
+# can run a program, so two locks could wait for each other.
+lock = threading.RLock()
 
 
 def remembered(key: Hashable, build: Callable[[], T]) -> T:
     """What `build` returned for this key, while it is among the most recently used."""
-    with _lock:
+    with lock:
         if key not in _cache:
             _cache[key] = build()
             if len(_cache) > CAPACITY:

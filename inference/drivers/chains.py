@@ -204,17 +204,27 @@ def _advance(
 
 @contextlib.contextmanager
 def _interrupt_deferred() -> Iterator[None]:
-    """Raise a first Ctrl-C only once the block is done. A second one is not held back."""
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-    signal.signal(
-        signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.default_int_handler)
-    )
+    """Raise a first Ctrl-C only once the block is done. A second one is not held back.
+
+    So too for SIGTERM, where a program has given it Ctrl-C's handler.
+    """
+    usual, arrived = signal.default_int_handler, []
+    held = [
+        number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) is usual
+    ]
+    if threading.current_thread() is not threading.main_thread():
+        held = []
+
+    def note(number: int, frame: object) -> None:
+        arrived.append(number)
+        signal.signal(number, usual)
+
+    for number in held:
+        signal.signal(number, note)
     try:
         yield
     finally:
-        handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    if handler is signal.default_int_handler:
+        for number in held:
+            signal.signal(number, usual)
+    if arrived:
         raise KeyboardInterrupt

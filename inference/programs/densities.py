@@ -16,6 +16,7 @@ from numpyro import handlers
 from numpyro.distributions import biject_to, constraints
 from numpyro.infer import util
 
+from inference.backend.compiling import lock
 from inference.contracts import Arrays
 from inference.programs.tracing import Program, Traced, jit_with_constants, trace_function
 
@@ -184,6 +185,7 @@ def flatten(program: Program) -> tuple[Traced, dict[str, Latent], int]:
         density, sites = run_program(program, constrained)
         return -density - sum(jacobians), sites
 
-    jax.eval_shape(lambda: run_program(program, discover))
-    with numpyro.validation_enabled(False):  # it would be repeated at every gradient
-        return trace_function(evaluate, np.zeros(size)), layout, size
+    with lock:
+        jax.eval_shape(lambda: run_program(program, discover))
+        with numpyro.validation_enabled(False):  # it would be repeated at every gradient
+            return trace_function(evaluate, np.zeros(size)), layout, size

@@ -12,6 +12,7 @@ from jax import Array
 from numpyro import handlers
 from numpyro.ops.provenance import eval_provenance
 
+from inference.backend.compiling import lock
 from inference.backend.uniforms import threefry
 from inference.contracts import Arrays
 from inference.programs import densities
@@ -49,7 +50,7 @@ def sites(program: Program) -> dict[str, Site]:
                     _concentration(distribution),
                 )
 
-    with jax.enable_x64(True):
+    with lock, jax.enable_x64(True):
         jax.eval_shape(inspect)
     return found
 
@@ -67,7 +68,7 @@ def parents(program: Program) -> dict[str, list[str]]:
     def log_probs(**values: Array) -> dict[str, Array]:
         return {name: site["fn"].log_prob(site["value"]) for name, site in trace(values).items()}
 
-    with jax.enable_x64(True):
+    with lock, jax.enable_x64(True):
         shapes = jax.eval_shape(lambda: {name: site["value"] for name, site in trace({}).items()})
         sources = eval_provenance(log_probs, **shapes)
     return {name: sorted(sources[name] - {name}) for name in shapes}

@@ -1,6 +1,6 @@
 """Compiling functions in float64.
 
-A program is traced on the calling thread, because NumPyro's handlers are not thread-safe. Its data
+A program is traced once, under a lock, because NumPyro's handlers are not thread-safe. Its data
 then become arguments: XLA does not fold them, and programs of one shape share compiled code.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import PyTree
 
-from inference.backend.compiling import remembered
+from inference.backend.compiling import lock, remembered
 
 Program = Callable[[], object]
 
@@ -49,7 +49,8 @@ class Traced(NamedTuple):
 
 def trace_function(function: Callable[..., PyTree], *args: PyTree) -> Traced:
     # A new function object, since JAX would otherwise reuse a trace whose data have changed.
-    closed, result = jax.make_jaxpr(functools.partial(function), return_shape=True)(*args)
+    with lock:
+        closed, result = jax.make_jaxpr(functools.partial(function), return_shape=True)(*args)
     jaxpr, tree = closed.jaxpr, jax.tree.structure(result)
 
     def apply(constants: list[Array], *inner: PyTree) -> PyTree:

@@ -19,7 +19,7 @@ from sklearn.utils.validation import (
 
 from inference.classifying import blend
 from inference.mixture.problem import UNLABELED
-from ppl_models import arguments
+from ppl_models import arguments, ceilings
 from ppl_models.classifier import recipe
 from ppl_models.classifier.targets import (
     MINUS_ONE,
@@ -29,6 +29,7 @@ from ppl_models.classifier.targets import (
     require_length,
 )
 from ppl_models.errors import InputError, warn
+from ppl_models.forking import refuse_if_forked
 
 Matrix = Any  # whatever scikit-learn takes: dense, sparse, or a DataFrame
 
@@ -65,6 +66,8 @@ class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
         counts = self._counts(X, reset=True)
         entries = as_entries(y, counts.shape[0])
         classes, labels = encoded(entries)
+        ceilings.require_classes(len(classes))
+        refuse_if_forked()
         if counts.nnz == 0:
             raise InputError("X has no words: every count is 0.")
         if len(classes) == 1 and any(entry in MINUS_ONE for entry in entries[pd.notna(entries)]):

@@ -1,7 +1,6 @@
 """All that a `TextClassifier` has learned, and its form in a saved file."""
 
 import dataclasses
-import os
 import typing
 from collections.abc import Iterator
 from typing import Any
@@ -35,7 +34,7 @@ class Learned:
         return match(texts, vocabulary=words, tag_vocabulary=(), tokenizing=rules)
 
 
-def save(learned: Learned, fields: Header, path: str | os.PathLike[str], with_data: bool) -> None:
+def save(learned: Learned, fields: Header, path: archive.File, with_data: bool) -> None:
     corpus = learned.corpus if with_data else None
     header = {
         "model": "TextClassifier",

@@ -1,6 +1,5 @@
 """The classifier as a whole job: raw texts in, and labels, reasons and next steps out."""
 
-import os
 from collections.abc import Iterable
 from typing import Self
 
@@ -9,14 +8,15 @@ import pandas as pd
 
 from inference.classifying import blend, querying
 from inference.classifying.accuracy import Accuracy
-from ppl_models import arguments, limits, markup
+from ppl_models import arguments, ceilings, limits, markup
 from ppl_models.classifier import explaining, learned, recipe
 from ppl_models.classifier.learned import Learned
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import Label
 from ppl_models.data.tokenizing import Tokenizer
 from ppl_models.errors import Argument, InputError, warn
-from ppl_models.results.archive import Groups, Header
+from ppl_models.forking import refuse_if_forked
+from ppl_models.results.archive import File, Groups, Header
 from ppl_models.results.fit import by_document
 
 
@@ -36,6 +36,7 @@ class TextClassifier:
     ) -> Self:
         """Learn from a corpus, or from English texts and their labels, with None for unlabeled."""
         options = recipe.options(self.smoothing, self.max_iter)
+        refuse_if_forked()
         corpus = _training_corpus(corpus, labels)
         labeled, numbers = corpus.label_ids >= 0, np.full(len(corpus), -1)
         used, numbers[labeled] = np.unique(corpus.label_ids[labeled], return_inverse=True)
@@ -47,6 +48,7 @@ class TextClassifier:
                 Argument("labels="),
                 ".",
             )
+        ceilings.require_classes(len(classes))
         if missing := [name for name in corpus.classes if name not in classes]:
             warn(f"No document is labeled {missing}, so these classes are never predicted.")
         catch_all = recipe.class_number(self.catch_all, classes)
@@ -123,7 +125,7 @@ class TextClassifier:
         table.insert(0, "row", rows)
         return table if chosen.openings is None else table.assign(text=chosen.openings)
 
-    def save(self, path: str | os.PathLike[str], *, include_data: bool = True) -> None:
+    def save(self, path: File, *, include_data: bool = True) -> None:
         """Write one netCDF file, for `load`. Without its data, it serves only for new texts."""
         fields = {name: vars(self)[name] for name in ("catch_all", "smoothing", "max_iter")}
         learned.save(self._learned, fields, path, include_data)

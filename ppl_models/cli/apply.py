@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import os
 import warnings
 from collections.abc import Callable
 
@@ -13,11 +12,12 @@ from tqdm import tqdm
 from ppl_models.classifier.explaining import NO_WORD
 from ppl_models.classifier.text import TextClassifier
 from ppl_models.cli.output import DONE
+from ppl_models.cli.reading import table_of
 from ppl_models.cli.sheet import require_sheet, write_sheet
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.reading import texts_of
-from ppl_models.data.tables import read_table
 from ppl_models.errors import InputError
+from ppl_models.files import is_same_file
 from ppl_models.loading import load
 from ppl_models.results.fit import Fit
 from ppl_models.results.mixtures import MixtureFit
@@ -29,10 +29,10 @@ MOST_TOPIC_COLUMNS = 100
 
 def run(args: argparse.Namespace) -> int:
     require_sheet(args)
-    if os.path.realpath(args.model) == os.path.realpath(args.out):
+    if is_same_file(args.model, args.out):
         raise InputError(f"--out {args.out} would overwrite the model. Give another name.")
     describe, names = _describer(load(args.model), args.model), args.text or ["text"]
-    table = read_table(args.file, args.encoding, names)
+    table = table_of(args.file, args)
     texts = texts_of(table, names).tolist()
     if not texts:
         raise InputError(f"{table.origin} has no rows.")

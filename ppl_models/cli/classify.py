@@ -1,7 +1,6 @@
 """`ppl-models classify`: fill in the missing labels of a file."""
 
 import argparse
-import os
 import textwrap
 
 import numpy as np
@@ -16,6 +15,7 @@ from ppl_models.cli.sheet import require_sheet, write_sheet
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import UNLABELED, Label, spelling_key
 from ppl_models.errors import InputError, warn
+from ppl_models.files import is_same_file
 
 
 def run(args: argparse.Namespace) -> int:
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
 def _require_outputs(args: argparse.Namespace) -> None:
     require_sheet(args)
     require_writable("--save", args.save, args.file, "model.nc")
-    if args.save is not None and os.path.realpath(args.save) == os.path.realpath(args.out):
+    if args.save is not None and is_same_file(args.save, args.out):
         raise InputError("--out and --save name the same file. Give two names.")
     if args.label_next is not None:
         whole_number("--label-next", args.label_next)

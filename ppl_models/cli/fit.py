@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import os
 import sys
 import textwrap
 import time
@@ -14,6 +13,7 @@ from ppl_models.cli.output import DONE, require_writable, with_flags
 from ppl_models.cli.reading import read, show
 from ppl_models.data import export
 from ppl_models.errors import InputError
+from ppl_models.files import is_same_file
 from ppl_models.posterior import groups
 from ppl_models.posterior.diagnosis import bulleted
 from ppl_models.results.fit import Fit
@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> int:
     options = given(
         args, "method", "seed", "chains", "warmup", "draws", "max_memory", "learn_priors"
     )
+    options |= given(args, "checkpoint", "checkpoint_every")
     if args.method == "gibbs" and args.out is None and args.report is None:
         options["keep"] = []  # all that is printed comes from the means
     began = time.perf_counter()
@@ -63,11 +64,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _require_outputs(args: argparse.Namespace) -> None:
     examples = {"out": "fit.nc", "report": "report.html", "tables": "topics.xlsx"}
+    examples["checkpoint"] = "run.nc"
     paths = given(args, *examples)
     for name, path in paths.items():
         require_writable(f"--{name}", path, args.file, examples[name])
     for one, other in itertools.combinations(paths, 2):
-        if os.path.realpath(paths[one]) == os.path.realpath(paths[other]):
+        if is_same_file(paths[one], paths[other]):
             raise InputError(f"--{one} and --{other} name the same file. Give two names.")
     if args.model not in ("ctm", "nctm") and (names := given(args, "by", "tables")):
         raise InputError(f"--{next(iter(names))} is an option of ctm and nctm.")

@@ -28,15 +28,33 @@ def _pruning(what: str) -> dict[str, Any]:
     return {"type": _documents_or_share, "metavar": "N", "help": text}
 
 
+def _switch(text: str) -> dict[str, Any]:
+    return {"action": "store_true", "default": None, "help": text}
+
+
 READING: dict[str, dict[str, Any]] = {
     "text": {"action": "append", "metavar": "COLUMN", "help": "default: text; repeat to join"},
     "labels": {"metavar": "COLUMN", "help": 'default: label, if there is one; "" for none'},
     "tags": {"metavar": "COLUMN", "help": 'default: tags, if there is one; "" for none'},
     "id": {"metavar": "COLUMN", "help": 'default: id, if there is one; "" for none'},
     "encoding": {"metavar": "NAME", "help": "default: UTF-8, UTF-16, cp1252 or cp932, as detected"},
+    "no_header": _switch("the first row is a document; columns go by number, from 0"),
+    "sheet": {"metavar": "NAME", "help": "of a workbook (default: the one with the text column)"},
+    "missing": {
+        "action": "append",
+        "metavar": "MARK",
+        "help": 'a cell that means empty, such as NA; may be repeated ("" for none)',
+    },
     "tag_separator": {"metavar": "MARK", "help": "between the tags of a cell (default: detected)"},
     "language": {"choices": ["en", "ja"], "help": "ja segments Japanese"},
-    "stop_words": {"metavar": "WHICH", "help": "english (the default), none, or a file of words"},
+    "stop_words": {"metavar": "WHICH", "help": "english (the default), french..., none, or a file"},
+    "vocabulary": {
+        "metavar": "FILE",
+        "help": "the words to use, one a line, with no usual pruning",
+    },
+    "phrases": _switch("join neighbors such as machine learning"),
+    "strip_html": _switch("keep only what a browser would show"),
+    "digits": _switch("keep digits, as in CO2"),
     "unlabeled": {
         "action": "append",
         "metavar": "LABEL",
@@ -48,6 +66,7 @@ READING: dict[str, dict[str, Any]] = {
 }
 _RENAMED = {"n_topics": "topics", "n_subtopics": "subtopics", "n_clusters": "clusters"}
 WITH_FLAGS = {*READING, *_RENAMED, "method", "seed", "chains", "warmup", "draws", "max_memory"}
+WITH_FLAGS |= {"checkpoint", "checkpoint_every"}
 
 
 def flag(name: str) -> str:
@@ -103,6 +122,10 @@ def _of_fit(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--tables", metavar="OUT.xlsx", help="write topics and documents as tables"
     )
+    command.add_argument(
+        "--checkpoint", metavar="RUN.nc", help="for gibbs: save as it goes, and carry on from there"
+    )
+    command.add_argument("--checkpoint-every", type=float, metavar="SECONDS", help="default: 120")
     command.add_argument("--by", metavar="COLUMN", help="compare topics by group, date or number")
     command.add_argument("--method", choices=["gibbs", "em", "nuts", "svi"], default="gibbs")
     for option in ("chains", "warmup", "draws"):
@@ -133,7 +156,7 @@ def _of_apply(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL.nc", help="from classify --save, or fit --out")
     command.add_argument("file", help="a table, a text file or a folder of text files")
     _add_sheet(command)
-    for name in "text", "encoding":
+    for name in "text", "encoding", "no_header", "sheet":
         command.add_argument(flag(name), **READING[name])
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ppl_models.cli.options import WITH_FLAGS, flag
 from ppl_models.errors import Argument, InputError, Message, ModelWarning
+from ppl_models.files import is_same_file
 
 DONE, DISAGREE, BAD_INPUT, INCONCLUSIVE, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -16,9 +17,9 @@ def with_flags(message: str) -> str:
         return "".join(map(with_flags, message.parts))
     if not isinstance(message, Argument):
         return str(message)
-    if message == "draws=False":
-        return "--no-draws"
-    name, equals, value = message.partition("=")
+    if message in ("draws=False", "header=False"):
+        return f"--no-{message.partition('=')[0]}"
+    name, equals, value = message.removesuffix("=True").partition("=")
     if name not in WITH_FLAGS:
         return f"{name} (in Python)" if equals and not value else message
     if value.startswith("["):
@@ -41,7 +42,7 @@ def require_writable(option: str, out: str | None, source: str | None, example: 
         raise InputError(f"{option} {out}: there is no folder {path.parent}. Create it first.")
     if path.is_dir():
         raise InputError(f"{option} {out} is a folder. Give a file name, such as {example}.")
-    if source is not None and path == Path(os.path.realpath(os.path.expanduser(source))):
+    if source is not None and is_same_file(out, source):
         raise InputError(f"{option} {out} would overwrite the documents. Give another name.")
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"{option} {out}: the folder {path.parent} cannot be written to.")

@@ -2,14 +2,10 @@
 
 import argparse
 import contextlib
-import os
-import re
-from pathlib import Path
 
 from ppl_models.cli.options import READING, flag, given
 from ppl_models.cli.output import with_flags
 from ppl_models.data.corpus import Corpus
-from ppl_models.data.decoding import read_text
 from ppl_models.data.reading import read_corpus
 from ppl_models.data.tables import Table, read_table
 from ppl_models.data.tokens import total
@@ -21,10 +17,13 @@ def refuse_without_file(args: argparse.Namespace) -> None:
         raise InputError(f"{flag(names[0])} says how to read a file. Name a model and a file.")
 
 
+def table_of(source: str, args: argparse.Namespace) -> Table:
+    return read_table(source, args.encoding, args.text or ["text"], not args.no_header, args.sheet)
+
+
 def read(source: str, args: argparse.Namespace) -> tuple[Table, Corpus]:
     """The table as it is in the file, and the corpus that has a document for each of its rows."""
-    text, stop_words = args.text or ["text"], _stop_words(args.stop_words)
-    table = read_table(source, args.encoding, text)
+    table = table_of(source, args)
     columns = {name: column or None for name, column in given(args, "labels", "tags", "id").items()}
     known = {str(column).strip().lower() for column in table.frame.columns}
     for name, column in columns.items():  # read_corpus lets its default names be absent
@@ -33,30 +32,23 @@ def read(source: str, args: argparse.Namespace) -> tuple[Table, Corpus]:
                 f"{source} has no column {column!r} for {flag(name)}. "
                 f"Its columns are {list(table.frame.columns)}."
             )
-    options = given(args, "tag_separator", "language", "unlabeled")
-    options.update(columns)
-    return table, _pruned(read_corpus(table, text=text, stop_words=stop_words, **options), args)
+    options = given(args, "text", "tag_separator", "language", "unlabeled", "missing", "vocabulary")
+    options |= given(args, "phrases", "strip_html", "digits") | columns
+    usual = "english" if args.vocabulary is None else "none"
+    stop_words = None if (args.stop_words or usual).lower() == "none" else args.stop_words or usual
+    return table, _pruned(read_corpus(table, stop_words=stop_words, **options), args)
 
 
 def show(corpus: Corpus) -> None:
     print(with_flags(repr(corpus)), end="\n\n", flush=True)
 
 
-def _stop_words(choice: str | None) -> str | list[str] | None:
-    if choice is None or choice.lower() == "english":
-        return "english"
-    if choice.lower() == "none":
-        return None
-    path = Path(os.path.expanduser(choice))
-    if not path.is_file():
-        raise InputError(f"--stop-words {choice}: give english, none, or a file that exists.")
-    return re.findall(r"[^\s,;、]+", read_text(path, None)[0])
-
-
 def _pruned(corpus: Corpus, args: argparse.Namespace) -> Corpus:
     """Apply the limits that were given, then the usual ones unless they would gut the corpus."""
     sizes = [size for size in args.pruning if size <= len(corpus)]
     usual = args.pruning[max(sizes)] if sizes else {}
+    if args.vocabulary is not None:  # which is meant as it is
+        usual = {name: limit for name, limit in usual.items() if name == "min_tag_df"}
     corpus = corpus.pruned(**given(args, "min_df", "max_df", "min_tag_df"))
     for name, limit in usual.items():
         if vars(args)[name] is None:

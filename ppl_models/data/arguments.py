@@ -1,12 +1,22 @@
 """Checks of the arguments that hold one entry for each document."""
 
+import re
 from collections.abc import Iterable, Mapping, Set
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
 
 from ppl_models.errors import InputError, warn
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def encodable(value: Any) -> Any:
+    """With � for half a character, as of an emoji that was cut. No file or table can hold that."""
+    if isinstance(value, str) and not value.isascii():
+        return _SURROGATE.sub("\ufffd", value)
+    return value
 
 
 def is_missing(value: object) -> bool:
@@ -46,7 +56,7 @@ def document_ids(ids: object, documents: object, n_docs: int) -> pd.Index:
         if isinstance(documents, pd.Series | pd.DataFrame) and documents.index.is_unique:
             return documents.index.to_flat_index()
         return pd.RangeIndex(n_docs)
-    entries = per_document(ids, "ids", n_docs)
+    entries = list(map(encodable, per_document(ids, "ids", n_docs)))
     for row, entry in enumerate(entries):
         if not (pd.api.types.is_scalar(entry) or isinstance(entry, tuple)):
             raise InputError(f"ids[{row}] is {entry!r}. An id must be a string or a number.")
@@ -62,6 +72,9 @@ def document_ids(ids: object, documents: object, n_docs: int) -> pd.Index:
 def metadata_table(metadata: object, n_docs: int) -> pd.DataFrame | None:
     if metadata is None:
         return None
+    if isinstance(metadata, dict):
+        lists = {name: column for name, column in metadata.items() if isinstance(column, list)}
+        metadata = metadata | {name: list(map(encodable, column)) for name, column in lists.items()}
     try:
         table = pd.DataFrame(metadata)
     except (TypeError, ValueError) as error:

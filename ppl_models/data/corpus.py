@@ -1,7 +1,7 @@
 """The documents that every model takes."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,15 +10,15 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ppl_models import markup
-from ppl_models.data import arguments, japanese, tokens
+from ppl_models.data import arguments, repeats, tokens
 from ppl_models.data.counts import clean_counts
 from ppl_models.data.labels import UNLABELED, Label, clean_labels, clean_tags
 from ppl_models.data.pruning import prune
+from ppl_models.data.texts import tokenized
 from ppl_models.data.tokenizing import Tokenizer, Tokenizing, number_words
 from ppl_models.data.tokens import Tokens, Words, make_tokens, read_only, sort_names, total
+from ppl_models.data.word_lists import WordList
 from ppl_models.errors import Argument, InputError, Message
-
-OPENING = 200  # characters
 
 
 class Corpus:
@@ -35,7 +35,7 @@ class Corpus:
     A document keeps its row even when no word of it is left.
 
     Attributes:
-        vocabulary, classes, tag_vocabulary: Tuples of names, in column order.
+        vocabulary: The words, in column order. `classes` and `tag_vocabulary` are alike.
         ids: A pandas Index, which also indexes every result about documents.
         label_ids: Each document's position in `classes`, or -1 if it is unlabeled.
     """
@@ -68,7 +68,11 @@ class Corpus:
         *,
         tokenizer: Tokenizer | None = None,
         language: str | None = None,
-        stop_words: str | Iterable[str] | None = None,
+        stop_words: WordList = None,
+        vocabulary: WordList = None,
+        phrases: bool = False,
+        strip_html: bool = False,
+        digits: bool = False,
         labels: Iterable[object] | None = None,
         tags: Iterable[object] | None = None,
         unlabeled: object = None,
@@ -81,18 +85,14 @@ class Corpus:
         """Split raw texts into words: by default, lower-case runs of letters in any script.
 
         `tokenizer` is your own function from a text to its words. `language="ja"` segments
-        Japanese and keeps its content words. `stop_words` is "english" or a list.
+        Japanese and keeps its content words. `stop_words` is a language such as "english", a list
+        or a file. `vocabulary` fixes the words and their order. `phrases` joins neighbors such as
+        "machine learning", `strip_html` keeps what a browser would show, and `digits` keeps "CO2".
         """
-        docs, openings = arguments.ordered(texts, "texts"), list[str]()
-        tokenizing = Tokenizing.from_options(tokenizer, language, stop_words)
-        found, names, n_docs = number_words(_noting(docs, openings), "texts", tokenizing.splitter())
-        if tokenizer is None and language != "ja":
-            japanese.warn_if_unsegmented(names)
-        words, vocabulary = sort_names(found, tokenizing.without_stop_words(names))
-        corpus = cls._of_words(words, vocabulary, n_docs, texts, ids, metadata)
-        corpus.tokenizing, corpus.openings = tokenizing, np.array(openings, object)
-        if stopped := total(found) - total(words):
-            corpus.notes = (f"tokens dropped as stop words: {stopped:,}",)
+        rules = Tokenizing.from_options(tokenizer, language, stop_words, strip_html, digits)
+        found = tokenized(texts, rules, vocabulary, phrases)
+        corpus = cls._of_words(*found[:2], len(found.openings), texts, ids, metadata)
+        corpus.tokenizing, corpus.openings, corpus.notes = found[2:]
         return corpus._annotated(labels, tags, unlabeled).pruned(min_df, max_df, min_tag_df)
 
     @classmethod
@@ -118,8 +118,9 @@ class Corpus:
     def from_counts(
         cls,
         counts: ArrayLike | sparse.spmatrix | pd.DataFrame,
-        vocabulary: Iterable[str] | None = None,
+        vocabulary: WordList = None,
         *,
+        stop_words: WordList = None,
         labels: Iterable[object] | None = None,
         tags: Iterable[object] | None = None,
         unlabeled: object = None,
@@ -134,8 +135,9 @@ class Corpus:
         `vocabulary` names the columns, which keep their order. Without it they are named by a
         DataFrame's columns, or else "0", "1", and so on.
         """
-        matrix, names = clean_counts(counts, vocabulary)
+        matrix, names, notes = clean_counts(counts, vocabulary, stop_words)
         corpus = cls._of_words(matrix, names, matrix.shape[0], counts, ids, metadata)
+        corpus.notes = notes
         return corpus._annotated(labels, tags, unlabeled).pruned(min_df, max_df, min_tag_df)
 
     @classmethod
@@ -185,7 +187,7 @@ class Corpus:
             raise InputError(
                 f"There are no words in any of the {n_docs} documents. Check that they are not "
                 "empty or all stop words. Raw text loses its digits unless you pass ",
-                Argument("tokenizer="),
+                Argument("digits=True"),
                 ".",
             )
         return cls.from_arrays(
@@ -223,12 +225,12 @@ class Corpus:
 
     @cached_property
     def word_tokens(self) -> Tokens:
-        """Every word occurrence: in text order, or in column order if only counts were given."""
+        """Every word occurrence, in text order, or in column order if only counts were given."""
         return tokens.as_tokens(self.given_words)
 
     @cached_property
     def tag_tokens(self) -> Tokens:
-        """Every tag occurrence that a model can produce: those on documents with words."""
+        """The tag occurrences on documents with words, which are all that a model can produce."""
         has_words = self.lengths[self.all_tags.doc] > 0
         return make_tokens(self.all_tags.doc[has_words], self.all_tags.id[has_words])
 
@@ -318,13 +320,18 @@ class Corpus:
             lines.append(f"tags: {total(self.all_tags):,}, {len(self.tag_vocabulary):,} distinct")
         if not self.metadata.columns.empty:
             lines.append(f"metadata: {_first_few(list(self.metadata.columns))}")
+        is_copy = repeats.copies(self.counts)
         tallies = {
+            "documents with just the words of an earlier one": np.count_nonzero(is_copy),
             "documents with no words": np.count_nonzero(self.lengths == 0),
             "tags on them, which fits leave out": self.orphan_tags,
             "unknown words skipped": self.unknown_words,
             "unknown tags skipped": self.unknown_tags,
         }
         lines += [f"{what}: {number:,}" for what, number in tallies.items() if number]
+        if self.openings is not None and (found := repeats.boilerplate(self.word_tokens, is_copy)):
+            run = " ".join(self.vocabulary[i] for i in found[0])
+            lines.append(f"boilerplate? {found[1]:.0%} of the documents have {run!r}")
         return Message(lines[0], *(Message("\n  ", line) for line in [*lines[1:], *self.notes]))
 
 
@@ -333,14 +340,6 @@ def replaced(corpus: Corpus, **changes: object) -> Corpus:
     other = object.__new__(type(corpus))
     vars(other).update({name: getattr(corpus, name) for name in Corpus.__annotations__} | changes)
     return other
-
-
-def _noting(texts: Iterable[object], openings: list[str]) -> Iterator[object]:
-    """Pass the texts on, which may come only once, and note how each begins."""
-    for text in texts:
-        opening = " ".join(text[: 2 * OPENING].split()) if isinstance(text, str) else ""
-        openings.append(opening if len(opening) <= OPENING else opening[: OPENING - 1] + "…")
-        yield text
 
 
 def _first_few(names: Sequence[object], shown: int = 6) -> str:

@@ -1,7 +1,7 @@
 """Checking a count matrix and the names of its columns."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,34 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_models.data.arguments import is_integer, ordered
-from ppl_models.data.tokenizing import as_word
-from ppl_models.data.tokens import rename
+from ppl_models.data.tokenizing import as_word, stop_set
+from ppl_models.data.tokens import rename, total
+from ppl_models.data.word_lists import vocabulary_list
 from ppl_models.errors import InputError
 
 _LARGEST_COUNT = 2**53
 
 
-def clean_counts(counts: object, vocabulary: object) -> tuple[sparse.csr_matrix, tuple[str, ...]]:
-    """A canonical integer copy of `counts`, and its words. Spellings of one word merge."""
+def clean_counts(
+    counts: object, vocabulary: object, stop_words: object
+) -> tuple[sparse.csr_matrix, tuple[str, ...], tuple[str, ...]]:
+    """A canonical integer copy of `counts`, its words, and notes. Spellings of one word merge."""
     if vocabulary is None and isinstance(counts, pd.DataFrame):
         vocabulary = counts.columns
     matrix = _whole_numbers(counts)
-    words = _column_names(vocabulary, matrix.shape[1])
-    distinct = tuple(dict.fromkeys(words))
-    return rename(matrix, words, distinct), distinct
+    words, stop = _column_names(vocabulary, matrix.shape[1]), set(stop_set(stop_words))
+    distinct = tuple(word for word in dict.fromkeys(words) if word.lower() not in stop)
+    kept = rename(matrix, words, distinct)
+    stopped = total(matrix) - total(kept)
+    return kept, distinct, (f"tokens dropped as stop words: {stopped:,}",) * bool(stopped)
+
+
+def fixed_vocabulary(vocabulary: object) -> tuple[str, ...]:
+    """The distinct words, in the order given. A set is sorted."""
+    given = sorted(vocabulary, key=str) if isinstance(vocabulary, Set) else vocabulary
+    if not (words := _column_names(given, None)):
+        raise InputError("vocabulary has no words.")
+    return tuple(dict.fromkeys(words))
 
 
 def _whole_numbers(counts: Any) -> sparse.csr_matrix:
@@ -49,13 +62,13 @@ def _whole_numbers(counts: Any) -> sparse.csr_matrix:
     return sparse.csr_matrix((values.astype(np.int64), (cells.row, cells.col)), shape=cells.shape)
 
 
-def _column_names(vocabulary: object, width: int) -> list[str]:
-    if vocabulary is None:
-        return [str(column) for column in range(width)]
+def _column_names(vocabulary: object, width: int | None) -> list[str]:
+    if (vocabulary := vocabulary_list(vocabulary)) is None:
+        return [str(column) for column in range(width or 0)]
     if isinstance(vocabulary, Mapping):
         vocabulary = _in_column_order(vocabulary)
     given = list(ordered(vocabulary, "vocabulary"))
-    if len(given) != width:
+    if width not in (None, len(given)):
         raise InputError(
             f"vocabulary has {len(given)} words but counts has {width} columns. "
             "Give one word for each column; rows are documents."

@@ -2,25 +2,35 @@
 
 import codecs
 import gzip
+import io
 import re
 import zlib
 from pathlib import Path
 
 import chardet
 
+from ppl_models import ceilings
 from ppl_models.errors import Argument, InputError, Message
 
 _LEGACY = ("cp1252", "cp932")
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_AT_ONCE = 2**26  # bytes that are unpacked before the size is known
 _OPTION = Argument("encoding=")
 
 
 def read_bytes(path: Path) -> bytes:
     try:
         data = path.read_bytes()
-        # By content, since browsers unpack downloads and leave the .gz in the name.
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        if not data.startswith(b"\x1f\x8b"):  # browsers unpack downloads, and leave the name
+            return data
+        with gzip.open(io.BytesIO(data)) as file:
+            unpacked = file.read(_AT_ONCE)
+            size = file.seek(
+                max(ceilings.most_unpacked(len(data)) + 1, len(unpacked))
+            )  # keeps none
+        ceilings.require_unpacked(path, len(data), size)
+        return unpacked if size == len(unpacked) else gzip.decompress(data)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged or incomplete gzip file: {error}.") from error
 

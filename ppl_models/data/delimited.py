@@ -11,6 +11,7 @@ import pandas as pd
 from ppl_models.data.decoding import format_suffix
 from ppl_models.data.grids import (
     HEADER_WITHIN,
+    Layout,
     Parsed,
     Row,
     as_frame,
@@ -18,47 +19,76 @@ from ppl_models.data.grids import (
     is_filled,
     width,
 )
-from ppl_models.errors import Argument, InputError, warn
+from ppl_models.errors import Argument, InputError, Message, warn
 
 LINE_END = re.compile(r"\r\n?|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 
 
-def parse_delimited(text: str, path: Path, wanted: Sequence[object]) -> Parsed:
+# How the lines of other kinds of file begin, and the way out.
+_NOT_DOCUMENTS = {
+    re.compile(r"[^\t]+\t+\S"): Message(
+        "a tab. If it is a table, pass ",
+        Argument("header=False"),
+        " and a column's number, as in ",
+        Argument("text=1"),
+    ),
+    re.compile(r"__label__"): "fastText's __label__. Put labels and texts in two columns of a CSV",
+    re.compile(r'\{\s*"'): "JSON. End the file's name in .jsonl",
+    re.compile(r"(?:[A-Z][A-Z0-9](?: |$)|[A-Z]{2,4} *-(?: |$)|%[A-Z0-9] )"): (
+        "a field code, as bibliographic records do. Export them as a table, such as CSV"
+    ),
+}
+
+
+def parse_delimited(text: str, path: Path, layout: Layout) -> Parsed:
     if hint := _EXCEL_HINT.match(text):
         text, marks = text[hint.end() :], hint[1]
     else:
         marks = "\t,;" if format_suffix(path) in (".tsv", ".txt") else ",;\t|"
-    delimiter, header = _separator_and_header(text, marks, wanted)
+    delimiter, header = _separator_and_header(text, marks, layout.text if layout.header else ())
     # Only then do spaces after a separator belong to it, and not to the cells.
     spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
-    if delimiter == "\t":
+    dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": spaced, "strict": True}
+    if layout.header and any(re.fullmatch(r" ?'[^']+'", name) for name in header):
+        rows = _rows(
+            text, path, **dialect, quotechar="'", escapechar="\\" if "\\'" in text else None
+        )
+    elif delimiter == "\t":
         rows = _tab_rows(text, path, len(header), spaced)
     else:
-        rows = _rows(text, path, delimiter=delimiter, skipinitialspace=spaced, strict=True)
-    return as_frame(rows, wanted, str(path))
+        rows = _rows(text, path, **dialect)
+    return as_frame(rows, layout, str(path))
 
 
-def parse_plain(text: str, path: Path, wanted: Sequence[object]) -> Parsed:
-    delimiter, header = _separator_and_header(text, "\t,;", wanted)
+def parse_plain(text: str, path: Path, layout: Layout) -> Parsed:
+    if not layout.header and "\t" in text:
+        return as_frame(_tab_rows(text, path, None, False), layout, str(path))
+    delimiter, header = _separator_and_header(text, "\t,;", layout.text)
     # Excel's "Unicode Text" is a table under the name .txt. Prose has phrases between its commas.
     like_names = delimiter == "\t" or all(len(name.split()) <= 1 for name in header)
-    if len(header) > 1 and like_names and find_header([Row(1, header)], wanted) is not None:
-        return parse_delimited(text, path, wanted)
+    names_text = find_header([Row(1, header)], layout.text) is not None
+    if layout.header and len(header) > 1 and like_names and names_text:
+        return parse_delimited(text, path, layout)
     # Not str.splitlines, which also cuts at form feeds and at separators that a text may contain.
     lines = LINE_END.split(text.rstrip()) if text.strip() else []
     texts = [line for line in lines if line.strip()]
-    if len(texts) > 1 and all("\t" in line.strip() for line in texts):
-        warn(
-            f"Every line of {path} has a tab, but each was read whole as one document. If it is a "
-            "table, give it a header row and name the column of texts with ",
-            Argument("text="),
-            ".",
-        )
+    _warn_if_not_documents([line[:300] for line in texts[:2000] if line[0] != " "], path)
     blank = len(lines) - len(texts)
     notes = [f"blank lines skipped: {blank:,}"] if blank else []
     return pd.DataFrame({"text": texts}, dtype=object), notes
+
+
+def _warn_if_not_documents(lines: list[str], path: Path) -> None:
+    for pattern, what in _NOT_DOCUMENTS.items():
+        found = [match[0] for line in lines if (match := pattern.match(line))]
+        is_code = "field code" in what  # one or two, such as RT, also begin ordinary lines
+        if len(found) > max(len(lines) * (0.8 if is_code else 0.5), 1) and (
+            not is_code or len(set(found)) > 3
+        ):
+            warn(f"{path} was read as one document a line, but most lines have ", what, ".")
+            return
 
 
 def _separator_and_header(text: str, marks: str, wanted: Sequence[object]) -> tuple[str, list[str]]:
@@ -66,7 +96,9 @@ def _separator_and_header(text: str, marks: str, wanted: Sequence[object]) -> tu
     choices = []
     for mark in marks:
         head = _rows(text, Path(), HEADER_WITHIN, delimiter=mark)
-        tight = [row._replace(cells=[str(c).strip().strip('"') for c in row.cells]) for row in head]
+        tight = [
+            row._replace(cells=[str(c).strip().strip("\"'") for c in row.cells]) for row in head
+        ]
         position = find_header(tight, wanted)
         if position is not None:
             choices.append(((True, width(head[position]), 0), mark, head[position]))
@@ -76,10 +108,13 @@ def _separator_and_header(text: str, marks: str, wanted: Sequence[object]) -> tu
     return mark, list(map(str, header.cells))
 
 
-def _tab_rows(text: str, path: Path, n_columns: int, spaced: bool) -> list[Row]:
+def _tab_rows(text: str, path: Path, n_columns: int | None, spaced: bool) -> list[Row]:
     """Many programs write TSV with no quoting, where a quote is a character like any other."""
     literal = _rows(text, path, delimiter="\t", quoting=csv.QUOTE_NONE)
-    regular = n_columns > 1 and all(len(row.cells) == n_columns for row in literal)
+    regular = n_columns is None or (
+        n_columns > 1
+        and all(len(cells) >= n_columns and not any(cells[n_columns:]) for _, cells, _ in literal)
+    )
     try:
         quoted = _rows(text, path, delimiter="\t", skipinitialspace=spaced, strict=True)
     except InputError:

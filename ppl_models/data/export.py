@@ -45,7 +45,12 @@ def _cell(value: object) -> object:
     if isinstance(value, numbers.Real):
         return value
     text = _text(value)
-    return f"'{text}" if _FORMULA_START.match(text) and not _NUMBER.fullmatch(text) else text
+    return f"'{text}" if is_formula(text) else text
+
+
+def is_formula(text: str) -> bool:
+    """Whether a spreadsheet program would try to run it."""
+    return bool(_FORMULA_START.match(text)) and not _NUMBER.fullmatch(text)
 
 
 def _text(value: object) -> str:

@@ -1,4 +1,4 @@
-"""Segmenting Japanese, and noticing when it was needed."""
+"""Segmenting Japanese, and noticing any script whose words were not told apart."""
 
 import functools
 import os
@@ -16,6 +16,8 @@ _LIGHT_LEMMAS = {"為る", "居る", "有る", "成る", "無い", "事", "物"}
 # MeCab stops at a NUL and fails on very long input, so it is given a sentence at a time.
 _SENTENCE = regex.compile(r"[^\x00\n。\p{Cs}]{1,4000}")
 _CJK = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")
+# Thai, Lao, Khmer, Burmese and their kin, in which hardly a word is this long.
+_UNSPACED, _LONG = regex.compile(r"\p{Line_Break=Complex_Context}"), 16
 _PHRASE = regex.compile(
     r"[\p{Han}\p{Katakana}ー](?:[がをはにのでともへ]\p{Han}|[がをはにのでともへ]\p{Katakana}"
     r"|[がをは]\p{Hiragana}{2})|.(?:です|ます|ました|でした)|[\p{Han}\p{Hiragana}]{8}"
@@ -36,10 +38,11 @@ def content_words(text: str) -> Iterator[str]:
 
 
 def warn_if_unsegmented(words: Sequence[str]) -> None:
-    """Warn if a fair share of the Japanese "words" are really phrases."""
-    japanese = [word for word in words if not word.isascii() and _CJK.search(word)]
-    phrases = [word for word in japanese if _PHRASE.search(word)]
-    if phrases and len(phrases) >= 0.1 * len(japanese):
+    """Warn if a fair share of the "words" of such scripts are really phrases."""
+    foreign = [word for word in words if not word.isascii()]
+    japanese, others = (list(filter(script.search, foreign)) for script in (_CJK, _UNSPACED))
+    phrases = [*filter(_PHRASE.search, japanese), *(word for word in others if len(word) >= _LONG)]
+    if phrases and len(phrases) >= 0.1 * len(japanese + others):
         warn(
             f"Phrases such as {phrases[0][:20]!r} were read as single words. For Japanese pass ",
             Argument('language="ja"'),

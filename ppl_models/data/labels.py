@@ -1,13 +1,14 @@
 """Cleaning labels and tags. Each function also returns notes on what it changed."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 import numpy as np
 
-from ppl_models.data.arguments import is_collection, is_integer, is_missing, per_document
+from ppl_models.data.arguments import encodable, is_collection, is_integer, is_missing, per_document
 from ppl_models.data.tokenizing import as_word, normalize
 from ppl_models.data.tokens import Tokens, first_document, make_tokens, number_entries, sort_names
 from ppl_models.errors import Argument, InputError, warn
@@ -22,6 +23,11 @@ def spelling_key(name: object) -> str:
     return normalize(str(name)).strip().lower()
 
 
+def _label_key(name: object) -> str:
+    """pandas writes 1 as 1.0 once a column has a gap."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", spelling_key(name))
+
+
 def clean_labels(
     labels: object, unlabeled: object, n_docs: int
 ) -> tuple[np.ndarray, tuple[Label, ...], list[str]]:
@@ -33,7 +39,8 @@ def clean_labels(
     names = _blank_unlabeled(names, unlabeled)
     if any(isinstance(name, str) for name in names):
         names = [name if name is None else str(name) for name in names]
-    usual, notes = _usual_spellings(Counter(name for name in names if name is not None), "label")
+    uses = Counter(name for name in names if name is not None)
+    usual, notes = _usual_spellings(uses, "label", _label_key)
     classes = tuple(sorted(set(usual.values())))
     _warn_if_nearly_equal(classes)
     position = {name: number for number, name in enumerate(classes)}
@@ -57,13 +64,13 @@ def clean_tags(tags: object, n_docs: int) -> tuple[Tokens, tuple[str, ...], list
             )
         names.append(name)
         uses[name] += int(times)
-    usual, notes = _usual_spellings(uses, "tag")
+    usual, notes = _usual_spellings(uses, "tag", spelling_key)
     return *sort_names(tokens, [usual[name] for name in names]), notes
 
 
 def _as_label(value: object, where: str) -> Label | None:
     if isinstance(value, str):
-        return str(value) if value.strip() else None
+        return encodable(str(value)) if value.strip() else None
     if is_missing(value):
         return None
     if isinstance(value, bool | np.bool_):
@@ -75,6 +82,9 @@ def _as_label(value: object, where: str) -> Label | None:
         return int(value) if float(value).is_integer() else str(value)
     if getattr(value, "ndim", None) == 0 and np.asarray(value).dtype.kind in "biuf":
         return _as_label(np.asarray(value).item(), where)  # an element of a JAX array
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    if isinstance(value, list | tuple) and len(value) < 2:
+        return _as_label(value[0], where) if len(value) else None  # as labeling tools write one
     raise InputError(
         f"{where} is {value!r:.60}. A label is one string or integer; "
         "for several to a document, use ",
@@ -85,12 +95,12 @@ def _as_label(value: object, where: str) -> Label | None:
 
 def _blank_unlabeled(names: list[Label | None], unlabeled: object) -> list[Label | None]:
     if unlabeled is None:
-        marks = {"-1", "-1.0"}
+        marks = {"-1"}
     else:
         given = unlabeled if is_collection(unlabeled) else [unlabeled]
         cleaned = [_as_label(mark, "unlabeled") for mark in given]
-        marks = {spelling_key(mark) for mark in cleaned if mark is not None}
-    marked = {name for name in set(names) if name is not None and spelling_key(name) in marks}
+        marks = {_label_key(mark) for mark in cleaned if mark is not None}
+    marked = {name for name in set(names) if name is not None and _label_key(name) in marks}
     if marked and unlabeled is None:
         warn(
             f"The label -1 was read as unlabeled in {sum(name in marked for name in names)} of "
@@ -131,7 +141,9 @@ def _tidy(name: Name) -> Name:
     return unicodedata.normalize("NFC", name.strip()) if isinstance(name, str) else name
 
 
-def _usual_spellings(uses: Mapping[Name, int], kind: str) -> tuple[dict[Name, Name], list[str]]:
+def _usual_spellings(
+    uses: Mapping[Name, int], kind: str, key_of: Callable[[object], str]
+) -> tuple[dict[Name, Name], list[str]]:
     """Map each name to the commonest of those that differ only in case, width or spaces."""
     groups = defaultdict(list)
     tidy_uses: Counter[Label] = Counter()
@@ -140,7 +152,7 @@ def _usual_spellings(uses: Mapping[Name, int], kind: str) -> tuple[dict[Name, Na
     for name in sorted(
         uses, key=lambda name: (-tidy_uses[_tidy(name)], str(name).isupper(), _tidy(name))
     ):
-        groups[spelling_key(name)].append(name)
+        groups[key_of(name)].append(name)
     usual = {name: _tidy(group[0]) for group in groups.values() for name in group}
     merged = [
         name

@@ -87,8 +87,9 @@ def _word_ids(
 ) -> np.ndarray:
     position = _word_positions(vocabulary)
     trained_in_lower_case = tokenizing is not None and not tokenizing.custom
-    words = map(str.lower, new.vocabulary) if trained_in_lower_case else new.vocabulary
-    return np.array([position.get(word, DROPPED) for word in words], dtype=np.int32)
+    other = str.lower if trained_in_lower_case else str
+    ids = [position.get(word, position.get(other(word), DROPPED)) for word in new.vocabulary]
+    return np.array(ids, dtype=np.int32)
 
 
 # Cached, or a stream of small predictions would spend its time rebuilding these tables.

@@ -1,38 +1,46 @@
 """From a table's columns to a corpus."""
 
-import ast
-import contextlib
-import json
 import os
-import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pandas as pd
 
-from ppl_models.data.arguments import is_collection, is_missing
+from ppl_models.data import cells
+from ppl_models.data.arguments import encodable, is_collection, is_missing
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.count_files import Counts
 from ppl_models.data.labels import spelling_key
 from ppl_models.data.tables import Table, read_table
+from ppl_models.data.tag_cells import tag_lists
 from ppl_models.data.tokenizing import Tokenizer
+from ppl_models.data.word_lists import WordList, vocabulary_list
 from ppl_models.errors import Argument, InputError, warn
 
 _OPTIONAL_COLUMNS = {"labels": "label", "tags": "tags", "id": "id"}
-_TAG_SEPARATORS = ",;|、，；\n"
-_QUOTED = r"'(?:[^'\\]|\\.)*'" + r'|"(?:[^"\\]|\\.)*"'
+
+Column = str | int
 
 
 def read_corpus(
     source: str | os.PathLike[str] | pd.DataFrame | Table,
     *,
-    text: str | Sequence[str] = "text",
-    labels: str | None = "label",
-    tags: str | None = "tags",
-    id: str | None = "id",
+    text: Column | Sequence[Column] = "text",
+    labels: Column | None = "label",
+    tags: Column | None = "tags",
+    id: Column | None = "id",
     encoding: str | None = None,
+    header: bool = True,
+    sheet: str | int | None = None,
+    missing: str | Iterable[str] | None = None,
     tag_separator: str | None = None,
     tokenizer: Tokenizer | None = None,
     language: str | None = None,
-    stop_words: str | Iterable[str] | None = None,
+    stop_words: WordList = None,
+    vocabulary: WordList = None,
+    phrases: bool = False,
+    strip_html: bool = False,
+    digits: bool = False,
     unlabeled: object = None,
     min_df: float = 1,
     max_df: float = 1.0,
@@ -40,43 +48,62 @@ def read_corpus(
 ) -> Corpus:
     """Read a file, a folder of text files whose subfolders are labels, or a DataFrame.
 
-    A file is CSV, TSV, JSON Lines, JSON, plain text with one document a line (any of them may be
-    gzipped), xlsx or Parquet. The separator and, without `encoding`, the encoding are detected.
+    A file is CSV, TSV, JSON Lines, JSON, plain text with one document a line, word counts (any of
+    them may be gzipped), xlsx or Parquet. The separator and the encoding are detected.
 
     `text`, `labels`, `tags` and `id` name columns, in any case; several text columns are joined.
-    The last three may be absent under their default names, and None ignores them. All other
-    columns become `corpus.metadata`. Cells stay as typed, so labels from a CSV file are strings.
+    With `header=False` they are numbers from 0. The last three may be absent under their default
+    names, and None ignores them. All other columns become `corpus.metadata`. Cells stay as typed,
+    so labels from a CSV file are strings, unless `missing` lists them as marks of an empty cell.
 
     A cell of tags is a list, or tags separated by `tag_separator`: by default whichever of
     , ; | and 、 the most cells contain. The other options are those of `Corpus.from_texts`.
     """
     text_names = list(text) if is_collection(text) else [text]
-    read = read_table(source, encoding, text_names)
+    read = read_table(source, encoding, text_names, header, sheet)
     table, origin = read.frame, read.origin
-    text_columns = _text_columns(read, text_names)
-    label_column = _find_column(table, labels, "labels", origin)
-    tag_column = _find_column(table, tags, "tags", origin)
-    id_column = _find_column(table, id, "id", origin)
-    used = [*text_columns, label_column, tag_column, id_column]
+    of_texts: dict[str, Any] = {"tokenizer": tokenizer, "language": language, "phrases": phrases}
+    of_texts |= {"strip_html": strip_html, "digits": digits}
+    common: dict[str, Any] = {"min_df": min_df, "max_df": max_df, "min_tag_df": min_tag_df}
+    common |= {"stop_words": stop_words, "vocabulary": vocabulary_list(vocabulary)}
+    text_columns = [] if read.counts else _text_columns(read, text_names)
+    label, tag, key = (
+        _find_column(table, name, argument, origin)
+        for argument, name in (("labels", labels), ("tags", tags), ("id", id))
+    )
     try:
+        if read.counts:
+            return _of_counts(read.counts, of_texts, **common)
+        used = [column for column in (*text_columns, label, tag) if column is not None]
+        if missing is None:
+            confirmed = [] if unlabeled is None else [label]
+            cells.warn_of_marks({c: table[c] for c in used if c not in confirmed}, origin)
+        else:
+            table = cells.emptied(table, used, missing)
         corpus = Corpus.from_texts(
             _joined_texts(table, text_columns),
-            tokenizer=tokenizer,
-            language=language,
-            stop_words=stop_words,
-            labels=None if label_column is None else table[label_column],
-            tags=None if tag_column is None else _tag_lists(table[tag_column], tag_separator),
+            labels=None if label is None else list(map(cells.as_label, table[label])),
+            tags=None
+            if tag is None
+            else tag_lists(map(cells.unguarded, table[tag]), tag_separator),
             unlabeled=unlabeled,
-            min_df=min_df,
-            max_df=max_df,
-            min_tag_df=min_tag_df,
-            ids=None if id_column is None else table[id_column],
-            metadata=_other_columns(table, used),
+            ids=None if key is None else list(map(cells.unguarded, table[key])),
+            metadata=_other_columns(table, [*used, key]),
+            **of_texts | common,
         )
     except InputError as error:
         raise InputError(f"{origin}: ", *error.args) from None
     corpus.notes = (*read.notes, *corpus.notes)
     return corpus
+
+
+def _of_counts(counts: Counts, of_texts: dict[str, Any], vocabulary: Any, **options: Any) -> Corpus:
+    if given := [name for name, value in of_texts.items() if value]:
+        raise InputError("it has word counts, and ", Argument(given[0]), " is for raw texts.")
+    matrix = counts.matrix.tocsr()
+    if not counts.states_width and hasattr(vocabulary, "__len__"):
+        matrix.resize(matrix.shape[0], max(matrix.shape[1], len(vocabulary)))
+    return Corpus.from_counts(matrix, vocabulary, **options)
 
 
 def texts_of(read: Table, names: Sequence[object]) -> pd.Series:
@@ -85,6 +112,10 @@ def texts_of(read: Table, names: Sequence[object]) -> pd.Series:
 
 
 def _text_columns(read: Table, names: Sequence[object]) -> list[object]:
+    if read.counts:
+        raise InputError(f"{read.origin} has word counts, and texts are needed.")
+    if list(names) == ["text"] and list(read.frame.columns) == [0]:
+        return [0]
     if read.frame.columns.empty:
         raise InputError(f"{read.origin} has no documents: it is empty.")
     if not names or None in names:
@@ -108,7 +139,16 @@ def _find_column(table: pd.DataFrame, name: object, argument: str, origin: str) 
         return None
     problem = f"{len(found)} columns named {name!r}" if found else f"no column {name!r}"
     advice = ["rename all but one"] if found else ["name the right one with ", named]
+    if not found and _header_is_a_row(table):
+        advice += [". If that row is a document, pass ", Argument("header=False")]
+        advice += [" and a column's number, from 0"]
     raise InputError(f"{origin} has {problem}. Its columns are {_listed(table)}; ", *advice, ".")
+
+
+def _header_is_a_row(table: pd.DataFrame) -> bool:
+    """Whether a column's name is like a text, or turns up among its own cells."""
+    columns = ((str(name), map(str, column[:100])) for name, column in table.items())
+    return any(len(name.split()) > 2 or name in values for name, values in columns)
 
 
 def _listed(table: pd.DataFrame, most: int = 40) -> str:
@@ -124,7 +164,10 @@ def _other_columns(table: pd.DataFrame, used: list[object]) -> pd.DataFrame:
         for i, name in enumerate(table.columns)
     ]
     unused = [column not in used for column in table.columns]
-    return table.set_axis(names, axis=1).loc[:, unused].infer_objects()
+    others = table.set_axis(names, axis=1).loc[:, unused].copy()
+    for name in others.columns[others.dtypes == "object"]:
+        others[name] = pd.Series(list(map(encodable, others[name])), others.index, object)
+    return others.infer_objects()
 
 
 def _joined_texts(table: pd.DataFrame, columns: list[object]) -> pd.Series:
@@ -143,57 +186,3 @@ def _texts(column: pd.Series) -> list[str]:
             )
         texts.append("" if is_missing(cell) else str(cell))
     return texts
-
-
-def _tag_lists(column: pd.Series, separator: str | None) -> list[object]:
-    if separator is not None and (not isinstance(separator, str) or not separator):
-        raise InputError(
-            Argument(f"tag_separator={separator!r}"), ' must be a string such as "," or " ".'
-        )
-    cells = [_as_list_if_one(cell) for cell in column]
-    if separator is None:
-        separator = _guess_separator([cell for cell in cells if isinstance(cell, str) and cell])
-    at = None if separator == " " else separator  # any white space, full-width included
-    return [
-        [tag.strip() for tag in cell.split(at)] if isinstance(cell, str) else cell for cell in cells
-    ]
-
-
-def _as_list_if_one(cell: object) -> object:
-    if isinstance(cell, float) and cell.is_integer():  # pandas' integers, once one is missing
-        return [int(cell)]
-    if not isinstance(cell, str):
-        return [cell] if pd.api.types.is_scalar(cell) else cell
-    cell = cell.strip()
-    if not (cell.startswith("[") and cell.endswith("]")):
-        return cell
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(cell)
-    # pandas writes a list as Python does, and an array as NumPy does: with no commas.
-    if re.fullmatch(rf"\[(?:(?:{_QUOTED})[\s,]*)+\]", cell):
-        with contextlib.suppress(ValueError, SyntaxError):
-            return [ast.literal_eval(tag) for tag in re.findall(_QUOTED, cell)]
-    return cell if "]" in cell[:-1] else cell[1:-1]
-
-
-def _guess_separator(cells: list[str]) -> str:
-    uses = {mark: sum(mark in cell for cell in cells) for mark in _TAG_SEPARATORS}
-    separator = max(uses, key=uses.__getitem__)
-    others = [cell for cell in cells if separator not in cell and set(cell) & uses.keys()]
-    phrases = {cell for cell in cells if separator not in cell and len(cell.split()) > 1}
-    if others:
-        warn(
-            f"Tags were split at {separator!r}, so {others[0]!r} was read as one tag. Pass ",
-            Argument("tag_separator="),
-            " to choose or confirm the separator.",
-        )
-    elif len(phrases) > max(len(cells) / 2, 1):
-        warn(
-            f"Most cells give one long tag of their own, such as {min(phrases)!r}. If spaces "
-            "separate the tags, pass ",
-            Argument('tag_separator=" "'),
-            "; if not, ",
-            Argument('tag_separator=","'),
-            ".",
-        )
-    return separator

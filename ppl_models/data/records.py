@@ -9,7 +9,7 @@ import pandas as pd
 
 from ppl_models.data.decoding import format_suffix
 from ppl_models.data.delimited import LINE_END
-from ppl_models.data.grids import Parsed
+from ppl_models.data.grids import Layout, Parsed
 from ppl_models.data.labels import spelling_key
 from ppl_models.errors import InputError
 
@@ -18,7 +18,7 @@ _DECODER = json.JSONDecoder(strict=False)
 _NOT_SPACE = re.compile(r"\S")
 
 
-def parse_json(text: str, path: Path, wanted: Sequence[object]) -> Parsed:
+def parse_json(text: str, path: Path, layout: Layout) -> Parsed:
     """Unlike pandas' readers, this keeps integers beside gaps, and names the line of a fault."""
     values: dict[str, object] = {}
     line, start, end = 1, 0, 0
@@ -37,7 +37,7 @@ def parse_json(text: str, path: Path, wanted: Sequence[object]) -> Parsed:
             raise InputError(f"{path}, line {line} is not valid JSON: it has several values.")
         values[f"line {line}"] = value
     if len(values) == 1 and (isinstance(value, list) or format_suffix(path) == ".json"):
-        return _from_whole(value, path, wanted), []
+        return _from_whole(value, path, layout.text), []
     return _from_records(values, path), []
 
 

@@ -1,28 +1,25 @@
 """From raw texts or lists of tokens to numbered words."""
 
 import dataclasses
-import string
+import functools
 import unicodedata
 from collections.abc import Callable, Iterable
 
 import regex
 
-from ppl_models.data import japanese
-from ppl_models.data.arguments import is_collection, is_integer, is_missing
+from ppl_models.data import japanese, prose, word_lists
+from ppl_models.data.arguments import encodable, is_collection, is_integer, is_missing
+from ppl_models.data.phrases import Join, joiner
 from ppl_models.data.tokens import Tokens, first_document, number_entries
-from ppl_models.errors import InputError
+from ppl_models.errors import Argument, InputError
 
 Tokenizer = Callable[[str], Iterable[str]]
 
 # The standard `re` has no class for marks, and would cut Hindi or Thai words at each vowel sign.
 _LETTERS = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_WITH_DIGITS = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*")
+_JOINING_MARKS = regex.compile(r"[-\s_'’.]")
 _ASCII_LETTERS = {code: chr(code).lower() if chr(code).isalpha() else " " for code in range(128)}
-
-# What is left of "doesn't" and "we've" once apostrophes have split them.
-_CONTRACTION_PARTS = (
-    *("ain", "aren", "couldn", "didn", "doesn", "don", "hadn", "hasn", "haven", "isn", "ll"),
-    *("shouldn", "ve", "wasn", "weren", "wouldn"),
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,17 +27,27 @@ class Tokenizing:
     """How a corpus's texts became words, so that new texts can be treated alike.
 
     Every field but `tokenizer` is plain JSON. `custom` records that there was a function, which
-    is all that is known of it after saving and loading.
+    is all that is known of it after saving and loading. The defaults are the rules of format 1.
     """
 
     language: str | None = None
     stop_words: tuple[str, ...] = ()
     custom: bool = False
     tokenizer: Tokenizer | None = None
+    _: dataclasses.KW_ONLY
+    visible_only: bool = False
+    strip_html: bool = False
+    digits: bool = False
+    joins: tuple[Join, ...] = ()
 
     @classmethod
     def from_options(
-        cls, tokenizer: Tokenizer | None, language: str | None, stop_words: object
+        cls,
+        tokenizer: Tokenizer | None,
+        language: str | None,
+        stop_words: object,
+        strip_html: bool = False,
+        digits: bool = False,
     ) -> "Tokenizing":
         if tokenizer is not None and not callable(tokenizer):
             raise InputError("tokenizer must be a function from a text to a list of words.")
@@ -49,25 +56,65 @@ class Tokenizing:
                 f'language={language!r} is not known. Use "ja" for Japanese, leave it out for '
                 "languages that put spaces between words, or pass your own tokenizer=."
             )
-        if tokenizer is not None and language == "ja":
-            raise InputError('Pass either tokenizer= or language="ja", not both.')
-        return cls(language, _stop_list(stop_words), tokenizer is not None, tokenizer)
+        if tokenizer is not None and (language == "ja" or digits):
+            other = Argument("digits=True" if digits else 'language="ja"')
+            raise InputError("Pass either tokenizer= or ", other, ", not both.")
+        stop = stop_set(stop_words)
+        options = {"visible_only": True, "strip_html": bool(strip_html), "digits": bool(digits)}
+        rules = cls(language, stop, tokenizer is not None, tokenizer, joins=(), **options)
+        return rules.joining(stop)
+
+    def joining(self, names: Iterable[str]) -> "Tokenizing":
+        """The same rules, under which "don't" or "New York" in a text comes out as that name."""
+        runs = {name: self.words_in(name) for name in names}
+        joins = [(n, *run) for n, run in runs.items() if run[1:] or (run and run[0] not in runs)]
+        return dataclasses.replace(self, joins=(*sorted(joins, key=len, reverse=True), *self.joins))
+
+    def words_in(self, name: str) -> list[str]:
+        """What a word or phrase is split into; nothing if it would lose a part, as "c++" does."""
+        if self.custom or self.language == "ja":
+            return name.split()
+        words = self._split(prose.visible(name))
+        whole = _JOINING_MARKS.sub("", normalize(prose.visible(name)).lower())
+        return words if "".join(words) == whole else []
 
     def splitter(self) -> Tokenizer:
         """The function from a text to its words, stop words included."""
-        if self.tokenizer is not None:
-            return self.tokenizer
-        if self.custom:
+        if self.custom and self.tokenizer is None:
             raise InputError(
                 "The training texts went through your own tokenizer, which is not saved. "
                 "Supply it with load(path, tokenizer=...), or pass lists of tokens."
             )
-        return _split_japanese if self.language == "ja" else split_letters
+        join = _joiner(self.joins)
+
+        def words(text: str) -> Iterable[str]:
+            text = prose.without_html(text) if self.strip_html else text
+            if self.tokenizer is not None:
+                found = self.tokenizer(text)
+            else:
+                found = self._split(prose.visible(text) if self.visible_only else text)
+            return join(found) if self.joins and is_collection(found) else found
+
+        return words
+
+    def _split(self, text: str) -> list[str]:
+        if self.language == "ja":
+            text = " ".join(japanese.content_words(normalize(text)))
+        return _WITH_DIGITS.findall(normalize(text).lower()) if self.digits else split_letters(text)
 
     def without_stop_words(self, words: Iterable[str]) -> list[str | None]:
         """The words, with None in place of each stop word."""
         stop = set(self.stop_words)
         return [None if word.lower() in stop else word for word in words]
+
+
+_joiner = functools.lru_cache(maxsize=4)(joiner)
+
+
+def stop_set(stop_words: object) -> tuple[str, ...]:
+    """In lower case, and with either apostrophe."""
+    words = {normalize(word).lower() for word in word_lists.stop_list(stop_words)}
+    return tuple(sorted({word.replace(a, b) for word in words for a, b in ("'’", "’'")}))
 
 
 def normalize(text: str) -> str:
@@ -84,7 +131,8 @@ def split_letters(text: str) -> list[str]:
 
 def as_word(entry: object) -> str | None:
     """The normal spelling of a string or an integer, and None for anything else."""
-    return normalize(str(entry)) if isinstance(entry, str) or is_integer(entry) else None
+    is_word = isinstance(entry, str) or is_integer(entry)
+    return normalize(encodable(str(entry))) if is_word else None
 
 
 def number_words(
@@ -105,10 +153,6 @@ def number_words(
             )
         words.append(word)
     return tokens, words, n_docs
-
-
-def _split_japanese(text: str) -> list[str]:
-    return split_letters(" ".join(japanese.content_words(normalize(text))))
 
 
 def _words_of(doc: object, where: str, split: Tokenizer | None) -> Iterable[object]:
@@ -133,17 +177,3 @@ def _words_of(doc: object, where: str, split: Tokenizer | None) -> Iterable[obje
             f"tokenizer returned {type(words).__name__} for {where}, not a list of words."
         )
     return words
-
-
-def _stop_list(stop_words: object) -> tuple[str, ...]:
-    if stop_words is None:
-        return ()
-    if isinstance(stop_words, str) and stop_words == "english":
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # slow to import
-
-        return tuple(sorted({*ENGLISH_STOP_WORDS, *_CONTRACTION_PARTS, *string.ascii_lowercase}))
-    if is_collection(stop_words):
-        words = list(stop_words)
-        if all(isinstance(word, str) for word in words):
-            return tuple(sorted({normalize(str(word)).lower() for word in words}))
-    raise InputError(f'stop_words must be "english" or a list of words, not {stop_words!r:.60}.')

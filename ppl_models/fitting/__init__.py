@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 
 from ppl_models import arguments, limits
 from ppl_models.errors import InputError, warn
-from ppl_models.fitting import em, gibbs, nuts, svi
+from ppl_models.fitting import checkpoints, em, gibbs, nuts, svi
 from ppl_models.fitting.job import Job
+from ppl_models.forking import refuse_if_forked
 from ppl_models.posterior import naming
 from ppl_models.results.fit import Fit
 
@@ -21,11 +22,13 @@ RESUMERS: dict[str, Callable[..., Fit]] = {"gibbs": gibbs.resume, "nuts": nuts.r
 
 def fit(job: Job, method: str, options: Mapping[str, object], caveats: list[str]) -> Fit:
     """Check the options, and run the method."""
-    arguments.known_options(f'method="{method}"', options, arguments.keywords(METHODS[method]))
+    known = [*arguments.keywords(METHODS[method]), *checkpoints.OPTIONS * (method == "gibbs")]
+    arguments.known_options(f'method="{method}"', options, known)
     limits.require_corpus(job.corpus)
     for caveat in caveats:
         warn(caveat)
-    return _handed_over(lambda: METHODS[method](job, **options))
+    run = checkpoints.fit if method == "gibbs" else METHODS[method]
+    return _handed_over(lambda: run(job, **options))
 
 
 def resume(earlier: Fit, draws: int, progress: bool, warmup: int) -> Fit:
@@ -34,6 +37,7 @@ def resume(earlier: Fit, draws: int, progress: bool, warmup: int) -> Fit:
     warmup = arguments.whole_number("warmup", warmup, least=0)
     if method not in RESUMERS:
         raise InputError(f"only Gibbs and NUTS fits can be resumed, and this is by {method}")
+    refuse_if_forked()
     corpus = earlier.posterior.require_corpus("resume")
     job = Job(earlier.model, corpus, earlier.settings["seed"], progress)
 

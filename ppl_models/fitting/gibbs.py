@@ -40,8 +40,8 @@ def fit(
 ) -> Fit:
     """Run `warmup` sweeps, and then `thin` sweeps for each draw."""
     small = job.corpus.lengths.sum() <= SMALL_CORPUS
-    usual_warmup, usual_draws = (500, 1000) if small else (200, 100)
-    asked = usual_warmup if warmup is None else warmup, usual_draws if draws is None else draws
+    usual_warmup = 500 if small else 200
+    asked = usual_warmup if warmup is None else warmup, draws_asked(job, draws)
     settings = chain_settings(job, chains, *asked, thin, keep, max_memory)
     if (routines := valid_routines(job.model)) and sweep == "auto":
         named = routines.default_sweep(job.model, job.corpus)
@@ -62,6 +62,11 @@ def fit(
     if learned := priors_to_learn(learn_priors, job.model, sampler, settings["warmup"]):
         settings["learn_priors"] = learned
     return fit_with(job, sampler, settings)
+
+
+def draws_asked(job: Job, draws: int | None) -> int:
+    usual = 1000 if job.corpus.lengths.sum() <= SMALL_CORPUS else 100
+    return usual if draws is None else draws
 
 
 def fit_with(job: Job, sampler: Sampler, settings: Settings) -> Fit:
@@ -100,8 +105,12 @@ def _run(job: Job, kernel: Gibbs, settings: Settings, chains: list[Chain]) -> Fi
     left = search + sweeps - len(chains[0].log_density)
     with job.bar("Gibbs", left * len(chains), "sweep") as bar:
 
+        def made(steps: int) -> None:
+            bar.update(steps)
+            job.between_rounds()
+
         def advance(kernel: Gibbs, until: int) -> None:
-            driver.run(kernel, plan, chains, until, on_progress=bar.update, on_timing=pace.observe)
+            driver.run(kernel, plan, chains, until, on_progress=made, on_timing=pace.observe)
 
         def work() -> None:
             if search:

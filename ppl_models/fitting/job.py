@@ -22,6 +22,7 @@ class Job(Problem):
     seed: int
     progress: bool
     bare: bool = False  # only draws are wanted, of a small problem: no extras, and a plain warmup
+    between_rounds: Callable[[], None] = lambda: None  # may raise KeyboardInterrupt
 
     def bar(self, method: str, total: int, unit: str) -> tqdm:
         """A text progress bar, which needs no notebook extension."""

@@ -9,11 +9,12 @@ import xarray as xr
 from inference.contracts import EM, Routines, Sampler
 from inference.programs import stories
 from inference.programs.tracing import Program
-from ppl_models import arguments, fitting, markup
+from ppl_models import arguments, ceilings, fitting, markup
 from ppl_models.data.corpus import Corpus
 from ppl_models.display.story import Story, about, tell
 from ppl_models.errors import InputError
 from ppl_models.fitting.job import Job
+from ppl_models.forking import refuse_if_forked
 from ppl_models.models import blanks, simulation
 from ppl_models.problem import Problem, no_routine, require_generative, valid_routines
 from ppl_models.results.fit import F, Fit
@@ -152,6 +153,7 @@ class Model(Generic[OwnFit]):
 
     def check_corpus(self, corpus: Corpus) -> list[str]:
         """Refuse a corpus that this model cannot be fitted to, and return what to warn of."""
+        refuse_if_forked()
         if not isinstance(corpus, Corpus):
             raise InputError(
                 f"corpus must be a Corpus, not a {type(corpus).__name__}; "
@@ -160,6 +162,8 @@ class Model(Generic[OwnFit]):
         if corpus.counts.nnz == 0:
             raise InputError("the corpus has no words, so there is nothing to fit")
         coords = Problem(self, corpus).coords
+        if self.schema.reads == "labels":
+            ceilings.require_classes(min(len(corpus.classes), len(coords.get("label", ()))))
         for name, (axes, *_) in self.schema.priors.items():
             if isinstance(prior := getattr(self, name), tuple) and axes and axes[-1] in coords:
                 arguments.spread(name, prior, len(coords[axes[-1]]), f"{axes[-1]}s")

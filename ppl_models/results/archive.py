@@ -4,9 +4,11 @@ Every released format must keep opening: to change it, raise FORMAT_VERSION, con
 as they are read, and add small files of the new version to the tests.
 """
 
+import hashlib
+import io
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
@@ -18,12 +20,16 @@ from ppl_models.results import encoding
 
 FORMAT, FORMAT_VERSION = "ppl-models fit", 2
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_SEAL = b"ppl-models sha256"
+_SEAL_SIZE = len(_SEAL) + 32
 
+File = str | os.PathLike[str] | BinaryIO
 Header = dict[str, Any]  # JSON
 Groups = dict[str, xr.Dataset]
 
 
-def write(path: str | os.PathLike[str], header: Header, groups: Groups) -> None:
+def write(file: File, header: Header, groups: Groups) -> int:
+    """Returns the number of bytes."""
     text = np.frombuffer(encoding.dumps(header).encode(), np.uint8)
     groups = groups | {"header": xr.Dataset({"json": ("byte", text)})}
     root = xr.Dataset(attrs={"format": FORMAT, "format_version": FORMAT_VERSION})
@@ -31,7 +37,23 @@ def write(path: str | os.PathLike[str], header: Header, groups: Groups) -> None:
     # Built in memory, since HDF5 does not fail cleanly when a disk fills up.
     # Released at once: Python 3.12.1 crashes on collecting such a view from an error's traceback.
     with tree.to_netcdf(engine="h5netcdf") as image:
-        write_atomically(path, image)
+        if isinstance(file, str | os.PathLike):
+            write_atomically(file, image, _seal(image))
+        else:
+            _binary(file, "write").write(b"".join([image, _seal(image)]))
+        return len(image) + _SEAL_SIZE
+
+
+def _seal(image: bytes | memoryview) -> bytes:
+    """It follows the netCDF image, where readers do not look, and so covers every byte of it."""
+    return _SEAL + hashlib.sha256(image).digest()
+
+
+def _binary(file: Any, method: str) -> Any:
+    if isinstance(file, io.TextIOBase) or not hasattr(file, method):
+        mode = f'"{method[0]}b"'
+        raise InputError(f"give a path, or a file opened with {mode}, not {type(file).__name__}")
+    return file
 
 
 def _storable(data: xr.Dataset) -> xr.Dataset:
@@ -41,42 +63,51 @@ def _storable(data: xr.Dataset) -> xr.Dataset:
         index = names.to_index()
         if index.dtype.kind not in "iuf":
             printable = [str(x).encode(errors="replace").decode().replace("\0", "") for x in index]
-            whole = index.inferred_type == "integer"
+            whole = index.inferred_type == "integer" and all(abs(x) < 2**63 for x in index)
             plain = np.array(index, int) if whole else np.array(printable, object)
             data = data.assign_coords({axis: (names.dims, plain)})
     for variable in data.data_vars.values():
-        # zlib also adds a checksum, so that a damaged file is not read as a good one.
         variable.encoding = {"zlib": True, "complevel": 1} if variable.size > 1 else {}
     return data
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Header, Groups]:
-    groups = _groups(Path(path).expanduser())
+def read(file: File) -> tuple[Header, Groups]:
+    if not isinstance(file, str | os.PathLike):
+        groups = _groups(_binary(file, "read"), getattr(file, "name", "the file"))
+    elif (path := Path(file).expanduser()).is_file():
+        # Never by name: xarray would answer from an older file of that name that is still open.
+        with path.open("rb") as opened:
+            groups = _groups(opened, path)
+    else:
+        raise InputError(f"there is no file {path}")
     return encoding.loads(groups["header"]["json"].values.tobytes().decode()), groups
 
 
-def _groups(path: Path) -> Groups:
+def _groups(file: BinaryIO, name: object) -> Groups:
     """The file's groups, in memory, once it is known to be a whole fit of a known format."""
-    if not path.is_file():
-        raise InputError(f"there is no file {path}")
-    foreign = InputError(f"{path} is not a fit saved by ppl-models; make one with fit.save(path)")
-    # Never by name: xarray would answer from an older file of that name that is still open.
-    with path.open("rb") as file:
-        if not _HDF5_SIGNATURE.startswith(file.read(len(_HDF5_SIGNATURE))):
-            raise foreign
-        try:
-            with h5py.File(file) as root:
-                kind, version = root.attrs.get("format"), root.attrs.get("format_version")
-            if str(kind) != FORMAT:
+    foreign = InputError(f"{name} is not a fit saved by ppl-models; make one with fit.save(path)")
+    data = file.read(len(_HDF5_SIGNATURE))
+    if sum(a != b for a, b in zip(data, _HDF5_SIGNATURE, strict=False)) > 1:
+        raise foreign
+    data += file.read()
+    is_whole = data.endswith(_seal(memoryview(data)[:-_SEAL_SIZE]))
+    try:
+        with h5py.File(io.BytesIO(data)) as root:  # one number only: HDF5 can hang on damaged text
+            version = root.attrs.get("format_version")
+            has_seal = data[-_SEAL_SIZE:].startswith(_SEAL)
+            if not has_seal and str(root.attrs.get("format")) != FORMAT:
                 raise foreign
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format {version}, which is newer than this ppl-models reads "
-                    f"({FORMAT_VERSION}); upgrade ppl-models"
-                )
-            file.seek(0)
-            with xr.open_datatree(file, engine="h5netcdf") as tree:
-                return {name: node.to_dataset().load() for name, node in tree.children.items()}
-        except (OSError, KeyError, RuntimeError, OverflowError) as error:
-            message = f"{path} is truncated or damaged; copy or save it again ({error})"
-            raise InputError(message) from error
+        if version is not None and version > FORMAT_VERSION:
+            raise InputError(
+                f"{name} has format {version}, which is newer than this ppl-models reads "
+                f"({FORMAT_VERSION}); upgrade ppl-models"
+            )
+        if not is_whole and (has_seal or version != 1):  # format 1 has no seal
+            raise OSError("its checksum is wrong or missing")
+        with xr.open_datatree(io.BytesIO(data), engine="h5netcdf") as tree:
+            return {name: node.to_dataset().load() for name, node in tree.children.items()}
+    except InputError:
+        raise
+    except (OSError, KeyError, RuntimeError, OverflowError, TypeError, ValueError) as error:
+        message = f"{name} is truncated or damaged; copy or save it again ({error})"
+        raise InputError(message) from error

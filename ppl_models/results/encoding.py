@@ -79,6 +79,7 @@ def to_column(plain: Mapping[str, Any]) -> pd.Series:
         dtype = pd.CategoricalDtype(plain["categories"], plain["ordered"])
     column = pd.Series(plain["values"], dtype=object, name=plain["name"])
     try:
-        return column.astype(dtype)
+        # pandas 2 takes "str" for Python's, and would turn a gap into "nan".
+        return column.infer_objects() if dtype == "str" else column.astype(dtype)
     except (TypeError, ValueError, NotImplementedError):  # a dtype that this pandas cannot parse
         return column

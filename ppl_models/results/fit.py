@@ -20,6 +20,7 @@ from ppl_models.posterior import diagnosis, naming, recurrence, summary, tables
 from ppl_models.posterior.posterior import Names, Posterior, ranked
 from ppl_models.problem import Generative, Problem
 from ppl_models.results import exporting, predictive, saving
+from ppl_models.results.archive import File
 from ppl_models.schema import describe
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, so the plots are imported when they are needed
@@ -199,10 +200,10 @@ class Fit:
         """
         return self.model.carry_on(self, draws, progress, warmup)
 
-    def save(
-        self, path: str | os.PathLike[str], *, include_data: bool = True, draws: bool = True
-    ) -> None:
+    def save(self, path: File, *, include_data: bool = True, draws: bool = True) -> None:
         """Write one netCDF file, for `load`. ArviZ and xarray open it too.
+
+        `path` may also be a file that is open for writing bytes.
 
         `draws=False` makes a small file, which gives the same tables and resumes alike.
         `include_data=False` leaves out everything about single documents, for sharing. Such a fit

@@ -1,9 +1,7 @@
 """A fit as the groups and the header of a saved file."""
 
 import dataclasses
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -29,9 +27,10 @@ M = TypeVar("M", bound=Generative)
 def save(
     model: Generative,
     posterior: Posterior,
-    path: str | os.PathLike[str],
+    path: archive.File,
     include_data: bool,
     draws: bool,
+    quiet: bool = False,
 ) -> None:
     """What `Fit.save` does."""
     posterior = posterior if include_data else _without_documents(posterior)
@@ -58,9 +57,8 @@ def save(
         groups["state"] = labeled(stacked, {}, ("chain",), dims={})
     if posterior.corpus is not None:
         groups["corpus"] = stored_corpus.arrays(posterior.corpus)
-    archive.write(path, _header(model, posterior), groups)
-    if posterior.draws.nbytes >= LARGE_BYTES:
-        size = limits.size_text(Path(path).expanduser().stat().st_size)
+    size = limits.size_text(archive.write(path, _header(model, posterior), groups))
+    if posterior.draws.nbytes >= LARGE_BYTES and not quiet:
         warn(
             f"The saved fit takes {size}, mostly for its draws. With ",
             Argument("draws=False"),

@@ -10,9 +10,10 @@ from scipy import sparse
 
 from inference.contracts import Arrays
 from inference.drivers.chains import cores
-from inference.topics.fold_in import fold_in
+from inference.topics import fold_in
 from ppl_models import arguments, limits
 from ppl_models.errors import InputError
+from ppl_models.forking import refuse_if_forked
 from ppl_models.posterior import noise
 from ppl_models.posterior.coherence import npmi
 from ppl_models.posterior.completion import at_pairs, halves, perplexity
@@ -41,14 +42,14 @@ class TopicFit(Fit):
             self.posterior.match(new),
             self.posterior.each_chain()[self.posterior.chain(chain)],
         )
-        doc_topic, _ = fold_in(corpus.counts, means["topic_word"], self.model.alpha)
+        doc_topic, _ = self._folded(corpus.counts, means["topic_word"])
         return by_document(doc_topic, corpus, self.posterior.word_table().get_index("topic"))
 
     def perplexity(self, new: object) -> float:
         """How surprising half of each document is, given the other half. Lower is better."""
         seen, held_out = halves(self.posterior.match(new).counts)
         topics = (means["topic_word"] for means in self.posterior.each_chain())
-        return perplexity(held_out, ((fold_in(seen, t, self.model.alpha)[0], t) for t in topics))
+        return perplexity(held_out, ((self._folded(seen, t)[0], t) for t in topics))
 
     def top_tags(self, n: int = 10, *, chain: int | None = None) -> pd.DataFrame:
         """The likeliest tags of each topic: a row each, best first."""
@@ -161,7 +162,7 @@ class TopicFit(Fit):
         chains = self.posterior.each_chain()
 
         def shares(means: Arrays) -> np.ndarray:
-            found = fold_in(counts, means["topic_word"], self.model.alpha)[1] / len(chains)
+            found = self._folded(counts, means["topic_word"])[1] / len(chains)
             return found.astype(means["topic_tag"].dtype, copy=False)
 
         with ThreadPoolExecutor(cores()) as pool:
@@ -178,6 +179,10 @@ class TopicFit(Fit):
             raise no_routine(self.model, "rule for predicting noise tags")
         relevance = means.get("topic_relevance", means["relevance"])[..., None]
         return relevance * means["topic_tag"] + (1 - relevance) * means["noise_tag"]
+
+    def _folded(self, counts: sparse.csr_matrix, topics: np.ndarray) -> tuple[np.ndarray, ...]:
+        refuse_if_forked()
+        return fold_in.fold_in(counts, topics, self.model.alpha)
 
     def _require_tags(self) -> None:
         if "topic_tag" not in self.posterior.means:

@@ -62,7 +62,7 @@ def test_empty_documents_keep_their_rows_and_their_tags_stay_out_of_fits():
         (lambda: Corpus.from_texts(TEXTS, ids=[1]), "ids has 1 .* 4 documents"),
         (lambda: Corpus.from_texts(TEXTS, metadata={"a": [1]}), "metadata has 1 .* 4 documents"),
         (lambda: Corpus.from_texts(TEXTS, labels="abcd"), "labels is a single string"),
-        (lambda: Corpus.from_texts(["a"], labels=[["x"]]), r"labels\[0\].*tags="),
+        (lambda: Corpus.from_texts(["a"], labels=[["x", "z"]]), r"labels\[0\].*tags="),
         (lambda: Corpus.from_texts("one text"), "Wrap it in a list"),
         (lambda: Corpus.from_texts(pd.DataFrame({"text": TEXTS})), "not DataFrame"),
         (lambda: Corpus.from_texts([["a"]]), r"texts\[0\].*from_tokens"),

@@ -123,7 +123,7 @@ def test_plain_text_has_a_document_on_each_line(tmp_path):
     corpus = read_corpus(saved(tmp_path, "a.txt", '"one, two\r\n\r\nthree\x0cfour five\rtext\n\n'))
     assert corpus.lengths.tolist() == [2, 3, 1]
     assert "blank lines skipped: 1" in repr(corpus)
-    with pytest.warns(ModelWarning, match="has a tab"):
+    with pytest.warns(ModelWarning, match="have a tab"):
         read_corpus(saved(tmp_path, "b.txt", "spam\tbuy now\nham\thello\n"))
 
 
@@ -158,7 +158,7 @@ def test_a_sheet_is_read_as_it_is_shown(tmp_path):
 
 
 def test_a_sheet_keeps_the_types_of_its_cells(tmp_path):
-    cells = [7, 1.5, True, "#N/A", datetime.datetime(2020, 1, 2)]
+    cells = [7, 1.5, True, "NA", datetime.datetime(2020, 1, 2)]
     path = saved(tmp_path, "a.xlsx", workbook(s=[["text"], *([cell] for cell in cells)]))
     assert list(map(repr, read_table(path).frame.text)) == list(map(repr, cells))
 

@@ -82,7 +82,22 @@ def test_the_usual_pruning_never_guts_a_file(read):
             "a.csv: raise --max-memory",
         ),
         (Message("your own ", Argument("tokenizer=")), "your own tokenizer (in Python)"),
+        (Message(Argument("header=False"), ", ", Argument("text=1")), "--no-header, --text 1"),
+        (Message(Argument("strip_html=True")), "--strip-html"),
+        (Message(Argument("missing=['#N/A']")), "--missing '#N/A'"),
     ],
 )
 def test_messages_name_the_flag(message, printed):
     assert output.with_flags(message) == printed
+
+
+def test_the_options_for_unusual_files_are_passed_on(read, tmp_path):
+    (tmp_path / "words.txt").write_text("the\nmp3\nunused\n")
+    columns = {"<b>the</b> mp3": ["<p>mp3 b</p>", "NA"], "x": ["NA", "y"]}
+    flags = "--no-header --text 0 --labels 1 --missing NA --strip-html --digits --vocabulary"
+    corpus = read(columns, *flags.split(), str(tmp_path / "words.txt"))
+    assert corpus.counts.toarray().tolist() == [[1, 1, 0], [0, 1, 0], [0, 0, 0]]
+    assert corpus.labels == ["x", None, "y"]
+    texts = [f"der {name} grüner Tee" for name in NAMES[:9]]
+    corpus = read({"text": texts}, "--phrases", "--stop-words", "german")
+    assert corpus.vocabulary == ("grüner_tee", *NAMES[:9])

@@ -48,7 +48,8 @@ FORMS = {
 
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_corpus(tmp_path, name):
-    corpus = read_corpus(saved(tmp_path, name, FORMS[name]))
+    with pytest.warns(ModelWarning, match="null, NA was read as typed"):
+        corpus = read_corpus(saved(tmp_path, name, FORMS[name]))
     assert corpus.vocabulary == ("au", "café", "lait", "null")
     assert corpus.lengths.tolist() == [3, 1, 0, 1]
     assert corpus.labels == [row["label"] for row in ROWS]

@@ -62,7 +62,7 @@ def test_segmented_japanese_needs_no_option():
     ("options", "message"),
     [
         ({"language": "jp"}, "language='jp'"),
-        ({"stop_words": "french"}, "stop_words must be"),
+        ({"stop_words": "klingon"}, "stop_words must be.*french"),
         ({"tokenizer": "split"}, "tokenizer must be a function"),
         ({"tokenizer": str.lower}, "tokenizer returned str"),
         ({"tokenizer": str.split, "language": "ja"}, "not both"),
