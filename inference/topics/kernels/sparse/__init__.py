@@ -1,7 +1,7 @@
 """The sweep for many topics on a CPU: every word, the lone words, then every tag."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from inference.backend.loops import INDEX
 from inference.backend.uniforms import uniforms
@@ -50,6 +50,8 @@ def _move_lone_words(
     unread = jnp.zeros((1, sizes.width), jnp.int32)
     moved = State(state.z, state.y, unread, n_vk, *state[5:])
     moved = lone_words.sweep(docs, priors, moved, uniforms, sizes, rows=by_word.lone_row)
+    # Or `unread` becomes an input that the kernel never uses, at which JAX 0.10 aborts.
+    moved = lax.optimization_barrier(moved)
     return SparseState(moved.z, moved.y, state.of_docs, of_words, state.entry, *moved[4:])
 
 
