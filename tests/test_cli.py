@@ -184,7 +184,7 @@ def test_classify_writes_nothing_on_bad_input(capsys, tmp_path, monkeypatch, opt
         (["fit", "ctm", "absent.csv"], "absent.csv"),
         (["fit", "ctm", BOOKMARKS, "--text", "body"], "name the right one with --text."),
         (["fit", "ctm", BOOKMARKS, "--min-df", "70"], "Lower --min-df or raise --max-df."),
-        (["fit", "ctm", BOOKMARKS, "--stop-words", "german"], "english, none, or a file"),
+        (["fit", "ctm", BOOKMARKS, "--stop-words", "klingon"], "--stop-words must be"),
         (["fit", "ctm", BOOKMARKS, "--out", "absent/fit.nc"], "there is no folder"),
         (["fit", "ctm", BOOKMARKS, "--by", "age"], "no column 'age'"),
         (["fit", "ctm", BOOKMARKS, "--tables", "out.csv"], "ends in .xlsx"),

@@ -6,6 +6,7 @@ from jaxtyping import PyTree
 from scipy.sparse import csr_array
 
 from inference.backend.compiling import compiled
+from inference.backend.loops import NEW_CODE_GENERATOR
 from inference.contracts import Arrays
 from inference.dirichlet.sampler import mean
 from inference.drivers.sparse_mean import SparseMean
@@ -20,8 +21,8 @@ SPARSE_FROM = 300  # topics
 
 
 def pays(problem: Topics) -> bool:
-    """Whether it is faster than the dense kernel."""
-    return problem.n_topics >= SPARSE_FROM
+    """Whether it is faster than the dense kernel. JAX 0.10 copies whole arrays at each word."""
+    return NEW_CODE_GENERATOR and problem.n_topics >= SPARSE_FROM
 
 
 class SparseSampler(TopicSampler):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from inference.backend.loops import NEW_CODE_GENERATOR
 from inference.topics.sparse_sampler import SparseSampler
 from ppl_models import CTM, NCTM, Corpus, datasets, limits, load
 from ppl_models.posterior import recurrence
@@ -57,6 +58,7 @@ def test_a_thousand_topics_take_little_more_memory_than_their_means(tmp_path):
         NCTM(1000, alpha=0.003),
         {"warmup": 4, "draws": 4, "keep": [], "progress": False},
     )
+    options["sweep"] = "auto" if NEW_CODE_GENERATOR else "sparse"
     with mock.patch.object(limits, "MOST_DOUBLES", 10**6):
         model.fit(corpus, **options)  # compiles
         tracemalloc.start()
