@@ -52,13 +52,13 @@ def test_the_sparse_tally_is_the_dense_one_and_a_fit_resumes():
         xr.testing.assert_allclose(other.posterior.draws, fit.posterior.draws, rtol=1e-9)
 
 
+@pytest.mark.skipif(not NEW_CODE_GENERATOR, reason="this JAX gets the dense kernel at any size")
 def test_a_thousand_topics_take_little_more_memory_than_their_means(tmp_path):
     corpus = CTM(20).simulate(3000, n_words=1500, doc_length=10, n_tags=30)[0]
     model, options = (
         NCTM(1000, alpha=0.003),
         {"warmup": 4, "draws": 4, "keep": [], "progress": False},
     )
-    options["sweep"] = "auto" if NEW_CODE_GENERATOR else "sparse"
     with mock.patch.object(limits, "MOST_DOUBLES", 10**6):
         model.fit(corpus, **options)  # compiles
         tracemalloc.start()
