@@ -14,7 +14,8 @@ TICK_SECONDS = 0.5
 def status_line(shown: bool | None = None) -> Iterator[Callable[[str], None]]:
     """Gives a function that sets the line's text. By default, terminals and notebooks show it."""
     if shown is None:
-        shown = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+        in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+        shown = in_notebook or bool(sys.stderr and sys.stderr.isatty())
     line = tqdm(bar_format="[{elapsed}] {desc}", disable=not shown, leave=False)
     done = threading.Event()
 

@@ -67,7 +67,7 @@ def test_a_folder_that_cannot_be_made_only_costs_time(tmp_path):
 def test_the_status_line_is_shown_at_once_in_a_terminal_and_not_in_a_pipe(capsys, monkeypatch):
     for terminal in False, True:
         monkeypatch.setattr(sys.stderr, "isatty", lambda terminal=terminal: terminal)
-        monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+        monkeypatch.setitem(sys.modules, "ipykernel", sys)  # which other libraries import
         with status_line() as show:
             show("replay (2 of 4)")
             assert ("replay (2 of 4)" in capsys.readouterr().err) == terminal

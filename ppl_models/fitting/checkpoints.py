@@ -39,17 +39,22 @@ def fit(job: Job, *, checkpoint: Any = None, checkpoint_every: Any = 120, **opti
     _require_usable(checkpoint)
     run, draws = _fingerprint(job, options), gibbs.draws_asked(job, options.get("draws"))
     fit = _saved(job, checkpoint, run) if os.path.exists(os.path.expanduser(checkpoint)) else None
-    while True:
-        timed = dataclasses.replace(job, between_rounds=(alarm := _Alarm(seconds)))
+    try:
+        while True:
+            timed = dataclasses.replace(job, between_rounds=(alarm := _Alarm(seconds)))
+            if fit is None:
+                fit = gibbs.fit(timed, **options)
+            else:  # with any priors that it has learned
+                timed = dataclasses.replace(timed, model=fit.model)
+                fit = gibbs.resume(timed, fit.posterior, draws - fit.settings["draws"])
+            marked = dataclasses.replace(fit.posterior, settings=fit.settings | {"run": run})
+            saving.save(fit.model, marked, checkpoint, include_data=True, draws=True, quiet=True)
+            if not alarm.rang:
+                return fit
+    except KeyboardInterrupt:  # while saving, or starting again
         if fit is None:
-            fit = gibbs.fit(timed, **options)
-        else:  # with any priors that it has learned
-            timed = dataclasses.replace(timed, model=fit.model)
-            fit = gibbs.resume(timed, fit.posterior, draws - fit.settings["draws"])
-        marked = dataclasses.replace(fit.posterior, settings=fit.settings | {"run": run})
-        saving.save(fit.model, marked, checkpoint, include_data=True, draws=True, quiet=True)
-        if not alarm.rang:
-            return fit
+            raise
+        return type(fit)(fit.model, dataclasses.replace(fit.posterior, stop_reason="interrupted"))
 
 
 def _require_usable(path: object) -> None:
