@@ -16,6 +16,7 @@ _LEGACY = ("cp1252", "cp932")
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _AT_ONCE = 2**26  # bytes that are unpacked before the size is known
+_NOT_ASCII = re.compile(rb"[\x80-\xff][\x40-\xff]*")
 _OPTION = Argument("encoding=")
 
 
@@ -75,7 +76,7 @@ def _known(encoding: str) -> str:
 def _detected(data: bytes) -> str:
     """The file's encoding. If none fits, UTF-8, whose decoder then finds the line at fault."""
     # Only what is not ASCII tells, and repeats of a few Japanese labels would look like accents.
-    stretches = dict.fromkeys(re.findall(rb"[\x80-\xff][\x40-\xff]*", data))
+    stretches = dict.fromkeys(() if data.isascii() else _NOT_ASCII.findall(data))
     telling = data if b"\0" in data else b" ".join([*stretches, b"\n"])  # zeros tell UTF-16
     codec = chardet.detect(
         telling,

@@ -8,7 +8,6 @@ from pathlib import Path
 import pandas as pd
 
 from ppl_models.data.decoding import format_suffix
-from ppl_models.data.delimited import LINE_END
 from ppl_models.data.grids import Layout, Parsed
 from ppl_models.data.labels import spelling_key
 from ppl_models.errors import InputError
@@ -23,7 +22,8 @@ def parse_json(text: str, path: Path, layout: Layout) -> Parsed:
     values: dict[str, object] = {}
     line, start, end = 1, 0, 0
     while found := _NOT_SPACE.search(text, end):
-        line, start = line + len(LINE_END.findall(text, start, found.start())), found.start()
+        line += text.count("\n", start, found.start()) or text.count("\r", start, found.start())
+        start = found.start()
         try:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
