@@ -55,7 +55,9 @@ def test_threads_change_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize("at_sweep", [3, 60])
-def test_ctrl_c_keeps_what_was_finished(monkeypatch, at_sweep):
+def test_ctrl_c_keeps_what_was_finished(monkeypatch, request, at_sweep):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     calls, sweeps = iter(range(10**6)), TopicSampler.sweeps
 
     def interrupting(self, keys, state):
