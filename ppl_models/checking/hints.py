@@ -4,7 +4,8 @@ import numpy as np
 from jaxtyping import PyTree
 
 from inference.contracts import Sampler
-from ppl_models.problem import Problem, valid_routines
+from ppl_models.checking.replay import own_oracle
+from ppl_models.problem import Problem
 
 LEAST_EXPLAINED = 0.5  # of the errors' variance
 LOWEST_LOG = -200.0
@@ -14,9 +15,7 @@ def likeliest_mistake(
     problem: Problem, sampler: Sampler, state: PyTree, site: str, items: list[int]
 ) -> str:
     """The term that the errors in log odds follow most closely, or nothing if none does."""
-    routines = valid_routines(problem.model)
-    oracle = routines and routines.oracle and routines.oracle(problem.model, problem.corpus)
-    if not oracle or set(oracle.outcomes) != set(state.assignments):
+    if not (oracle := own_oracle(problem, state.assignments)):
         return ""
     now = {name: np.array(values, np.int64) for name, values in state.assignments.items()}
     sums: dict[str, np.ndarray] = {}

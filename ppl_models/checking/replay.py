@@ -35,12 +35,12 @@ def of_sampler(problem: Problem, make: Callable[[Corpus], Sampler], seed: int) -
     if not whole.lengths[~lone].any():
         return Part("replay", "No replay: every document is one word with tags.", [], {})
     sites = sampler.init(key_for(seed, 0, 0, INIT)).assignments
-    oracle = _oracle(problem, sites)
+    oracle = own_oracle(problem, sites)
     budget = min(TOKENS, CELLS // max(oracle.outcomes.values())) if oracle else TOKENS_BY_ASKING
     corpus = trials.sample_within(whole, budget, seed, allowed=~lone)
     if corpus is not whole:
         problem, sampler = Problem(problem.model, corpus), make(corpus)
-        oracle = _oracle(problem, sites)
+        oracle = own_oracle(problem, sites)
     tokens = corpus.lengths.sum() + len(corpus.tag_tokens.id) * (problem.schema.reads == "tags")
     sweeps = int(np.clip(budget // (4 * tokens), FEWEST_SWEEPS, MOST_SWEEPS))
     walk = _Walk(problem, Gibbs(sampler, seed), oracle or _Asking(sampler))
@@ -68,7 +68,7 @@ def _declared_order(sampler: Sampler) -> PyTree:
     return None
 
 
-def _oracle(problem: Problem, sites: Arrays) -> Oracle | None:
+def own_oracle(problem: Problem, sites: Arrays) -> Oracle | None:
     """The model's own, if it speaks of the same sites as the sampler."""
     build = (routines := valid_routines(problem.model)) and routines.oracle
     oracle = build(problem.model, problem.corpus) if build else None
