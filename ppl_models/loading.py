@@ -6,15 +6,38 @@ from typing import Any
 from ppl_models.data.tokenizing import Tokenizer
 from ppl_models.errors import InputError
 from ppl_models.models.base import Model
+from ppl_models.models.ctm import CTM
+from ppl_models.models.mixture import MultinomialMixture
+from ppl_models.models.nctm import NCTM
+from ppl_models.models.subtopic import SubtopicMixture
 from ppl_models.results import archive, saving
+
+# The package imports its names lazily, so its own models are known only because they are listed.
+OWN_MODELS = (MultinomialMixture, SubtopicMixture, CTM, NCTM)
 
 
 def load(path: archive.File, *, tokenizer: Tokenizer | None = None) -> Any:
-    """Open a saved fit or classifier. `tokenizer` supplies your own, which is not saved."""
+    """Open a saved fit or classifier.
 
-    def defined(name: str) -> type[Model]:
-        """A file never makes Python import anything."""
-        matches = [cls for cls in _descendants(Model) if saving.class_name(cls) == name]
+    Parameters
+    ----------
+    path : str, path or binary file
+        A file that `save` wrote, in this release or any earlier one. If it is the fit of a model
+        of your own, define or import that class first.
+    tokenizer : function, optional
+        Your own function from a text to its words, if the training texts went through one.
+        Functions are not saved.
+
+    Returns
+    -------
+    Fit or TextClassifier
+        Whichever was saved.
+    """
+
+    def model_class(name: str) -> type[Model]:
+        """Find a class among those that exist, since a file must never make Python import one."""
+        known = [*_descendants(Model), *OWN_MODELS]
+        matches = [cls for cls in known if saving.class_name(cls) == name]
         if not matches:
             raise InputError(
                 f"{path} is a fit of {name}; define or import that class, then load it"
@@ -26,7 +49,7 @@ def load(path: archive.File, *, tokenizer: Tokenizer | None = None) -> Any:
         from ppl_models.classifier.text import TextClassifier  # scikit-learn is slow to import
 
         return TextClassifier.restored(header, groups, tokenizer)
-    model, posterior = saving.read(header, groups, defined, tokenizer)
+    model, posterior = saving.read(header, groups, model_class, tokenizer)
     return model.fit_type(model, posterior)
 
 
