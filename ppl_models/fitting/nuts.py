@@ -84,7 +84,8 @@ def _run(job: Job, settings: Settings, earlier: Posterior | None) -> Fit:
     if not (done := lp.shape[1]):
         raise KeyboardInterrupt  # during warmup, so there is nothing to hand over
     diverged = plan.by_draw(np.array([chain.diverged for chain in chains]))
-    stats = {"lp": lp, "diverging": diverged.any(-1)}  # thinning must not hide a divergence
+    # Thinning must not hide a divergence.
+    stats = {"lp": lp, "diverging": np.asarray(diverged.any(-1))}
     energy = plan.by_draw(np.array([chain.energy for chain in chains]))[..., -1]
     return assemble(
         job,
