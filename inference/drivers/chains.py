@@ -63,11 +63,16 @@ class Tally:
             if isinstance(value, SparseMean):
                 self.sums[name] = value + self.sums[name] if name in self.sums else value
             elif name in self.sums:
+                self.sums[name] = self.in_double_precision(name)
                 self.sums[name] += value
             else:
                 self.sums[name] = np.array(value, np.float64)
         if to_store is not None:
             self.stored.append(to_store)
+
+    def in_double_precision(self, name: str) -> PyTree:
+        """A sum that is fit to add to. One that was resumed from a large fit comes as float32."""
+        return self.sums[name].astype(np.float64, copy=False)
 
     def means(self, draws: int) -> Arrays:
         sums = {n: np.asarray(x) if isinstance(x, jax.Array) else x for n, x in self.sums.items()}

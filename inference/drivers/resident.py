@@ -86,8 +86,9 @@ def advance(program: Program, plan: Plan, numbers: range, keys: np.ndarray, chai
         means, extras = jax.eval_shape(of_means, program.inputs, chain.state)
         cells = sum(x.size for x in means.values())
         slots = int(np.clip(STORED_CELLS // cells, 1, LONGEST_CALL)) * (plan.stride > 0)
+        tally = chain.tally
         sums: dict[str, Array] = OrderedDict(
-            (name, chain.tally.sums[name] if name in chain.tally.sums else jnp.zeros(x.shape))
+            (name, tally.in_double_precision(name) if name in tally.sums else jnp.zeros(x.shape))
             for name, x in (means | extras).items()
         )
         static = {"step": program.step, "values": program.values, "slots": slots, **program.static}
@@ -107,5 +108,5 @@ def advance(program: Program, plan: Plan, numbers: range, keys: np.ndarray, chai
             chain.diverged += [False] * length
             for slot in range(int(done.n_stored)):
                 drawn = {name: np.array(np.asarray(x)[slot]) for name, x in done.stored.items()}
-                chain.tally.stored.append(plan.to_store(drawn))
-    chain.tally.sums = sums
+                tally.stored.append(plan.to_store(drawn))
+    tally.sums = sums

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from enumeration import CASES, assert_chain_matches_enumeration
 
-from ppl_models import NCTM, datasets
+from ppl_models import NCTM, datasets, limits, load
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX finds no GPU")
 
@@ -29,3 +29,13 @@ def test_em_climbs(case):
     history = model.fit(corpus, method="em", progress=False).history.values
     assert np.diff(history).min() > -1e-8
     assert history[-1] > history[0]
+
+
+@pytest.mark.parametrize("most_doubles", [limits.MOST_DOUBLES, 0], ids=["float64", "float32"])
+def test_a_saved_fit_resumes(most_doubles, monkeypatch, tmp_path):
+    monkeypatch.setattr(limits, "MOST_DOUBLES", most_doubles)
+    fit = NCTM(4).fit(datasets.bookmarks(), warmup=20, draws=10, progress=False)
+    fit.save(tmp_path / "fit.nc")
+    longer = load(tmp_path / "fit.nc").resume(5, progress=False)
+    np.testing.assert_array_equal(longer.history[:, :-5], fit.history)
+    np.testing.assert_allclose(longer.mean("topic_word").sum("word"), 1, rtol=1e-5)

@@ -19,7 +19,7 @@ from inference.dirichlet.minka import fitted_concentration
 from inference.drivers import resident
 from inference.topics.fold_in import fold_in
 from inference.topics.merging import merged, merged_on_device
-from ppl_models import CTM, NCTM, Corpus, SubtopicMixture, datasets, load
+from ppl_models import CTM, NCTM, Corpus, SubtopicMixture, datasets, limits, load
 
 SHORT = {"sweep": "parallel", "chains": 2, "warmup": 8, "progress": False}
 
@@ -131,6 +131,20 @@ def test_the_tally_on_the_device_is_the_hosts_and_a_fit_resumes(case):
         resumed = model.fit(corpus, draws=4, thin=2, **SHORT).resume(5, progress=False)
     xr.testing.assert_allclose(resumed.posterior.draws, fit.posterior.draws, rtol=1e-9)
     xr.testing.assert_allclose(resumed.posterior.means, fit.posterior.means, rtol=1e-9)
+
+
+@pytest.mark.parametrize("sweep", ["parallel", "sequential"])
+@pytest.mark.parametrize("case", ["mixture", "by_topic"])
+def test_a_fit_whose_means_are_float32_resumes_and_checkpoints(case, sweep, monkeypatch, tmp_path):
+    (model, corpus), options = CASES[case], SHORT | {"sweep": sweep}
+    whole = model.fit(corpus, draws=9, **options).posterior
+    monkeypatch.setattr(limits, "MOST_DOUBLES", 0)
+    resumed = model.fit(corpus, draws=4, **options).resume(5, progress=False)
+    saving = {"checkpoint": tmp_path / "run.nc", "checkpoint_every": 0}
+    for fit in resumed, model.fit(corpus, draws=9, **options, **saving):
+        assert {mean.dtype for mean in fit.posterior.means.values()} == {np.dtype("float32")}
+        xr.testing.assert_allclose(fit.posterior.draws, whole.draws, rtol=1e-9)
+        xr.testing.assert_allclose(fit.posterior.means, whole.means, rtol=1e-5)
 
 
 def test_batches_of_tokens_change_no_draw():
