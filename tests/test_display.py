@@ -8,6 +8,7 @@ import subprocess
 
 import matplotlib
 import numpy as np
+import pyLDAvis
 import pytest
 from enumeration import CASES
 from matplotlib.patches import Rectangle
@@ -123,6 +124,24 @@ def test_pyldavis_takes_a_mixture_and_keeps_its_order(case, size):
     assert inputs["topic_term_dists"].shape == (size, 3) and inputs["sort_topics"] is False
     np.testing.assert_allclose(inputs["doc_topic_dists"].sum(1), np.ones(7))
     assert inputs["doc_topic_dists"][2, -1] == 1  # the document that is labeled "r"
+
+
+def test_pyldavis_writes_its_page_with_the_map_that_it_would_draw(fit, tmp_path):
+    prepared = pyLDAvis.prepare(**fit.to_pyldavis(), n_jobs=1)
+    with open(tmp_path / "page.html", "w", encoding="utf-8") as file:
+        pyLDAvis.save_html(prepared, file)
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert all(f'"{word}"' in page for word in fit.top_words(1)[1])
+    own_map = pyLDAvis.js_PCoA(fit.mean("topic_word").values)
+    # An axis may point either way.
+    np.testing.assert_allclose(abs(prepared.topic_coordinates[["x", "y"]]), abs(own_map), atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [CTM(1), CTM(2), CASES["mixture"][0]], ids=["1", "2", "mixture"])
+def test_pyldavis_takes_few_topics_and_empty_documents(model):
+    inputs = model.fit(CASES["mixture"][1], method="em", progress=False).to_pyldavis()
+    written = json.loads(pyLDAvis.prepare(**inputs, n_jobs=1).to_json())
+    assert np.isfinite(written["mdsDat"]["x"]).sum() == len(inputs["topic_term_dists"])
 
 
 def test_notebook_displays_escape_users_words(fit, verdict):

@@ -14,7 +14,7 @@ from inference.diagnostics import arviz_compat
 from ppl_models import markup
 from ppl_models.data import export
 from ppl_models.data.corpus import Corpus
-from ppl_models.display import pages
+from ppl_models.display import pages, topic_map
 from ppl_models.errors import InputError
 from ppl_models.posterior import diagnosis, naming, recurrence, summary, tables
 from ppl_models.posterior.posterior import Names, Posterior, ranked
@@ -77,7 +77,19 @@ class Fit:
         return {name: x.reshape(-1, *x.shape[2:]) for name, x in sites.items()}
 
     def to_pyldavis(self, *, chain: int | None = None) -> dict[str, object]:
-        """The arguments of `pyLDAvis.prepare(**...)`. It shows topic k as k + 1."""
+        """The arguments of `pyLDAvis.prepare(**...)`. It shows topic k as k + 1.
+
+        Parameters
+        ----------
+        chain : int, optional
+            The chain whose topics are shown. By default it is `best_chain`.
+
+        Returns
+        -------
+        dict
+            Its entry "mds" places the topics on the map. To use another of pyLDAvis's methods,
+            replace it: `fit.to_pyldavis() | {"mds": "mmds"}`.
+        """
         corpus, words = (
             self.posterior.require_corpus("to_pyldavis"),
             self.posterior.word_table(chain),
@@ -89,6 +101,7 @@ class Fit:
             "vocab": list(corpus.vocabulary),
             "term_frequency": np.asarray(corpus.counts.sum(0)).ravel(),
             "sort_topics": False,
+            "mds": topic_map.coordinates,
         }
 
     def _shares(self, corpus: Corpus, axis: str, chain: int | None) -> np.ndarray:
@@ -143,7 +156,9 @@ class Fit:
     def topics_by(self, by: object, *, bins: int | None = None) -> pd.DataFrame:
         """Each topic's mean share in each group of documents, with a 90% interval.
 
-        `by` is a metadata column's name, "label", or a Series indexed by the documents' ids.
+        `by` is a metadata column's name, "label", a Series indexed by the documents' ids, or a list
+        in the documents' order. A Series in another order gets a warning if either its index or
+        the ids are mere row numbers, since they may then match by chance.
         Numbers with many values are cut at quantiles, and dates go by day, week, month, quarter or
         year. `bins` is the most groups that either may make.
         """
