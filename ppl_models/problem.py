@@ -51,6 +51,33 @@ def no_routine(model: Generative, what: str) -> NoRoutineError:
     )
 
 
+def _defined_in(model: Generative, member: str) -> type:
+    """The class from which a model has this member."""
+    return next(base for base in type(model).__mro__ if member in vars(base))
+
+
+def predictions_follow_story(model: Generative) -> bool:
+    """Whether the formulas in a model's `fit_type` are those of its own story.
+
+    They are not if a subclass has replaced a program since `fit_type` was declared.
+    """
+    declarer = _defined_in(model, "fit_type")
+    programs = ("program", "marginal_program")
+    return all(issubclass(declarer, _defined_in(model, name)) for name in programs)
+
+
+def require_own_predictions(model: Generative) -> None:
+    """Refuse to score documents by the formulas of another story than the model's own."""
+    if not predictions_follow_story(model):
+        own, parent = type(model).__name__, _defined_in(model, "fit_type").__name__
+        raise NoRoutineError(
+            f"{own} has a program of its own, and the predictions and held-out scores that it "
+            f"inherits would be those of {parent}. Work yours out from `fit.mean(...)`. Or, if "
+            f"{parent}'s formulas still hold in your story, say so in your class with the line "
+            f"`fit_type = {parent}.fit_type`"
+        )
+
+
 def require_generative(model: Generative) -> None:
     """Refuse a tempered likelihood, which is no distribution over documents."""
     if getattr(model, "normalize_length", None) is not None:
@@ -148,10 +175,9 @@ class Problem:
 
     def summed_out(self) -> Program:
         """`marginal_program`, unless it was inherited from before the story changed."""
-        program, bases = self.model.marginal_program(self.corpus), type(self.model).__mro__
-        story, summed = (
-            next(b for b in bases if f in vars(b)) for f in ("program", "marginal_program")
-        )
+        program = self.model.marginal_program(self.corpus)
+        story = _defined_in(self.model, "program")
+        summed = _defined_in(self.model, "marginal_program")
         if not issubclass(summed, story):
             raise InputError(
                 f"{story.__name__} changes `program` but keeps the `marginal_program` of "

@@ -30,7 +30,8 @@ class Model(Generic[OwnFit]):
     A subclass defines `program` to get `story` and `simulate`, and `marginal_program` to get NUTS
     and SVI. Its observed sites are named "word" and "tag", in the order of `corpus.word_tokens`
     and `corpus.tag_tokens`. Its `schema` names its variables' axes, and its `routines` bring Gibbs,
-    EM and `check`.
+    EM and `check`. Its `fit_type` is the class of its fits, and holds the formulas for predictions.
+    A subclass that replaces a program has no predictions until it declares `fit_type` again.
     """
 
     routines: ClassVar[Routines | None] = None

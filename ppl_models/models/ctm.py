@@ -18,6 +18,7 @@ from ppl_models.models.topic_base import (
     topic_routines,
     topic_shares,
 )
+from ppl_models.results.topics import TopicFit
 
 
 def priors(model: TopicModel, corpus: Corpus) -> tuple[Array, Array, Array | None]:
@@ -79,3 +80,4 @@ class CTM(TopicModel):
         return functools.partial(summed_out, self, corpus)
 
     routines = topic_routines(program, marginal_program)
+    fit_type = TopicFit

@@ -21,6 +21,7 @@ from ppl_models.models.mixture_base import (
     observe_known_labels,
     tempering,
 )
+from ppl_models.results.mixtures import MixtureFit
 from ppl_models.schema import Permutable, Schema, Variable
 
 
@@ -89,6 +90,7 @@ class MultinomialMixture(MixtureModel):
         return functools.partial(summed_out, self, corpus)
 
     routines = mixture_routines(program, marginal_program)
+    fit_type = MixtureFit
 
     @property
     def schema(self) -> Schema:
@@ -96,8 +98,7 @@ class MultinomialMixture(MixtureModel):
             "label_weight": Variable(("label",), prior="alpha"),
             "label_word": Variable(("label", "word"), prior="beta"),
         }
-        doc_label = Variable(("doc", "label"), derived_from=(*parameters,), derive=self.doc_label)
-        variables, size = parameters | {"doc_label": doc_label}, self.n_clusters
+        variables, size = parameters | self.label_probabilities(parameters), self.n_clusters
         if size is None:
             return Schema(variables, reads="labels")
         return Schema(

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Iterable
 from typing import ClassVar
 
 import jax
@@ -24,7 +25,9 @@ from ppl_models.data.corpus import Corpus
 from ppl_models.errors import Argument, InputError, Message
 from ppl_models.models.base import Model
 from ppl_models.posterior import mixtures
+from ppl_models.problem import predictions_follow_story
 from ppl_models.results.mixtures import MixtureFit
+from ppl_models.schema import Variable
 
 
 def observe_known_labels(label: Array, corpus: Corpus) -> None:
@@ -60,7 +63,6 @@ class MixtureModel(Model[MixtureFit]):
     beta: Prior
     normalize_length: float | None
 
-    fit_type = MixtureFit
     component: ClassVar[str]  # "label" or "subtopic"
 
     def __post_init__(self) -> None:
@@ -111,6 +113,13 @@ class MixtureModel(Model[MixtureFit]):
         missing = [label for c, label in enumerate(corpus.classes) if c not in seen]
         message = f"No document is labeled {missing}, so nothing ties those classes to their names."
         return [message] if missing else []
+
+    def label_probabilities(self, parameters: Iterable[str]) -> dict[str, Variable]:
+        """The schema's entry for `doc_label`, unless a subclass has made its formula wrong."""
+        if not predictions_follow_story(self):
+            return {}
+        axes, sources = ("doc", "label"), tuple(parameters)
+        return {"doc_label": Variable(axes, derived_from=sources, derive=self.doc_label)}
 
     def doc_label(self, variables: Arrays, corpus: Corpus) -> np.ndarray:
         """P(label | words, parameters), and certain for a labeled document."""

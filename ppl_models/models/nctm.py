@@ -28,6 +28,7 @@ from ppl_models.models.topic_base import (
     topic_routines,
     topic_shares,
 )
+from ppl_models.results.topics import TopicFit
 from ppl_models.schema import Schema, Variable
 
 
@@ -155,6 +156,7 @@ class NCTM(TopicModel):
         story_values=story_values,
         latent_odds=noise_odds,
     )
+    fit_type = TopicFit
 
     @property
     def schema(self) -> Schema:

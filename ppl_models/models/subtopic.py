@@ -29,6 +29,7 @@ from ppl_models.models.mixture_base import (
     observe_known_labels,
     tempering,
 )
+from ppl_models.results.mixtures import MixtureFit
 from ppl_models.schema import Permutable, Schema, Variable
 
 
@@ -114,6 +115,7 @@ class SubtopicMixture(MixtureModel):
         return functools.partial(summed_out, self, corpus)
 
     routines = mixture_routines(program, marginal_program, story_values=_with_labels)
+    fit_type = MixtureFit
 
     @property
     def schema(self) -> Schema:
@@ -122,13 +124,9 @@ class SubtopicMixture(MixtureModel):
             "label_subtopic": Variable(("label", "subtopic"), prior="gamma", ragged=self.label_has),
             "subtopic_word": Variable(("subtopic", "word"), prior="beta"),
         }
-        derived = functools.partial(Variable, derived_from=(*parameters,))
+        label_word = Variable(("label", "word"), derived_from=(*parameters,), derive=_label_word)
         return Schema(
-            parameters
-            | {
-                "label_word": derived(("label", "word"), derive=_label_word),
-                "doc_label": derived(("doc", "label"), derive=self.doc_label),
-            },
+            parameters | {"label_word": label_word} | self.label_probabilities(parameters),
             permutable={"subtopic": Permutable("subtopic_word", within="label_subtopic")},
             names={"subtopic": self._subtopic_names},
             reads="labels",

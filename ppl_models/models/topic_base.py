@@ -75,8 +75,6 @@ class TopicModel(Model[TopicFit]):
     beta: Prior = 0.01
     gamma: Prior = 0.01
 
-    fit_type = TopicFit
-
     def __post_init__(self) -> None:
         super().__post_init__()
         vars(self)["n_topics"] = arguments.whole_number(

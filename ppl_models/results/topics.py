@@ -18,7 +18,7 @@ from ppl_models.posterior import noise
 from ppl_models.posterior.coherence import npmi
 from ppl_models.posterior.completion import at_pairs, halves, perplexity
 from ppl_models.posterior.posterior import largest, ranked
-from ppl_models.problem import no_routine, valid_routines
+from ppl_models.problem import no_routine, require_own_predictions, valid_routines
 from ppl_models.results.fit import Fit, Fittable, by_document
 
 if TYPE_CHECKING:  # slow to import
@@ -181,6 +181,8 @@ class TopicFit(Fit):
         return relevance * means["topic_tag"] + (1 - relevance) * means["noise_tag"]
 
     def _folded(self, counts: sparse.csr_matrix, topics: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Every prediction and held-out score begins here, with the topics of new documents."""
+        require_own_predictions(self.model)
         refuse_if_forked()
         return fold_in.fold_in(counts, topics, self.model.alpha)
 
