@@ -1,6 +1,8 @@
 """CSV and TSV files, and plain text with one document a line."""
 
+import contextlib
 import csv
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +26,9 @@ from ppl_models.errors import Argument, InputError, Message, warn
 LINE_END = re.compile(r"\r\n?|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
-
+_NOT_FOUND = -HEADER_WITHIN  # the merit of a separator that reveals no header: below any that does
+_LONE_RETURN = re.compile(r"\r(?!\n)")
+_RETURN_IN_CELL = "\ud800"  # hides one from the CSV parser; decoded text has no half characters
 
 # How the lines of other kinds of file begin, and the way out.
 _NOT_DOCUMENTS = {
@@ -43,6 +47,15 @@ _NOT_DOCUMENTS = {
 
 
 def parse_delimited(text: str, path: Path, layout: Layout) -> Parsed:
+    # Before Python 3.13, pandas puts no quotes around a text that has a carriage return in it.
+    first_end = LINE_END.search(text)
+    if first_end and first_end[0] == "\n" and _LONE_RETURN.search(text):
+        with contextlib.suppress(InputError):  # rows then run together, so those were line ends
+            return _parse_table(_LONE_RETURN.sub(_RETURN_IN_CELL, text), path, layout)
+    return _parse_table(text, path, layout)
+
+
+def _parse_table(text: str, path: Path, layout: Layout) -> Parsed:
     if hint := _EXCEL_HINT.match(text):
         text, marks = text[hint.end() :], hint[1]
     else:
@@ -51,15 +64,42 @@ def parse_delimited(text: str, path: Path, layout: Layout) -> Parsed:
     # Only then do spaces after a separator belong to it, and not to the cells.
     spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
     dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": spaced, "strict": True}
+    has_one_name = len(header) == 1 and delimiter == marks[0]
     if layout.header and any(re.fullmatch(r" ?'[^']+'", name) for name in header):
         rows = _rows(
             text, path, **dialect, quotechar="'", escapechar="\\" if "\\'" in text else None
         )
+    elif has_one_name and (column := _one_column(text, path, marks, layout)):
+        rows = column
     elif delimiter == "\t":
         rows = _tab_rows(text, path, len(header), spaced)
     else:
         rows = _rows(text, path, **dialect)
     return as_frame(rows, layout, str(path))
+
+
+def _one_column(text: str, path: Path, marks: str, layout: Layout) -> list[Row] | None:
+    """The rows of a table with a single column, or None if the file is no such table.
+
+    Its header does not show which separator the writer had in mind, and so which one has no
+    quotes around it in the texts. An empty cell is a row here, since it cannot be a blank row's
+    leftover separators.
+    """
+    for mark in marks:
+        with contextlib.suppress(InputError):
+            rows = _rows(text, path, keep_empty=True, delimiter=mark, strict=True)
+            if any(len(row.cells) > 1 for row in rows):
+                continue
+            if mark != marks[0]:
+                warn(
+                    f"{path} was read as one column, with each line as one text, though some lines "
+                    f"have {marks[0]!r} outside quotes. If that separates columns, name every "
+                    "column in the first row."
+                )
+            if layout.header:
+                return list(itertools.dropwhile(lambda row: width(row) == 0, rows))
+            return rows
+    return None
 
 
 def parse_plain(text: str, path: Path, layout: Layout) -> Parsed:
@@ -92,20 +132,30 @@ def _warn_if_not_documents(lines: list[str], path: Path) -> None:
 
 
 def _separator_and_header(text: str, marks: str, wanted: Sequence[object]) -> tuple[str, list[str]]:
-    """The separator that reveals the wanted column, or failing that the most columns."""
-    choices = []
+    """The separator that reveals the wanted column soonest, or failing that the most columns."""
+    headers: dict[str, Row] = {}
+    merits: dict[str, tuple[int, int, int]] = {}
     for mark in marks:
-        head = _rows(text, Path(), HEADER_WITHIN, delimiter=mark)
+        if not (head := _rows(text, Path(), HEADER_WITHIN, delimiter=mark)):
+            continue
         tight = [
             row._replace(cells=[str(c).strip().strip("\"'") for c in row.cells]) for row in head
         ]
         position = find_header(tight, wanted)
-        if position is not None:
-            choices.append(((True, width(head[position]), 0), mark, head[position]))
-        elif head:
-            choices.append(((False, width(head[0]), sum(map(width, head))), mark, head[0]))
-    _, mark, header = max(choices, key=lambda choice: choice[0], default=((), marks[0], Row(1, [])))
-    return mark, list(map(str, header.cells))
+        if position is None:
+            headers[mark] = head[0]
+            merits[mark] = _NOT_FOUND, width(head[0]), sum(map(width, head))
+        else:
+            headers[mark] = head[position]
+            merits[mark] = -position, width(head[position]), 0
+    if not headers:
+        return marks[0], []
+    best = max(merits, key=merits.__getitem__)
+    usual = next(iter(headers))
+    usual_will_do = not wanted or merits[usual][0] > _NOT_FOUND
+    if len(headers[best].cells) == 1 and usual_will_do:  # such a header shows no separator
+        best = usual
+    return best, list(map(str, headers[best].cells))
 
 
 def _tab_rows(text: str, path: Path, n_columns: int | None, spaced: bool) -> list[Row]:
@@ -130,18 +180,26 @@ def _tab_rows(text: str, path: Path, n_columns: int | None, spaced: bool) -> lis
     return quoted
 
 
-def _rows(text: str, path: Path, most: int | None = None, **dialect: Any) -> list[Row]:
-    """The rows that are not blank. Unless strict, a stray quote swallows the rest of the file."""
+def _rows(
+    text: str, path: Path, most: int | None = None, *, keep_empty: bool = False, **dialect: Any
+) -> list[Row]:
+    """The rows that have a filled cell, or with `keep_empty` any cell.
+
+    Unless the dialect is strict, a stray quote swallows the rest of the file.
+    """
     reader = csv.reader((line[0] for line in _LINE.finditer(text)), **dialect)
     rows, line, after_blank = [], 1, False
     usual_limit = csv.field_size_limit(2**31 - 1)
     try:
         for cells in reader:
-            if filled := any(map(is_filled, cells)):
-                rows.append(Row(line, cells, after_blank))
+            filled = any(map(is_filled, cells))
+            if filled or (keep_empty and cells):
+                restored = [cell.replace(_RETURN_IN_CELL, "\r") for cell in cells]
+                rows.append(Row(line, restored, after_blank))
             if len(rows) == most:
                 break
-            line, after_blank = reader.line_num + 1, not filled
+            is_empty_text = len(cells) == 1  # as a table of one column has it
+            line, after_blank = reader.line_num + 1, not filled and not is_empty_text
     except csv.Error as error:
         raise InputError(
             f"{path}, line {line} has unbalanced quotes ({error}). Put quotes around the whole "

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from ppl_models.data.labels import spelling_key
-from ppl_models.errors import InputError, warn
+from ppl_models.errors import Argument, InputError, warn
 
 HEADER_WITHIN = 30  # filled rows
+LONGEST_NAME = 999  # characters; longer cells are not worth comparing with a column's name
 _LAST_HEADER_ROW = re.compile(r'\{"ImportId":.*|Open-Ended Response')  # Qualtrics, SurveyMonkey
 
 Parsed = tuple[pd.DataFrame, list[str]]  # a table, and notes on how it was read
@@ -38,25 +39,40 @@ def width(row: Row) -> int:
 
 
 def find_header(rows: Sequence[Row], wanted: Sequence[object]) -> int | None:
-    """The position of the row that names a wanted column, with only titles above it."""
-    keys = {spelling_key(name) for name in wanted}
-    found, widest_above = None, 0
-    for position, row in enumerate(rows[:HEADER_WITHIN]):
+    """The position of the first row that names a wanted column, with only titles above it."""
+    rows, widest_above = rows[:HEADER_WITHIN], 0
+    for position, row in enumerate(rows):
         # Otherwise a cell of data that happens to say "text" would be taken for the header.
-        under_titles = width(row) > widest_above or (
-            found is None and (row.after_blank or widest_above == 1)
-        )
-        names = {
-            spelling_key(cell) for cell in row.cells if is_filled(cell) and len(str(cell)) < 999
-        }
-        if under_titles and keys & names and (found is None or width(rows[found]) == 1):
-            found = position
+        under_titles = width(row) > widest_above or row.after_blank or widest_above == 1
+        if under_titles and _columns_named(row, wanted):
+            below = rows[position + 1 : position + 2]
+            return position + 1 if below and _is_title_over(row, below[0], wanted) else position
         widest_above = max(widest_above, width(row))
-    return found
+    return None
+
+
+def _columns_named(row: Row, wanted: Sequence[object]) -> list[int]:
+    """The positions of the cells that name a wanted column."""
+    keys = {spelling_key(name) for name in wanted}
+    return [
+        position
+        for position, cell in enumerate(row.cells)
+        if is_filled(cell) and len(str(cell)) < LONGEST_NAME and spelling_key(cell) in keys
+    ]
+
+
+def _is_title_over(row: Row, below: Row, wanted: Sequence[object]) -> bool:
+    """Whether a lone word such as "Text" stands apart, above the header of a wider table."""
+    # A spreadsheet fills a title's row up with empty cells. pandas' header begins with one.
+    stands_apart = below.after_blank or (len(row.cells) > 1 and is_filled(row.cells[0]))
+    return stands_apart and width(row) == 1 < width(below) and bool(_columns_named(below, wanted))
 
 
 def as_frame(rows: Sequence[Row], layout: Layout, origin: str) -> Parsed:
-    """The rows under the header, and notes on what was skipped or filled in."""
+    """The rows under the header, and notes on what was skipped or filled in.
+
+    Every guess that leaves out a cell, or moves one to another column, gives a warning.
+    """
     if not rows:
         return pd.DataFrame(), []
     if not layout.header:
@@ -64,27 +80,26 @@ def as_frame(rows: Sequence[Row], layout: Layout, origin: str) -> Parsed:
         for note in _of_short_rows(rows, size):  # with no header, nothing tells which are right
             warn(f"{origin} has {note}. Check the separators.")
         return pd.DataFrame(_padded(rows, size), dtype=object), []
-    start = find_header(rows, layout.text)
+    start, notes = find_header(rows, layout.text), []
     if start is None:  # the likeliest header, for the message that lists the columns
         start = next((i for i, row in enumerate(rows[:3]) if width(row) > 1), 0)
+    elif start:
+        _warn_of_titles(rows[:start], rows[start], origin)
+        notes.append(f"rows skipped above the header: {start}")
     header, body = rows[start].cells, rows[start + 1 :]
-    notes = [f"rows skipped above the header: {start}"] if start else []
-    for n, row in enumerate(body[:2], start=1):
-        if any(_LAST_HEADER_ROW.fullmatch(str(cell)) for cell in row.cells):
-            body, notes = rows[start + 1 + n :], [*notes, f"further header rows skipped: {n}"]
+    if skipped := _survey_header_rows(body):
+        _warn_of_survey_rows(body[:skipped], origin)
+        body = body[skipped:]
+        notes.append(f"further header rows skipped: {skipped}")
     if _are_numbered(body, len(header) + 1):
-        header, notes = ["row", *header], [*notes, "each row begins with a number of its own"]
-    size = len(header)
-    for line, cells, _ in body:
-        if any(map(is_filled, cells[size:])):
-            raise InputError(
-                f"{origin}, line {line} has {len(cells)} cells but the header has {size} "
-                f"({header!r:.300}). Put double quotes, not single ones, around cells that "
-                "contain the separator. If each row begins with its name, name that column too."
-            )
+        _warn_of_row_numbers(header, body[0], origin)
+        header = ["row", *header]
+        notes.append("each row begins with a number of its own")
+    _require_no_extra_cells(header, body, origin)
+    _warn_of_rows_without_text(_columns_named(rows[start], layout.text), body, origin)
     notes += _of_short_rows(body, max(i for i, name in enumerate(header) if is_filled(name)) + 1)
     frame = pd.DataFrame(
-        _padded(body, size),
+        _padded(body, len(header)),
         columns=["" if name is None else str(name) for name in header],
         dtype=object,
     )
@@ -92,6 +107,69 @@ def as_frame(rows: Sequence[Row], layout: Layout, origin: str) -> Parsed:
         is_filled(name) or any(map(is_filled, frame.iloc[:, i])) for i, name in enumerate(header)
     ]
     return frame.loc[:, in_use], notes
+
+
+def _shown(row: Row) -> str:
+    return f"{[cell for cell in row.cells if is_filled(cell)]!r:.80}"
+
+
+def _warn_of_titles(titles: Sequence[Row], header: Row, origin: str) -> None:
+    warn(
+        f"{origin}: line {header.line} was taken for the header, and what stands above it was "
+        f"skipped as a title, beginning with {_shown(titles[0])}. If those rows are documents, "
+        "pass ",
+        Argument("header=False"),
+        " and a column's number, from 0.",
+    )
+
+
+def _survey_header_rows(body: Sequence[Row]) -> int:
+    """How many more rows of headings a survey's export has under its first."""
+    for count, row in enumerate(body[:2], start=1):
+        cells = list(map(str, row.cells))
+        if len(cells) == 1 or any(cell.isdigit() for cell in cells):
+            break  # a survey has several columns, and a row with a number in it is an answer
+        if any(map(_LAST_HEADER_ROW.fullmatch, cells)):
+            return count
+    return 0
+
+
+def _warn_of_survey_rows(skipped: Sequence[Row], origin: str) -> None:
+    warn(
+        f"{origin}: the rows down to line {skipped[-1].line} look like a survey's further "
+        f"headings, and were skipped, beginning with {_shown(skipped[0])}. If they are documents, "
+        "move them to the end of the table."
+    )
+
+
+def _warn_of_row_numbers(header: Sequence[object], first: Row, origin: str) -> None:
+    warn(
+        f"{origin}: every row has one cell more than the header and begins with a number, so that "
+        f"was taken for the row's name, as R writes it. The column {header[-1]!r} then begins with "
+        f"{first.cells[-1]!r:.60}. If that is only the end of a text, put double quotes around "
+        "cells that contain the separator."
+    )
+
+
+def _require_no_extra_cells(header: Sequence[object], body: Sequence[Row], origin: str) -> None:
+    for line, cells, _ in body:
+        if any(map(is_filled, cells[len(header) :])):
+            raise InputError(
+                f"{origin}, line {line} has {len(cells)} cells but the header has {len(header)} "
+                f"({header!r:.300}). Put double quotes, not single ones, around cells that "
+                "contain the separator. If each row begins with its name, name that column too."
+            )
+
+
+def _warn_of_rows_without_text(text_columns: list[int], body: Sequence[Row], origin: str) -> None:
+    """Warn of rows that end before any text column, since their words land in other columns."""
+    first_text = min(text_columns, default=0)
+    if short := [row for row in body if len(row.cells) <= first_text]:
+        warn(
+            f"{origin} has rows that end before the text column, and so have no text: "
+            f"{len(short):,}, first on line {short[0].line}, which has {_shown(short[0])}. If that "
+            "is the rest of a text, put double quotes around cells that contain a line break."
+        )
 
 
 def _padded(rows: Sequence[Row], size: int) -> list[list[object]]:

@@ -4,6 +4,7 @@ import datetime
 import gzip
 import io
 import json
+from contextlib import nullcontext
 
 import openpyxl
 import pandas as pd
@@ -81,6 +82,8 @@ FORMS = {
     "lists.parquet": FRAME.assign(tags=FRAME.tags.str.split(",")).to_parquet(),
 }
 
+TITLED = {"title.csv", "title_like_a_column.csv", "details.csv", "groups.csv", "offset.xlsx"}
+
 
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_corpus(tmp_path, name):
@@ -90,7 +93,8 @@ def test_every_form_gives_the_same_corpus(tmp_path, name):
         tags=[["crème", "toread"], ["toread"], []],
         ids=["a", "b", "c"],
     )
-    assert contents(read_corpus(saved(tmp_path, name, FORMS[name]))) == contents(expected)
+    with pytest.warns(ModelWarning, match="as a title") if name in TITLED else nullcontext():
+        assert contents(read_corpus(saved(tmp_path, name, FORMS[name]))) == contents(expected)
 
 
 @pytest.mark.parametrize("encoding", ["cp932", "utf-16", "utf-16-le", "utf-8-sig"])
@@ -164,7 +168,9 @@ def test_a_sheet_keeps_the_types_of_its_cells(tmp_path):
 
 
 def test_the_table_is_kept_as_read(tmp_path):
-    table = read_table(saved(tmp_path, "a.csv", "Title\n,x, Text ,x,\n0,NA,a b,01,\n\n1,,,2,\n"))
+    path = saved(tmp_path, "a.csv", "Title\n,x, Text ,x,\n0,NA,a b,01,\n\n1,,,2,\n")
+    with pytest.warns(ModelWarning, match="as a title"):
+        table = read_table(path)
     assert list(table.frame.columns) == ["", "x", " Text ", "x"]
     assert table.frame.to_numpy().tolist() == [["0", "NA", "a b", "01"], ["1", "", "", "2"]]
     corpus = read_corpus(table)

@@ -6,6 +6,7 @@ import io
 import json
 import warnings
 import zipfile
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -114,7 +115,9 @@ SHAPES = {
 
 @pytest.mark.parametrize("name", SHAPES)
 def test_tables_of_other_shapes(tmp_path, name):
-    corpus = read_corpus(saved(tmp_path, name, SHAPES[name]))
+    guess = {"numbered.csv": "the row's name", "survey.csv": "further headings"}.get(name)
+    with pytest.warns(ModelWarning, match=guess) if guess else nullcontext():
+        corpus = read_corpus(saved(tmp_path, name, SHAPES[name]))
     assert corpus.vocabulary == ("black", "hot", "it", "late", "s", "tea")
     assert corpus.labels == ["drink", "time"]
 

@@ -1,0 +1,143 @@
+"""A first row that names the text column is the header, and no guess loses a cell in silence."""
+
+import csv
+import warnings
+
+import pandas as pd
+import pytest
+from data.test_formats import saved, workbook
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from ppl_models import ModelWarning, read_corpus
+from ppl_models.data.tables import read_table
+
+LOOKALIKES = [
+    "text",
+    "Text",
+    "id,text,label",
+    "ring; text; write",
+    "id\ttext",
+    "a|text|b",
+    "'text'",
+    '"text"',
+    "sep=;",
+    "Open-Ended Response",
+    '{"ImportId":"QID1"}',
+    "1,000 people",
+    "7",
+    "```",
+    "NA",
+    "",
+    " ",
+    ",",
+    ";;",
+]
+PIECES = st.sampled_from([*LOOKALIKES, *",;|\t\"'\\\n\r"])
+TEXTS = st.lists(PIECES | st.text(max_size=5), max_size=3).map("".join)
+
+
+def written_and_read(folder, frame, name="texts.csv", **options):
+    frame.to_csv(folder / name, **options)
+    return read_table(folder / name).frame
+
+
+def can_be_told_from_a_line_end(text):
+    """Before Python 3.13 a last carriage return gets no quotes, and so makes a Windows line end."""
+    return not text.endswith("\r")
+
+
+@settings(max_examples=400)
+@given(
+    texts=st.lists(TEXTS.filter(can_be_told_from_a_line_end), min_size=1, max_size=6),
+    index=st.booleans(),
+    form=st.sampled_from([("texts.csv", ","), ("texts.tsv", "\t")]),
+    line_end=st.sampled_from(["\n", "\r\n"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+@example(["one", "ring; text; write", "a; b"], False, ("texts.csv", ","), "\n", csv.QUOTE_MINIMAL)
+@example(["", "a\rb", " ", ""], False, ("texts.csv", ","), "\n", csv.QUOTE_MINIMAL)
+def test_any_texts_that_pandas_writes_read_back_equal_with_no_warning(
+    tmp_path_factory, texts, index, form, line_end, quoting
+):
+    options = {"index": index, "sep": form[1], "lineterminator": line_end, "quoting": quoting}
+    frame = pd.DataFrame({"text": texts}, dtype=object)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*a quote joins")  # a TSV may or may not use quotes
+        read = written_and_read(tmp_path_factory.getbasetemp(), frame, form[0], **options)
+    assert read["text"].tolist() == texts
+
+
+@settings(max_examples=200)
+@given(
+    texts=st.lists(TEXTS, min_size=1, max_size=6),
+    columns=st.sampled_from([["text"], ["id", "text"], ["text", "id"]]),
+    separator=st.sampled_from(",;\t|"),
+)
+def test_so_do_they_beside_other_columns_and_under_any_separator(
+    tmp_path_factory, texts, columns, separator
+):
+    frame = pd.DataFrame({"text": texts, "id": range(len(texts))}, dtype=object)[columns]
+    options = {"index": False, "sep": separator, "lineterminator": "\r\n"}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(was read as one column|a quote joins)")
+        read = written_and_read(tmp_path_factory.getbasetemp(), frame, **options)
+    assert read["text"].tolist() == texts
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.xlsx"])
+def test_a_cell_that_looks_like_a_header_stays_a_document(tmp_path, name):
+    texts = ["warm soup", "ring; text; write", "Text", "one; two parts", "cold beer"]
+    rows = [["text"], *([text] for text in texts)]
+    content = workbook(s=rows) if name == "a.xlsx" else "\n".join(["text", *texts])
+    assert read_corpus(saved(tmp_path, name, content)).openings.tolist() == texts
+
+
+def test_carriage_returns_still_end_rows_in_a_table_with_two_kinds_of_line_end(tmp_path):
+    corpus = read_corpus(saved(tmp_path, "a.csv", "text,label\nhot tea,x\rcold beer,y\r"))
+    assert corpus.labels == ["x", "y"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.txt"])
+def test_rows_above_a_guessed_header_are_shown_and_the_advice_keeps_them(tmp_path, name):
+    path = saved(tmp_path, name, "warm soup\nring;text;write\na;b;c\n")
+    with pytest.warns(ModelWarning, match="line 2 was taken for.*'warm soup'.*header=False"):
+        assert len(read_corpus(path)) == 1
+    corpus = read_corpus(path, header=False, text=0 if name == "a.csv" else "text")
+    assert corpus.openings.tolist() == ["warm soup", "ring;text;write", "a;b;c"]
+
+
+GUESSES = {
+    "cells moved one column on": (
+        "id,text\n1,Yes, please\n2,No, thanks\n",
+        "the row's name.*' please'.*double quotes",
+        'id,text\n1,"Yes, please"\n2,"No, thanks"\n',
+        ["Yes, please", "No, thanks"],
+    ),
+    "a text that goes on in the next row": (
+        "id,text\n1,Dear all\nbest wishes\n",
+        "no text: 1, first on line 3.*'best wishes'.*double quotes",
+        'id,text\n1,"Dear all\nbest wishes"\n',
+        ["Dear all best wishes"],
+    ),
+    "a survey's headings": (
+        "text,label\nOpen-Ended Response,x\ntea,y\nbeer,y\n",
+        "down to line 2 look like a survey's.*move them to the end",
+        "text,label\ntea,y\nbeer,y\nOpen-Ended Response,x\n",
+        ["tea", "beer", "Open-Ended Response"],
+    ),
+    "one name over two columns": (
+        "text\ntea,drink\npie,food\n",
+        "read as one column.*name every column",
+        "text,label\ntea,drink\npie,food\n",
+        ["tea", "pie"],
+    ),
+}
+
+
+@pytest.mark.parametrize("guess", GUESSES)
+def test_a_guess_warns_and_its_advice_reads_the_file_right(tmp_path, guess):
+    doubtful, message, mended, texts = GUESSES[guess]
+    with pytest.warns(ModelWarning, match=message):
+        read_corpus(saved(tmp_path, "doubtful.csv", doubtful))
+    assert read_corpus(saved(tmp_path, "mended.csv", mended)).openings.tolist() == texts
