@@ -1,4 +1,4 @@
-"""One run of each sampler, as the race on a CPU and the one on a GPU both need it."""
+"""How many tokens a second each sampler draws, in one run."""
 
 import shutil
 import subprocess
@@ -13,40 +13,30 @@ import numpy as np
 from benchmarks.timings import common
 from ppl_models import Corpus, ModelWarning
 
-SWEEPS, TARGET_SWEEPS = 300, 1000  # of a default fit, and of tomotopy's run that sets the target
-MORE_SWEEPS, PATIENCE = 200, 10  # at a time, and so many times, while the target is not reached
+SWEEPS = 300  # of a default fit from a random start
 
 
 class Run(NamedTuple):
     kernel: str
     rate: float  # million tokens a second
     seconds: float
-    to_target: float  # seconds; infinite if it was not reached
 
 
-def ours(model: Any, corpus: Corpus, target: float | None = None, **options: Any) -> Run:
-    """The public `fit` from a random start, compilation apart, and on to a log joint a word."""
+def ours(model: Any, corpus: Corpus, **options: Any) -> Run:
+    """The public `fit` from a random start, compilation apart."""
     warnings.simplefilter("ignore", ModelWarning)
     options = {"chains": 1, "start": "random", "progress": False} | options
     model.fit(corpus, **options | {"chains": 1, "warmup": 4, "draws": 1, "thin": 1})
     seconds, fit = common.timed(model.fit, corpus, **options)
-    words, sweeps = int(corpus.lengths.sum()), fit.history.sizes["step"]
-    rate = (words + len(corpus.tag_tokens.id)) * fit.history.size / seconds / 1e6
-    run, clock = Run(fit.settings["sweep"], rate, seconds, np.inf), np.linspace(0, seconds, sweeps)
-    for _ in range(0 if target is None else PATIENCE):
-        if (reached := fit.history.values[0] >= target * words).any():
-            return run._replace(to_target=clock[reached.argmax()])
-        more, fit = common.timed(fit.resume, 1, warmup=MORE_SWEEPS - 1, progress=False)
-        clock = np.append(clock, clock[-1] + np.linspace(0, more, MORE_SWEEPS))
-    return run
+    tokens = int(corpus.lengths.sum()) + len(corpus.tag_tokens.id)
+    return Run(fit.settings["sweep"], tokens * fit.history.size / seconds / 1e6, seconds)
 
 
-def tomotopy(n_topics: int, corpus: Corpus, sweeps: int) -> tuple[Run, float]:
-    """With its last log joint a word."""
+def tomotopy(n_topics: int, corpus: Corpus, sweeps: int) -> Run:
+    """So many sweeps of LDA, with one worker."""
     lda = common.tomotopy_lda(corpus, n_topics)
     seconds, _ = common.timed(lda.train, sweeps, workers=1)
-    rate = corpus.lengths.sum() * sweeps / seconds / 1e6
-    return Run("tomotopy", rate, seconds, seconds), lda.ll_per_word
+    return Run("tomotopy", corpus.lengths.sum() * sweeps / seconds / 1e6, seconds)
 
 
 def mallet(n_topics: int, corpus: Corpus) -> float:

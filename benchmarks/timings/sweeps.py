@@ -1,4 +1,4 @@
-"""One chain on a CPU against tomotopy and MALLET: seconds to a log joint, and tokens a second."""
+"""One chain on a CPU against tomotopy and MALLET, in tokens a second."""
 
 import os
 from pathlib import Path
@@ -11,24 +11,22 @@ from benchmarks import pages
 from benchmarks.timings import common, racing
 from ppl_models import CTM, NCTM, Corpus
 
-TOMOTOPY_CELLS = 20_000  # sweeps x topics, where only its rate is wanted, which does not change
+TOMOTOPY_CELLS = 20_000  # sweeps x topics; its rate does not change with the number of sweeps
 
 
-def race(model: Any, corpus: Corpus, to_target: bool = False) -> dict[str, Any]:
+def race(model: Any, corpus: Corpus) -> dict[str, Any]:
     size = model.n_topics
-    sweeps = racing.TARGET_SWEEPS if to_target else min(TOMOTOPY_CELLS // size, racing.SWEEPS)
-    theirs, target = common.in_new_process(racing.tomotopy, size, corpus, sweeps)
-    ours = common.in_new_process(racing.ours, model, corpus, target if to_target else None)
+    sweeps = min(TOMOTOPY_CELLS // size, racing.SWEEPS)
+    theirs = common.in_new_process(racing.tomotopy, size, corpus, sweeps)
+    ours = common.in_new_process(racing.ours, model, corpus)
     mallet = np.nan if isinstance(model, NCTM) else racing.mallet(size, corpus)
-    reached = f"{ours.to_target:.0f}" if np.isfinite(ours.to_target) else "not reached"
     row = {
         "Kernel": ours.kernel,
-        "Seconds to the target: ours, tomotopy": f"{reached}, {theirs.seconds:.0f}" * to_target,
         "M tokens/s": ours.rate,
         "Times tomotopy": ours.rate / theirs.rate,
         "Times MALLET": ours.rate / mallet,
     }
-    print(model, row, target, flush=True)
+    print(model, row, flush=True)
     return row
 
 
@@ -40,7 +38,7 @@ def run(folder: Path) -> str:
     news, reuters, rows = common.newsgroups(folder), common.reuters(folder), {}
     for name, corpus in ("20 Newsgroups", news), ("Reuters", reuters):
         for size in 20, 100, 1000:
-            rows[f"{name}, {size:,}"] = race(CTM(size), corpus, corpus is news and size < 1000)
+            rows[f"{name}, {size:,}"] = race(CTM(size), corpus)
     rows["CiteULike, NCTM, 50"] = race(NCTM(50), common.citeulike(folder))
     gain = common.in_new_process(four_chains, reuters)
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("Corpus, topics")
