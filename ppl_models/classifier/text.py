@@ -13,7 +13,7 @@ from ppl_models.classifier import explaining, learned, recipe
 from ppl_models.classifier.learned import Learned
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import Label
-from ppl_models.data.tokenizing import Tokenizer
+from ppl_models.data.tokenizing import Tokenizer, Tokenizing
 from ppl_models.errors import Argument, InputError, warn
 from ppl_models.forking import refuse_if_forked
 from ppl_models.results.archive import File, Groups, Header
@@ -70,6 +70,11 @@ class TextClassifier:
     def classes(self) -> tuple[Label, ...]:
         """The labels, in the order of `predict_proba`'s columns."""
         return self._learned.classes
+
+    @property
+    def tokenizing(self) -> Tokenizing | None:
+        """How the training texts were read and split into words, if there were texts."""
+        return self._learned.tokenizing
 
     @property
     def estimated_accuracy(self) -> Accuracy:

@@ -14,9 +14,13 @@ from ppl_models.classifier.text import TextClassifier
 from ppl_models.cli.output import DONE
 from ppl_models.cli.reading import table_of
 from ppl_models.cli.sheet import require_sheet, write_sheet
+from ppl_models.data.arguments import is_integer
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.labels import spelling_key
 from ppl_models.data.reading import texts_of
-from ppl_models.errors import InputError
+from ppl_models.data.tables import Table
+from ppl_models.data.tokenizing import Tokenizing
+from ppl_models.errors import InputError, warn
 from ppl_models.files import is_same_file
 from ppl_models.loading import load
 from ppl_models.results.fit import Fit
@@ -31,9 +35,10 @@ def run(args: argparse.Namespace) -> int:
     require_sheet(args)
     if is_same_file(args.model, args.out):
         raise InputError(f"--out {args.out} would overwrite the model. Give another name.")
-    describe, names = _describer(load(args.model), args.model), args.text or ["text"]
-    table = table_of(args.file, args)
-    texts = texts_of(table, names).tolist()
+    saved = load(args.model)
+    describe = _describer(saved, args.model)
+    rules = saved.tokenizing if isinstance(saved, TextClassifier) else saved.posterior.tokenizing
+    table, columns, texts = _read_like_training(args, rules or Tokenizing())
     if not texts:
         raise InputError(f"{table.origin} has no rows.")
     starts = tqdm(range(0, len(texts), BATCH), "Applying", unit="batch", leave=False, disable=None)
@@ -41,8 +46,41 @@ def run(args: argparse.Namespace) -> int:
         warnings.filterwarnings("ignore", "The fit knows none")  # such rows are marked
         parts = [describe(texts[first : first + BATCH]) for first in starts]
     write_sheet(table.frame, pd.concat(parts, ignore_index=True), args.out)
-    print(f"Filled in {len(texts):,} rows. Saved to {args.out}")
+    print(f"Filled in {len(texts):,} rows, from the columns {columns}. Saved to {args.out}")
     return DONE
+
+
+def _read_like_training(
+    args: argparse.Namespace, rules: Tokenizing
+) -> tuple[Table, list[object], list[str]]:
+    """The new file's table, its columns of text, and each row's text.
+
+    Unless --text names others, the columns are those of training. Formats 1 and 2 did not record
+    them, and neither does a model that was fitted to a list of texts.
+    """
+    trained: list[object] = list(rules.text_columns or ["text"])
+    # Columns have numbers only in a file with no header, where a cell "1" must not pass for a name.
+    comparable = all(map(is_integer, trained)) == bool(args.no_header)
+    table = table_of(args.file, args, [*trained, "text"] if comparable else ["text"])
+    present = {spelling_key(name) for name in table.frame.columns}
+    if args.text:
+        columns = args.text
+    elif comparable and present >= set(map(spelling_key, trained)):
+        columns = trained
+    elif trained == ["text"]:
+        columns = trained  # and reading them says what is wrong, if anything is
+    else:
+        lacking = f"{args.model} was fitted to the columns {trained}, but {table.origin} has "
+        lacking += f"{list(table.frame.columns)!r:.300}."
+        advice = "Name the right ones with --text."
+        if not comparable and not args.no_header:
+            advice = "If its first row is a document, pass --no-header. Otherwise use --text."
+        if "text" not in present and list(table.frame.columns) != [0]:
+            raise InputError(f"{lacking} {advice}")
+        columns = ["text"]
+        warn(f"{lacking} Only one column was read, which may make the results worse. {advice}")
+    marks = [*rules.missing, *(args.missing or ())]
+    return table, columns, texts_of(table, columns, marks).tolist()
 
 
 def _describer(saved: object, path: str) -> Callable[[list[str]], pd.DataFrame]:

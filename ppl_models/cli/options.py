@@ -156,7 +156,13 @@ def _of_apply(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL.nc", help="from classify --save, or fit --out")
     command.add_argument("file", help="a table, a text file or a folder of text files")
     _add_sheet(command)
-    for name in "text", "encoding", "no_header", "sheet":
+    remembered = {
+        "text": "default: the columns that the model was fitted to; repeat to join",
+        "missing": "a cell that means empty, besides those that did in training; may be repeated",
+    }
+    for name, help_text in remembered.items():
+        command.add_argument(flag(name), **READING[name] | {"help": help_text})
+    for name in "encoding", "no_header", "sheet":
         command.add_argument(flag(name), **READING[name])
 
 

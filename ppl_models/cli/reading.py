@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+from collections.abc import Sequence
 
 from ppl_models.cli.options import READING, flag, given
 from ppl_models.cli.output import with_flags
@@ -17,8 +18,9 @@ def refuse_without_file(args: argparse.Namespace) -> None:
         raise InputError(f"{flag(names[0])} says how to read a file. Name a model and a file.")
 
 
-def table_of(source: str, args: argparse.Namespace) -> Table:
-    return read_table(source, args.encoding, args.text or ["text"], not args.no_header, args.sheet)
+def table_of(source: str, args: argparse.Namespace, usual: Sequence[object] = ("text",)) -> Table:
+    """The file's table. Without --text, its header is the row that names a `usual` column."""
+    return read_table(source, args.encoding, args.text or usual, not args.no_header, args.sheet)
 
 
 def read(source: str, args: argparse.Namespace) -> tuple[Table, Corpus]:

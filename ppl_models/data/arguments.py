@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping, Set
-from typing import Any, TypeGuard
+from typing import Any, Literal, TypeGuard, cast
 
 import numpy as np
 import pandas as pd
 
 from ppl_models.errors import InputError, warn
+
+# Where a corpus's ids came from: its rows' positions, a pandas index, or a list or column of ids.
+IdSource = Literal["position", "index", "list"]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -50,11 +53,24 @@ def per_document(values: object, name: str, n_docs: int) -> list[object]:
     return entries
 
 
+def is_row_numbers(index: pd.Index) -> bool:
+    """Whether an index is 0, 1, 2 and so on, as pandas makes one up."""
+    return index.equals(pd.RangeIndex(len(index)))
+
+
+def id_source(ids: object, documents: object) -> IdSource:
+    """Where `document_ids` takes the ids from."""
+    if ids is not None:
+        return "index" if isinstance(ids, pd.Index) else "list"
+    has_index = isinstance(documents, pd.Series | pd.DataFrame) and documents.index.is_unique
+    return "index" if has_index else "position"
+
+
 def document_ids(ids: object, documents: object, n_docs: int) -> pd.Index:
     """The given ids, else the index that pandas documents came with, else row numbers."""
     if ids is None:
-        if isinstance(documents, pd.Series | pd.DataFrame) and documents.index.is_unique:
-            return documents.index.to_flat_index()
+        if id_source(ids, documents) == "index":
+            return cast(pd.Series, documents).index.to_flat_index()
         return pd.RangeIndex(n_docs)
     entries = list(map(encodable, per_document(ids, "ids", n_docs)))
     for row, entry in enumerate(entries):

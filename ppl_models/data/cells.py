@@ -1,7 +1,7 @@
 """Single cells that mean something other than what they say."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -33,11 +33,20 @@ def warn_of_marks(columns: Mapping[object, pd.Series], origin: str) -> None:
         )
 
 
-def emptied(table: pd.DataFrame, columns: list[object], missing: object) -> pd.DataFrame:
-    """The table, with None for those marks in these columns."""
+def missing_marks(missing: object) -> tuple[str, ...]:
+    """The option `missing`, checked."""
+    if missing is None:
+        return ()
     marks = list(missing) if is_collection(missing) else [missing]
     if not all(isinstance(mark, str) for mark in marks):
         raise InputError(f'missing must be a list of strings, such as ["NA"], not {missing!r:.60}.')
+    return tuple(str(mark).strip() for mark in marks)
+
+
+def emptied(table: pd.DataFrame, columns: list[object], marks: Sequence[str]) -> pd.DataFrame:
+    """The table, with None for those marks in these columns."""
+    if not marks:
+        return table
     table = table.copy()
     for name in columns:
         kept = [None if isinstance(x, str) and x.strip() in marks else x for x in table[name]]

@@ -49,6 +49,7 @@ class Corpus:
     all_tags: Tokens
     other_columns: pd.DataFrame | None
     tokenizing: Tokenizing | None
+    ids_from: arguments.IdSource
     openings: np.ndarray | None = None  # how each text begins, if there were texts
     notes: tuple[str, ...] = ()
     unknown_words = 0  # occurrences skipped in matching to another vocabulary
@@ -161,6 +162,7 @@ class Corpus:
         corpus.classes = tuple(classes)
         corpus.tag_vocabulary = tuple(tag_vocabulary)
         corpus.ids = pd.RangeIndex(n_docs) if ids is None else pd.Index(ids, tupleize_cols=False)
+        corpus.ids_from = "position" if ids is None else "list"
         corpus.label_ids = read_only(np.full(n_docs, UNLABELED) if label_ids is None else label_ids)
         corpus.given_words = words if sparse.issparse(words) else make_tokens(*words)
         corpus.all_tags = make_tokens() if tags is None else make_tokens(*tags)
@@ -190,9 +192,11 @@ class Corpus:
                 Argument("digits=True"),
                 ".",
             )
-        return cls.from_arrays(
+        corpus = cls.from_arrays(
             n_docs=n_docs, words=words, vocabulary=names, ids=index, metadata=table
         )
+        corpus.ids_from = arguments.id_source(ids, source)
+        return corpus
 
     def _annotated(self, labels: object, tags: object, unlabeled: object) -> "Corpus":
         label_ids, self.classes, label_notes = clean_labels(labels, unlabeled, len(self))

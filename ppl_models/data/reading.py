@@ -1,5 +1,6 @@
 """From a table's columns to a corpus."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -7,7 +8,13 @@ from typing import Any
 import pandas as pd
 
 from ppl_models.data import cells
-from ppl_models.data.arguments import encodable, is_collection, is_missing
+from ppl_models.data.arguments import (
+    encodable,
+    is_collection,
+    is_integer,
+    is_missing,
+    is_row_numbers,
+)
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.count_files import Counts
 from ppl_models.data.labels import spelling_key
@@ -78,8 +85,8 @@ def read_corpus(
         if missing is None:
             confirmed = [] if unlabeled is None else [label]
             cells.warn_of_marks({c: table[c] for c in used if c not in confirmed}, origin)
-        else:
-            table = cells.emptied(table, used, missing)
+        marks = cells.missing_marks(missing)
+        table = cells.emptied(table, used, marks)
         corpus = Corpus.from_texts(
             _joined_texts(table, text_columns),
             labels=None if label is None else list(map(cells.as_label, table[label])),
@@ -94,6 +101,11 @@ def read_corpus(
     except InputError as error:
         raise InputError(f"{origin}: ", *error.args) from None
     corpus.notes = (*read.notes, *corpus.notes)
+    assert corpus.tokenizing is not None  # since there were texts
+    names = tuple(name if is_integer(name) else str(name) for name in text_columns)
+    corpus.tokenizing = dataclasses.replace(corpus.tokenizing, text_columns=names, missing=marks)
+    if key is None and not isinstance(source, pd.DataFrame) and is_row_numbers(table.index):
+        corpus.ids_from = "position"
     return corpus
 
 
@@ -106,9 +118,10 @@ def _of_counts(counts: Counts, of_texts: dict[str, Any], vocabulary: Any, **opti
     return Corpus.from_counts(matrix, vocabulary, **options)
 
 
-def texts_of(read: Table, names: Sequence[object]) -> pd.Series:
+def texts_of(read: Table, names: Sequence[object], missing: Sequence[str] = ()) -> pd.Series:
     """The text of each row, as `read_corpus` would take it from these columns."""
-    return _joined_texts(read.frame, _text_columns(read, names))
+    columns = _text_columns(read, names)
+    return _joined_texts(cells.emptied(read.frame, columns, cells.missing_marks(missing)), columns)
 
 
 def _text_columns(read: Table, names: Sequence[object]) -> list[object]:

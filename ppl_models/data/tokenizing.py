@@ -27,7 +27,9 @@ class Tokenizing:
     """How a corpus's texts became words, so that new texts can be treated alike.
 
     Every field but `tokenizer` is plain JSON. `custom` records that there was a function, which
-    is all that is known of it after saving and loading. The defaults are the rules of format 1.
+    is all that is known of it after saving and loading. If the texts came from a table,
+    `text_columns` were joined to make them, and a cell that was one of the `missing` marks counted
+    as empty. The defaults are the rules of format 1.
     """
 
     language: str | None = None
@@ -39,6 +41,8 @@ class Tokenizing:
     strip_html: bool = False
     digits: bool = False
     joins: tuple[Join, ...] = ()
+    text_columns: tuple[str | int, ...] = ()
+    missing: tuple[str, ...] = ()
 
     @classmethod
     def from_options(
@@ -88,6 +92,8 @@ class Tokenizing:
         join = _joiner(self.joins)
 
         def words(text: str) -> Iterable[str]:
+            if self.missing and text.strip() in self.missing:
+                return []
             text = prose.without_html(text) if self.strip_html else text
             if self.tokenizer is not None:
                 found = self.tokenizer(text)

@@ -5,7 +5,7 @@ import pandas as pd
 from pandas.api import types
 
 from ppl_models import arguments
-from ppl_models.data.arguments import is_collection, is_missing
+from ppl_models.data.arguments import is_collection, is_missing, is_row_numbers
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import spelling_key
 from ppl_models.errors import InputError, warn
@@ -23,6 +23,7 @@ def column(corpus: Corpus, by: object) -> pd.Series:
                 "this Series is not indexed by the documents' ids. If it is in the documents' "
                 "order, pass its .to_numpy()"
             )
+        _warn_if_ids_match_by_chance(corpus, by.index)
         by = by.reindex(corpus.ids)
     if is_collection(by):
         if getattr(by, "ndim", 1) > 1 or len(values := pd.Series(by)) != len(corpus):
@@ -35,6 +36,24 @@ def column(corpus: Corpus, by: object) -> pd.Series:
     if by not in table and len(alike) != 1:
         raise InputError(f"there is no column {by!r} to group by; there are {list(table)}")
     return table[by if by in table else alike[0]]
+
+
+def _warn_if_ids_match_by_chance(corpus: Corpus, index: pd.Index) -> None:
+    """Warn where one side's labels are only row numbers, which any table's rows would match.
+
+    The table may have been sorted before the corpus was made, or after. Nothing here tells which.
+    """
+    if corpus.ids_from == "position" and not is_row_numbers(index):
+        cause = "The corpus numbered its documents 0, 1, 2..., and this Series has another order"
+    elif corpus.ids_from == "list" and is_row_numbers(index) and index.name is None:
+        cause = "This Series is only numbered 0, 1, 2..., and the corpus has ids of its own"
+    else:
+        return
+    warn(
+        f"{cause}. Its index was matched to the ids, which scrambles the groups if its rows were "
+        "already in the order of the texts. In that case pass series.to_numpy(). If its index "
+        "does hold the ids, pass series.loc[fit.corpus.ids]."
+    )
 
 
 def _typed(values: pd.Series) -> pd.Series:

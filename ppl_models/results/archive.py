@@ -18,7 +18,7 @@ from ppl_models.errors import InputError
 from ppl_models.files import write_atomically
 from ppl_models.results import encoding
 
-FORMAT, FORMAT_VERSION = "ppl-models fit", 2
+FORMAT, FORMAT_VERSION = "ppl-models fit", 3
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SEAL = b"ppl-models sha256"
 _SEAL_SIZE = len(_SEAL) + 32

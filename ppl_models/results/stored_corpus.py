@@ -32,6 +32,7 @@ def names(corpus: Corpus) -> Header:
         "tag_vocabulary": list(corpus.tag_vocabulary),
         "classes": list(corpus.classes),
         "ids": encoding.from_column(corpus.ids),
+        "ids_from": corpus.ids_from,
         "metadata": [encoding.from_column(column) for _, column in corpus.metadata.items()],
         "notes": list(corpus.notes),
         "openings": None if corpus.openings is None else corpus.openings.tolist(),
@@ -68,6 +69,9 @@ def corpus(data: xr.Dataset, names: Header, tokenizing: Tokenizing | None) -> Co
         metadata=pd.concat(columns, axis=1) if columns else None,
         tokenizing=tokenizing,
     )
+    # Formats 1 and 2 do not say. Positions stay in their order, also in a part of a corpus.
+    like_positions = found.ids.dtype.kind == "i" and found.ids.is_monotonic_increasing
+    found.ids_from = names.get("ids_from", "position" if like_positions else "index")
     found.notes = tuple(names["notes"])
     if openings := names.get("openings"):
         found.openings = np.array(openings, object)
