@@ -3,9 +3,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-TESTS ?= --ignore tests/documents -m "not long"
+PYTEST := $(BIN)/pytest -n 2 --dist worksteal
+QUICK := not long and not statistical and not notebook
 
-.PHONY: demo install-test lint pytest test notebooks site test-long test-lowest test-documents bench bench-jax bench-gpu
+.PHONY: demo install-test lint pytest test notebooks site test-long test-changed test-lowest \
+	test-documents bench bench-jax bench-gpu
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.installed
@@ -13,6 +15,7 @@ demo: $(VENV)/.installed
 
 install-test: $(VENV)/.installed-test
 
+# Lint, types, the journeys through an installed wheel, and the quick tests.
 test: lint pytest
 
 lint: install-test
@@ -22,18 +25,23 @@ lint: install-test
 	$(BIN)/lint-imports
 
 pytest: install-test
-	$(BIN)/pytest -n 2 --dist worksteal $(TESTS)
+	$(PYTEST) -m "$(QUICK)" $(TESTS)
 
-# Calibration, repeats over many seeds, real corpora, two processes, and the demo.
-test-long: install-test
-	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/documents -m long
+# Everything else too: the slow statistical tests, planted faults, notebooks and the docs' examples.
+test-long: lint
+	$(PYTEST)
+	$(BIN)/python tests/tiers.py record
+
+# The same, but for the slowest groups of tests if they have passed with the code as it is now.
+test-changed: lint
+	$(PYTEST) -m "$$($(BIN)/python tests/tiers.py changed)"
 
 # The quick tests, on the oldest release of each dependency that pyproject.toml allows.
 test-lowest:
 	$(MAKE) VENV=.venv-lowest .venv-lowest/bin/pip
 	.venv-lowest/bin/python -m pip install --quiet uv
 	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable .
-	$(MAKE) VENV=.venv-lowest pytest TESTS='--ignore tests/documents -m "not long and not statistical"'
+	$(MAKE) VENV=.venv-lowest pytest
 
 notebooks: $(VENV)/.installed-notebooks
 	$(BIN)/jupyter lab notebooks
@@ -44,7 +52,7 @@ site: $(VENV)/.installed-docs
 
 # Runs every notebook from a clean kernel, and the examples of the README and the docs.
 test-documents: install-test
-	$(BIN)/pytest tests/documents
+	$(PYTEST) tests/documents tests/journeys/test_examples.py
 
 # These need DATA, the folder of the corpora, and rewrite their sections of docs/performance.md.
 bench: $(VENV)/.installed-bench

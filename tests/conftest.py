@@ -1,5 +1,5 @@
 import os
-import tempfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -16,22 +16,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure(config):
-    """Most of the tests' time is compilation. This runs before any of them imports JAX."""
-    worker = getattr(config, "workerinput", None)
-    if worker is None:
-        # What one worker or subprocess has compiled, the others load. Nothing outlives the run,
-        # and the command, which leaves such a cache in place, keeps out of the user's.
-        os.environ.pop("PPL_MODELS_CACHE", None)
-        cache = tempfile.TemporaryDirectory(prefix="compiled-")
-        config.add_cleanup(cache.cleanup)
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
-        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-    elif hasattr(os, "sched_setaffinity"):
-        # Each worker keeps to its share of the cores, or their thread pools contend.
-        cores = sorted(os.sched_getaffinity(0))
-        share = cores[int(worker["workerid"].removeprefix("gw")) :: worker["workercount"]]
-        os.sched_setaffinity(0, share or cores)
+def pytest_configure():
+    """Keep compiled code between runs, since compiling is most of the tests' time.
+
+    This comes before any test imports JAX. Workers and subprocesses share the folder, and the
+    command, which leaves such a cache in place, keeps out of the user's.
+    """
+    os.environ.pop("PPL_MODELS_CACHE", None)
+    cache = Path(__file__).resolve().parents[1] / ".jax_cache" / metadata.version("jax")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
 
 @pytest.fixture(scope="session")

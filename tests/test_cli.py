@@ -23,6 +23,7 @@ def test_check_with_no_model_says_agree_four_times(capsys, tmp_path):
     assert printed.count("checks the samplers") == 4
 
 
+@pytest.mark.long
 def test_a_disagreement_exits_with_1(capsys):
     with planted(5):
         assert main(["check", "mixture"]) == 1

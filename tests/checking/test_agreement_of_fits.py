@@ -63,6 +63,7 @@ def test_entries_are_matched_by_coordinate(first, second):
     assert agreement(first, misnamed).verdict == "disagree"
 
 
+@pytest.mark.long
 def test_what_cannot_be_compared_is_refused(first):
     other = Corpus.from_tokens([["a", "b", "b"], ["c"], [], ["b"]], tags=CORPUS.tags)
     with pytest.raises(InputError, match="different corpora"):

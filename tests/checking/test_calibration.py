@@ -15,7 +15,7 @@ MODELS = {
 }
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 @pytest.mark.parametrize("test", [sbc, geweke])
 @pytest.mark.parametrize("name", MODELS)
 def test_the_samplers_pass(name, test):
@@ -24,7 +24,7 @@ def test_the_samplers_pass(name, test):
     assert "log likelihood" in result.table.index
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 @pytest.mark.parametrize(
     ("bug", "name"), [(1, "ctm"), (3, "nctm"), (4, "ctm"), (5, "mixture"), (6, "ctm")]
 )

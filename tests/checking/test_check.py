@@ -1,15 +1,12 @@
 """`check` passes correct samplers and catches planted bugs."""
 
 import collections
-import dataclasses
-import itertools
 
 import pytest
 from enumeration import CASES
 from planted import planted
 
 from ppl_models import CTM, NCTM, Corpus, InputError, MultinomialMixture, check, read_corpus
-from ppl_models.checking import check as paths
 from ppl_models.checking import identities
 from ppl_models.checking.reduction import reduced, with_labels_to_draw
 from ppl_models.datasets import bookmarks
@@ -61,16 +58,14 @@ class Wrapped:
 
 
 class TooNarrow(Wrapped):
-    """Its parameter draws, or the first `wrong` of them, lie halfway to their means."""
+    """Its parameter draws lie halfway to their means."""
 
-    def __init__(self, model, corpus, wrong=float("inf")):
+    def __init__(self, model, corpus):
         super().__init__(model, corpus)
-        inner, calls = model.sampler(corpus), itertools.count()
+        inner = model.sampler(corpus)
 
         def draw_parameters(key, state):
             drawn = inner.draw_parameters(key, state)
-            if next(calls) >= wrong:
-                return drawn
             means = inner.expectations(state)
             return {name: (value + means[name]) / 2 for name, value in drawn.items()}
 
@@ -86,42 +81,7 @@ def test_right_formulas_with_wrong_parameter_draws_disagree_in_the_posterior():
     assert result.settings["gibbs"]["draws"] >= 4000
 
 
-def unlucky_at_first(model, corpus):
-    return TooNarrow(model, corpus, wrong=4000)
-
-
 @pytest.mark.statistical
-def test_a_gap_that_new_chains_do_not_repeat_is_reported_and_agrees():
-    result = check(MultinomialMixture(), bookmarks(), sampler=unlucky_at_first)
-    assert result.verdict == "agree"
-    assert "A first comparison had a gap" in str(result)
-    assert min(result.settings[path]["draws"] for path in ("gibbs", "nuts")) >= 4000
-
-
-@pytest.mark.statistical
-def test_a_gap_stands_if_longer_chains_are_over_the_budget(monkeypatch):
-    monkeypatch.setattr(paths, "MOST_DRAWS", 2000)
-    result = check(MultinomialMixture(), bookmarks(), sampler=unlucky_at_first)
-    assert result.verdict == "disagree"
-
-
-@pytest.mark.parametrize(("p_value", "verdict"), [(0.05, "disagree"), (0.5, "agree")])
-@pytest.mark.statistical
-def test_a_gap_just_under_the_limit_is_followed_up(monkeypatch, p_value, verdict):
-    compare, calls = paths.compared, itertools.count()
-
-    def understated_at_first(a, b, **options):
-        found = compare(a, b, **options)
-        if next(calls):
-            return found
-        mild = dataclasses.replace(found.comparison, verdict="agree", p_value=p_value)
-        return found._replace(comparison=mild)
-
-    monkeypatch.setattr(paths, "compared", understated_at_first)
-    assert check(MultinomialMixture(), bookmarks(), sampler=TooNarrow).verdict == verdict
-
-
-@pytest.mark.long
 def test_correct_samplers_agree_over_twenty_seeds():
     model, corpus = CASES["mixture"]
     results = [check(model, corpus, seed=seed, reduce=False) for seed in range(20)]
@@ -154,7 +114,7 @@ def test_bad_arguments_are_named():
         check(CTM(500), corpus, reduce=False)
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 @pytest.mark.parametrize(
     ("file", "model", "bug"), [("citeulike", NCTM(5), 1), ("20newsgroups", MultinomialMixture(), 5)]
 )

@@ -177,6 +177,7 @@ def test_an_order_must_name_every_item_once(order):
         run(replay, CTM(4), bookmarks(), own(CTM(4), order=order))
 
 
+@pytest.mark.long
 def test_what_could_not_be_tested_is_said():
     corpus = with_labels_to_draw(bookmarks(), 0)
     assert "normalize_length" in run(twins, MultinomialMixture(normalize_length=5), corpus).account
@@ -185,6 +186,7 @@ def test_what_could_not_be_tested_is_said():
     assert not trial.fault and "little power" in trial.powerless
 
 
+@pytest.mark.long
 def test_a_new_family_gets_the_twins():
     found = run(twins, BackgroundLDA(2), bookmarks()[:20])
     assert {"z", "b"} <= {trial.name for trial in found.trials} and not faults(found)

@@ -38,6 +38,7 @@ def named(mark):
     return [mark if label == -1 else str(NAMES[label]) for label in Y]
 
 
+@pytest.mark.long
 def test_scikit_learns_estimator_checks():
     results = check_estimator(
         SemiSupervisedNB(),

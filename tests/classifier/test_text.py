@@ -160,7 +160,7 @@ def test_bad_input_is_named(call, message):
         call()
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 def test_on_newsgroups_100_labels_give_believable_probabilities(data_folder):
     corpus = read_corpus(data_folder / "20newsgroups.jsonl.gz", stop_words="english", min_df=2)
     truth, split = np.array(corpus.labels, object), corpus.metadata["split"].to_numpy()

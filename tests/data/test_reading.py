@@ -116,6 +116,7 @@ def test_a_missing_file_is_named(tmp_path):
         ("bibtex", 7_395, 0, True),
     ],
 )
+@pytest.mark.long
 def test_real_corpora(data_folder, name, n_docs, n_classes, has_tags):
     corpus = read_corpus(data_folder / f"{name}.jsonl.gz")
     assert (len(corpus), len(corpus.classes)) == (n_docs, n_classes)

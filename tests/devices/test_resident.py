@@ -71,6 +71,7 @@ def of_real_size():
 
 
 @pytest.mark.parametrize("model", [NCTM(100), SubtopicMixture(2)], ids=str)
+@pytest.mark.long
 def test_the_one_loop_of_a_gibbs_fit_is_over_sweeps_and_it_never_calls_the_host(model):
     run = functools.partial(
         model.fit, of_real_size(), sweep="parallel", warmup=0, draws=2, chains=1
@@ -96,6 +97,7 @@ def test_a_serial_sweep_would_show():
     assert loops_and_host_calls(program_of("backend.batching", "scored_step", run))[0] > 1
 
 
+@pytest.mark.long
 def test_a_whole_fit_makes_few_calls_and_counts_nothing_on_the_host():
     model, calls, advance = NCTM(4), [], resident.advance
     never = mock.Mock(side_effect=AssertionError("a table came to the host"))
@@ -119,6 +121,7 @@ def test_a_whole_fit_makes_few_calls_and_counts_nothing_on_the_host():
 
 
 @pytest.mark.parametrize("case", ["mixture", "tempered", "by_topic"])
+@pytest.mark.long
 def test_the_tally_on_the_device_is_the_hosts_and_a_fit_resumes(case):
     model, corpus = CASES[case]
     fit = model.fit(corpus, draws=9, thin=2, **SHORT)
@@ -147,6 +150,7 @@ def test_a_fit_whose_means_are_float32_resumes_and_checkpoints(case, sweep, monk
         xr.testing.assert_allclose(fit.posterior.means, whole.means, rtol=1e-5)
 
 
+@pytest.mark.long
 def test_batches_of_tokens_change_no_draw():
     sampler, key = NCTM(4).sampler(datasets.bookmarks(), sweep="parallel"), jax.random.key(0)
     whole = sampler.step(key, sampler.init(key)).assignments
@@ -165,6 +169,7 @@ def test_em_gives_what_it_gives_on_a_cpu(case):
     xr.testing.assert_allclose(together.posterior.means, run().posterior.means, rtol=1e-5)
 
 
+@pytest.mark.long
 def test_so_does_fold_in():
     corpus, truth = CTM(5, alpha=1).simulate(30, doc_length=8)
     counts = sparse.vstack([corpus.counts, 0 * corpus.counts[:1]]).tocsr()
@@ -176,6 +181,7 @@ def test_so_does_fold_in():
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_so_do_merging_and_learning_priors(seed):
     rng = np.random.default_rng(seed)
     counts = rng.poisson(rng.gamma(0.2, 9, (9, 12, 8))) * (np.arange(8) < 7)
@@ -198,6 +204,7 @@ def test_the_gamma_draws_have_their_distribution(shape):
     assert stats.kstest(quantiles, "uniform").pvalue > 0.001 / 5
 
 
+@pytest.mark.long
 def test_a_fit_of_the_first_releases_parallel_sweep_resumes():
     fit = load(Path(__file__).parents[1] / "saving" / "format1" / "parallel.nc")
     resumed = fit.resume(3, progress=False)

@@ -36,7 +36,7 @@ def by_rank(tmp_path_factory):
     return results
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 def test_two_processes_give_the_em_result_of_one_and_the_exact_posterior(by_rank):
     for name, alone in worker.results().items():
         np.testing.assert_allclose(by_rank[0][name], alone, rtol=1e-6, err_msg=name)

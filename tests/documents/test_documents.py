@@ -1,4 +1,4 @@
-"""The notebooks, and the Python examples of the README and the docs, run as a reader would."""
+"""The notebooks run as a reader would run them, links lead somewhere, and the site builds."""
 
 import os
 import re
@@ -22,10 +22,6 @@ def refuse(*args, **kwargs):
     raise OSError("no network")
 sklearn.datasets.fetch_20newsgroups = refuse
 """
-
-
-def examples(page):
-    return re.findall(PYTHON, page.read_text("utf-8"))
 
 
 def solutions(notebook):
@@ -53,17 +49,6 @@ def wants_data(path):
     return "PPL_MODELS_DATA" in path.read_text("utf-8")
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path):
-    path = os.pathsep.join([str(ROOT), str(ROOT / "examples")])
-    environment = os.environ | {"PYTHONPATH": path, "MPLBACKEND": "agg"}
-    script = [sys.executable, "-c", "\n".join(examples(page))]
-    run = subprocess.run(
-        script, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
-    )
-    assert run.returncode == 0, run.stderr[-3000:]
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
@@ -79,6 +64,7 @@ def test_every_exercise_has_a_solution():
         assert len(solutions(notebook)) == len(exercises) > 0
 
 
+@pytest.mark.long
 def test_the_site_builds_with_no_broken_link(tmp_path):
     options = ["--quiet", "--fail-on-warning", "--conf-dir", "docs", ".", tmp_path]
     run = subprocess.run(
@@ -90,11 +76,13 @@ def test_the_site_builds_with_no_broken_link(tmp_path):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.notebook
 def test_a_notebook_runs_with_no_data_and_says_what_stands_in(path, tmp_path):
     printed = outputs(path, tmp_path)
     assert "simulated data" in printed.lower() or not wants_data(path)
 
 
 @pytest.mark.parametrize("path", list(filter(wants_data, NOTEBOOKS)), ids=lambda path: path.stem)
+@pytest.mark.notebook
 def test_a_notebook_runs_on_real_text(path, tmp_path, data_folder):
     assert "simulated data" not in outputs(path, tmp_path, data_folder, solved=False).lower()

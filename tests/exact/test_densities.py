@@ -21,7 +21,7 @@ KEY = jax.random.key(0)
 SMALL = Corpus.from_tokens([["a", "a", "b"], ["c"], []], tags=[["x", "y"], ["y"], []])
 OUTCOMES = {"r": 2, "label": 3, "subtopic": 4}
 
-pytestmark = pytest.mark.statistical
+pytestmark = pytest.mark.long
 
 
 def random_parameters(program):

@@ -1,5 +1,6 @@
 """Gibbs and NUTS against posteriors that are known exactly."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from enumeration import (
 )
 from numpyro.infer import MCMC, NUTS, DiscreteHMCGibbs
 from planted import planted
+from tiers import quick_only
 
 import ppl_models
 from inference.diagnostics.arviz_compat import posterior_of
@@ -21,13 +23,14 @@ from ppl_models import Corpus
 from ppl_models.problem import Problem
 from ppl_models.schema import labeled, product
 
-pytestmark = pytest.mark.statistical
-
 # Means of four tiny corpora to five decimals, from an enumeration made apart from this project's.
 REFERENCE = {
     case["model"]: case
     for case in json.loads(Path(__file__).with_name("posteriors.json").read_text())
 }
+
+# A short run of NUTS can miss a tail of the posterior, and then understates its own error.
+DRAWS = {"gibbs": 1500, "nuts": 6000}
 
 
 def reference_problem(name):
@@ -43,28 +46,25 @@ def assert_fit_matches(fit, means, coords=None, rounding=1e-9):
 
 
 def assert_method_matches(model, corpus, method, *expected, **options):
-    """NUTS magnifies rounding, so on another processor a seed is another run, and may be a fluke.
-
-    After a miss, new chains four times as long decide. Their limit is half as wide.
-    """
-    fit = model.fit(corpus, method=method, draws=1500, progress=False)
-    try:
-        assert_fit_matches(fit, *expected, **options)
-    except AssertionError:
-        if method != "nuts":
-            raise
-        fit = model.fit(corpus, method=method, draws=6000, seed=1, progress=False)
-        assert_fit_matches(fit, *expected, **options)
+    fit = model.fit(corpus, method=method, draws=DRAWS[method], progress=False)
+    assert_fit_matches(fit, *expected, **options)
 
 
-@pytest.mark.parametrize("method", ["gibbs", "nuts"])
-@pytest.mark.parametrize("name", REFERENCE)
+@pytest.mark.parametrize(
+    ("name", "method"),
+    quick_only(
+        itertools.product(REFERENCE, DRAWS),
+        ("MultinomialMixture", "nuts"),
+        otherwise="statistical",
+    ),
+)
 def test_matches_the_reference_posterior(name, method):
     means, coords = REFERENCE[name]["means"], REFERENCE[name]["coords"]
     assert_method_matches(*reference_problem(name), method, means, coords, rounding=1e-5)
 
 
 @pytest.mark.parametrize("name", ["MultinomialMixture", "CTM", "NCTM"])
+@pytest.mark.statistical
 def test_numpyros_own_sampler_on_the_unmodified_story_is_a_third_path(name):
     (model, corpus), case = reference_problem(name), REFERENCE[name]
     kernel = DiscreteHMCGibbs(NUTS(model.program(corpus), target_accept_prob=0.9))
@@ -93,19 +93,25 @@ def test_the_enumeration_reproduces_the_reference(name):
 
 @pytest.mark.parametrize("method", ["gibbs", "nuts"])
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.statistical
 def test_matches_enumeration_on_awkward_corpora(case, method):
     model, corpus = CASES[case]
     assert_method_matches(model, corpus, method, exact(model, corpus).means)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", quick_only(CASES, "tempered", "nctm"))
 def test_a_long_chain_visits_states_as_often_as_it_should(case):
     assert_chain_matches_enumeration(*CASES[case])
 
 
 @pytest.mark.parametrize(
     ("case", "sweep"),
-    [(case, "parallel") for case in CASES] + [(c, "sparse") for c in ("ctm", "nctm", "by_topic")],
+    quick_only(
+        [(c, "parallel") for c in CASES] + [(c, "sparse") for c in ("ctm", "nctm", "by_topic")],
+        ("tempered", "parallel"),
+        ("nctm", "parallel"),
+        ("nctm", "sparse"),
+    ),
 )
 def test_so_does_a_long_chain_of_another_kernel(case, sweep):
     model, corpus = CASES[case]
@@ -116,6 +122,7 @@ def test_so_does_a_long_chain_of_another_kernel(case, sweep):
     ("name", "sweep"),
     [(name, "parallel") for name in REFERENCE] + [("CTM", "sparse"), ("NCTM", "sparse")],
 )
+@pytest.mark.statistical
 def test_another_kernel_matches_the_reference_posterior(name, sweep):
     model, corpus = reference_problem(name)
     fit = model.fit(corpus, sweep=sweep, draws=3000, progress=False)
@@ -126,6 +133,7 @@ def test_another_kernel_matches_the_reference_posterior(name, sweep):
 @pytest.mark.parametrize(
     ("bug", "case"), [(1, "ctm"), (2, "nctm"), (3, "nctm"), (4, "ctm"), (5, "mixture"), (6, "ctm")]
 )
+@pytest.mark.long
 def test_a_planted_bug_fails_that_test(bug, case):
     with planted(bug), pytest.raises(AssertionError, match="assignments: off by"):
         assert_chain_matches_enumeration(*CASES[case])

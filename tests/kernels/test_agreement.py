@@ -27,6 +27,7 @@ def pair():
     return normals(rng, 6, 0.0), normals(rng, 6, 0.5)
 
 
+@pytest.mark.long
 def test_false_alarms_on_skewed_cells_stay_within_the_stated_rate():
     rng = np.random.default_rng(0)
     runs = [compare(skewed(rng, 30, 0.0), skewed(rng, 30, 0.6)) for _ in range(12)]

@@ -67,6 +67,7 @@ def test_is_within_a_derived_bound_of_enumeration_on_every_short_document(length
 
 
 @pytest.mark.parametrize("alpha", [1.0, 4.0])
+@pytest.mark.long
 def test_that_bound_is_tight_enough_to_catch_a_word_that_counts_itself(alpha):
     outside = []
     for words in short_documents(4)[0]:

@@ -115,6 +115,7 @@ def test_one_topic_gives_smoothed_frequencies():
     assert result.tag_noise is None
 
 
+@pytest.mark.long
 def test_splitting_into_blocks_changes_nothing(monkeypatch):
     arguments = TINY, TAG_DOC, TAG_ID, 3, 2, Priors(0.3, 0.2, 0.4, 1.0)
     whole = fit(*arguments)
@@ -128,6 +129,7 @@ def test_splitting_into_blocks_changes_nothing(monkeypatch):
 
 @both_models
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.long
 def test_recovers_simulated_topics_and_noise(eta, seed):
     x, tag_doc, tag_id, truth, noise = simulate(seed, relevance=1.0 if eta is None else 0.7)
     result = fit(x, tag_doc, tag_id, 13, 5, Priors(0.1, 0.01, 0.01, eta), 100, seed)

@@ -36,6 +36,7 @@ def nuts(program=None, **options):
 
 
 @pytest.mark.parametrize("counts", [COUNTS, np.arange(70.0) % 5])
+@pytest.mark.long
 def test_nuts_reaches_a_conjugate_posterior(counts):
     run = nuts(conjugate(counts), chains=4, warmup=300, draws=500)
     p, r, exact = run.draws["p"], run.draws["r"][..., None], stats.dirichlet(counts + 1)
@@ -145,6 +146,7 @@ def test_svi_starts_at_init_and_approaches_the_evidence():
 
 
 @pytest.mark.parametrize("mixture", [False, True])
+@pytest.mark.long
 def test_svi_recovers_topics(mixture):
     rng = np.random.default_rng(0)
     topics = rng.dirichlet(np.full(100, 0.1), 4)

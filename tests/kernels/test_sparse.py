@@ -28,6 +28,7 @@ def awkward():
 
 
 @pytest.mark.parametrize("model", [CTM(3, beta=2), NCTM(40, relevance_by_topic=True)], ids=str)
+@pytest.mark.long
 def test_a_state_depends_on_its_assignments_alone_and_counts_them(model):
     sampler, dense = (model.sampler(awkward(), sweep=name) for name in ("sparse", "sequential"))
     state = sampler.init(KEY)
@@ -40,6 +41,7 @@ def test_a_state_depends_on_its_assignments_alone_and_counts_them(model):
     np.testing.assert_equal(*(jax.device_get(sampler.step(KEY, s).z) for s in (state, afresh)))
 
 
+@pytest.mark.long
 def test_the_sparse_tally_is_the_dense_one_and_a_fit_resumes():
     model, corpus = NCTM(4, alpha=[0.1, 0.2, 0.3, 0.4], beta=[0.1] * 88), datasets.bookmarks()
     options = SHORT | {"learn_priors": True}

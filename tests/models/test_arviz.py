@@ -36,6 +36,7 @@ def small(data):
 @pytest.mark.filterwarnings("ignore:Degrees of freedom <= 0", "ignore:invalid value.* in .*divide")
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.long
 def test_every_documented_call_runs_fresh_and_after_load(name, method, tmp_path):
     az, fit = arviz(), fitted(name, method)
     fit.save(tmp_path / "fit.nc")

@@ -20,6 +20,7 @@ def simulated():
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.long
 def test_every_method_finds_the_clusters_and_saves_them(simulated, method, tmp_path):
     corpus, truth = simulated
     fit = MODEL.fit(corpus, method=method, progress=False, **METHODS[method])
@@ -56,7 +57,7 @@ def test_which_documents_share_a_cluster_matches_enumeration(sweep):
     assert (abs(batches.mean(0) - exact) < 4 * batches.std(0) / np.sqrt(40)).all()
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 def test_the_paths_agree():
     assert check(MultinomialMixture(n_clusters=2), datasets.bookmarks()).verdict == "agree"
 

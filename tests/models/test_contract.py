@@ -127,6 +127,7 @@ def test_the_sampler_goes_a_step_at_a_time(name):
 
 
 @pytest.mark.parametrize("method", ["nuts", "svi"])
+@pytest.mark.long
 def test_gradient_methods_do_not_swap_the_classes_of_a_mixture(method):
     """With one labeled document in each class, a random start often gets the names wrong."""
     model, train, test, truth = MODELS["mixture"][0], *simulated("mixture")

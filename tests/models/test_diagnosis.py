@@ -14,6 +14,7 @@ def fit():
     return NCTM(4).fit(datasets.bookmarks(), warmup=200, draws=50, progress=False)
 
 
+@pytest.mark.long
 def test_advice_says_what_to_change(fit):
     model, corpus = CASES["mixture"]
     assert model.fit(corpus, progress=False).diagnose().ok

@@ -59,7 +59,7 @@ def test_it_is_fitted_plotted_saved_and_loaded(corpus, method, tmp_path):
         xr.testing.assert_allclose(loaded.resume(5, progress=False).history, longer.history)
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 def test_it_passes_the_check_with_its_em_included():
     result = check(BackgroundLDA(4), datasets.bookmarks())
     assert result.verdict == "agree"
@@ -68,7 +68,7 @@ def test_it_passes_the_check_with_its_em_included():
     )
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 def test_it_is_calibrated():
     assert sbc(BackgroundLDA(2), simulations=60, thin=6).verdict == "agree"
 

@@ -104,6 +104,7 @@ def test_tags_on_a_wordless_document_give_one_warning():
 
 
 @each_method
+@pytest.mark.long
 def test_one_topic_with_vector_priors(method):
     model = CTM(1, alpha=[2.0], beta=[1, 2, 9], gamma=[6, 1])
     fit = brief(model, tiny(tags=[["s"], ["t"]]), method)
@@ -113,6 +114,7 @@ def test_one_topic_with_vector_priors(method):
 
 
 @each_method
+@pytest.mark.long
 def test_one_class_with_vector_priors(method):
     model = MultinomialMixture(alpha=[2.0], beta=[1, 2, 9])
     fit = brief(model, tiny(labels=["x", None]), method)
@@ -122,6 +124,7 @@ def test_one_class_with_vector_priors(method):
 
 
 @each_method
+@pytest.mark.long
 def test_more_topics_than_documents_and_no_tags(method):
     """Without tags NCTM is LDA, and its relevance keeps the prior."""
     fit = brief(NCTM(5, alpha=1, beta=1, eta=20), tiny(), method)
@@ -136,6 +139,7 @@ def test_more_topics_than_documents_and_no_tags(method):
 
 
 @pytest.mark.parametrize("method", ["gibbs", "em"])
+@pytest.mark.long
 def test_small_priors_a_large_vocabulary_and_a_long_document(method):
     counts = np.zeros((2, 50_000), int)
     counts[0, :2], counts[1, -2:] = [75_000, 25_000], [30, 10]
@@ -154,6 +158,7 @@ def test_small_priors_a_large_vocabulary_and_a_long_document(method):
 
 
 @pytest.mark.parametrize("method", ["gibbs", "em"])
+@pytest.mark.long
 def test_a_count_that_float32_cannot_hold(method):
     counts = np.array([[2**24 + 1, 3, 0], [0, 3, 1]])
     fit = brief(MultinomialMixture(), Corpus.from_counts(counts, labels=["x", "y"]), method)

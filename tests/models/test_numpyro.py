@@ -21,6 +21,7 @@ def test_a_categorical_lists_its_support_and_gives_the_rest_no_density():
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.long
 def test_predictive_draws_new_words_and_single_precision_gives_the_same_density(name):
     fit = fitted(name, "gibbs")
     draws = {site: values[:5] for site, values in fit.to_numpyro().items()}
@@ -47,6 +48,7 @@ def test_predictive_draws_new_words_and_single_precision_gives_the_same_density(
         ("mixture", {"method": "svi", "steps": 20}),
     ],
 )
+@pytest.mark.long
 def test_the_type_of_key_changes_nothing(case, options):
     model, corpus = CASES[case]
     options = (

@@ -33,6 +33,7 @@ def test_perplexity_is_the_same_for_a_doubled_test_set(name):
     assert fit.perplexity(twice) == pytest.approx(fit.perplexity(test), rel=1e-4)
 
 
+@pytest.mark.long
 def test_perplexity_is_best_near_the_true_number_of_topics():
     train, test, _ = simulated("ctm")
     scores = {3: fitted("ctm", "em").perplexity(test)}
@@ -125,6 +126,7 @@ def plainly_noisy():
 
 
 @pytest.mark.parametrize("method", ["nuts", "svi", "em"])
+@pytest.mark.long
 def test_noise_probabilities_match_those_of_gibbs(plainly_noisy, method):
     model, corpus, expected = plainly_noisy
     fit = model.fit(corpus, method=method, progress=False, **METHODS[method])
@@ -153,7 +155,7 @@ def test_a_tag_seen_once_cannot_lead_the_noise_tags():
     assert table.set_index("tag").loc["once"].tolist() == [1, 1.0]
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 def test_toread_is_the_noise_among_the_bookmarks():
     corpus, right = datasets.bookmarks(), 0
     for seed in range(10):

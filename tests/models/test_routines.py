@@ -7,6 +7,7 @@ from enumeration import CASES, assert_chain_matches_enumeration
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from planted import patched
+from tiers import quick_only
 
 from inference.diagnostics import convergence
 from inference.topics.kernels import parallel
@@ -56,6 +57,7 @@ def test_every_tuned_conditional_is_the_textbooks(case, seed, scales):
     assert_conditionals_are_the_textbooks(type(model)(**vars(model) | changed), corpus, seed)
 
 
+@pytest.mark.long
 def test_so_it_is_with_many_topics_and_many_tags():
     rng = np.random.default_rng(0)
     tags = [[f"t{u}" for u in rng.integers(9, size=n)] for n in (150, 5, 0)]
@@ -63,8 +65,7 @@ def test_so_it_is_with_many_topics_and_many_tags():
     assert_conditionals_are_the_textbooks(NCTM(40), corpus, seed=0, most=25)
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.statistical
+@pytest.mark.parametrize("case", quick_only(CASES, "tempered", "nctm"))
 def test_a_long_textbook_chain_visits_states_as_often_as_it_should(case):
     model, corpus = CASES[case]
     assert_chain_matches_enumeration(model, corpus, model.sampler(corpus, sweep="textbook"))
@@ -84,6 +85,7 @@ def test_a_textbook_fit_resumes_as_one_and_its_story_shows_it(case):
 @pytest.mark.parametrize(
     ("case", "sweep"), [pair for pair in SWEEPS if pair[0] in ("mixture", "tempered", "nctm")]
 )
+@pytest.mark.long
 def test_a_step_is_the_same_under_jit_and_scan(case, sweep):
     model, corpus = CASES[case]
     sampler, keys = model.sampler(corpus, sweep=sweep), jax.random.split(KEY, 6)

@@ -44,6 +44,7 @@ def test_each_merge_is_the_one_with_the_highest_log_joint(seed):
 
 
 @pytest.mark.parametrize("kind", [SequentialSampler, ParallelSampler])
+@pytest.mark.long
 def test_a_topic_with_no_alpha_stays_empty(kind):
     sampler = kind(CTM(4).as_arrays(datasets.bookmarks())).with_priors(alpha=[1, 1, 1, 0])
     state = sampler.init(jax.random.key(0), {"z": np.arange(623) % 3})
@@ -97,6 +98,7 @@ def test_ctrl_c_in_the_search_hands_over_a_fit_that_resumes_to_the_same_draws(tm
 
 
 @pytest.mark.parametrize("model", [CTM(1), CTM(2, alpha=[0.1, 5], beta=[0.1] * 88)], ids=["1", "2"])
+@pytest.mark.long
 def test_it_takes_one_topic_and_vectors_of_priors(model):
     fit = model.fit(datasets.bookmarks(), **SHORT)
     assert fit.topics()["share"].idxmax() == model.n_topics - 1

@@ -95,7 +95,7 @@ def test_it_is_fitted_by_its_own_marginal_program(simulation, options):
         fit.noise_tags()
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 def test_restarts_keep_svi_from_swapping_the_noise_with_a_topic(simulation):
     def swapped(seed, **options):
         fit = MODEL.fit(simulation[0], method="svi", seed=seed, progress=False, **options)

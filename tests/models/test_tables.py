@@ -220,7 +220,7 @@ def test_a_mixture_is_told_what_it_has_instead():
             call()
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 def test_the_number_of_topics_is_chosen():
     corpus, _ = CTM(5, beta=0.05).simulate(400, n_words=300, doc_length=50)
     choice = choose_topics(CTM(2), corpus, candidates=(10, 5, 3), progress=False)

@@ -31,6 +31,7 @@ def test_the_fixed_point_reaches_the_maximum_likelihood(start):
     np.testing.assert_allclose(learned, start * np.exp(best), rtol=1e-3)
 
 
+@pytest.mark.long
 def test_learned_priors_approach_those_that_made_the_data_and_are_then_frozen():
     corpus, _ = CTM(4, alpha=0.5, beta=0.1).simulate(300, n_words=200, doc_length=60, n_tags=0)
     start = CTM(4, alpha=0.05, beta=1.0)
@@ -75,6 +76,7 @@ def test_coherence_is_defined_for_words_that_the_reference_lacks(fit):
     assert fit.coherence(["apple"]).tolist() == [-1] * 4
 
 
+@pytest.mark.long
 def test_a_fit_whose_noise_has_died_out_says_so(fit):
     docs = [["a", "b"] * 5, ["c", "d"] * 5] * 100
     corpus = Corpus.from_tokens(docs, tags=[["x", "y"], ["v", "w"]] * 100)

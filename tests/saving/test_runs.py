@@ -5,6 +5,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 
 import jax
 import numpy as np
@@ -52,6 +53,34 @@ def test_threads_change_nothing(monkeypatch):
     threaded = fitted()
     monkeypatch.setattr(gibbs, "THREADED_SWEEP_SECONDS", np.inf)
     xr.testing.assert_identical(threaded.posterior.draws, fitted().posterior.draws)
+
+
+@pytest.mark.skipif(chains.cores() < 2, reason="this process has one core")
+@pytest.mark.parametrize("n_chains", [1, 2], ids=["tally on the spare core", "a chain a core"])
+def test_chains_on_two_real_cores_give_the_draws_of_one(monkeypatch, n_chains):
+    def fit_and_threads():
+        threads, draw = set(), gibbs.Gibbs.draw
+
+        def noted(*arguments, **options):
+            threads.add(threading.current_thread())
+            return draw(*arguments, **options)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(gibbs.Gibbs, "draw", noted)
+            options = {"chains": n_chains, "start": "random", "warmup": 4, "draws": 30}
+            fit = CTM(8).fit(corpus, progress=False, **options)
+        return fit.posterior, threads - {threading.current_thread()}
+
+    # Large enough that the sweeps overlap, and that each writes over its state.
+    corpus = Corpus.from_counts(np.random.default_rng(0).poisson(0.2, (1000, 500)))
+    monkeypatch.setattr(gibbs, "THREADED_SWEEP_SECONDS", 0)
+    together, other_threads = fit_and_threads()
+    assert len(other_threads) > 1
+    monkeypatch.setattr(gibbs, "THREADED_SWEEP_SECONDS", np.inf)
+    in_turn, other_threads = fit_and_threads()
+    assert not other_threads
+    xr.testing.assert_identical(together.draws, in_turn.draws)
+    xr.testing.assert_identical(together.means, in_turn.means)
 
 
 @pytest.mark.parametrize("at_sweep", [3, 60])
@@ -141,6 +170,7 @@ def test_sweeps_keep_the_tables_equal_to_a_recount(words, tags, seed):
 
 
 @pytest.mark.parametrize("case", ["untagged", "ctm", "by_topic", "tempered"])
+@pytest.mark.long
 def test_sweeping_in_place_as_on_large_corpora_changes_nothing(monkeypatch, case):
     model, corpus = CASES.get(case, (CTM(3), CASES["mixture"][1]))
     options = {"chains": 1, "warmup": 8, "draws": 20, "progress": False}

@@ -17,8 +17,9 @@ from enumeration import CASES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import ppl_models
 from inference.diagnostics.arviz_compat import arviz, posterior_of
-from ppl_models import NCTM, Corpus, InputError, ModelWarning, MultinomialMixture, load
+from ppl_models import NCTM, Corpus, InputError, ModelWarning, MultinomialMixture, load, loading
 from ppl_models.results import encoding, saving
 
 FORMAT_1 = Path(__file__).with_name("format1")
@@ -340,3 +341,18 @@ def test_format_2_still_opens(name):
         assert fit.top_documents(1)["text"].tolist() == expected["texts"]
         np.testing.assert_allclose(fit.summary()["r_hat"], expected["r_hat"])
         np.testing.assert_allclose(fit.resume(2, progress=False).history[:, -1], expected["next"])
+
+
+def test_format_3_still_opens_with_how_its_table_was_read():
+    folder = FORMAT_1.with_name("format3")
+    fit, expected = load(folder / "ctm.nc"), json.loads((folder / "expected.json").read_text())
+    np.testing.assert_allclose(fit.transform(expected["texts"]), expected["shares"], rtol=1e-6)
+    assert fit.top_words(3).to_numpy().tolist() == expected["top_words"]
+    rules = fit.posterior.tokenizing
+    assert (rules.text_columns, rules.missing) == (("subject", "text"), ("[gone]",))
+
+
+def test_every_public_model_is_one_that_load_always_knows():
+    public = [getattr(ppl_models, name) for name in ppl_models.__all__]
+    models = {x for x in public if isinstance(x, type) and issubclass(x, ppl_models.Model)}
+    assert models - {ppl_models.Model} == set(loading.OWN_MODELS)

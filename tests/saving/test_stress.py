@@ -108,6 +108,7 @@ write_atomically(sys.argv[1], b"half")"""
 @pytest.mark.parametrize(
     "options", [{}, {"learn_priors": True, "warmup": 24}, {"start": "merged"}, {"sweep": "sparse"}]
 )
+@pytest.mark.long
 def test_checkpoints_change_nothing_and_a_lost_run_carries_on(tmp_path, monkeypatch, options):
     options, save, saves = SHORT | {"draws": 6, "chains": 2} | options, saving.save, []
     kept = {"checkpoint": tmp_path / "run.nc", "checkpoint_every": 0}
@@ -138,6 +139,7 @@ def test_checkpoints_change_nothing_and_a_lost_run_carries_on(tmp_path, monkeypa
 
 
 @posix
+@pytest.mark.long
 def test_the_command_survives_a_kill_and_takes_sigterm_as_ctrl_c(tmp_path):
     pd.DataFrame({"text": datasets.bookmarks().openings}).to_csv(tmp_path / "a.csv")
     run, out, steps = tmp_path / "run.nc", tmp_path / "fit.nc", []
@@ -160,6 +162,7 @@ def test_the_command_survives_a_kill_and_takes_sigterm_as_ctrl_c(tmp_path):
     np.testing.assert_array_equal(final[:, : steps[0].shape[1]], steps[0])
 
 
+@pytest.mark.long
 def test_fits_in_threads_give_what_they_give_alone():
     def fit(job):
         case, method, seed = job
@@ -180,6 +183,7 @@ def test_fits_in_threads_give_what_they_give_alone():
 
 
 @posix
+@pytest.mark.long
 def test_a_fork_is_refused_and_the_advice_works(tmp_path):
     (tmp_path / "job.py").write_text("""import multiprocessing, joblib, ppl_models as p
 def fit(seed):

@@ -13,11 +13,12 @@ FEWEST_TRIPS = 2_000  # of any loop in the script
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="these are the loops for a CPU")
+@pytest.mark.long
 def test_no_serial_loop_is_dispatched_a_trip_at_a_time():
     script = Path(__file__).with_name("dispatches.py")
     # XLA is told of a second core even on a machine that has one.
     environment = os.environ | {"PJRT_NPROC": str(max(2, os.cpu_count()))}
-    environment.pop("JAX_COMPILATION_CACHE_DIR", None)  # pinned workers fill it
+    environment.pop("JAX_COMPILATION_CACHE_DIR", None)  # it may have been filled on one core
     command = [sys.executable, script]
     run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr
