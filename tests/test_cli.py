@@ -50,6 +50,7 @@ def test_fit_says_when_no_tag_is_noise(capsys, tmp_path):
     assert "No tag is noise" in capsys.readouterr().out
 
 
+@pytest.mark.long
 def test_fit_can_learn_priors_and_a_relevance_for_each_topic(tmp_path):
     out = str(tmp_path / "fit.nc")
     options = ["--relevance-by-topic", "--learn-priors", "--draws", "20", "--out", out]

@@ -35,6 +35,7 @@ def test_help_and_a_mistyped_option_load_no_heavy_library(arguments):
     assert loaded_by(code) == set()
 
 
+@pytest.mark.long
 def test_libraries_are_loaded_when_they_are_needed():
     assert loaded_by("import ppl_models") == set()
     assert not loaded_by("from ppl_models import NCTM") & {"arviz", "matplotlib", "sklearn"}
@@ -45,6 +46,7 @@ def test_every_public_name_is_found():
     assert {"NCTM", "check", "datasets", "keep_compiled"} <= set(dir(ppl_models))
 
 
+@pytest.mark.long
 def test_compiled_code_is_reused_and_a_damaged_entry_is_replaced(tmp_path):
     assert python(COMPILING, tmp_path).stdout.split() == ["True", "14", "False"]
     assert python(COMPILING, tmp_path).stdout.split() == ["True", "14", "True"]

@@ -34,11 +34,10 @@ def quick_only(cases, *quick, otherwise="long"):
     """The cases of a parametrized test, of which only some run in `make test`."""
     cases, slow = list(cases), getattr(pytest.mark, otherwise)
     assert all(case in cases for case in quick), "a quick case is not among the cases"
+    rows = [case if isinstance(case, tuple) else (case,) for case in cases]
     return [
-        pytest.param(
-            *case if isinstance(case, tuple) else [case], marks=() if case in quick else slow
-        )
-        for case in cases
+        pytest.param(*row, marks=() if case in quick else slow)
+        for case, row in zip(cases, rows, strict=True)
     ]
 
 

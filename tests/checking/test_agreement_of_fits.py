@@ -9,6 +9,8 @@ from enumeration import CASES
 from inference.diagnostics.arviz_compat import posterior_of
 from ppl_models import Corpus, InputError, agreement
 
+pytestmark = pytest.mark.long
+
 MODEL, CORPUS = CASES["ctm"]
 
 
@@ -63,7 +65,6 @@ def test_entries_are_matched_by_coordinate(first, second):
     assert agreement(first, misnamed).verdict == "disagree"
 
 
-@pytest.mark.long
 def test_what_cannot_be_compared_is_refused(first):
     other = Corpus.from_tokens([["a", "b", "b"], ["c"], [], ["b"]], tags=CORPUS.tags)
     with pytest.raises(InputError, match="different corpora"):

@@ -155,6 +155,7 @@ def test_a_users_sampler_gets_the_twins_and_with_an_order_the_replay():
     assert "z" in faults(run(replay, model, corpus, other))
 
 
+@pytest.mark.long
 def test_a_sampler_that_stands_still_does_not_pass_the_twins():
     found = faults(run(twins, CTM(4), bookmarks(), own(CTM(4), step=lambda key, state: state)))
     assert "never changed" in found["z"]

@@ -61,6 +61,7 @@ def test_unlabeled_rows_halve_the_errors_of_naive_bayes(sizes, length, n_labeled
     assert 1 - ours < (1 - supervised) / 2
 
 
+@pytest.mark.long
 def test_a_catch_all_keeps_its_many_themes_out_of_the_other_class():
     counts, theme = simulate([100] * 8)
     truth = np.where(theme == 0, "wanted", "other")
@@ -173,6 +174,7 @@ def test_more_folds_than_labels_is_an_error():
 
 @pytest.mark.parametrize("y", [named(None), pd.Series(named(None)), Y])
 @pytest.mark.parametrize("scoring", [None, "f1_macro"])
+@pytest.mark.long
 def test_a_grid_search_over_a_pipeline_of_texts(y, scoring):
     texts = [" ".join(f"w{word}" for word in np.repeat(range(300), row)) for row in X]
     search = GridSearchCV(
@@ -203,6 +205,7 @@ WRAPPERS = {
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.long
 def test_a_wrapper_that_takes_minus_one_for_a_class_is_stopped(wrapper):
     with pytest.raises(InputError, match="only the labeled rows"):
         WRAPPERS[wrapper](SemiSupervisedNB(), Y)

@@ -93,6 +93,7 @@ def test_one_label_a_class_gives_no_estimate():
     assert np.isfinite(TextClassifier().fit(TEXTS, first(TRUTH, 6)).estimated_accuracy.estimate)
 
 
+@pytest.mark.long
 def test_chosen_labels_are_said_to_be_pessimistic_and_random_ones_help():
     (texts, truth), (new, new_truth) = simulate(3000, 6), simulate(3000, 6, seed=1)
     labels = first(truth, 30)
@@ -117,6 +118,7 @@ def test_label_next_gives_what_is_left_and_no_empty_row():
     assert TextClassifier().fit(TEXTS[:6], TRUTH[:6]).label_next().empty
 
 
+@pytest.mark.long
 def test_a_saved_classifier_comes_back_whole_in_a_new_process(fitted, tmp_path):
     fitted.save(path := tmp_path / "model.nc")
     loaded = load(path)

@@ -12,6 +12,7 @@ import pytest
 import xarray as xr
 from enumeration import CASES
 from scipy import sparse, special, stats
+from tiers import quick_only
 
 from inference.backend import compiling, devices
 from inference.dirichlet import draws
@@ -97,7 +98,7 @@ def test_a_serial_sweep_would_show():
     assert loops_and_host_calls(program_of("backend.batching", "scored_step", run))[0] > 1
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 def test_a_whole_fit_makes_few_calls_and_counts_nothing_on_the_host():
     model, calls, advance = NCTM(4), [], resident.advance
     never = mock.Mock(side_effect=AssertionError("a table came to the host"))
@@ -121,7 +122,7 @@ def test_a_whole_fit_makes_few_calls_and_counts_nothing_on_the_host():
 
 
 @pytest.mark.parametrize("case", ["mixture", "tempered", "by_topic"])
-@pytest.mark.long
+@pytest.mark.statistical
 def test_the_tally_on_the_device_is_the_hosts_and_a_fit_resumes(case):
     model, corpus = CASES[case]
     fit = model.fit(corpus, draws=9, thin=2, **SHORT)
@@ -137,7 +138,7 @@ def test_the_tally_on_the_device_is_the_hosts_and_a_fit_resumes(case):
 
 
 @pytest.mark.parametrize("sweep", ["parallel", "sequential"])
-@pytest.mark.parametrize("case", ["mixture", "by_topic"])
+@pytest.mark.parametrize("case", quick_only(["mixture", "by_topic"], "mixture"))
 def test_a_fit_whose_means_are_float32_resumes_and_checkpoints(case, sweep, monkeypatch, tmp_path):
     (model, corpus), options = CASES[case], SHORT | {"sweep": sweep}
     whole = model.fit(corpus, draws=9, **options).posterior
@@ -150,7 +151,7 @@ def test_a_fit_whose_means_are_float32_resumes_and_checkpoints(case, sweep, monk
         xr.testing.assert_allclose(fit.posterior.means, whole.means, rtol=1e-5)
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 def test_batches_of_tokens_change_no_draw():
     sampler, key = NCTM(4).sampler(datasets.bookmarks(), sweep="parallel"), jax.random.key(0)
     whole = sampler.step(key, sampler.init(key)).assignments
@@ -160,6 +161,7 @@ def test_batches_of_tokens_change_no_draw():
 
 
 @pytest.mark.parametrize("case", ["tempered", "nctm"])
+@pytest.mark.long
 def test_em_gives_what_it_gives_on_a_cpu(case):
     model, corpus = CASES[case]
     run = functools.partial(model.fit, corpus, method="em", max_iter=5, tol=0, progress=False)

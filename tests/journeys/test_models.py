@@ -59,8 +59,8 @@ def test_the_classifier_is_fitted_loaded_and_applied_to_the_columns_of_training(
     )
     assert set(user.opens("a.csv")["predicted_label"]) == {"food", "gadgets"}
 
-    script = f"from ppl_models import load; print(*load('m.nc').predict({list(NEW['text'])}))"
+    script = f"from ppl_models import load; print(*load('model.nc').predict({list(NEW['text'])}))"
     assert user.runs(script).split() == ["food", "gadgets"]
 
-    user.types("ppl-models apply m.nc new.xlsx --out b.csv")
+    user.types("ppl-models apply model.nc new.xlsx --out b.csv")
     assert user.opens("b.csv")["predicted_label"].tolist() == ["food", "gadgets"]

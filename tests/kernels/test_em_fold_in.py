@@ -56,6 +56,7 @@ def short_documents(length):
 
 @pytest.mark.parametrize("length", [1, 2, 4])
 @pytest.mark.parametrize("alpha", [[0.01, 0.5, 2], [0.1] * 3, [1] * 3, [4] * 3], ids=str)
+@pytest.mark.long
 def test_is_within_a_derived_bound_of_enumeration_on_every_short_document(length, alpha):
     (documents, x), alpha = short_documents(length), np.array(alpha, float)
     n = np.array([exact_marginals(words, alpha).sum(0) for words in documents])

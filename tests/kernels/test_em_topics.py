@@ -79,6 +79,7 @@ def test_the_bound_never_falls_and_stays_below_the_exact_density(eta, prior, max
 
 @both_models
 @pytest.mark.parametrize("n_tags, n_topics", [(0, 2), (3, 6)])
+@pytest.mark.long
 def test_the_bound_is_exact_without_tags(eta, n_tags, n_topics):
     priors = Priors(0.3, 0.2, 0.4, eta)
     result = fit(TINY, NONE, NONE, n_tags, n_topics, priors)
@@ -88,6 +89,7 @@ def test_the_bound_is_exact_without_tags(eta, n_tags, n_topics):
 
 
 @both_models
+@pytest.mark.long
 def test_one_word_documents_reach_a_maximum_of_the_exact_density(eta):
     x, priors = np.eye(4, dtype=int)[[0, 1, 1, 2, 3]], Priors(0.3, 0.2, 0.4, eta)
     result = fit(x, TAG_DOC, TAG_ID, 3, 2, priors, 400)
@@ -129,7 +131,7 @@ def test_splitting_into_blocks_changes_nothing(monkeypatch):
 
 @both_models
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.long
+@pytest.mark.statistical
 def test_recovers_simulated_topics_and_noise(eta, seed):
     x, tag_doc, tag_id, truth, noise = simulate(seed, relevance=1.0 if eta is None else 0.7)
     result = fit(x, tag_doc, tag_id, 13, 5, Priors(0.1, 0.01, 0.01, eta), 100, seed)

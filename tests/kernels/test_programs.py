@@ -36,7 +36,7 @@ def nuts(program=None, **options):
 
 
 @pytest.mark.parametrize("counts", [COUNTS, np.arange(70.0) % 5])
-@pytest.mark.long
+@pytest.mark.statistical
 def test_nuts_reaches_a_conjugate_posterior(counts):
     run = nuts(conjugate(counts), chains=4, warmup=300, draws=500)
     p, r, exact = run.draws["p"], run.draws["r"][..., None], stats.dirichlet(counts + 1)
@@ -50,6 +50,7 @@ def test_nuts_reaches_a_conjugate_posterior(counts):
     assert p.dtype == np.float64 and not jax.config.jax_enable_x64
 
 
+@pytest.mark.long
 def test_draws_do_not_depend_on_resuming_thinning_or_other_chains():
     whole, first = nuts().draws["p"], nuts(draws=50)
     second = nuts(draws=50, resume=first.states)
@@ -85,6 +86,7 @@ def test_other_data_of_the_same_shape_reuse_the_compiled_sampler():
     assert run.draws["p"][..., 1].min() > 0.9
 
 
+@pytest.mark.long
 def test_a_program_with_nothing_free():
     def program():
         numpyro.sample("one", dist.Dirichlet(jnp.ones(1)))
@@ -93,6 +95,7 @@ def test_a_program_with_nothing_free():
     assert np.all(run_svi(program, seed=0, steps=3, draws=2).draws["one"] == 1)
 
 
+@pytest.mark.long
 def test_divergences_are_reported():
     def cliff():
         x = numpyro.sample("x", dist.Normal())
@@ -134,6 +137,7 @@ def test_large_constants_become_arguments():
     assert set(compiling._cache) == before
 
 
+@pytest.mark.long
 def test_svi_starts_at_init_and_approaches_the_evidence():
     start = {"p": np.array([0.1, 0.7, 0.2]), "r": 0.2}
     unmoved = run_svi(conjugate(), seed=0, steps=0, draws=200, init=start)
@@ -146,7 +150,7 @@ def test_svi_starts_at_init_and_approaches_the_evidence():
 
 
 @pytest.mark.parametrize("mixture", [False, True])
-@pytest.mark.long
+@pytest.mark.statistical
 def test_svi_recovers_topics(mixture):
     rng = np.random.default_rng(0)
     topics = rng.dirichlet(np.full(100, 0.1), 4)

@@ -48,6 +48,7 @@ def test_matches_enumeration_with_a_repeated_tag(words, tags, topics):
 
 
 @pytest.mark.parametrize("tags", [[3, 1], [5, 2]])
+@pytest.mark.long
 def test_gradient_matches_differences_of_the_enumeration(tags):
     q, word_doc, g, *rest = problem([4, 2], tags)
     rng = np.random.default_rng(1)
@@ -92,6 +93,7 @@ def test_refusals():
         tag_log_likelihood(jnp.ones((2, 1)), np.array([1, 0]), jnp.ones((1, 1)), np.array([0]), 2)
 
 
+@pytest.mark.long
 def test_cost_is_near_the_compiled_memory_with_one_long_document():
     q, word_doc, g, tag_doc, n_docs = problem([2000] + [10] * 100, [2] + [5] * 100, topics=10)
     gradient = jax.grad(lambda q, g: tag_log_likelihood(q, word_doc, g, tag_doc, n_docs).sum())

@@ -70,6 +70,7 @@ def test_every_documented_call_runs_fresh_and_after_load(name, method, tmp_path)
             fit.to_arviz(groups="log_likelihood")
 
 
+@pytest.mark.long
 def test_arviz_alone_reads_a_saved_mixture(tmp_path):
     fitted("mixture", "gibbs").save(tmp_path / "fit.nc")
     script = """import arviz as az
@@ -92,6 +93,7 @@ def test_a_likelihood_of_other_data_is_not_exported_and_the_advice_ranks_the_fit
     assert scores[0] > scores[1]
 
 
+@pytest.mark.long
 def test_the_simulated_groups_have_the_means_that_their_parameters_give():
     data = fitted("mixture", "gibbs").to_arviz(groups=SIMULATED)
     for source in "prior", "posterior":
@@ -118,6 +120,7 @@ def test_a_thinned_fit_keeps_its_groups_in_step_and_within_the_budget(tmp_path):
     xr.testing.assert_equal(load(tmp_path / "fit.nc").posterior.stats, fit.posterior.stats)
 
 
+@pytest.mark.long
 def test_energy_exceeds_the_potential_by_half_the_number_of_parameters():
     fit = fitted("mixture", "nuts")
     kinetic = (fit.posterior.stats["energy"] + fit.posterior.stats["lp"]).values
@@ -125,6 +128,7 @@ def test_energy_exceeds_the_potential_by_half_the_number_of_parameters():
     assert abs(kinetic.mean() - size / 2) < 4 * np.sqrt(size / 2 / kinetic.size)
 
 
+@pytest.mark.long
 def test_a_nuts_fit_without_energy_resumes_without_it():
     fit = fitted("mixture", "nuts")
     older = dataclasses.replace(fit.posterior, stats=fit.posterior.stats.drop_vars("energy"))

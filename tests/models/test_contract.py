@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from models.zoo import METHODS, MODELS, TRAIN, fitted, simulated, unigram_perplexity
 from scipy.optimize import linear_sum_assignment
+from tiers import quick_only
 
 from ppl_models import Corpus
 
 each_model = pytest.mark.parametrize("name", MODELS)
-each_method = pytest.mark.parametrize("method", METHODS)
+each_method = pytest.mark.parametrize("method", quick_only(METHODS, "gibbs", "em"))
 
 
 def word_table(data):
@@ -84,7 +85,7 @@ def test_reports_by_name(name, method):
 
 
 @each_model
-@pytest.mark.parametrize("method", ["gibbs", "nuts"])
+@pytest.mark.parametrize("method", quick_only(["gibbs", "nuts"], "gibbs"))
 def test_chains_are_aligned(name, method):
     fit, table = fitted(name, method), word_table(simulated(name)[2])
     draws = fit.to_arviz(var_names=[table]).posterior[table].mean("draw").values
@@ -102,6 +103,7 @@ def test_em_never_falls(name):
 
 
 @each_model
+@pytest.mark.long
 def test_the_sampler_goes_a_step_at_a_time(name):
     train, _, truth = simulated(name)
     sampler = MODELS[name][0].sampler(train)
@@ -127,7 +129,7 @@ def test_the_sampler_goes_a_step_at_a_time(name):
 
 
 @pytest.mark.parametrize("method", ["nuts", "svi"])
-@pytest.mark.long
+@pytest.mark.statistical
 def test_gradient_methods_do_not_swap_the_classes_of_a_mixture(method):
     """With one labeled document in each class, a random start often gets the names wrong."""
     model, train, test, truth = MODELS["mixture"][0], *simulated("mixture")

@@ -24,6 +24,7 @@ def test_advice_says_what_to_change(fit):
     assert "Raise max_iter" in str(short.diagnose())
 
 
+@pytest.mark.long
 def test_real_themes_recur_and_a_topic_of_one_chain_does_not(fit):
     assert fit.topic_stability()["chains"].max() == 4
     other = fit.resume(draws=1, progress=False)
@@ -35,6 +36,7 @@ def test_real_themes_recur_and_a_topic_of_one_chain_does_not(fit):
         NCTM(4).fit(datasets.bookmarks(), chains=1, draws=1, progress=False).topic_stability()
 
 
+@pytest.mark.long
 def test_a_predictive_check_sees_that_people_do_not_repeat_a_tag(fit):
     row = fit.predictive_check(replicates=40).loc["share of tags that repeat within their document"]
     assert row["observed"] == 0
@@ -42,6 +44,7 @@ def test_a_predictive_check_sees_that_people_do_not_repeat_a_tag(fit):
     assert row["p_value"] == 1
 
 
+@pytest.mark.long
 def test_each_documents_log_likelihood_is_the_programs_and_loo_prefers_the_true_prior():
     model = MultinomialMixture()
     corpus, _ = model.simulate(60, n_words=5, doc_length=6, n_labels=2, labeled=0.5)

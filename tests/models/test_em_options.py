@@ -62,6 +62,7 @@ def test_auto_turns_down_unlabeled_documents_only_where_they_mislead():
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.long
 def test_an_annealed_fit_keeps_its_history_and_settings_in_a_file(model, tmp_path):
     fit = em(model, anneal=True, unlabeled_weight=np.float32(0.5), max_iter=4, tol=0)
     b = fit.history["inverse_temperature"].values

@@ -100,6 +100,7 @@ class OverstatedBound(ExactEM):
         (OverstatedBound, {"EM bound"}),
     ],
 )
+@pytest.mark.long
 def test_the_em_of_any_family_is_checked(corpus, em, wrong):
     class Other(BackgroundLDA):
         routines = dataclasses.replace(BackgroundLDA.routines, em=em)

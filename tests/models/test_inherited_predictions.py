@@ -47,6 +47,7 @@ def test_a_topic_model_refuses_every_prediction_also_after_saving(tmp_path):
 
 
 @pytest.mark.parametrize("model", [TemperedMixture(), TemperedSubtopics(2)], ids=str)
+@pytest.mark.long
 def test_so_does_a_mixture_for_its_own_documents_too(model):
     fit = model.fit(LABELED, **BRIEF)
     for name in "predict", "predict_proba", "perplexity":
@@ -59,6 +60,7 @@ def test_so_does_a_mixture_for_its_own_documents_too(model):
     np.testing.assert_allclose(fit.mean("label_word").sum("word"), 1)
 
 
+@pytest.mark.long
 def test_routines_of_its_own_do_not_bring_the_predictions_back():
     class WithSampler(TemperedNCTM):
         routines = dataclasses.replace(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from models.zoo import METHODS, MODELS, fitted, simulated
 from scipy import sparse
+from tiers import quick_only
 
 from ppl_models import (
     CTM,
@@ -104,7 +105,7 @@ def test_tags_on_a_wordless_document_give_one_warning():
 
 
 @each_method
-@pytest.mark.long
+@pytest.mark.statistical
 def test_one_topic_with_vector_priors(method):
     model = CTM(1, alpha=[2.0], beta=[1, 2, 9], gamma=[6, 1])
     fit = brief(model, tiny(tags=[["s"], ["t"]]), method)
@@ -114,7 +115,7 @@ def test_one_topic_with_vector_priors(method):
 
 
 @each_method
-@pytest.mark.long
+@pytest.mark.statistical
 def test_one_class_with_vector_priors(method):
     model = MultinomialMixture(alpha=[2.0], beta=[1, 2, 9])
     fit = brief(model, tiny(labels=["x", None]), method)
@@ -124,7 +125,7 @@ def test_one_class_with_vector_priors(method):
 
 
 @each_method
-@pytest.mark.long
+@pytest.mark.statistical
 def test_more_topics_than_documents_and_no_tags(method):
     """Without tags NCTM is LDA, and its relevance keeps the prior."""
     fit = brief(NCTM(5, alpha=1, beta=1, eta=20), tiny(), method)
@@ -139,7 +140,7 @@ def test_more_topics_than_documents_and_no_tags(method):
 
 
 @pytest.mark.parametrize("method", ["gibbs", "em"])
-@pytest.mark.long
+@pytest.mark.statistical
 def test_small_priors_a_large_vocabulary_and_a_long_document(method):
     counts = np.zeros((2, 50_000), int)
     counts[0, :2], counts[1, -2:] = [75_000, 25_000], [30, 10]
@@ -167,7 +168,7 @@ def test_a_count_that_float32_cannot_hold(method):
     assert np.isfinite(fit.history).all()
 
 
-@pytest.mark.parametrize("method", ["gibbs", "nuts"])
+@pytest.mark.parametrize("method", quick_only(["gibbs", "nuts"], "gibbs"))
 @pytest.mark.parametrize("budget", [100_000, 100])
 def test_stored_draws_keep_to_the_budget_and_means_use_them_all(method, budget):
     whole = fitted("mixture", method)

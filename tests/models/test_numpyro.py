@@ -48,7 +48,7 @@ def test_predictive_draws_new_words_and_single_precision_gives_the_same_density(
         ("mixture", {"method": "svi", "steps": 20}),
     ],
 )
-@pytest.mark.long
+@pytest.mark.statistical
 def test_the_type_of_key_changes_nothing(case, options):
     model, corpus = CASES[case]
     options = (

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from models.zoo import METHODS, MODELS, TOPIC_PRIORS, TRAIN, fitted, simulated
 from sklearn.naive_bayes import MultinomialNB
+from tiers import quick_only
 
 from ppl_models import CTM, NCTM, Corpus, InputError, ModelWarning, MultinomialMixture, datasets
 
@@ -33,7 +34,7 @@ def test_perplexity_is_the_same_for_a_doubled_test_set(name):
     assert fit.perplexity(twice) == pytest.approx(fit.perplexity(test), rel=1e-4)
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 def test_perplexity_is_best_near_the_true_number_of_topics():
     train, test, _ = simulated("ctm")
     scores = {3: fitted("ctm", "em").perplexity(test)}
@@ -67,7 +68,7 @@ def test_an_empty_document_gets_the_prediction_of_the_prior(name):
 
 
 @pytest.mark.parametrize("name", ["mixture", "subtopic"])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", quick_only(METHODS, "gibbs", "em"))
 def test_mixtures_predict_the_true_labels_by_name(name, method):
     fit, (train, test, truth) = fitted(name, method), simulated(name)
     labels, predicted = truth["assigned_label"].values, fit.predict(test)
@@ -90,7 +91,7 @@ def test_em_with_every_document_labeled_is_naive_bayes():
 
 
 @each_topic_model
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", quick_only(METHODS, "gibbs", "em"))
 def test_tag_predictions_are_distributions_that_give_the_tag_perplexity(name, method):
     fit, test = fitted(name, method), simulated(name)[1]
     plain, noisy = (fit.predict_tags(test, include_noise=flag) for flag in (False, True))
@@ -126,7 +127,7 @@ def plainly_noisy():
 
 
 @pytest.mark.parametrize("method", ["nuts", "svi", "em"])
-@pytest.mark.long
+@pytest.mark.statistical
 def test_noise_probabilities_match_those_of_gibbs(plainly_noisy, method):
     model, corpus, expected = plainly_noisy
     fit = model.fit(corpus, method=method, progress=False, **METHODS[method])

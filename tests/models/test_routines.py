@@ -44,6 +44,7 @@ def assert_conditionals_are_the_textbooks(model, corpus, seed, most=None):
 @pytest.mark.parametrize("case", CASES)
 @settings(max_examples=15)
 @given(seed=st.integers(0, 2**31 - 1), scales=st.lists(st.floats(-3, 2), min_size=5, max_size=5))
+@pytest.mark.long
 def test_every_tuned_conditional_is_the_textbooks(case, seed, scales):
     """Any words, tags, state and priors. The sizes stay, so that nothing compiles anew."""
     (model, like), rng = CASES[case], np.random.default_rng(seed)
@@ -57,7 +58,7 @@ def test_every_tuned_conditional_is_the_textbooks(case, seed, scales):
     assert_conditionals_are_the_textbooks(type(model)(**vars(model) | changed), corpus, seed)
 
 
-@pytest.mark.long
+@pytest.mark.statistical
 def test_so_it_is_with_many_topics_and_many_tags():
     rng = np.random.default_rng(0)
     tags = [[f"t{u}" for u in rng.integers(9, size=n)] for n in (150, 5, 0)]
@@ -72,6 +73,7 @@ def test_a_long_textbook_chain_visits_states_as_often_as_it_should(case):
 
 
 @pytest.mark.parametrize("case", ["mixture", "nctm"])
+@pytest.mark.long
 def test_a_textbook_fit_resumes_as_one_and_its_story_shows_it(case):
     model, corpus = CASES[case]
     options = {"sweep": "textbook", "chains": 1, "warmup": 8, "progress": False}
@@ -85,7 +87,7 @@ def test_a_textbook_fit_resumes_as_one_and_its_story_shows_it(case):
 @pytest.mark.parametrize(
     ("case", "sweep"), [pair for pair in SWEEPS if pair[0] in ("mixture", "tempered", "nctm")]
 )
-@pytest.mark.long
+@pytest.mark.statistical
 def test_a_step_is_the_same_under_jit_and_scan(case, sweep):
     model, corpus = CASES[case]
     sampler, keys = model.sampler(corpus, sweep=sweep), jax.random.split(KEY, 6)
@@ -99,6 +101,7 @@ def test_a_step_is_the_same_under_jit_and_scan(case, sweep):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.long
 def test_em_a_step_at_a_time_is_pure_and_is_what_fit_runs(case):
     model, corpus = CASES[case]
     seed = int(np.random.SeedSequence(0).generate_state(1)[0])
@@ -172,6 +175,7 @@ def test_a_story_is_told_whatever_sizes_vectors_of_priors_settle(model):
     assert "word (observed)" in str(model.story())
 
 
+@pytest.mark.long
 def test_a_diagnosis_does_not_depend_on_the_wording_of_its_findings(monkeypatch):
     with pytest.warns(ModelWarning, match="max_memory"):
         fit = NCTM(4).fit(datasets.bookmarks(), draws=200, max_memory=2e6, progress=False)

@@ -51,6 +51,7 @@ def test_an_earlier_truth_can_be_given_whole(name):
 
 
 @pytest.mark.parametrize("name", ["subtopic", "nctm"])
+@pytest.mark.long
 def test_an_earlier_truth_serves_another_number_of_documents(name):
     truth = simulated(name)[2]
     corpus, again = MODELS[name][0].simulate(7, params=truth)
@@ -81,6 +82,7 @@ def test_sizes_and_fixed_parameters():
     assert corpus.tag_vocabulary == () and "topic_tag" not in truth
 
 
+@pytest.mark.long
 def test_subtopics_by_label():
     assert SubtopicMixture({"other": 3}).simulate(10)[0].classes == ("other", "label0")
     corpus, truth = SubtopicMixture({"spam": 3, "ham": 1}).simulate(10, labeled=1.0)

@@ -203,6 +203,7 @@ def test_a_workbook_has_each_documents_main_topic_and_no_formula(fit, tmp_path):
         fit.to_tables(tmp_path / "out.csv")
 
 
+@pytest.mark.long
 def test_the_page_shows_every_topic_with_its_status_and_documents(tmp_path):
     corpus = Corpus.from_texts([f"<b>{theme}" for theme in THEMES] * 5)
     fit = CTM(20).fit(corpus, method="em", progress=False).named({19: "<i>last"})

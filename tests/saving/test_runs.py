@@ -28,6 +28,7 @@ def fitted(model=MODEL, **options):
     return model.fit(CORPUS, **{"warmup": 8, "draws": 20, "progress": False} | options)
 
 
+@pytest.mark.long
 def test_another_process_hash_seed_and_core_count_give_the_same_fit():
     script = (
         "import os\n"
@@ -156,6 +157,7 @@ def test_sizes_past_the_limits_are_refused_with_an_estimate(monkeypatch):
     tags=st.lists(st.sampled_from("xy"), min_size=2, max_size=2),
     seed=st.integers(0, 1000),
 )
+@pytest.mark.long
 def test_sweeps_keep_the_tables_equal_to_a_recount(words, tags, seed):
     counts = [np.bincount(doc, minlength=3) for doc in (words[:3], words[3:4], words[4:])]
     corpus = Corpus.from_counts(counts, tags=[["x", "y"], tags, []], labels=["p", None, "q"])
@@ -180,6 +182,7 @@ def test_sweeping_in_place_as_on_large_corpora_changes_nothing(monkeypatch, case
 
 
 @pytest.mark.parametrize("case", ["tempered", "nctm"])
+@pytest.mark.long
 def test_fits_and_samplers_can_be_sent_to_other_processes(case):
     model, corpus = CASES[case]
     fit = model.fit(corpus, warmup=8, draws=20, progress=False)

@@ -16,6 +16,7 @@ import xarray as xr
 from enumeration import CASES
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tiers import quick_only
 
 import ppl_models
 from inference.diagnostics.arviz_compat import arviz, posterior_of
@@ -54,11 +55,16 @@ def assert_same_fit(a, b):
 
 @pytest.mark.parametrize(
     ("case", "method"),
-    [
-        *((case, "gibbs") for case in CASES),
-        *(("mixture", m) for m in ("em", "nuts", "svi")),
-        ("nctm", "em"),
-    ],
+    quick_only(
+        [
+            *((case, "gibbs") for case in CASES),
+            *(("mixture", m) for m in ("em", "nuts", "svi")),
+            ("nctm", "em"),
+        ],
+        ("mixture", "gibbs"),
+        ("nctm", "gibbs"),
+        ("mixture", "em"),
+    ),
 )
 def test_a_fit_comes_back_whole(tmp_path, case, method):
     fit = fitted(case, method)
@@ -76,6 +82,7 @@ def test_a_fit_comes_back_whole(tmp_path, case, method):
         ("mixture", "nuts", {"max_memory": 20_000}),
     ],
 )
+@pytest.mark.long
 def test_saving_and_resuming_gives_the_draws_of_one_long_run(tmp_path, case, method, options):
     whole = fitted(case, method, draws=100, **options)
     fitted(case, method, draws=50, **options).save(tmp_path / "half.nc")
@@ -245,6 +252,7 @@ def test_values_keep_their_types_in_the_header(value):
     labels=st.sampled_from([(0, 1, 2), ("007", "NA", "猫"), (1, "two", 3)]),
     column=st.lists(cells, min_size=7, max_size=7),
 )
+@pytest.mark.long
 def test_any_names_and_metadata_survive_saving(tmp_path_factory, words, ids, labels, column):
     model, plain = CASES["mixture"]
     metadata = {
@@ -278,6 +286,7 @@ def tables_of(fit):
 
 
 @pytest.mark.parametrize("method", SHORT)
+@pytest.mark.long
 def test_without_its_draws_a_fit_gives_the_same_tables(method, tmp_path):
     fit = fitted("nctm", method, **({} if method == "em" else {"draws": 24}))
     fit.save(tmp_path / "small.nc", draws=False)
@@ -290,6 +299,7 @@ def test_without_its_draws_a_fit_gives_the_same_tables(method, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:To stay within max_memory")
 @pytest.mark.parametrize(("method", "max_memory"), [("gibbs", 5e8), ("gibbs", 6e3), ("nuts", 5e8)])
+@pytest.mark.long
 def test_without_its_draws_a_fit_resumes_to_the_same_draws(method, max_memory, tmp_path):
     fit = fitted("nctm", method, draws=5, max_memory=max_memory)
     fit.save(tmp_path / "small.nc", draws=False)
@@ -303,7 +313,7 @@ def test_without_its_draws_a_fit_resumes_to_the_same_draws(method, max_memory, t
     assert resumed.diagnose().table.index.equals(whole.diagnose().table.index)
 
 
-@pytest.mark.parametrize("method", ["gibbs", "nuts"])
+@pytest.mark.parametrize("method", quick_only(["gibbs", "nuts"], "gibbs"))
 def test_more_warmup_leaves_the_earlier_draws_out(method):
     fit = fitted("mixture", method)
     later, whole = fit.resume(4, warmup=3, progress=False), fit.resume(8, progress=False)

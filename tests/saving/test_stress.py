@@ -59,6 +59,7 @@ def test_any_flipped_bit_is_refused():
         load(io.StringIO())
 
 
+@pytest.mark.long
 def test_huge_ids_lone_surrogates_and_gaps_in_text_are_saved(tmp_path):
     odd, shown = "half \ud83d", "half \ufffd"
     corpus = Corpus.from_tokens(
