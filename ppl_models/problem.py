@@ -72,7 +72,7 @@ def require_own_predictions(model: Generative) -> None:
         own, parent = type(model).__name__, _defined_in(model, "fit_type").__name__
         raise NoRoutineError(
             f"{own} has a program of its own, and the predictions and held-out scores that it "
-            f"inherits would be those of {parent}. Work yours out from `fit.mean(...)`. Or, if "
+            f"inherits would be those of {parent}. Work yours out from its parameters. Or, if "
             f"{parent}'s formulas still hold in your story, say so in your class with the line "
             f"`fit_type = {parent}.fit_type`"
         )

@@ -1,5 +1,7 @@
 """`ppl-models apply` reads new rows as the training rows were read."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -75,3 +77,16 @@ def test_numbered_columns_are_remembered_and_never_taken_for_names(capsys):
     assert applied(numbered, header=False) is None
     assert "pass --no-header" in capsys.readouterr().err
     assert applied(numbered, "--no-header", header=False) == ["fruit", "tech"]
+
+
+def test_the_sheet_is_chosen_as_in_training_and_plain_text_needs_no_column(capsys):
+    assert main([*TRAINING["classifier"], "--text", "subject"]) == 0
+    with pd.ExcelWriter("new.xlsx") as book:
+        pd.DataFrame({"text": ["what the columns mean"]}).to_excel(book, sheet_name="codebook")
+        NEW[["Subject"]][:2].to_excel(book, sheet_name="data")
+    Path("new.txt").write_text("plum fig\nchip port\n")
+    capsys.readouterr()
+    for name in "new.xlsx", "new.txt":
+        assert main(["apply", "model.nc", name, "--out", "out.csv"]) == 0
+        assert pd.read_csv("out.csv")["predicted_label"].tolist() == ["fruit", "tech"]
+    assert capsys.readouterr().err == ""

@@ -1,6 +1,7 @@
 """`ppl-models apply`: labels, topics or tags for new rows, from a saved classifier or fit."""
 
 import argparse
+import contextlib
 import functools
 import warnings
 from collections.abc import Callable
@@ -38,7 +39,9 @@ def run(args: argparse.Namespace) -> int:
     saved = load(args.model)
     describe = _describer(saved, args.model)
     rules = saved.tokenizing if isinstance(saved, TextClassifier) else saved.posterior.tokenizing
-    table, columns, texts = _read_like_training(args, rules or Tokenizing())
+    rules = rules or Tokenizing()  # a model that was fitted to counts or tokens has none
+    table, columns = _table_and_text_columns(args, list(rules.text_columns))
+    texts = texts_of(table, columns, [*rules.missing, *(args.missing or ())]).tolist()
     if not texts:
         raise InputError(f"{table.origin} has no rows.")
     starts = tqdm(range(0, len(texts), BATCH), "Applying", unit="batch", leave=False, disable=None)
@@ -50,37 +53,40 @@ def run(args: argparse.Namespace) -> int:
     return DONE
 
 
-def _read_like_training(
-    args: argparse.Namespace, rules: Tokenizing
-) -> tuple[Table, list[object], list[str]]:
-    """The new file's table, its columns of text, and each row's text.
+def _table_and_text_columns(
+    args: argparse.Namespace, trained: list[object]
+) -> tuple[Table, list[object]]:
+    """The new file's table and its columns of text: those of training, unless --text names others.
 
-    Unless --text names others, the columns are those of training. Formats 1 and 2 did not record
-    them, and neither does a model that was fitted to a list of texts.
+    Formats 1 and 2 did not record them, and neither does a model that was fitted to a list.
     """
-    trained: list[object] = list(rules.text_columns or ["text"])
-    # Columns have numbers only in a file with no header, where a cell "1" must not pass for a name.
-    comparable = all(map(is_integer, trained)) == bool(args.no_header)
-    table = table_of(args.file, args, [*trained, "text"] if comparable else ["text"])
-    present = {spelling_key(name) for name in table.frame.columns}
-    if args.text:
-        columns = args.text
-    elif comparable and present >= set(map(spelling_key, trained)):
-        columns = trained
-    elif trained == ["text"]:
-        columns = trained  # and reading them says what is wrong, if anything is
-    else:
-        lacking = f"{args.model} was fitted to the columns {trained}, but {table.origin} has "
-        lacking += f"{list(table.frame.columns)!r:.300}."
-        advice = "Name the right ones with --text."
-        if not comparable and not args.no_header:
-            advice = "If its first row is a document, pass --no-header. Otherwise use --text."
-        if "text" not in present and list(table.frame.columns) != [0]:
-            raise InputError(f"{lacking} {advice}")
-        columns = ["text"]
-        warn(f"{lacking} Only one column was read, which may make the results worse. {advice}")
-    marks = [*rules.missing, *(args.missing or ())]
-    return table, columns, texts_of(table, columns, marks).tolist()
+    if args.text or trained in ([], ["text"]):
+        return table_of(args.file, args), args.text or ["text"]
+    numbered = all(map(is_integer, trained))
+    # Numbers are not looked for in a header, where a cell "1" of data would pass for a name.
+    needs_no_header = numbered and not args.no_header
+    if not needs_no_header:
+        with contextlib.suppress(InputError):  # reading it again, below, tells what is wrong
+            table = table_of(args.file, args, trained)
+            if _has_columns(table, trained):
+                return table, trained
+
+    table = table_of(args.file, args)
+    found = list(table.frame.columns)
+    problem = f"{args.model} was fitted to the columns {trained}, but {table.origin} has "
+    problem += f"{found!r:.300}."
+    advice = "Name the right ones with --text."
+    if needs_no_header:
+        advice = "If its first row is a document, pass --no-header. Otherwise use --text."
+    if not _has_columns(table, ["text"]) and found != [0]:
+        raise InputError(f"{problem} {advice}")
+    if len(trained) > 1 or len(found) > 1:
+        warn(f"{problem} Only one column was read, which may make the results worse. {advice}")
+    return table, ["text"]
+
+
+def _has_columns(table: Table, names: list[object]) -> bool:
+    return set(map(spelling_key, names)) <= set(map(spelling_key, table.frame.columns))
 
 
 def _describer(saved: object, path: str) -> Callable[[list[str]], pd.DataFrame]:

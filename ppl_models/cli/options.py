@@ -161,7 +161,8 @@ def _of_apply(command: argparse.ArgumentParser) -> None:
         "missing": "a cell that means empty, besides those that did in training; may be repeated",
     }
     for name, help_text in remembered.items():
-        command.add_argument(flag(name), **READING[name] | {"help": help_text})
+        settings: dict[str, Any] = {**READING[name], "help": help_text}
+        command.add_argument(flag(name), **settings)
     for name in "encoding", "no_header", "sheet":
         command.add_argument(flag(name), **READING[name])
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Set
-from typing import Any, Literal, TypeGuard, cast
+from typing import Any, Literal, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -59,18 +59,20 @@ def is_row_numbers(index: pd.Index) -> bool:
 
 
 def id_source(ids: object, documents: object) -> IdSource:
-    """Where `document_ids` takes the ids from."""
+    """Where the ids come from. Row numbers count as an index only on a table's named column."""
     if ids is not None:
         return "index" if isinstance(ids, pd.Index) else "list"
-    has_index = isinstance(documents, pd.Series | pd.DataFrame) and documents.index.is_unique
-    return "index" if has_index else "position"
+    if not isinstance(documents, pd.Series | pd.DataFrame) or not documents.index.is_unique:
+        return "position"
+    is_column = isinstance(documents, pd.Series) and documents.name is not None
+    return "index" if is_column or not is_row_numbers(documents.index) else "position"
 
 
 def document_ids(ids: object, documents: object, n_docs: int) -> pd.Index:
     """The given ids, else the index that pandas documents came with, else row numbers."""
     if ids is None:
-        if id_source(ids, documents) == "index":
-            return cast(pd.Series, documents).index.to_flat_index()
+        if isinstance(documents, pd.Series | pd.DataFrame) and documents.index.is_unique:
+            return documents.index.to_flat_index()
         return pd.RangeIndex(n_docs)
     entries = list(map(encodable, per_document(ids, "ids", n_docs)))
     for row, entry in enumerate(entries):

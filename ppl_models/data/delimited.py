@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -18,6 +18,7 @@ from ppl_models.data.grids import (
     Row,
     as_frame,
     find_header,
+    first_naming_row,
     is_filled,
     width,
 )
@@ -26,7 +27,6 @@ from ppl_models.errors import Argument, InputError, Message, warn
 LINE_END = re.compile(r"\r\n?|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
-_NOT_FOUND = -HEADER_WITHIN  # the merit of a separator that reveals no header: below any that does
 _LONE_RETURN = re.compile(r"\r(?!\n)")
 _RETURN_IN_CELL = "\ud800"  # hides one from the CSV parser; decoded text has no half characters
 
@@ -49,7 +49,8 @@ _NOT_DOCUMENTS = {
 def parse_delimited(text: str, path: Path, layout: Layout) -> Parsed:
     # Before Python 3.13, pandas puts no quotes around a text that has a carriage return in it.
     first_end = LINE_END.search(text)
-    if first_end and first_end[0] == "\n" and _LONE_RETURN.search(text):
+    rows_end_in_line_feeds = first_end and first_end[0] == "\n" and text.endswith("\n")
+    if rows_end_in_line_feeds and _LONE_RETURN.search(text):
         with contextlib.suppress(InputError):  # rows then run together, so those were line ends
             return _parse_table(_LONE_RETURN.sub(_RETURN_IN_CELL, text), path, layout)
     return _parse_table(text, path, layout)
@@ -86,20 +87,28 @@ def _one_column(text: str, path: Path, marks: str, layout: Layout) -> list[Row] 
     leftover separators.
     """
     for mark in marks:
-        with contextlib.suppress(InputError):
+        try:
             rows = _rows(text, path, keep_empty=True, delimiter=mark, strict=True)
-            if any(len(row.cells) > 1 for row in rows):
-                continue
-            if mark != marks[0]:
-                warn(
-                    f"{path} was read as one column, with each line as one text, though some lines "
-                    f"have {marks[0]!r} outside quotes. If that separates columns, name every "
-                    "column in the first row."
-                )
-            if layout.header:
-                return list(itertools.dropwhile(lambda row: width(row) == 0, rows))
-            return rows
-    return None
+        except InputError:
+            continue
+        if all(len(row.cells) == 1 for row in rows):
+            break
+    else:
+        return None
+    if layout.header:
+        rows = list(itertools.dropwhile(lambda row: width(row) == 0, rows))
+    if mark != marks[0]:
+        warn(
+            f"{path} was read as one column, with each line as one text, though some lines have "
+            f"{marks[0]!r} outside quotes. If that separates columns, name every column in the "
+            "first row."
+        )
+    if spaces := [row.line for row in rows if str(row.cells[0]).isspace()]:
+        warn(
+            f"{path} has rows with only white space, which were kept as documents: "
+            f"{len(spaces):,}, first on line {spaces[0]}. If they are blank lines, delete them."
+        )
+    return rows
 
 
 def parse_plain(text: str, path: Path, layout: Layout) -> Parsed:
@@ -131,31 +140,36 @@ def _warn_if_not_documents(lines: list[str], path: Path) -> None:
             return
 
 
+class _Reading(NamedTuple):
+    """How a file begins if it is split at one separator."""
+
+    separator: str
+    header: Row
+    named_in_row: int | None  # the first that names a wanted column
+    filled_cells: int
+
+
 def _separator_and_header(text: str, marks: str, wanted: Sequence[object]) -> tuple[str, list[str]]:
-    """The separator that reveals the wanted column soonest, or failing that the most columns."""
-    headers: dict[str, Row] = {}
-    merits: dict[str, tuple[int, int, int]] = {}
+    """The separator that reveals the wanted column soonest, or failing that the most columns.
+
+    Among equals, as with a header of one name, it is the first of the marks.
+    """
+    readings = []
     for mark in marks:
-        if not (head := _rows(text, Path(), HEADER_WITHIN, delimiter=mark)):
-            continue
-        tight = [
-            row._replace(cells=[str(c).strip().strip("\"'") for c in row.cells]) for row in head
-        ]
-        position = find_header(tight, wanted)
-        if position is None:
-            headers[mark] = head[0]
-            merits[mark] = _NOT_FOUND, width(head[0]), sum(map(width, head))
-        else:
-            headers[mark] = head[position]
-            merits[mark] = -position, width(head[position]), 0
-    if not headers:
+        if head := _rows(text, Path(), HEADER_WITHIN, delimiter=mark):
+            tight = [
+                row._replace(cells=[str(c).strip().strip("\"'") for c in row.cells]) for row in head
+            ]
+            header = head[find_header(tight, wanted) or 0]
+            named_in_row = first_naming_row(tight, wanted)
+            readings.append(_Reading(mark, header, named_in_row, sum(map(width, head))))
+    if not readings:
         return marks[0], []
-    best = max(merits, key=merits.__getitem__)
-    usual = next(iter(headers))
-    usual_will_do = not wanted or merits[usual][0] > _NOT_FOUND
-    if len(headers[best].cells) == 1 and usual_will_do:  # such a header shows no separator
-        best = usual
-    return best, list(map(str, headers[best].cells))
+    if revealing := [reading for reading in readings if reading.named_in_row is not None]:
+        best = min(revealing, key=lambda reading: (reading.named_in_row, -width(reading.header)))
+    else:
+        best = max(readings, key=lambda reading: (width(reading.header), reading.filled_cells))
+    return best.separator, list(map(str, best.header.cells))
 
 
 def _tab_rows(text: str, path: Path, n_columns: int | None, spaced: bool) -> list[Row]:

@@ -38,17 +38,30 @@ def width(row: Row) -> int:
     return sum(map(is_filled, row.cells))
 
 
-def find_header(rows: Sequence[Row], wanted: Sequence[object]) -> int | None:
+def first_naming_row(rows: Sequence[Row], wanted: Sequence[object]) -> int | None:
     """The position of the first row that names a wanted column, with only titles above it."""
-    rows, widest_above = rows[:HEADER_WITHIN], 0
-    for position, row in enumerate(rows):
+    widest_above = 0
+    for position, row in enumerate(rows[:HEADER_WITHIN]):
         # Otherwise a cell of data that happens to say "text" would be taken for the header.
         under_titles = width(row) > widest_above or row.after_blank or widest_above == 1
         if under_titles and _columns_named(row, wanted):
-            below = rows[position + 1 : position + 2]
-            return position + 1 if below and _is_title_over(row, below[0], wanted) else position
+            return position
         widest_above = max(widest_above, width(row))
     return None
+
+
+def find_header(rows: Sequence[Row], wanted: Sequence[object]) -> int | None:
+    """The position of the header: that row, unless it is one word over a whole wider table."""
+    rows = rows[:HEADER_WITHIN]
+    first = first_naming_row(rows, wanted)
+    if first is None or width(rows[first]) > 1:
+        return first
+    wider = next((i for i in range(first, len(rows)) if width(rows[i]) > 1), None)
+    if wider is None or not _begins_a_table(rows[wider:], wanted):
+        return first
+    # A title is set off by a blank line, or filled up with empty cells by a spreadsheet program.
+    is_title = rows[wider].after_blank or len(rows[first].cells) > 1
+    return wider if is_title else first
 
 
 def _columns_named(row: Row, wanted: Sequence[object]) -> list[int]:
@@ -61,11 +74,16 @@ def _columns_named(row: Row, wanted: Sequence[object]) -> list[int]:
     ]
 
 
-def _is_title_over(row: Row, below: Row, wanted: Sequence[object]) -> bool:
-    """Whether a lone word such as "Text" stands apart, above the header of a wider table."""
-    # A spreadsheet fills a title's row up with empty cells. pandas' header begins with one.
-    stands_apart = below.after_blank or (len(row.cells) > 1 and is_filled(row.cells[0]))
-    return stands_apart and width(row) == 1 < width(below) and bool(_columns_named(below, wanted))
+def _begins_a_table(rows: Sequence[Row], wanted: Sequence[object]) -> bool:
+    """Whether the first row names a wanted column, and rows of as many cells follow it."""
+    header, *body = rows
+    is_regular = bool(body) and all(len(row.cells) == len(header.cells) for row in body)
+    return is_regular and bool(_columns_named(header, wanted)) and not _looks_like_data(header)
+
+
+def _looks_like_data(row: Row) -> bool:
+    """Whether a row has a number in it, such as an id, and a first cell. Headings seldom do."""
+    return is_filled(row.cells[0]) and any(str(cell).isdigit() for cell in row.cells)
 
 
 def as_frame(rows: Sequence[Row], layout: Layout, origin: str) -> Parsed:
@@ -87,10 +105,13 @@ def as_frame(rows: Sequence[Row], layout: Layout, origin: str) -> Parsed:
         _warn_of_titles(rows[:start], rows[start], origin)
         notes.append(f"rows skipped above the header: {start}")
     header, body = rows[start].cells, rows[start + 1 :]
-    if skipped := _survey_header_rows(body):
-        _warn_of_survey_rows(body[:skipped], origin)
-        body = body[skipped:]
-        notes.append(f"further header rows skipped: {skipped}")
+    headings = _survey_header_rows(body)
+    if headings and len(header) == 1:  # a survey's export has several columns
+        notes.append(f"rows that look like a survey's headings, kept as documents: {headings}")
+    elif headings:
+        _warn_of_survey_rows(body[:headings], origin)
+        body = body[headings:]
+        notes.append(f"further header rows skipped: {headings}")
     if _are_numbered(body, len(header) + 1):
         _warn_of_row_numbers(header, body[0], origin)
         header = ["row", *header]
@@ -117,19 +138,17 @@ def _warn_of_titles(titles: Sequence[Row], header: Row, origin: str) -> None:
     warn(
         f"{origin}: line {header.line} was taken for the header, and what stands above it was "
         f"skipped as a title, beginning with {_shown(titles[0])}. If those rows are documents, "
-        "pass ",
+        "begin the file with a row that names its columns, or pass ",
         Argument("header=False"),
-        " and a column's number, from 0.",
+        ".",
     )
 
 
 def _survey_header_rows(body: Sequence[Row]) -> int:
     """How many more rows of headings a survey's export has under its first."""
     for count, row in enumerate(body[:2], start=1):
-        cells = list(map(str, row.cells))
-        if len(cells) == 1 or any(cell.isdigit() for cell in cells):
-            break  # a survey has several columns, and a row with a number in it is an answer
-        if any(map(_LAST_HEADER_ROW.fullmatch, cells)):
+        has_mark = any(_LAST_HEADER_ROW.fullmatch(str(cell)) for cell in row.cells)
+        if has_mark and not _looks_like_data(row):
             return count
     return 0
 

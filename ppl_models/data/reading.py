@@ -13,7 +13,6 @@ from ppl_models.data.arguments import (
     is_collection,
     is_integer,
     is_missing,
-    is_row_numbers,
 )
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.count_files import Counts
@@ -104,8 +103,6 @@ def read_corpus(
     assert corpus.tokenizing is not None  # since there were texts
     names = tuple(name if is_integer(name) else str(name) for name in text_columns)
     corpus.tokenizing = dataclasses.replace(corpus.tokenizing, text_columns=names, missing=marks)
-    if key is None and not isinstance(source, pd.DataFrame) and is_row_numbers(table.index):
-        corpus.ids_from = "position"
     return corpus
 
 

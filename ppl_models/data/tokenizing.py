@@ -64,8 +64,15 @@ class Tokenizing:
             other = Argument("digits=True" if digits else 'language="ja"')
             raise InputError("Pass either tokenizer= or ", other, ", not both.")
         stop = stop_set(stop_words)
-        options = {"visible_only": True, "strip_html": bool(strip_html), "digits": bool(digits)}
-        rules = cls(language, stop, tokenizer is not None, tokenizer, joins=(), **options)
+        rules = cls(
+            language=language,
+            stop_words=stop,
+            custom=tokenizer is not None,
+            tokenizer=tokenizer,
+            visible_only=True,
+            strip_html=bool(strip_html),
+            digits=bool(digits),
+        )
         return rules.joining(stop)
 
     def joining(self, names: Iterable[str]) -> "Tokenizing":

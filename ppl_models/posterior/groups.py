@@ -18,13 +18,7 @@ _DATE = r"\d{4}([-/])\d\d?(\1\d\d?([ T]\d.*)?)?"  # with the day or month first,
 def column(corpus: Corpus, by: object) -> pd.Series:
     """A value for each document: from a column's name, a Series by id, or a list."""
     if isinstance(by, pd.Series) and not by.index.equals(corpus.ids):
-        if not by.index.is_unique or not corpus.ids.isin(by.index).all():
-            raise InputError(
-                "this Series is not indexed by the documents' ids. If it is in the documents' "
-                "order, pass its .to_numpy()"
-            )
-        _warn_if_ids_match_by_chance(corpus, by.index)
-        by = by.reindex(corpus.ids)
+        by = _in_order_of_documents(corpus, by)
     if is_collection(by):
         if getattr(by, "ndim", 1) > 1 or len(values := pd.Series(by)) != len(corpus):
             raise InputError(f"give one value for each of the {len(corpus):,} documents")
@@ -38,14 +32,38 @@ def column(corpus: Corpus, by: object) -> pd.Series:
     return table[by if by in table else alike[0]]
 
 
-def _warn_if_ids_match_by_chance(corpus: Corpus, index: pd.Index) -> None:
-    """Warn where one side's labels are only row numbers, which any table's rows would match.
+def _in_order_of_documents(corpus: Corpus, series: pd.Series) -> pd.Series:
+    """A Series whose index is not the corpus's ids as they stand, with a row for each document."""
+    # If the corpus has this very column, its values show how the rows go together.
+    own = corpus.metadata.get(series.name)
+    if own is not None and _same_values(own, series):
+        return series
+    if not series.index.is_unique or not corpus.ids.isin(series.index).all():
+        raise InputError(
+            "this Series is not indexed by the documents' ids. If it is in the documents' "
+            "order, pass its .to_numpy()"
+        )
+    by_id = series.reindex(corpus.ids)
+    if own is None or not _same_values(own, by_id):
+        _warn_if_ids_match_by_chance(corpus, series)
+    return by_id
+
+
+def _same_values(a: pd.Series, b: pd.Series) -> bool:
+    """Compared as text, which is how a file's cells are read."""
+    return a.shape == b.shape and list(map(str, a)) == list(map(str, b))
+
+
+def _warn_if_ids_match_by_chance(corpus: Corpus, series: pd.Series) -> None:
+    """Warn where one side's labels were made up, since any table's row numbers would match them.
 
     The table may have been sorted before the corpus was made, or after. Nothing here tells which.
     """
-    if corpus.ids_from == "position" and not is_row_numbers(index):
+    is_numbered = is_row_numbers(series.index) and series.index.name is None
+    may_share_a_table = corpus.ids_from == "index" and series.name is not None
+    if corpus.ids_from == "position" and not is_row_numbers(series.index):
         cause = "The corpus numbered its documents 0, 1, 2..., and this Series has another order"
-    elif corpus.ids_from == "list" and is_row_numbers(index) and index.name is None:
+    elif corpus.ids_from != "position" and is_numbered and not may_share_a_table:
         cause = "This Series is only numbered 0, 1, 2..., and the corpus has ids of its own"
     else:
         return

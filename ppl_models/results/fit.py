@@ -157,8 +157,8 @@ class Fit:
         """Each topic's mean share in each group of documents, with a 90% interval.
 
         `by` is a metadata column's name, "label", a Series indexed by the documents' ids, or a list
-        in the documents' order. A Series in another order gets a warning if either its index or
-        the ids are mere row numbers, since they may then match by chance.
+        in the documents' order. A Series gets a warning where its index may match the ids by
+        chance, as when the corpus was made from a list of texts and numbered them itself.
         Numbers with many values are cut at quantiles, and dates go by day, week, month, quarter or
         year. `bins` is the most groups that either may make.
         """

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import sparse
 
 from inference.contracts import Arrays
@@ -20,6 +21,7 @@ from ppl_models.posterior.completion import at_pairs, halves, perplexity
 from ppl_models.posterior.posterior import largest, ranked
 from ppl_models.problem import no_routine, require_own_predictions, valid_routines
 from ppl_models.results.fit import Fit, Fittable, by_document
+from ppl_models.schema import USUAL
 
 if TYPE_CHECKING:  # slow to import
     from matplotlib.figure import Figure
@@ -35,6 +37,12 @@ class TopicFit(Fit):
     """A fit of `CTM` or `NCTM`. `new` is a corpus or a list of raw texts."""
 
     model: _TopicModel
+
+    def mean(self, name: str, *, chain: int | None = None) -> xr.DataArray:
+        """The posterior mean of a variable, or EM's estimate."""
+        if name in USUAL.products and self.posterior.products.get(name) == USUAL.products[name]:
+            require_own_predictions(self.model)  # another story may give words other odds
+        return super().mean(name, chain=chain)
 
     def transform(self, new: object, *, chain: int | None = None) -> pd.DataFrame:
         """Each document's topic proportions, from its words alone."""
@@ -153,6 +161,7 @@ class TopicFit(Fit):
         """The training document with this id: its words colored by topic, its noise tags marked."""
         from ppl_models.display import fit_plots
 
+        require_own_predictions(self.model)  # for the topics of the words
         return fit_plots.document(self.posterior, doc, chain)
 
     def _tag_factors(

@@ -34,7 +34,9 @@ LOOKALIKES = [
     ";;",
 ]
 PIECES = st.sampled_from([*LOOKALIKES, *",;|\t\"'\\\n\r"])
-TEXTS = st.lists(PIECES | st.text(max_size=5), max_size=3).map("".join)
+# Any character but the zero byte, which is how UTF-16 is told.
+ANY_TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=5)
+TEXTS = st.lists(PIECES | ANY_TEXT, max_size=3).map("".join)
 
 
 def written_and_read(folder, frame, name="texts.csv", **options):
@@ -57,13 +59,14 @@ def can_be_told_from_a_line_end(text):
 )
 @example(["one", "ring; text; write", "a; b"], False, ("texts.csv", ","), "\n", csv.QUOTE_MINIMAL)
 @example(["", "a\rb", " ", ""], False, ("texts.csv", ","), "\n", csv.QUOTE_MINIMAL)
-def test_any_texts_that_pandas_writes_read_back_equal_with_no_warning(
+def test_any_texts_that_pandas_writes_read_back_equal(
     tmp_path_factory, texts, index, form, line_end, quoting
 ):
     options = {"index": index, "sep": form[1], "lineterminator": line_end, "quoting": quoting}
     frame = pd.DataFrame({"text": texts}, dtype=object)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*a quote joins")  # a TSV may or may not use quotes
+        # These two are kept as they are, but might have been meant otherwise.
+        warnings.filterwarnings("ignore", ".*(a quote joins|only white space)")
         read = written_and_read(tmp_path_factory.getbasetemp(), frame, form[0], **options)
     assert read["text"].tolist() == texts
 
@@ -80,7 +83,9 @@ def test_so_do_they_beside_other_columns_and_under_any_separator(
     frame = pd.DataFrame({"text": texts, "id": range(len(texts))}, dtype=object)[columns]
     options = {"index": False, "sep": separator, "lineterminator": "\r\n"}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(was read as one column|a quote joins)")
+        warnings.filterwarnings(
+            "ignore", ".*(was read as one column|a quote joins|only white space)"
+        )
         read = written_and_read(tmp_path_factory.getbasetemp(), frame, **options)
     assert read["text"].tolist() == texts
 
@@ -96,6 +101,25 @@ def test_a_cell_that_looks_like_a_header_stays_a_document(tmp_path, name):
 def test_carriage_returns_still_end_rows_in_a_table_with_two_kinds_of_line_end(tmp_path):
     corpus = read_corpus(saved(tmp_path, "a.csv", "text,label\nhot tea,x\rcold beer,y\r"))
     assert corpus.labels == ["x", "y"]
+    assert len(read_corpus(saved(tmp_path, "a.csv", "text\nhot tea\rcold beer\r"))) == 2
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+@pytest.mark.parametrize("titles", [[["Text"]], [["Text"], ["Made today"]], [["", "Text"]]])
+def test_a_title_that_is_the_columns_name_gives_way_to_the_table_under_it(tmp_path, name, titles):
+    rows = [*titles, [], ["id", "text", "label"], ["a", "hot tea", "drink"]]
+    content = workbook(s=rows) if name == "a.xlsx" else "\n".join(map(";".join, rows))
+    with pytest.warns(ModelWarning, match="as a title"):
+        assert read_corpus(saved(tmp_path, name, content)).labels == ["drink"]
+
+
+@pytest.mark.parametrize(
+    "headings", [",Open-Ended Response,1,2", 'Who,Why,2024,2025\n"{""ImportId"":1}",a,b,c']
+)
+def test_a_surveys_headings_may_have_numbers(tmp_path, headings):
+    path = saved(tmp_path, "a.csv", f"id,text,rating,other\n{headings}\n11,good tea,1,\n")
+    with pytest.warns(ModelWarning, match="further headings"):
+        assert read_corpus(path).openings.tolist() == ["good tea"]
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.txt"])
@@ -103,7 +127,10 @@ def test_rows_above_a_guessed_header_are_shown_and_the_advice_keeps_them(tmp_pat
     path = saved(tmp_path, name, "warm soup\nring;text;write\na;b;c\n")
     with pytest.warns(ModelWarning, match="line 2 was taken for.*'warm soup'.*header=False"):
         assert len(read_corpus(path)) == 1
-    corpus = read_corpus(path, header=False, text=0 if name == "a.csv" else "text")
+    if name == "a.csv":
+        corpus = read_corpus(saved(tmp_path, name, "text\n" + path.read_text()))
+    else:
+        corpus = read_corpus(path, header=False)
     assert corpus.openings.tolist() == ["warm soup", "ring;text;write", "a;b;c"]
 
 
@@ -125,6 +152,12 @@ GUESSES = {
         "down to line 2 look like a survey's.*move them to the end",
         "text,label\ntea,y\nbeer,y\nOpen-Ended Response,x\n",
         ["tea", "beer", "Open-Ended Response"],
+    ),
+    "a line of spaces": (
+        "text\ntea\n  \npie\n",
+        "only white space.*first on line 3.*delete them",
+        "text\ntea\npie\n",
+        ["tea", "pie"],
     ),
     "one name over two columns": (
         "text\ntea,drink\npie,food\n",

@@ -43,6 +43,13 @@ def test_a_topic_model_refuses_every_prediction_also_after_saving(tmp_path):
         for name in "transform", "perplexity", "predict_tags", "suggest_tags", "tag_perplexity":
             with pytest.raises(InputError, match=REFUSAL):
                 getattr(fit, name)(TAGGED)
+        for method, argument in (
+            (fit.mean, "doc_word"),
+            (fit.mean, "doc_tag"),
+            (fit.plot_document, 0),
+        ):
+            with pytest.raises(InputError, match=REFUSAL):
+                method(argument)
         assert fit.top_words(2).shape == (2, 2)
 
 

@@ -21,16 +21,26 @@ def tells_the_desks_apart(table):
     return table["share"].sub(0.5).abs().min() > 0.4
 
 
-@pytest.mark.parametrize("source", ["list", "file", "id column"])
-def test_rows_that_match_by_chance_get_a_warning_whose_advice_works(source, tmp_path):
-    desks = BY_DAY["desk"]
-    if source == "list":
-        corpus = Corpus.from_texts(BY_DAY["text"].tolist())
-    elif source == "file":
-        BY_DAY.to_csv(tmp_path / "a.csv", index=False)
-        corpus = read_corpus(tmp_path / "a.csv")
-    else:
-        corpus, desks = read_corpus(BY_DAY.reset_index(names="id")), desks.reset_index(drop=True)
+TEXT_LIST, RENUMBERED = BY_DAY["text"].tolist(), BY_DAY.reset_index(drop=True)
+IN_DOUBT = {
+    "a list": (lambda: Corpus.from_texts(TEXT_LIST), BY_DAY["desk"]),
+    "a new Series": (lambda: Corpus.from_texts(pd.Series(TEXT_LIST)), BY_DAY["desk"]),
+    "counts": (
+        lambda: Corpus.from_counts(RENUMBERED["text"].str.get_dummies(" ") * 2),
+        BY_DAY["desk"],
+    ),
+    "a list of ids": (
+        lambda: Corpus.from_texts(TEXT_LIST, ids=[*BY_DAY.index]),
+        RENUMBERED["desk"],
+    ),
+    "new groups": (lambda: Corpus.from_texts(BY_DAY["text"]), pd.Series([*BY_DAY["desk"]])),
+}
+
+
+@pytest.mark.parametrize("case", IN_DOUBT)
+def test_rows_that_match_by_chance_get_a_warning_whose_advice_works(case, tmp_path):
+    build, desks = IN_DOUBT[case]
+    corpus = build()
     fitted(corpus).save(tmp_path / "fit.nc")
     fit = load(tmp_path / "fit.nc")
     with pytest.warns(ModelWarning, match=r"scrambles the groups.*series.to_numpy\(\)"):
@@ -49,6 +59,13 @@ def test_a_part_of_the_corpus_remembers_that_its_ids_were_made_up():
 @pytest.mark.parametrize("frame", [FRAME, BY_DAY], ids=["unsorted", "sorted"])
 def test_a_corpus_that_shares_the_tables_index_is_matched_in_any_order(frame):
     texts = frame["text"]
-    for corpus in read_corpus(frame), Corpus.from_texts(texts.tolist(), ids=texts.index):
+    for corpus in Corpus.from_texts(texts), Corpus.from_texts(texts.tolist(), ids=texts.index):
         fit = fitted(corpus)
         assert all(tells_the_desks_apart(fit.topics_by(x["desk"])) for x in (FRAME, BY_DAY))
+
+
+def test_a_column_that_the_corpus_has_too_settles_the_order(tmp_path):
+    BY_DAY.to_csv(tmp_path / "a.csv", index=False)
+    for source in tmp_path / "a.csv", FRAME, BY_DAY, RENUMBERED, BY_DAY.assign(id=range(20)):
+        fit = fitted(read_corpus(source))
+        assert tells_the_desks_apart(fit.topics_by(BY_DAY["desk"]))
