@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
-QUICK := not long and not statistical and not notebook
+QUICK := not long and not statistical and not notebook and not example
 
 .PHONY: demo install-test lint pytest test notebooks site test-long test-changed test-lowest \
 	test-documents bench bench-jax bench-gpu
@@ -35,6 +35,7 @@ test-long: lint
 # The same, but for the slowest groups of tests if they have passed with the code as it is now.
 test-changed: lint
 	$(PYTEST) -m "$$($(BIN)/python tests/tiers.py changed)"
+	$(BIN)/python tests/tiers.py record
 
 # The quick tests, on the oldest release of each dependency that pyproject.toml allows.
 test-lowest:

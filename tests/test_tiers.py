@@ -3,26 +3,32 @@
 import pytest
 import tiers
 
-NEITHER, BOTH = "not statistical and not notebook", ""
+EVERY_GROUP = {"statistical", "notebook", "example"}
 EDITS = {
-    "docs/api.md": NEITHER,
-    "ppl_models/cli/fit.py": NEITHER,
-    "inference/topics/kernels/words.py": BOTH,
-    "ppl_models/a_new_layer/part.py": BOTH,
-    "tests/planted.py": BOTH,
-    "ppl_models/display/plates.py": "not statistical",
-    "notebooks/1-quick-start.ipynb": "not statistical",
-    "tests/exact/test_posteriors.py": "not notebook",
+    "benchmarks/speed.py": set(),
+    "docs/models/ctm.md": {"example"},
+    "ppl_models/cli/fit.py": {"example"},
+    "ppl_models/display/plates.py": {"notebook", "example"},
+    "notebooks/1-quick-start.ipynb": {"notebook"},
+    "tests/exact/test_posteriors.py": {"statistical"},
+    "inference/topics/kernels/words.py": EVERY_GROUP,
+    "ppl_models/a_new_layer/part.py": EVERY_GROUP,
+    "tests/planted.py": EVERY_GROUP,
 }
+
+
+def groups_to_run(root):
+    return {group for group in EVERY_GROUP if f"not {group}" not in tiers.changed(root)}
 
 
 @pytest.mark.parametrize("name", EDITS)
 def test_an_edit_brings_back_the_groups_that_depend_on_it(tmp_path, name):
+    content = "pytest.mark." + "statistical"  # in two parts, or this file would count as marked
     (tmp_path / "tests").mkdir()
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-    (tmp_path / name).write_text("pytest.mark.statistical")
-    assert tiers.changed(tmp_path) == BOTH
+    (tmp_path / name).write_text(content)
+    assert groups_to_run(tmp_path) == EVERY_GROUP
     tiers.record(tmp_path)
-    assert tiers.changed(tmp_path) == NEITHER
-    (tmp_path / name).write_text("pytest.mark.statistical  # edited")
-    assert tiers.changed(tmp_path) == EDITS[name]
+    assert groups_to_run(tmp_path) == set()
+    (tmp_path / name).write_text(f"{content}  # edited")
+    assert groups_to_run(tmp_path) == EDITS[name]

@@ -1,9 +1,9 @@
 """Which tests run when.
 
 An unmarked test runs in `make test`. One marked `long` runs in `make test-long`, and always in CI.
-Those marked `statistical` or `notebook` also run in `make test-long`, but take too long for every
-run of CI. It leaves such a group out while the files that the group depends on are exactly those
-with which it last passed. `tiers.json` holds a checksum of these files.
+Those marked `statistical`, `notebook` or `example` also run in `make test-long`, but take too long
+for every run of CI. It leaves such a group out while the files that the group depends on are
+exactly those with which it last passed. `tiers.json` holds a checksum of these files.
 
     python tests/tiers.py record    note that every test has passed with today's files
     python tests/tiers.py changed   print the markers to run, as pytest's -m takes them
@@ -27,11 +27,12 @@ TESTED = {
         ["ppl_models/cli/*.py", "ppl_models/data/*.py", "ppl_models/display/*.py"],
     ),
     "notebook": ([*SOURCE, "ppl_models/templates/*", "notebooks/*.ipynb"], ["ppl_models/cli/*.py"]),
+    "example": ([*SOURCE, "ppl_models/templates/*", "docs/**/*.md"], []),
 }
 
 
 def quick_only(cases, *quick, otherwise="long"):
-    """The cases of a parametrized test, of which only some run in `make test`."""
+    """The cases of a parametrized test, of which all but the quick ones get a slower marker."""
     cases, slow = list(cases), getattr(pytest.mark, otherwise)
     assert all(case in cases for case in quick), "a quick case is not among the cases"
     rows = [case if isinstance(case, tuple) else (case,) for case in cases]

@@ -12,7 +12,6 @@ import pytest
 import xarray as xr
 from enumeration import CASES
 from scipy import sparse, special, stats
-from tiers import quick_only
 
 from inference.backend import compiling, devices
 from inference.dirichlet import draws
@@ -138,7 +137,8 @@ def test_the_tally_on_the_device_is_the_hosts_and_a_fit_resumes(case):
 
 
 @pytest.mark.parametrize("sweep", ["parallel", "sequential"])
-@pytest.mark.parametrize("case", quick_only(["mixture", "by_topic"], "mixture"))
+@pytest.mark.parametrize("case", ["mixture", "by_topic"])
+@pytest.mark.long
 def test_a_fit_whose_means_are_float32_resumes_and_checkpoints(case, sweep, monkeypatch, tmp_path):
     (model, corpus), options = CASES[case], SHORT | {"sweep": sweep}
     whole = model.fit(corpus, draws=9, **options).posterior

@@ -133,7 +133,7 @@ def test_another_kernel_matches_the_reference_posterior(name, sweep):
 @pytest.mark.parametrize(
     ("bug", "case"), [(1, "ctm"), (2, "nctm"), (3, "nctm"), (4, "ctm"), (5, "mixture"), (6, "ctm")]
 )
-@pytest.mark.long
+@pytest.mark.statistical
 def test_a_planted_bug_fails_that_test(bug, case):
     with planted(bug), pytest.raises(AssertionError, match="assignments: off by"):
         assert_chain_matches_enumeration(*CASES[case])

@@ -55,6 +55,7 @@ def test_the_sparse_tally_is_the_dense_one_and_a_fit_resumes():
 
 
 @pytest.mark.skipif(not NEW_CODE_GENERATOR, reason="this JAX gets the dense kernel at any size")
+@pytest.mark.long
 def test_a_thousand_topics_take_little_more_memory_than_their_means(tmp_path):
     corpus = CTM(20).simulate(3000, n_words=1500, doc_length=10, n_tags=30)[0]
     model, options = (

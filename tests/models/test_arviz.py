@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from models.zoo import METHODS, MODELS, fitted, simulated
+from tiers import quick_only
 
 from inference.diagnostics.arviz_compat import arviz, group_of
 from ppl_models import InputError, MultinomialMixture, load
@@ -35,7 +36,7 @@ def small(data):
 # ArviZ 0.23 asks NumPy for the spread of EM's one draw.
 @pytest.mark.filterwarnings("ignore:Degrees of freedom <= 0", "ignore:invalid value.* in .*divide")
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", quick_only(MODELS, "mixture", "nctm", otherwise="statistical"))
 @pytest.mark.long
 def test_every_documented_call_runs_fresh_and_after_load(name, method, tmp_path):
     az, fit = arviz(), fitted(name, method)

@@ -20,7 +20,7 @@ def simulated():
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.long
+@pytest.mark.statistical
 def test_every_method_finds_the_clusters_and_saves_them(simulated, method, tmp_path):
     corpus, truth = simulated
     fit = MODEL.fit(corpus, method=method, progress=False, **METHODS[method])

@@ -172,7 +172,7 @@ def test_sweeps_keep_the_tables_equal_to_a_recount(words, tags, seed):
 
 
 @pytest.mark.parametrize("case", ["untagged", "ctm", "by_topic", "tempered"])
-@pytest.mark.long
+@pytest.mark.statistical
 def test_sweeping_in_place_as_on_large_corpora_changes_nothing(monkeypatch, case):
     model, corpus = CASES.get(case, (CTM(3), CASES["mixture"][1]))
     options = {"chains": 1, "warmup": 8, "draws": 20, "progress": False}
