@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from jax import Array
@@ -38,6 +38,14 @@ class Sampler(Protocol):
 
     def draw_parameters(self, key: Key, state: PyTree) -> Arrays:
         """One draw of the parameters given the assignments."""
+
+
+@runtime_checkable
+class Counting(Protocol):
+    """A sampler that can show its counts, which `learn_priors` and one identity of `check` read."""
+
+    def tables(self, state: PyTree) -> Arrays:
+        """The counts behind each parameter."""
 
 
 class EM(Protocol):

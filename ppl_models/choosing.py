@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ppl_models import arguments, markup
-from ppl_models.data.arguments import is_collection
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.validation import is_collection
 from ppl_models.errors import InputError
 from ppl_models.models.topic_base import TopicModel
 from ppl_models.posterior.recurrence import RELIABLE

@@ -1,24 +1,62 @@
-"""Sizes past which a call is refused at once, rather than running out of memory or time."""
+"""Sizes past which a call is refused at once, rather than running out of memory or time.
 
+Two of the limits are only there to catch a mistaken input, so an environment variable can raise
+them: the number of classes, and the size to which a compressed file may unpack.
+"""
+
+import os
+from collections.abc import Sized
+from typing import Protocol
+
+import numpy as np
 import psutil
 
 from ppl_models import arguments
-from ppl_models.data.corpus import Corpus
 from ppl_models.errors import Argument, InputError, Message
 
-MAX_MEMORY = 500_000_000  # default budget, in bytes, for stored draws and for each derived array
-TOPICS = 10_000
-DOCUMENTS, WORDS, TOKENS = 20_000_000, 5_000_000, 2_000_000_000  # counts and indices are int32
-BYTES_PER_CELL, BYTES_PER_TOKEN = 32, 16  # a chain's tables, sums and working copies
-BYTES_PER_MEAN = 6  # the sparse kernel spells out nothing else
-MOST_DOUBLES = 100_000_000  # means of more values than this, over all chains, are float32
-# method: (parameters, numbers in one gradient)
-GRADIENT_METHODS = {"nuts": (20_000, 5_000_000), "svi": (5_000_000, 100_000_000)}
-_DROP_RARE = Message("drop rare words with ", Argument("min_df"))
+# The default budget, in bytes, for stored draws and for each derived array.
+MAX_MEMORY = 500_000_000
+
+MAX_TOPICS = 10_000
+MAX_CLASSES = 2000
+
+# The routines hold counts and indices as 32-bit integers.
+MAX_DOCUMENTS = 20_000_000
+MAX_DISTINCT_WORDS = 5_000_000
+MAX_TOKENS = 2_000_000_000
+
+# A compressed file may unpack to a fixed allowance plus a multiple of its own size. The multiple
+# is generous, since text packs to about a third of its size.
+UNPACKED_ALLOWANCE_BYTES = 500_000_000
+UNPACKED_SIZE_RATIO = 20
+
+# What one chain needs for its tables of counts, its sums of draws and its working copies. The
+# sparse kernel holds only the means as full tables, so it needs much less.
+BYTES_PER_PARAMETER = 32
+BYTES_PER_PARAMETER_IF_SPARSE = 6
+BYTES_PER_TOKEN = 16
+
+# If the means of all the chains have more values than this, they are kept as float32.
+MAX_MEANS_IN_FLOAT64 = 100_000_000
+
+# For the methods that follow gradients.
+MAX_PARAMETERS = {"nuts": 20_000, "svi": 5_000_000}
+MAX_NUMBERS_IN_GRADIENT = {"nuts": 5_000_000, "svi": 100_000_000}
+
+_DROP_RARE_WORDS = Message("drop rare words with ", Argument("min_df"))
+
+
+class CorpusSizes(Sized, Protocol):
+    """The little that is needed here of a `Corpus`, whose module imports this one."""
+
+    @property
+    def vocabulary(self) -> Sized: ...
+    @property
+    def lengths(self) -> np.ndarray: ...
 
 
 def size_text(n_bytes: float) -> str:
-    """A number of bytes, for people."""
+    """A number of bytes as people write it, such as "1.5 GB"."""
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if n_bytes >= scale:
             return f"{n_bytes / scale:,.1f} {unit}"
@@ -26,7 +64,7 @@ def size_text(n_bytes: float) -> str:
 
 
 def memory_budget(max_memory: object) -> int:
-    """`max_memory` in bytes, checked."""
+    """Check the option `max_memory`, and return it as a whole number of bytes."""
     return int(arguments.number("max_memory", max_memory, least=1))
 
 
@@ -41,40 +79,75 @@ def require_memory(what: str, n_values: int, budget: int, way_out: str) -> None:
         )
 
 
-def require_corpus(corpus: Corpus) -> None:
-    """Refuse a corpus that is past what the routines can index."""
-    for what, size, most, way_out in (
-        ("documents", len(corpus), DOCUMENTS, "fit a sample of them"),
-        ("distinct words", len(corpus.vocabulary), WORDS, _DROP_RARE),
-        ("tokens", int(corpus.lengths.sum()), TOKENS, "fit a sample of the documents"),
+def require_corpus(corpus: CorpusSizes) -> None:
+    """Refuse a corpus that is larger than the routines can index."""
+    for what, size, limit, way_out in (
+        ("documents", len(corpus), MAX_DOCUMENTS, "fit a sample of them"),
+        ("distinct words", len(corpus.vocabulary), MAX_DISTINCT_WORDS, _DROP_RARE_WORDS),
+        ("tokens", int(corpus.lengths.sum()), MAX_TOKENS, "fit a sample of the documents"),
     ):
-        if size > most:
+        if size > limit:
             raise InputError(
-                f"the corpus has {size:,} {what}, and the limit is {most:,}; ", way_out
+                f"the corpus has {size:,} {what}, and the limit is {limit:,}; ", way_out
             )
 
 
-def require_room(cells: int, tokens: int, chains: int, sparse: bool = False) -> None:
+def require_room(parameters: int, tokens: int, chains: int, sparse: bool = False) -> None:
     """Refuse a fit whose tables would not fit in this machine's memory."""
-    needed = chains * (
-        (BYTES_PER_MEAN if sparse else BYTES_PER_CELL) * cells + BYTES_PER_TOKEN * tokens
-    )
-    if needed > (total := psutil.virtual_memory().total):
+    per_parameter = BYTES_PER_PARAMETER_IF_SPARSE if sparse else BYTES_PER_PARAMETER
+    needed = chains * (per_parameter * parameters + BYTES_PER_TOKEN * tokens)
+    installed = psutil.virtual_memory().total
+    if needed > installed:
         raise InputError(
             f"this fit would need about {size_text(needed)}, and the machine has "
-            f"{size_text(total)}; use fewer chains or topics, or ",
-            _DROP_RARE,
+            f"{size_text(installed)}; use fewer chains or topics, or ",
+            _DROP_RARE_WORDS,
         )
 
 
 def require_gradient(method: str, parameters: int, cost: int) -> None:
     """Refuse a corpus that is too large for NUTS or SVI."""
-    most_parameters, most_cost = GRADIENT_METHODS[method]
-    if parameters > most_parameters or cost > most_cost:
+    max_parameters, max_cost = MAX_PARAMETERS[method], MAX_NUMBERS_IN_GRADIENT[method]
+    if parameters > max_parameters or cost > max_cost:
         raise InputError(
             f"this corpus is too large for {method.upper()}: it has {parameters:,} parameters "
-            f"(limit {most_parameters:,}) and {cost:,} numbers in each gradient (limit "
-            f"{most_cost:,}); use ",
+            f"(limit {max_parameters:,}) and {cost:,} numbers in each gradient (limit "
+            f"{max_cost:,}); use ",
             Argument('method="gibbs"'),
             ' or "em", or `check`, which runs NUTS on an excerpt',
         )
+
+
+def max_unpacked_bytes(packed: int) -> int:
+    """How many bytes a compressed file of this size may hold."""
+    usual = UNPACKED_ALLOWANCE_BYTES + UNPACKED_SIZE_RATIO * packed
+    return _from_environment("PPL_MODELS_MAX_UNPACKED", usual)
+
+
+def require_unpacked(path: object, packed: int, unpacked: int) -> None:
+    """Refuse a compressed file that unpacks to far more than real text would."""
+    limit = max_unpacked_bytes(packed)
+    if unpacked > limit:
+        raise InputError(
+            f"{path} is {packed / 1e6:,.1f} MB, and unpacks to more than the limit of "
+            f"{limit / 1e6:,.1f} MB. If it is really so large, and memory allows, set the "
+            "environment variable PPL_MODELS_MAX_UNPACKED to a number of bytes, such as 4e9."
+        )
+
+
+def require_classes(n_classes: int) -> None:
+    """Refuse so many classes that the column of labels is more likely a column of ids."""
+    limit = _from_environment("PPL_MODELS_MAX_CLASSES", MAX_CLASSES)
+    if n_classes > limit:
+        raise InputError(
+            f"The labels have {n_classes:,} classes, and the limit is {limit:,}. Is that column an "
+            "id? If they are classes, and memory allows, set the environment variable "
+            "PPL_MODELS_MAX_CLASSES to their number."
+        )
+
+
+def _from_environment(variable: str, usual: int) -> int:
+    try:
+        return int(float(os.environ.get(variable) or usual))
+    except (ValueError, OverflowError):
+        raise InputError(f"{variable} must be a number, such as {usual}.") from None

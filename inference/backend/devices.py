@@ -1,6 +1,7 @@
 """Sharing documents among all of JAX's devices, on one host or, under `jax.distributed`, many."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,11 @@ from jaxtyping import PyTree
 
 AXIS = "documents"
 CELLS_ON_CPU, CELLS_ON_ACCELERATOR = 2**20, 2**30  # of temporary values, at a time
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def accelerated() -> bool:
@@ -31,7 +37,7 @@ def _mesh() -> Mesh:
     return Mesh(np.array(jax.devices()), (AXIS,))
 
 
-def dealt(array: np.ndarray, n_devices: int, fill: int) -> np.ndarray:
+def split_among_devices(array: np.ndarray, n_devices: int, fill: int) -> np.ndarray:
     """The array as (device, row, ...), filled up so that all devices have as many rows."""
     spare = [(0, -len(array) % n_devices), *[(0, 0)] * (array.ndim - 1)]
     padded = np.pad(array, spare, constant_values=fill)

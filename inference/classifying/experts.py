@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from inference.backend.devices import cores
 from inference.classifying import generative, ridge
 from inference.classifying.features import Features, Floats, Integers
 from inference.classifying.generative import Components, Learner, Manner, Run
-from inference.drivers.chains import cores
 from inference.mixture.problem import UNLABELED
 
 FOLDS = 5

@@ -62,7 +62,7 @@ class CollapsedSampler(abc.ABC):
         return {}
 
     @property
-    def rough(self) -> Self | None:
+    def early_warmup_sampler(self) -> Self | None:
         """A sampler whose `sweeps` are not exact, but begin a warmup well."""
         return None
 

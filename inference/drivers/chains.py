@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import math
-import os
 import signal
 import threading
 import time
@@ -16,6 +15,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from inference.backend.devices import cores
 from inference.backend.stopwatch import Stopwatch
 from inference.contracts import Arrays
 from inference.drivers.sparse_mean import SparseMean
@@ -114,11 +114,6 @@ class Plan:
         draws = self.draws_in(by_step.shape[1])
         kept = by_step[:, self.warmup : self.warmup + draws * self.thin]
         return kept.reshape(len(by_step), draws, self.thin)
-
-
-def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run(

@@ -194,7 +194,9 @@ def _sharded_e_step(
 
 def _shards(mixture: Mixture) -> Documents:
     """Equal runs of documents, one on each device."""
-    label = devices.dealt(np.asarray(mixture.labels, np.int64), jax.device_count(), PADDING)
+    label = devices.split_among_devices(
+        np.asarray(mixture.labels, np.int64), jax.device_count(), PADDING
+    )
     counts, per_device = mixture.counts, label.shape[1]
     blocks = [counts[i * per_device : (i + 1) * per_device] for i in range(len(label))]
     for block in blocks:

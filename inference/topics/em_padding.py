@@ -63,7 +63,9 @@ def dealt_blocks(counts: CSR, tag_doc: Indices, tag_id: Indices, n_topics: int) 
 
 def _dealt(block: Block, parts: int) -> Block:
     fills = Block(0, 0, 0, 0, occurrence=-1)
-    return Block(*(devices.dealt(x, parts, fill) for x, fill in zip(block, fills, strict=True)))
+    return Block(
+        *(devices.split_among_devices(x, parts, fill) for x, fill in zip(block, fills, strict=True))
+    )
 
 
 def _within_memory(block: Block, n_topics: int) -> list[Block]:

@@ -45,7 +45,7 @@ class ParallelSampler(TopicSampler):
         return counts(jax.device_put(state), self.sizes)
 
     @property
-    def rough(self) -> Self | None:
+    def early_warmup_sampler(self) -> Self | None:
         other = copy.copy(self)
         other.layout = (self.layout[0]._replace(heed_tags=np.False_),)
         return other if self.docs.tags.size else None

@@ -173,7 +173,7 @@ class TopicSampler(CollapsedSampler):
             yield state, self.log_joint(state)
 
     @property
-    def rough(self) -> Self | None:
+    def early_warmup_sampler(self) -> Self | None:
         """The words ignore the tags, which then start afresh: tags hold words in place."""
         other = copy.copy(self)
         other._heeds_tags = False

@@ -17,7 +17,7 @@ from inference.backend import devices
 from inference.backend.compiling import compiled
 from inference.contracts import Arrays
 from inference.drivers.chains import Step
-from inference.drivers.gibbs import SEARCH, THREADED_SWEEP_SECONDS, key_for
+from inference.drivers.gibbs_kernel import SEARCH, THREADED_SWEEP_SECONDS, key_for
 from inference.topics.merging import merged, merged_on_device
 from inference.topics.parallel_sampler import ParallelSampler
 from inference.topics.problem import Topics

@@ -20,7 +20,7 @@ from inference.topics.state import PRIOR_OF, extras, reported, tag_counts
 SPARSE_FROM = 300  # topics
 
 
-def pays(problem: Topics) -> bool:
+def sparse_is_faster(problem: Topics) -> bool:
     """Whether it is faster than the dense kernel. JAX 0.10 copies whole arrays at each word."""
     return NEW_CODE_GENERATOR and problem.n_topics >= SPARSE_FROM
 

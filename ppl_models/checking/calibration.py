@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from inference.contracts import Arrays, Sampler
 from inference.diagnostics import calibration
-from inference.drivers.gibbs import DRAW, INIT, STEP, Gibbs, key_for
+from inference.drivers.gibbs_kernel import DRAW, INIT, STEP, Gibbs, key_for
 from ppl_models import arguments
 from ppl_models.checking.check import SamplerMaker, sampler_maker
 from ppl_models.checking.joint_draws import JointDraw, JointDraws

@@ -8,14 +8,13 @@ import numpy as np
 from jaxtyping import PyTree
 from scipy import special
 
-from inference.contracts import Arrays, Sampler
+from inference.contracts import Arrays, Counting, Sampler
 from inference.drivers import em as driver
-from inference.drivers.gibbs import INIT, Gibbs, key_for
+from inference.drivers.gibbs_kernel import INIT, Gibbs, key_for
 from inference.programs import densities, stories
 from inference.programs.collapsed_joint import CollapsedJoint
 from ppl_models.checking.hints import likeliest_mistake
 from ppl_models.data.corpus import Corpus
-from ppl_models.fitting.warmup import Counting
 from ppl_models.models.base import Model
 from ppl_models.problem import Problem
 

@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 from inference.contracts import Arrays, Conditionals, Oracle, Order, Sampler
 from inference.diagnostics import replay
 from inference.diagnostics.replay import ALL, Evidence
-from inference.drivers.gibbs import INIT, STEP, Gibbs, key_for
+from inference.drivers.gibbs_kernel import INIT, STEP, Gibbs, key_for
 from ppl_models.checking import trials
 from ppl_models.checking.trials import Part, Trial
 from ppl_models.data.corpus import Corpus

@@ -13,7 +13,7 @@ from jaxtyping import PyTree
 
 from inference.contracts import Arrays, Sampler
 from inference.diagnostics import twins
-from inference.drivers.gibbs import Gibbs
+from inference.drivers.gibbs_kernel import Gibbs
 from inference.programs import stories
 from ppl_models.checking import trials
 from ppl_models.checking.trials import Part, Trial

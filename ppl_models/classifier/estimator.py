@@ -19,7 +19,7 @@ from sklearn.utils.validation import (
 
 from inference.classifying import blend
 from inference.mixture.problem import UNLABELED
-from ppl_models import arguments, ceilings
+from ppl_models import arguments, limits
 from ppl_models.classifier import recipe
 from ppl_models.classifier.targets import (
     MINUS_ONE,
@@ -66,7 +66,7 @@ class SemiSupervisedNB(ClassifierMixin, BaseEstimator):
         counts = self._counts(X, reset=True)
         entries = as_entries(y, counts.shape[0])
         classes, labels = encoded(entries)
-        ceilings.require_classes(len(classes))
+        limits.require_classes(len(classes))
         refuse_if_forked()
         if counts.nnz == 0:
             raise InputError("X has no words: every count is 0.")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from inference.classifying import blend, querying
 from inference.classifying.accuracy import Accuracy
-from ppl_models import arguments, ceilings, limits, markup
+from ppl_models import arguments, limits, markup
 from ppl_models.classifier import explaining, learned, recipe
 from ppl_models.classifier.learned import Learned
 from ppl_models.data.corpus import Corpus
@@ -48,7 +48,7 @@ class TextClassifier:
                 Argument("labels="),
                 ".",
             )
-        ceilings.require_classes(len(classes))
+        limits.require_classes(len(classes))
         if missing := [name for name in corpus.classes if name not in classes]:
             warn(f"No document is labeled {missing}, so these classes are never predicted.")
         catch_all = recipe.class_number(self.catch_all, classes)

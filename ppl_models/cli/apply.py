@@ -15,12 +15,12 @@ from ppl_models.classifier.text import TextClassifier
 from ppl_models.cli.output import DONE
 from ppl_models.cli.reading import table_of
 from ppl_models.cli.sheet import require_sheet, write_sheet
-from ppl_models.data.arguments import is_integer
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import spelling_key
 from ppl_models.data.reading import texts_of
 from ppl_models.data.tables import Table
 from ppl_models.data.tokenizing import Tokenizing
+from ppl_models.data.validation import is_integer
 from ppl_models.errors import InputError, warn
 from ppl_models.files import is_same_file
 from ppl_models.loading import load

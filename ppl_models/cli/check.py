@@ -12,7 +12,7 @@ from pathlib import Path
 
 import jax
 
-from inference.drivers.chains import cores
+from inference.backend.devices import cores
 from ppl_models import datasets
 from ppl_models.caching import keep_compiled
 from ppl_models.checking.check import check

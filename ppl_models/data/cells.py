@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from ppl_models.data.arguments import is_collection
 from ppl_models.data.export import is_formula
 from ppl_models.data.tag_cells import printed_collection
+from ppl_models.data.validation import is_collection
 from ppl_models.errors import Argument, InputError, warn
 
 # What R, Excel, pandas and databases write in an empty cell.

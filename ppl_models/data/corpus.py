@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ppl_models import markup
-from ppl_models.data import arguments, repeats, tokens
+from ppl_models.data import repeats, tokens, validation
 from ppl_models.data.counts import clean_counts
 from ppl_models.data.labels import UNLABELED, Label, clean_labels, clean_tags
 from ppl_models.data.pruning import prune
@@ -49,7 +49,7 @@ class Corpus:
     all_tags: Tokens
     other_columns: pd.DataFrame | None
     tokenizing: Tokenizing | None
-    ids_from: arguments.IdSource
+    ids_from: validation.IdSource
     openings: np.ndarray | None = None  # how each text begins, if there were texts
     notes: tuple[str, ...] = ()
     unknown_words = 0  # occurrences skipped in matching to another vocabulary
@@ -111,7 +111,7 @@ class Corpus:
         metadata: object = None,
     ) -> "Corpus":
         """Take a list of tokens for each document. Case and digits stay; Unicode forms unify."""
-        found, names, n_docs = number_words(arguments.ordered(docs, "docs"), "docs")
+        found, names, n_docs = number_words(validation.ordered(docs, "docs"), "docs")
         corpus = cls._of_words(*sort_names(found, names), n_docs, docs, ids, metadata)
         return corpus._annotated(labels, tags, unlabeled).pruned(min_df, max_df, min_tag_df)
 
@@ -181,8 +181,8 @@ class Corpus:
         metadata: object,
     ) -> "Corpus":
         """A corpus with no labels or tags yet. `source` lends its index if there are no `ids`."""
-        index = arguments.document_ids(ids, source, n_docs)
-        table = arguments.metadata_table(metadata, n_docs)
+        index = validation.document_ids(ids, source, n_docs)
+        table = validation.metadata_table(metadata, n_docs)
         if n_docs == 0:
             raise InputError("There are no documents. Give at least one.")
         if total(words) == 0:
@@ -195,7 +195,7 @@ class Corpus:
         corpus = cls.from_arrays(
             n_docs=n_docs, words=words, vocabulary=names, ids=index, metadata=table
         )
-        corpus.ids_from = arguments.id_source(ids, source)
+        corpus.ids_from = validation.id_source(ids, source)
         return corpus
 
     def _annotated(self, labels: object, tags: object, unlabeled: object) -> "Corpus":
@@ -282,7 +282,7 @@ class Corpus:
 
     def __getitem__(self, rows: ArrayLike | slice) -> "Corpus":
         """The documents at some positions or under a mask, with all words, classes and tags."""
-        chosen = arguments.row_numbers(rows, len(self))
+        chosen = validation.row_numbers(rows, len(self))
         return replaced(
             self,
             given_words=tokens.take_documents(self.given_words, chosen),
@@ -296,9 +296,9 @@ class Corpus:
 
     def split(self, test: float = 0.1, *, seed: int = 0) -> tuple["Corpus", "Corpus"]:
         """Random training and test parts. `test` is a share, or a number of documents."""
-        if not arguments.is_integer(seed) or seed < 0:
+        if not validation.is_integer(seed) or seed < 0:
             raise InputError(f"seed={seed!r} must be an integer, 0 or more.")
-        n_test = test if arguments.is_integer(test) else 0
+        n_test = test if validation.is_integer(test) else 0
         if isinstance(test, float | np.floating) and 0 < test < 1:
             n_test = min(max(round(test * len(self)), 1), len(self) - 1)
         if not 0 < n_test < len(self):

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_models.data.arguments import is_integer, ordered
 from ppl_models.data.tokenizing import as_word, stop_set
 from ppl_models.data.tokens import rename, total
+from ppl_models.data.validation import is_integer, ordered
 from ppl_models.data.word_lists import vocabulary_list
 from ppl_models.errors import InputError
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import chardet
 
-from ppl_models import ceilings
+from ppl_models import limits
 from ppl_models.errors import Argument, InputError, Message
 
 _LEGACY = ("cp1252", "cp932")
@@ -28,9 +28,9 @@ def read_bytes(path: Path) -> bytes:
         with gzip.open(io.BytesIO(data)) as file:
             unpacked = file.read(_AT_ONCE)
             size = file.seek(
-                max(ceilings.most_unpacked(len(data)) + 1, len(unpacked))
+                max(limits.max_unpacked_bytes(len(data)) + 1, len(unpacked))
             )  # keeps none
-        ceilings.require_unpacked(path, len(data), size)
+        limits.require_unpacked(path, len(data), size)
         return unpacked if size == len(unpacked) else gzip.decompress(data)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged or incomplete gzip file: {error}.") from error

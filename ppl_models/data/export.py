@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ppl_models.data.arguments import is_missing
+from ppl_models.data.validation import is_missing
 from ppl_models.errors import InputError
 from ppl_models.files import write_atomically
 

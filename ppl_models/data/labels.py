@@ -8,9 +8,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from ppl_models.data.arguments import encodable, is_collection, is_integer, is_missing, per_document
 from ppl_models.data.tokenizing import as_word, normalize
 from ppl_models.data.tokens import Tokens, first_document, make_tokens, number_entries, sort_names
+from ppl_models.data.validation import (
+    encodable,
+    is_collection,
+    is_integer,
+    is_missing,
+    per_document,
+)
 from ppl_models.errors import Argument, InputError, warn
 
 Label = str | int

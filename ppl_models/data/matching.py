@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import sparse
 
-from ppl_models.data.arguments import document_ids, is_collection, ordered
 from ppl_models.data.corpus import Corpus, replaced
 from ppl_models.data.labels import spelling_key
 from ppl_models.data.tokenizing import Tokenizing, normalize, number_words, split_letters
 from ppl_models.data.tokens import DROPPED, renumber, sort_names, total
+from ppl_models.data.validation import document_ids, is_collection, ordered
 from ppl_models.errors import InputError
 
 

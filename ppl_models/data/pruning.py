@@ -4,8 +4,8 @@ from itertools import compress
 
 import numpy as np
 
-from ppl_models.data.arguments import is_integer
 from ppl_models.data.tokens import Words, as_counts, rename
+from ppl_models.data.validation import is_integer
 from ppl_models.errors import Argument, InputError, Message
 
 

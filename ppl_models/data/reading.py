@@ -8,18 +8,18 @@ from typing import Any
 import pandas as pd
 
 from ppl_models.data import cells
-from ppl_models.data.arguments import (
-    encodable,
-    is_collection,
-    is_integer,
-    is_missing,
-)
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.count_files import Counts
 from ppl_models.data.labels import spelling_key
 from ppl_models.data.tables import Table, read_table
 from ppl_models.data.tag_cells import tag_lists
 from ppl_models.data.tokenizing import Tokenizer
+from ppl_models.data.validation import (
+    encodable,
+    is_collection,
+    is_integer,
+    is_missing,
+)
 from ppl_models.data.word_lists import WordList, vocabulary_list
 from ppl_models.errors import Argument, InputError, warn
 

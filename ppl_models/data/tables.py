@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ppl_models import ceilings
+from ppl_models import limits
 from ppl_models.data.count_files import Counts, counts_in
 from ppl_models.data.decoding import format_suffix, read_bytes, read_text
 from ppl_models.data.delimited import parse_delimited, parse_plain
@@ -107,7 +107,7 @@ def _parse_parquet(data: bytes, path: Path, layout: Layout) -> Parsed:
     try:
         file = parquet.ParquetFile(pa.BufferReader(data))
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        ceilings.require_unpacked(path, len(data), sum(x.total_byte_size for x in groups))
+        limits.require_unpacked(path, len(data), sum(x.total_byte_size for x in groups))
         table = file.read()
         table.validate(full=True)
         frame = table.to_pandas(integer_object_nulls=True)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_models.data import japanese, prose
-from ppl_models.data.arguments import encodable, ordered
 from ppl_models.data.counts import fixed_vocabulary
 from ppl_models.data.phrases import collocations
 from ppl_models.data.tokenizing import Tokenizing, number_words
 from ppl_models.data.tokens import Words, rename, sort_names, total
+from ppl_models.data.validation import encodable, ordered
 from ppl_models.errors import Argument, InputError, warn
 
 OPENING, SAMPLED = 200, 2000  # characters

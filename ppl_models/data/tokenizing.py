@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 import regex
 
 from ppl_models.data import japanese, prose, word_lists
-from ppl_models.data.arguments import encodable, is_collection, is_integer, is_missing
 from ppl_models.data.phrases import Join, joiner
 from ppl_models.data.tokens import Tokens, first_document, number_entries
+from ppl_models.data.validation import encodable, is_collection, is_integer, is_missing
 from ppl_models.errors import Argument, InputError
 
 Tokenizer = Callable[[str], Iterable[str]]

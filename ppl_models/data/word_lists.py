@@ -9,8 +9,8 @@ from typing import Any
 
 import stop_words
 
-from ppl_models.data.arguments import is_collection
 from ppl_models.data.decoding import read_text
+from ppl_models.data.validation import is_collection
 from ppl_models.errors import Argument, InputError
 
 WordList = str | os.PathLike[str] | Iterable[str] | None

@@ -10,7 +10,7 @@ from typing import Any
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from ppl_models import ceilings
+from ppl_models import limits
 from ppl_models.data.grids import Layout, Parsed, Row, as_frame, find_header, is_filled
 from ppl_models.data.labels import spelling_key
 from ppl_models.errors import Argument, InputError, warn
@@ -65,7 +65,7 @@ def _titles(book: CalamineWorkbook, sheet: object, path: Path) -> list[str]:
 def _sheets(data: bytes, path: Path, sheet: object) -> tuple[dict[str, list[Row]], set[str]]:
     """The filled rows of each sheet, and which sheets are hidden."""
     with zipfile.ZipFile(io.BytesIO(data)) as parts:
-        ceilings.require_unpacked(path, len(data), sum(x.file_size for x in parts.infolist()))
+        limits.require_unpacked(path, len(data), sum(x.file_size for x in parts.infolist()))
         is_strict = _STRICT in parts.read("_rels/.rels")
     book, sheets, formulas = CalamineWorkbook.from_filelike(io.BytesIO(data)), {}, []
     styled = {} if is_strict else _styled_sheets(data)

@@ -65,7 +65,7 @@ def assemble(
 def _by_chain(job: Job, means: Sequence[Arrays]) -> Arrays:
     """The means as (chain, ...) arrays. Sparse ones are spelled out where they belong."""
     size = len(means) * sum(np.size(values) for values in means[0].values())
-    dtype = np.float32 if size > limits.MOST_DOUBLES else float
+    dtype = np.float32 if size > limits.MAX_MEANS_IN_FLOAT64 else float
     arrays: Arrays = {}
 
     def place(name: str, like: np.ndarray | SparseMean, chain: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from inference.backend import devices
 from inference.contracts import Arrays, Sampler
 from inference.drivers import chains as driver
 from inference.drivers.chains import Chain, Tally
-from inference.drivers.gibbs import Gibbs
+from inference.drivers.gibbs_kernel import Gibbs
 from ppl_models import arguments, limits
 from ppl_models.fitting.assembly import assemble
 from ppl_models.fitting.chains import chain_settings, extended, planned, tallies

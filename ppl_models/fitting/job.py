@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from inference.contracts import Arrays, Sampler
-from inference.drivers.gibbs import Gibbs
+from inference.drivers.gibbs_kernel import Gibbs
 from ppl_models import arguments, limits
 from ppl_models.errors import InputError
 from ppl_models.problem import Problem, valid_routines

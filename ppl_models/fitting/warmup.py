@@ -2,16 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Protocol, runtime_checkable
 
 import numpy as np
-from jaxtyping import PyTree
 
-from inference.contracts import Arrays, Sampler
+from inference.contracts import Counting, Sampler
 from inference.dirichlet.minka import fitted_concentration
 from inference.drivers import chains as driver
 from inference.drivers.chains import Chain, Plan
-from inference.drivers.gibbs import Gibbs
+from inference.drivers.gibbs_kernel import Gibbs
 from ppl_models import arguments
 from ppl_models.errors import InputError
 from ppl_models.fitting.job import Job
@@ -23,12 +21,6 @@ LEARN_EVERY = 10  # sweeps
 SEARCH_SHARE = 7  # a search's sweeps for each of the warmup's, at most
 LONGEST_SEARCH, SHORTEST_CAP, DEAR_FROM = 700, 300, 20  # the cap falls from so many topics on
 MOST_MERGED = 300  # topics; the merges' cost grows with their square
-
-
-@runtime_checkable
-class Counting(Protocol):
-    def tables(self, state: PyTree) -> Arrays:
-        """The counts behind each parameter."""
 
 
 def start_chosen(start: str, job: Job, sampler: Sampler, worthwhile: bool) -> dict[str, str]:
@@ -98,9 +90,9 @@ class Warmup:
     def run(self, length: int, chains: list[Chain], advance: Callable[[Gibbs, int], None]) -> None:
         """Take the chains through whatever part of these stages they have not been through."""
         tuned = None if self.job.bare else self.kernel.tuned
-        if tuned and tuned.rough:
+        if tuned and tuned.early_warmup_sampler:
             longest = FIRST_SWEEPS * tuned.warmup_factor
-            advance(Gibbs(tuned.rough, self.job.seed), min(length // 4, longest))
+            advance(Gibbs(tuned.early_warmup_sampler, self.job.seed), min(length // 4, longest))
         # Not from the start: in a random state the likelihood favors huge concentrations.
         for sweep in range(length // 4 + LEARN_EVERY, length, LEARN_EVERY):
             if self.learn and len(chains[0].log_density) <= sweep:

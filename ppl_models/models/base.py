@@ -9,7 +9,7 @@ import xarray as xr
 from inference.contracts import EM, Routines, Sampler
 from inference.programs import stories
 from inference.programs.tracing import Program
-from ppl_models import arguments, ceilings, fitting, markup
+from ppl_models import arguments, fitting, limits, markup
 from ppl_models.data.corpus import Corpus
 from ppl_models.display.story import Story, about, tell
 from ppl_models.errors import InputError
@@ -164,7 +164,7 @@ class Model(Generic[OwnFit]):
             raise InputError("the corpus has no words, so there is nothing to fit")
         coords = Problem(self, corpus).coords
         if self.schema.reads == "labels":
-            ceilings.require_classes(min(len(corpus.classes), len(coords.get("label", ()))))
+            limits.require_classes(min(len(corpus.classes), len(coords.get("label", ()))))
         for name, (axes, *_) in self.schema.priors.items():
             if isinstance(prior := getattr(self, name), tuple) and axes and axes[-1] in coords:
                 arguments.spread(name, prior, len(coords[axes[-1]]), f"{axes[-1]}s")

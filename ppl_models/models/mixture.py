@@ -77,7 +77,7 @@ class MultinomialMixture(MixtureModel):
 
     def __post_init__(self) -> None:
         if self.n_clusters is not None:
-            size = arguments.whole_number("n_clusters", self.n_clusters, most=limits.TOPICS)
+            size = arguments.whole_number("n_clusters", self.n_clusters, most=limits.MAX_TOPICS)
             vars(self)["n_clusters"] = size
         super().__post_init__()
 

@@ -101,7 +101,7 @@ class SubtopicMixture(MixtureModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checked = functools.partial(arguments.whole_number, "n_subtopics", most=limits.TOPICS)
+        checked = functools.partial(arguments.whole_number, "n_subtopics", most=limits.MAX_TOPICS)
         given = self.n_subtopics
         by_label = isinstance(given, Mapping) and {c: checked(n) for c, n in given.items()}
         vars(self)["n_subtopics"] = by_label or checked(given)

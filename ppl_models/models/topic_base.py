@@ -17,7 +17,7 @@ from inference.topics.parallel_sampler import ParallelSampler
 from inference.topics.problem import Topics
 from inference.topics.sampler import SequentialSampler, TextbookSampler
 from inference.topics.search import Search
-from inference.topics.sparse_sampler import SparseSampler, pays
+from inference.topics.sparse_sampler import SparseSampler, sparse_is_faster
 from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
@@ -78,7 +78,7 @@ class TopicModel(Model[TopicFit]):
     def __post_init__(self) -> None:
         super().__post_init__()
         vars(self)["n_topics"] = arguments.whole_number(
-            "n_topics", self.n_topics, most=limits.TOPICS
+            "n_topics", self.n_topics, most=limits.MAX_TOPICS
         )
         spread("alpha", self.alpha, self.n_topics, "topics")
 
@@ -124,7 +124,9 @@ topic_routines = functools.partial(
         "parallel": lambda model, corpus: ParallelSampler(model.as_arrays(corpus)),
         "textbook": lambda model, corpus: TextbookSampler(model.as_arrays(corpus)),
     },
-    fastest=lambda model, corpus: "sparse" if pays(model.as_arrays(corpus)) else "sequential",
+    fastest=lambda model, corpus: (
+        "sparse" if sparse_is_faster(model.as_arrays(corpus)) else "sequential"
+    ),
     textbook=(textbook.word_given_topic, textbook.word_topic, textbook.tag_source, textbook.sweep),
     oracle=lambda model, corpus: TopicOracle(model.as_arrays(corpus)),
     search=lambda model, corpus, seed, sweeps: Search(model.as_arrays(corpus), seed, sweeps),

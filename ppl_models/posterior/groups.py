@@ -5,9 +5,9 @@ import pandas as pd
 from pandas.api import types
 
 from ppl_models import arguments
-from ppl_models.data.arguments import is_collection, is_missing, is_row_numbers
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import spelling_key
+from ppl_models.data.validation import is_collection, is_missing, is_row_numbers
 from ppl_models.errors import InputError, warn
 
 MOST_STEPS, BINS = 40, 10  # more distinct numbers than the first are cut into so many bins

@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from inference.backend.devices import cores
 from inference.contracts import Arrays
-from inference.drivers.chains import cores
 from inference.topics import fold_in
 from ppl_models import arguments, limits
 from ppl_models.errors import InputError

@@ -31,9 +31,11 @@ def test_em_climbs(case):
     assert history[-1] > history[0]
 
 
-@pytest.mark.parametrize("most_doubles", [limits.MOST_DOUBLES, 0], ids=["float64", "float32"])
+@pytest.mark.parametrize(
+    "most_doubles", [limits.MAX_MEANS_IN_FLOAT64, 0], ids=["float64", "float32"]
+)
 def test_a_saved_fit_resumes(most_doubles, monkeypatch, tmp_path):
-    monkeypatch.setattr(limits, "MOST_DOUBLES", most_doubles)
+    monkeypatch.setattr(limits, "MAX_MEANS_IN_FLOAT64", most_doubles)
     fit = NCTM(4).fit(datasets.bookmarks(), warmup=20, draws=10, progress=False)
     fit.save(tmp_path / "fit.nc")
     longer = load(tmp_path / "fit.nc").resume(5, progress=False)

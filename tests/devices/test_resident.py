@@ -142,7 +142,7 @@ def test_the_tally_on_the_device_is_the_hosts_and_a_fit_resumes(case):
 def test_a_fit_whose_means_are_float32_resumes_and_checkpoints(case, sweep, monkeypatch, tmp_path):
     (model, corpus), options = CASES[case], SHORT | {"sweep": sweep}
     whole = model.fit(corpus, draws=9, **options).posterior
-    monkeypatch.setattr(limits, "MOST_DOUBLES", 0)
+    monkeypatch.setattr(limits, "MAX_MEANS_IN_FLOAT64", 0)
     resumed = model.fit(corpus, draws=4, **options).resume(5, progress=False)
     saving = {"checkpoint": tmp_path / "run.nc", "checkpoint_every": 0}
     for fit in resumed, model.fit(corpus, draws=9, **options, **saving):

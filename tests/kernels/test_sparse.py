@@ -62,7 +62,7 @@ def test_a_thousand_topics_take_little_more_memory_than_their_means(tmp_path):
         NCTM(1000, alpha=0.003),
         {"warmup": 4, "draws": 4, "keep": [], "progress": False},
     )
-    with mock.patch.object(limits, "MOST_DOUBLES", 10**6):
+    with mock.patch.object(limits, "MAX_MEANS_IN_FLOAT64", 10**6):
         model.fit(corpus, **options)  # compiles
         tracemalloc.start()
         fit = model.fit(corpus, **options)

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 
 from inference.backend import batching as blocks
 from inference.backend import compiling
-from inference.drivers import chains, gibbs
+from inference.drivers import chains
+from inference.drivers import gibbs_kernel as gibbs
 from inference.topics.sampler import TopicSampler
 from ppl_models import CTM, NCTM, Corpus, InputError, SubtopicMixture, datasets, limits
 
@@ -146,7 +147,7 @@ def test_sizes_past_the_limits_are_refused_with_an_estimate(monkeypatch):
         CTM(2).fit(Corpus.from_counts([[3_000_000_000]]))
     with pytest.raises(InputError, match=r"would need about [\d,.]+ GB.*fewer chains"):
         CTM(10_000).fit(datasets.bookmarks(), chains=10**6)
-    monkeypatch.setattr(limits, "DOCUMENTS", 3)
+    monkeypatch.setattr(limits, "MAX_DOCUMENTS", 3)
     with pytest.raises(InputError, match="4 documents, and the limit is 3"):
         fitted()
 
