@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 import textwrap
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -89,9 +90,16 @@ def _draw_plates(graph: graphviz.Digraph, nodes: dict[str, Node], depth: int) ->
 
 
 def about(model: Generative) -> str:
-    """The model's docstring, unless it is the one that a dataclass writes for itself."""
+    """The part of the model's docstring that tells its story.
+
+    The story ends at the first NumPy-style section, such as "Parameters". The docstring that a
+    dataclass writes for itself tells none.
+    """
     docstring = inspect.cleandoc(type(model).__doc__ or "")
-    return "" if docstring.startswith(f"{type(model).__name__}(") else docstring
+    if docstring.startswith(f"{type(model).__name__}("):
+        return ""
+    underlined_heading = r"\n\n[A-Z][A-Za-z ]*\n-{3,}\n"
+    return re.split(underlined_heading, docstring, maxsplit=1)[0]
 
 
 def tell(model: Generative, program: Program) -> Story:
