@@ -1,4 +1,8 @@
-"""Sphinx's settings. Its source folder is the repository, so links work as they do on a forge."""
+"""Sphinx's settings.
+
+The source folder is the whole repository, so that the same links work both on the site and where
+the repository is browsed.
+"""
 
 import re
 import shutil
@@ -14,15 +18,16 @@ html_theme = "furo"
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
-nb_execution_mode = "off"  # the notebooks hold their figures, and the tests run them
+nb_execution_mode = "off"  # The notebooks hold their figures, and the tests run them.
 
 default_role = "code"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-autodoc_default_options = {"exclude-members": "set_score_request"}  # which scikit-learn adds
+autodoc_default_options = {"exclude-members": "set_score_request"}  # scikit-learn adds it.
 napoleon_use_ivar = True
 
-CONTENTS = """
+# These tables of contents build the sidebar. They are added here to keep the READMEs plain.
+SITE_CONTENTS = """
 ```{toctree}
 :hidden:
 :glob:
@@ -31,25 +36,44 @@ docs/*
 notebooks/README
 ```
 """
-COURSE = "\n```{toctree}\n:hidden:\n:glob:\n[0-9]*\n```\n"
+NOTEBOOK_CONTENTS = """
+```{toctree}
+:hidden:
+:glob:
+[0-9]*
+```
+"""
 
 
-def with_contents(app: object, page: str, source: list[str]) -> None:
-    source[0] += {root_doc: CONTENTS, "notebooks/README": COURSE}.get(page, "")
+def add_contents(app: Sphinx, page: str, source: list[str]) -> None:
+    """Append a table of contents to the main README and to that of the notebooks."""
+    if page == root_doc:
+        source[0] += SITE_CONTENTS
+    elif page == "notebooks/README":
+        source[0] += NOTEBOOK_CONTENTS
 
 
-def with_stories_verbatim(*event: list[str]) -> None:
-    lines = event[-1]
-    lines[:] = re.sub(r"\n\n(?=    \S.* ~ )", "\n\n::\n\n", "\n".join(lines)).split("\n")
+def mark_equations_as_literal(
+    app: Sphinx, kind: str, name: str, documented: object, options: object, lines: list[str]
+) -> None:
+    """Put reST's "::" before the equations in a model's docstring, so that they keep their lines.
+
+    The equations are an indented block whose first line has a " ~ ". The docstrings cannot hold
+    the marker themselves, because `model.story()` shows their text as it is.
+    """
+    before_equations = r"\n\n(?=    \S.* ~ )"
+    marked = re.sub(before_equations, "\n\n::\n\n", "\n".join(lines))
+    lines[:] = marked.split("\n")
 
 
-def with_index(app: Sphinx, error: Exception | None) -> None:
+def copy_front_page(app: Sphinx, error: Exception | None) -> None:
+    """After a successful build, copy the README's page to index.html."""
     if error is None:
         site = Path(app.outdir)
         shutil.copy(site / f"{root_doc}.html", site / "index.html")
 
 
 def setup(app: Sphinx) -> None:
-    app.connect("source-read", with_contents)
-    app.connect("autodoc-process-docstring", with_stories_verbatim)
-    app.connect("build-finished", with_index)
+    app.connect("source-read", add_contents)
+    app.connect("autodoc-process-docstring", mark_equations_as_literal)
+    app.connect("build-finished", copy_front_page)

@@ -4,15 +4,18 @@ import os
 import sys
 import warnings
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 
 
 class Argument(str):
-    """An argument in a message, as Python spells it: `min_df`, `text=` or `language="ja"`."""
+    """The part of a message that names an argument, such as `min_df`, `text=` or `language="ja"`.
+
+    It is spelled as in Python. The command line shows the matching flag in its place.
+    """
 
 
 class Message(str):
-    """Joined text that remembers its parts, so that the command can name each Argument's flag."""
+    """A string that remembers its parts, so that the command line can find each `Argument`."""
 
     parts: tuple[str, ...]
 
@@ -23,19 +26,38 @@ class Message(str):
 
 
 class InputError(ValueError):
-    """An argument, file or corpus that cannot be used. The message says what to change."""
+    """The error for an argument, file or corpus that cannot be used.
+
+    It is a `ValueError`, and its message says what to change.
+
+    Parameters
+    ----------
+    *parts : str
+        The pieces of the message, which are joined with nothing between them.
+
+    Examples
+    --------
+    >>> from ppl_models import CTM, InputError
+    >>> try:
+    ...     CTM(0)
+    ... except InputError as error:
+    ...     print(error)
+    n_topics must be a whole number of at least 1, not 0
+    """
 
     def __init__(self, *parts: str) -> None:
         super().__init__(Message(*parts))
 
 
 class ModelWarning(UserWarning):
-    """Something about the data or a fit that changes how its results should be read."""
+    """A warning about the data or a fit that changes how the results should be read."""
 
 
 def warn(*parts: str) -> None:
-    """Warn at the user's own line, however deep in the package the cause was found."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
+    """Issue a `ModelWarning` that points at the user's line, however deep the cause was found."""
+    frame = sys._getframe()
+    level = 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame = frame.f_back
+        level += 1
     warnings.warn(Message(*parts), ModelWarning, stacklevel=level)

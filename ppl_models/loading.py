@@ -1,5 +1,6 @@
-"""Opening a saved fit or classifier, which takes knowing the classes of models."""
+"""Opening a saved fit or classifier. It sits above the models, whose classes it must know."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,28 +33,41 @@ def load(path: archive.File, *, tokenizer: Tokenizer | None = None) -> Any:
     -------
     Fit or TextClassifier
         Whichever was saved.
+
+    Raises
+    ------
+    InputError
+        If the file is not one that `save` wrote, or the class of its model has not been defined.
+
+    Examples
+    --------
+    >>> from ppl_models import MultinomialMixture, datasets, load
+    >>> fit = MultinomialMixture().fit(datasets.bookmarks(), method="em", progress=False)
+    >>> fit.save("mixture.nc")
+    >>> load("mixture.nc").predict(["A recipe for bread with flour and yeast"]).tolist()
+    ['food']
     """
-
-    def model_class(name: str) -> type[Model]:
-        """Find a class among those that exist, since a file must never make Python import one."""
-        known = [*_descendants(Model), *OWN_MODELS]
-        matches = [cls for cls in known if saving.class_name(cls) == name]
-        if not matches:
-            raise InputError(
-                f"{path} is a fit of {name}; define or import that class, then load it"
-            )
-        return matches[-1]  # in a notebook, the latest definition
-
     header, groups = archive.read(path)
     if header["model"] == "TextClassifier":
-        from ppl_models.classifier.text import TextClassifier  # scikit-learn is slow to import
+        from ppl_models.classifier.text import TextClassifier  # scikit-learn is slow to import.
 
         return TextClassifier.restored(header, groups, tokenizer)
+    model_class = functools.partial(_model_class, path)
     model, posterior = saving.read(header, groups, model_class, tokenizer)
     return model.fit_type(model, posterior)
 
 
+def _model_class(path: archive.File, name: str) -> type[Model]:
+    """Find a model's class among those already defined: a file must never cause an import."""
+    known = [*_descendants(Model), *OWN_MODELS]
+    matches = [cls for cls in known if saving.class_name(cls) == name]
+    if not matches:
+        raise InputError(f"{path} is a fit of {name}; define or import that class, then load it")
+    return matches[-1]  # A notebook may define a class several times, and the last is the latest.
+
+
 def _descendants(cls: type[Model]) -> Iterator[type[Model]]:
+    """Yield every class that inherits from this one, directly or not."""
     for child in cls.__subclasses__():
         yield child
         yield from _descendants(child)

@@ -11,39 +11,104 @@ from jax.typing import ArrayLike
 from inference.contracts import Arrays
 from ppl_models.data.corpus import Corpus
 
-Dims = Mapping[str, tuple[str, ...]]
+Dims = Mapping[str, tuple[str, ...]]  # The names of each variable's axes.
+
+LONGEST_PRIOR_SHOWN = 6  # `describe` gives only the length of a vector with more entries.
 
 
 class Variable(NamedTuple):
-    """Something that a fit reports: a parameter, or a function of some."""
+    """A quantity that a fit reports: a parameter of the model, or a function of its parameters.
+
+    Parameters
+    ----------
+    axes : tuple of str
+        The names of its axes, such as `("topic", "word")`. A single number has none.
+    prior : str, optional
+        The name of the model's field that holds its concentration, such as "beta". The model then
+        checks that field's value. None means that no field does.
+    else_prior : str, optional
+        The field to read in place of `prior` when that field is None. Without one, the field
+        must have a value.
+    derived_from : tuple of str, default=()
+        The variables that `derive` needs.
+    derive : callable, optional
+        A function of `(values, corpus)` that computes this variable from a dict of the others. It
+        must keep any leading axes, such as chain and draw. A parameter has none.
+    ragged : callable, optional
+        For a matrix whose rows have different entries, so that row c is a sample site of its own
+        named `name[c]`. It takes the corpus, and returns a Boolean matrix that marks the entries
+        of each row. By default, the variable is one site.
+
+    Examples
+    --------
+    >>> from ppl_models import Variable
+    >>> Variable(("topic", "word"), prior="beta").axes
+    ('topic', 'word')
+    """
 
     axes: tuple[str, ...]
-    prior: str | None = None  # the model's field that holds its concentration
-    else_prior: str | None = None  # the field to read where that one is None
+    prior: str | None = None
+    else_prior: str | None = None
     derived_from: tuple[str, ...] = ()
-    derive: Callable[[Arrays, Corpus], np.ndarray] | None = None  # it keeps leading axes
-    # If row c is a site of its own, `name[c]`: a mask of the entries that each row has.
+    derive: Callable[[Arrays, Corpus], np.ndarray] | None = None
     ragged: Callable[[Corpus], np.ndarray] | None = None
 
 
 class Permutable(NamedTuple):
-    """An axis whose order means nothing, so that chains must be matched along it."""
+    """An axis whose order means nothing, such as that of the topics.
 
-    match_by: str  # the variable whose rows are compared
-    size: str | None = None  # the model's field that holds its length
-    within: str | None = None  # a (group, axis) variable: entries are matched only in their group
+    One chain's topic 0 may be another's topic 3, so chains are matched along such an axis before
+    they are compared.
+
+    Parameters
+    ----------
+    match_by : str
+        The variable whose rows are compared to find the matches, such as "topic_word".
+    size : str, optional
+        The name of the model's field that holds the axis's length, such as "n_topics". Without
+        one, the axis must come from the corpus or from the schema's `names`.
+    within : str, optional
+        A variable with the axes (group, this axis), such as "label_subtopic". Entries are then
+        matched only within their group. By default, any entry may match any other.
+    """
+
+    match_by: str
+    size: str | None = None
+    within: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
-    """What alignment, saving, summaries and `check` need to know of a model.
+    """A description of a model's variables and their axes.
 
-    Attributes:
-        variables: By name. The corpus brings the axes "doc", "word", "tag" and "label".
-        permutable: By axis.
-        products: Matrix products that are too large to keep, and so are made on request.
-        reads: What the story observes of a document: its words alone, or its tags or label too.
-        names: For other axes, what gives the names along them.
+    The matching of chains, saving, summaries, simulation and `check` all read it.
+
+    Parameters
+    ----------
+    variables : mapping of str to Variable
+        The variables, by name. The corpus supplies the axes "doc", "word", "tag" and "label".
+    permutable : mapping of str to Permutable, optional
+        The axes whose order means nothing, by name. By default there are none.
+    products : mapping of str to (str, str), optional
+        Variables that are too large to store, and so are computed on request. Each is the matrix
+        product of the two that it names. By default there are none.
+    reads : {"words", "tags", "labels"}, default="words"
+        What the story observes of a document: its words alone, or its tags or its label too.
+    names : mapping of str to callable, optional
+        For any other axis, a function of the corpus that returns the names along it.
+
+    Examples
+    --------
+    >>> from ppl_models import Permutable, Schema, Variable
+    >>> schema = Schema(
+    ...     {
+    ...         "doc_topic": Variable(("doc", "topic"), prior="alpha"),
+    ...         "topic_word": Variable(("topic", "word"), prior="beta"),
+    ...     },
+    ...     permutable={"topic": Permutable("topic_word", size="n_topics")},
+    ... )
+    >>> schema.priors["beta"].axes
+    ('topic', 'word')
     """
 
     variables: Mapping[str, Variable]
@@ -55,20 +120,32 @@ class Schema:
 
     @property
     def dims(self) -> Dims:
-        """The axes of these variables, and of those with the usual names."""
-        return {name: v.axes for name, v in {**USUAL.variables, **self.variables}.items()}
+        """The axes of each variable, including those that the package's own models have."""
+        variables = {**USUAL.variables, **self.variables}
+        return {name: variable.axes for name, variable in variables.items()}
 
     @property
     def priors(self) -> dict[str, Variable]:
-        """The variable that each prior governs."""
-        return {v.prior: v for v in self.variables.values() if v.prior}
+        """The variable that each prior governs, by the name of the prior's field."""
+        return {variable.prior: variable for variable in self.variables.values() if variable.prior}
 
     def with_variables(self, **variables: Variable) -> "Schema":
-        """The same, with more."""
+        """Make a copy of this schema with more variables.
+
+        Parameters
+        ----------
+        **variables : Variable
+            The variables to add, by name. Each replaces any variable of the same name.
+
+        Returns
+        -------
+        Schema
+            The copy.
+        """
         return dataclasses.replace(self, variables={**self.variables, **variables})
 
 
-# For draws and models that bring no schema: what the zoo means by these names.
+# What these names mean in the package's own models. It serves draws and models with no schema.
 USUAL = Schema(
     {
         "label_weight": Variable(("label",)),
@@ -85,7 +162,9 @@ USUAL = Schema(
         "topic_relevance": Variable(("topic",)),
         "noise_tag": Variable(("tag",)),
         "z": Variable(("word_token",)),
-        **dict.fromkeys(("y", "r", "tag_noise"), Variable(("tag_token",))),
+        "y": Variable(("tag_token",)),
+        "r": Variable(("tag_token",)),
+        "tag_noise": Variable(("tag_token",)),
     },
     permutable={
         "topic": Permutable("topic_word"),
@@ -99,37 +178,51 @@ USUAL = Schema(
 def labeled(
     arrays: Mapping[str, ArrayLike], coords: Arrays, leading: tuple[str, ...], dims: Dims
 ) -> xr.Dataset:
-    """Arrays as a Dataset. Axes of variables that `dims` does not describe are numbered."""
+    """Gather arrays in a Dataset with named axes.
+
+    Every array starts with the `leading` axes, such as chain and draw. If `dims` does not describe
+    its other axes, they are called `name_dim_0`, `name_dim_1` and so on.
+    """
     variables = {}
     for name, value in arrays.items():
         array = np.asarray(value)
-        own = array.ndim - len(leading)
-        known = name in dims and len(dims[name]) == own
-        axes = dims[name] if known else tuple(f"{name}_dim_{i}" for i in range(own))
+        n_own_axes = array.ndim - len(leading)
+        if name in dims and len(dims[name]) == n_own_axes:
+            axes = dims[name]
+        else:
+            axes = tuple(f"{name}_dim_{i}" for i in range(n_own_axes))
         variables[name] = ((*leading, *axes), array)
     data = xr.Dataset(variables)
-    numbered = {dim: np.arange(data.sizes[dim]) for dim in leading if dim in data.dims}
-    return data.assign_coords(numbered | {d: c for d, c in coords.items() if d in data.dims})
+    numbered = {axis: np.arange(data.sizes[axis]) for axis in leading if axis in data.dims}
+    named = {axis: names for axis, names in coords.items() if axis in data.dims}
+    return data.assign_coords(numbered | named)
 
 
 def product(left: xr.DataArray, right: xr.DataArray) -> xr.DataArray:
-    """The matrix product of two variables, for each draw."""
-    rows, columns = left.dims[-2:], right.dims[-2:]
-    outer = [[rows[0], columns[1]]]
+    """Multiply two variables as matrices, separately for each draw."""
+    left_axes, right_axes = left.dims[-2:], right.dims[-2:]
     return xr.apply_ufunc(
-        np.matmul, left, right, input_core_dims=[rows, columns], output_core_dims=outer
+        np.matmul,
+        left,
+        right,
+        input_core_dims=[left_axes, right_axes],
+        output_core_dims=[[left_axes[0], right_axes[1]]],
     )
 
 
 def describe(model: object) -> str:
-    """A model's repr, with long vectors of priors cut short."""
+    """Write a short repr of a model, without the options that are off or long vectors of priors."""
+    fields = [
+        f"{name}={_short_repr(value)}"
+        for name, value in vars(model).items()
+        if value is not None and value is not False
+    ]
+    return f"{type(model).__name__}({', '.join(fields)})"
 
-    def short(value: object) -> str:
-        if isinstance(value, tuple) and len(value) > 6:
-            return f"({len(value):,} values)"
-        return f"{value:.4g}" if isinstance(value, float) else repr(value)
 
-    fields = ", ".join(
-        f"{k}={short(v)}" for k, v in vars(model).items() if v is not None and v is not False
-    )
-    return f"{type(model).__name__}({fields})"
+def _short_repr(value: object) -> str:
+    if isinstance(value, tuple) and len(value) > LONGEST_PRIOR_SHOWN:
+        return f"({len(value):,} values)"
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return repr(value)

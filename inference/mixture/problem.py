@@ -1,4 +1,4 @@
-"""A mixture and its documents, as every routine of the family is given them.
+"""A mixture model and its documents as arrays: the input of every routine in this package.
 
 There are D documents, V words, C labels and J subtopics. The multinomial mixture is the case of
 one subtopic for each label.
@@ -12,11 +12,11 @@ from jaxtyping import PyTree
 
 from inference.backend.sparse_rows import CSR
 
-UNLABELED = -1
+UNLABELED = -1  # The label number of a document that has no label.
 
 
 class Parameters(NamedTuple):
-    """The three tables, of probabilities or of counts, in JAX or NumPy arrays."""
+    """The mixture's three tables, in JAX or NumPy arrays. They hold probabilities or counts."""
 
     label_weight: PyTree  # (C,)
     subtopic_weight: PyTree  # (J,): P(subtopic | its label)
@@ -32,26 +32,53 @@ class Priors(NamedTuple):
 
 
 class Mixture(NamedTuple):
-    """Every label has at least one subtopic."""
+    """A mixture model and its documents, as the Gibbs samplers and EM read them.
 
-    counts: CSR  # (D, V), which may be fractional
-    labels: np.ndarray  # (D,), or UNLABELED
-    subtopic_label: np.ndarray  # (J,)
+    Attributes
+    ----------
+    counts : sparse matrix of shape (documents, words)
+        The word counts, which may be fractional.
+    labels : numpy.ndarray of shape (documents,)
+        Each document's label number, or `UNLABELED`.
+    subtopic_label : numpy.ndarray of shape (subtopics,)
+        The label that each subtopic belongs to. Every label has at least one subtopic.
+    priors : Priors
+        The Dirichlet concentrations.
+    site : str
+        The name of the documents' assignments. It is "subtopic", or "label" in the multinomial
+        mixture, whose variables have other names too.
+    """
+
+    counts: CSR
+    labels: np.ndarray
+    subtopic_label: np.ndarray
     priors: Priors
-    site: str = "subtopic"  # "label" in the multinomial mixture, whose variables have other names
+    site: str = "subtopic"
 
     @property
     def label_has(self) -> np.ndarray:
-        """Which label has which subtopic: (C, J)."""
+        """A Boolean (labels, subtopics) matrix that is true where the label has the subtopic."""
         return np.arange(self.subtopic_label.max() + 1)[:, None] == self.subtopic_label
 
     @property
     def allowed(self) -> np.ndarray:
-        """The subtopics that each document's label allows: (D, J)."""
+        """A Boolean (documents, subtopics) matrix of the subtopics that each label allows."""
         return (self.labels[:, None] == UNLABELED) | (self.labels[:, None] == self.subtopic_label)
 
     def named(self, tables: Parameters) -> dict[str, PyTree]:
-        """The tables, as the model's variables."""
+        """Convert the three tables to the model's variables.
+
+        Parameters
+        ----------
+        tables : Parameters
+            Probabilities or counts.
+
+        Returns
+        -------
+        dict of str to array
+            `label_weight` and `label_word` for the multinomial mixture. Otherwise `label_weight`,
+            `label_subtopic` and `subtopic_word`.
+        """
         labels, subtopics, words = tables
         if self.site == "label":
             return {"label_weight": labels, "label_word": words}
@@ -59,7 +86,18 @@ class Mixture(NamedTuple):
         return {"label_weight": labels, "label_subtopic": by_label, "subtopic_word": words}
 
     def unnamed(self, variables: Mapping[str, PyTree]) -> Parameters:
-        """The reverse, for probabilities."""
+        """Convert the model's variables to the three tables.
+
+        Parameters
+        ----------
+        variables : mapping of str to array
+            The variables, with the names that `named` gives. They must be probabilities.
+
+        Returns
+        -------
+        Parameters
+            The tables. In the multinomial mixture, every `subtopic_weight` is 1.
+        """
         labels = variables["label_weight"]
         if self.site == "label":
             return Parameters(labels, np.ones(len(labels)), variables["label_word"])

@@ -1,1 +1,1 @@
-"""One file a model: its story first, then its class."""
+"""The models. Each has one file, with its NumPyro programs first and then its class."""

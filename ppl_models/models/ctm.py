@@ -68,6 +68,34 @@ class CTM(TopicModel):
         tag[d, m] ~ Categorical(topic_tag[y[d, m]])
 
     After Blei and Jordan (2003).
+
+    Parameters
+    ----------
+    n_topics : int
+        The number of topics.
+    alpha : float or sequence of float, default=0.1
+        The Dirichlet concentration of each document's topic proportions: one number, or one for
+        each topic. Smaller values favor documents with few topics. Every concentration must be
+        from 1e-8 to 1e8.
+    beta : float or sequence of float, default=0.01
+        The concentration of each topic's word probabilities: one number, or one for each word of
+        `corpus.vocabulary`.
+    gamma : float or sequence of float, default=0.01
+        The concentration of each topic's tag probabilities: one number, or one for each tag of
+        `corpus.tag_vocabulary`.
+
+    References
+    ----------
+    Blei and Jordan (2003). Modeling annotated data. *SIGIR*.
+
+    Examples
+    --------
+    >>> from ppl_models import CTM, datasets
+    >>> fit = CTM(4).fit(datasets.bookmarks(), method="em", progress=False)
+    >>> fit.mean("topic_tag").dims
+    ('topic', 'tag')
+    >>> fit.transform(["A recipe for bread with flour and yeast"]).shape
+    (1, 4)
     """
 
     def program(self, corpus: Corpus) -> Program:

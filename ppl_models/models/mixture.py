@@ -65,6 +65,38 @@ class MultinomialMixture(MixtureModel):
     `normalize_length=L` makes every document count as L words, so that long ones do not dominate.
     With `n_clusters`, no label is read, and there are that many nameless ones to find.
     After Nigam, McCallum and Mitchell (2006).
+
+    Parameters
+    ----------
+    alpha : float or sequence of float, default=1.0
+        The Dirichlet concentration of the label weights: one number, or one for each label. Every
+        concentration must be from 1e-8 to 1e8.
+    beta : float or sequence of float, default=1.0
+        The concentration of each label's word probabilities: one number, or one for each word of
+        `corpus.vocabulary`. Under EM, 1 is add-one smoothing.
+    normalize_length : float, optional
+        The number of words that every document counts as, whatever its length. This tempers the
+        likelihood, so such a model cannot simulate. By default, each word counts once.
+    n_clusters : int, optional
+        The number of clusters to find, ignoring any labels. They are numbered from 0. By default,
+        there is one component for each of `corpus.classes`, and some documents must be labeled.
+
+    References
+    ----------
+    Nigam, McCallum, Thrun and Mitchell (2000). Text classification from labeled and unlabeled
+    documents using EM. *Machine Learning* 39.
+
+    Nigam, McCallum and Mitchell (2006). Semi-supervised text classification using EM. In
+    *Semi-Supervised Learning*, MIT Press.
+
+    Examples
+    --------
+    >>> from ppl_models import MultinomialMixture, datasets
+    >>> fit = MultinomialMixture().fit(datasets.bookmarks(), method="em", progress=False)
+    >>> fit.predict(["A recipe for bread with flour and yeast"]).tolist()
+    ['food']
+    >>> fit.mean("label_word").dims
+    ('label', 'word')
     """
 
     _: dataclasses.KW_ONLY
@@ -78,7 +110,7 @@ class MultinomialMixture(MixtureModel):
     def __post_init__(self) -> None:
         if self.n_clusters is not None:
             size = arguments.whole_number("n_clusters", self.n_clusters, most=limits.MAX_TOPICS)
-            vars(self)["n_clusters"] = size
+            object.__setattr__(self, "n_clusters", size)  # The dataclass is frozen.
         super().__post_init__()
 
     def program(self, corpus: Corpus) -> Program:
@@ -98,12 +130,13 @@ class MultinomialMixture(MixtureModel):
             "label_weight": Variable(("label",), prior="alpha"),
             "label_word": Variable(("label", "word"), prior="beta"),
         }
-        variables, size = parameters | self.label_probabilities(parameters), self.n_clusters
-        if size is None:
+        variables = parameters | self.label_probabilities(parameters)
+        n_clusters = self.n_clusters
+        if n_clusters is None:
             return Schema(variables, reads="labels")
         return Schema(
             variables,
             permutable={"label": Permutable("label_word", size="n_clusters")},
             products={"doc_word": ("doc_label", "label_word")},
-            names={"label": lambda corpus: np.arange(size)},
+            names={"label": lambda corpus: np.arange(n_clusters)},
         )

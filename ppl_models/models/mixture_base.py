@@ -1,4 +1,8 @@
-"""What the two mixtures share. The multinomial mixture has one subtopic for each label."""
+"""The parts that `MultinomialMixture` and `SubtopicMixture` share.
+
+A component is what generates all of a document's words: a subtopic, or in the multinomial mixture
+a label. The shared code treats that model as the case of one subtopic for each label.
+"""
 
 import contextlib
 import functools
@@ -29,9 +33,17 @@ from ppl_models.problem import predictions_follow_story
 from ppl_models.results.mixtures import MixtureFit
 from ppl_models.schema import Variable
 
+_NO_LABELS = Message(
+    "a mixture needs at least one labeled document of each class, and this corpus has no labels; "
+    "pass ",
+    Argument("labels="),
+    ", or find clusters with MultinomialMixture's ",
+    Argument("n_clusters"),
+)
+
 
 def observe_known_labels(label: Array, corpus: Corpus) -> None:
-    """Pin `label` to the given one, in the documents that have one."""
+    """Observe `label` in the documents that are labeled, and leave it free in the others."""
     with numpyro.handlers.mask(mask=corpus.label_ids >= 0):
         numpyro.sample("known_label", dist.Delta(label), obs=corpus.label_ids)
 
@@ -40,16 +52,17 @@ def observe_documents(
     model: "MixtureModel", corpus: Corpus, log_weight: Array, component_word: Array
 ) -> None:
     """Observe each document's words and label, summed over the components that its label allows."""
-    pairs = mixtures.weighted_counts(corpus, model.normalize_length).tocoo()
+    counts = mixtures.weighted_counts(corpus, model.normalize_length).tocoo()
     labels = model.known_labels(corpus)[:, None]
-    log_pairs = pairs.data[:, None] * jnp.log(component_word).T[pairs.col]
-    log_words = jax.ops.segment_sum(log_pairs, pairs.row, len(corpus), indices_are_sorted=True)
+    # There is a row for each nonzero count, and the rows of a document are then added up.
+    log_terms = counts.data[:, None] * jnp.log(component_word).T[counts.col]
+    log_words = jax.ops.segment_sum(log_terms, counts.row, len(corpus), indices_are_sorted=True)
     allowed = (labels < 0) | (labels == model.subtopic_label(corpus))
     numpyro.factor("documents", jax.nn.logsumexp(log_weight + log_words, axis=1, where=allowed))
 
 
 def tempering(model: "MixtureModel", corpus: Corpus) -> contextlib.AbstractContextManager[None]:
-    """Under `normalize_length`, the weight of each of the story's words."""
+    """A context that scales each word's log probability, if the model has a `normalize_length`."""
     if model.normalize_length is None:
         return contextlib.nullcontext()
     weights = mixtures.word_weights(corpus.lengths, model.normalize_length)
@@ -57,13 +70,13 @@ def tempering(model: "MixtureModel", corpus: Corpus) -> contextlib.AbstractConte
 
 
 class MixtureModel(Model[MixtureFit]):
-    """A model in which one component writes all of a document's words."""
+    """A model in which one component generates all of a document's words."""
 
     alpha: Prior
     beta: Prior
     normalize_length: float | None
 
-    component: ClassVar[str]  # "label" or "subtopic"
+    component: ClassVar[str]  # The name of the components' site: "label" or "subtopic".
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,25 +85,84 @@ class MixtureModel(Model[MixtureFit]):
 
     @property
     def clusters(self) -> int | None:
-        """The number of labels, if they are nameless and the corpus's own are not read."""
+        """The model's `n_clusters`, or None if it reads the corpus's labels."""
         return getattr(self, "n_clusters", None)
 
     def n_labels(self, corpus: Corpus) -> int:
+        """Count the labels.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents.
+
+        Returns
+        -------
+        int
+            The number of clusters, if the model finds clusters, or else of the corpus's classes.
+        """
         return self.clusters or len(corpus.classes)
 
     def known_labels(self, corpus: Corpus) -> np.ndarray:
-        return np.full(len(corpus), UNLABELED) if self.clusters else corpus.label_ids
+        """Give the labels that the model observes.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents.
+
+        Returns
+        -------
+        numpy.ndarray of shape (documents,)
+            Each document's label number, or -1 if it has none. When finding clusters, all are -1.
+        """
+        if self.clusters:
+            return np.full(len(corpus), UNLABELED)
+        return corpus.label_ids
 
     def subtopic_label(self, corpus: Corpus) -> np.ndarray:
-        """The label of each component."""
+        """Give the label that each component belongs to.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents.
+
+        Returns
+        -------
+        numpy.ndarray of shape (components,)
+            Label numbers, in ascending order.
+        """
         return np.arange(self.n_labels(corpus))
 
     def label_has(self, corpus: Corpus) -> np.ndarray:
-        """Which label has which component."""
+        """Tabulate which label has which component.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents.
+
+        Returns
+        -------
+        numpy.ndarray of bool, of shape (labels, components)
+            True where the component belongs to the label.
+        """
         return np.arange(self.n_labels(corpus))[:, None] == self.subtopic_label(corpus)
 
     def as_arrays(self, corpus: Corpus) -> Mixture:
-        """What the hand-written routines are given."""
+        """Convert the model and a corpus to the input of the Gibbs samplers and EM.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents.
+
+        Returns
+        -------
+        inference.mixture.problem.Mixture
+            The word counts, weighted by any `normalize_length`, with the labels and priors.
+        """
         counts = mixtures.weighted_counts(corpus, self.normalize_length)
         priors = Priors(self.alpha, self.beta, getattr(self, "gamma", 1.0))
         return Mixture(
@@ -98,7 +170,22 @@ class MixtureModel(Model[MixtureFit]):
         )
 
     def check_sizes(self, corpus: Corpus) -> None:
-        """All that the programs need, which can simulate a corpus with no labeled document."""
+        """Refuse a corpus that the NumPyro programs cannot run on.
+
+        This asks less than `check_corpus`, since a program can simulate a corpus in which no
+        document is labeled.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents.
+
+        Raises
+        ------
+        InputError
+            If the corpus has no words, has no classes although the model needs them, or does not
+            match the length of a vector of priors.
+        """
         if isinstance(corpus, Corpus) and corpus.counts.nnz and not self.n_labels(corpus):
             raise InputError(_NO_LABELS)
         super().check_corpus(corpus)
@@ -111,32 +198,64 @@ class MixtureModel(Model[MixtureFit]):
             raise InputError(_NO_LABELS)
         seen = set(corpus.label_ids.tolist())
         missing = [label for c, label in enumerate(corpus.classes) if c not in seen]
-        message = f"No document is labeled {missing}, so nothing ties those classes to their names."
-        return [message] if missing else []
+        if not missing:
+            return []
+        return [f"No document is labeled {missing}, so nothing ties those classes to their names."]
 
     def label_probabilities(self, parameters: Iterable[str]) -> dict[str, Variable]:
-        """The schema's entry for `doc_label`, unless a subclass has made its formula wrong."""
+        """Make the schema's entry for `doc_label`, each document's label probabilities.
+
+        Parameters
+        ----------
+        parameters : iterable of str
+            The names of the variables that it is derived from.
+
+        Returns
+        -------
+        dict of str to Variable
+            The one entry. It is left out if a subclass has replaced a program, since the formula
+            may then be wrong.
+        """
         if not predictions_follow_story(self):
             return {}
-        axes, sources = ("doc", "label"), tuple(parameters)
-        return {"doc_label": Variable(axes, derived_from=sources, derive=self.doc_label)}
+        variable = Variable(("doc", "label"), derived_from=tuple(parameters), derive=self.doc_label)
+        return {"doc_label": variable}
 
     def doc_label(self, variables: Arrays, corpus: Corpus) -> np.ndarray:
-        """P(label | words, parameters), and certain for a labeled document."""
+        """Compute P(label | words, parameters) for each document.
+
+        Parameters
+        ----------
+        variables : dict of str to numpy.ndarray
+            The model's parameters by name. They may have leading axes, such as chain and draw.
+        corpus : Corpus
+            The documents.
+
+        Returns
+        -------
+        numpy.ndarray of shape (..., documents, labels)
+            The probabilities. A labeled document has its own label with probability 1.
+        """
         counts = mixtures.weighted_counts(corpus, self.normalize_length)
         labels = self.known_labels(corpus)[:, None]
-        odds = special.softmax(mixtures.log_joint(variables, counts), axis=-1)
-        known = labels == np.arange(self.n_labels(corpus))
-        return np.where(labels >= 0, known, odds @ self.label_has(corpus).T)
+        doc_component = special.softmax(mixtures.log_joint(variables, counts), axis=-1)
+        is_own_label = labels == np.arange(self.n_labels(corpus))
+        return np.where(labels >= 0, is_own_label, doc_component @ self.label_has(corpus).T)
 
 
 def _log_likelihood(model: MixtureModel, corpus: Corpus, variables: Arrays) -> np.ndarray:
-    """log P(words, and the label if it is known) of each document."""
+    """Compute log P(words, and the label if it is known) for each document."""
     arrays = model.as_arrays(corpus)
     log_joint = mixtures.log_joint(variables, arrays.counts)
     return np.logaddexp.reduce(np.where(arrays.allowed, log_joint, -np.inf), axis=-1)
 
 
+def _gradient_cost(model: MixtureModel, corpus: Corpus) -> int:
+    """Estimate how many numbers a gradient of the summed-out program holds."""
+    return corpus.counts.nnz * len(model.subtopic_label(corpus))
+
+
+# Each mixture calls this with its own two programs to make its `Routines`.
 mixture_routines = functools.partial(
     Routines,
     sweeps={
@@ -149,13 +268,5 @@ mixture_routines = functools.partial(
     em=lambda model, corpus: MixtureEM(model.as_arrays(corpus)),
     start=lambda model, corpus, rng: naive_bayes.jittered(model.as_arrays(corpus), rng),
     log_likelihood=_log_likelihood,
-    gradient_cost=lambda model, corpus: corpus.counts.nnz * len(model.subtopic_label(corpus)),
-)
-
-_NO_LABELS = Message(
-    "a mixture needs at least one labeled document of each class, and this corpus has no labels; "
-    "pass ",
-    Argument("labels="),
-    ", or find clusters with MultinomialMixture's ",
-    Argument("n_clusters"),
+    gradient_cost=_gradient_cost,
 )

@@ -68,38 +68,72 @@ def summed_out(model: "NCTM", corpus: Corpus) -> None:
 
 
 def overall_relevance(values: Arrays, corpus: Corpus) -> np.ndarray:
-    """The topics' relevances, averaged over the corpus's tags."""
-    tags = np.bincount(corpus.tag_tokens.doc, minlength=len(corpus)) + 1e-9
-    return ((tags / tags.sum() @ values["doc_topic"]) * values["topic_relevance"]).sum(-1)
+    """Average the topics' relevances, each weighted by its expected share of the corpus's tags."""
+    # The small addition avoids 0 / 0 in a corpus without tags.
+    tags_per_doc = np.bincount(corpus.tag_tokens.doc, minlength=len(corpus)) + 1e-9
+    topic_weight = tags_per_doc / tags_per_doc.sum() @ values["doc_topic"]
+    return (topic_weight * values["topic_relevance"]).sum(-1)
 
 
-def noise_odds(model: "NCTM", corpus: Corpus) -> Callable[[Arrays], Arrays]:
-    """P(r = 0): the likelihood is linear in a tag's probabilities, so a gradient gives it."""
-    tag, program = corpus.tag_tokens.id, model.marginal_program(corpus)
+def noise_probabilities(model: "NCTM", corpus: Corpus) -> Callable[[Arrays], Arrays]:
+    """Compile a function from one draw of the parameters to P(r = 0) for each tag occurrence.
 
-    def noise_share(p: dict[str, Array]) -> dict[str, Array]:
-        relevant = p[model._relevance] * p["topic_tag"].T[tag]
-        noise = (1 - p[model._relevance]) * p["noise_tag"][tag, None]
-        given = functools.partial(log_likelihood, corpus, p["doc_topic"], p["topic_word"])
-        return {"tag_noise": (noise * jax.grad(lambda g: given(g).sum())(relevant + noise)).sum(1)}
+    The likelihood is linear in a tag's probabilities under the topics, and each of those is a
+    relevant part plus a noise part. So the noise's share of the likelihood is the noise part times
+    the gradient of the log likelihood.
+    """
+    tag = corpus.tag_tokens.id
+    program = model.marginal_program(corpus)
+
+    def noise_share(draw: dict[str, Array]) -> dict[str, Array]:
+        def total_log_likelihood(tag_given_topic: Array) -> Array:
+            doc_topic, topic_word = draw["doc_topic"], draw["topic_word"]
+            return log_likelihood(corpus, doc_topic, topic_word, tag_given_topic).sum()
+
+        relevant = draw[model._relevance] * draw["topic_tag"].T[tag]
+        noise = (1 - draw[model._relevance]) * draw["noise_tag"][tag, None]
+        gradient = jax.grad(total_log_likelihood)(relevant + noise)
+        return {"tag_noise": (noise * gradient).sum(1)}
 
     example = {name: np.ones(site.shape) for name, site in stories.parameters(program).items()}
-    return jit_with_constants(noise_share, example) if tag.size else lambda sites: {}
+    if not tag.size:
+        return lambda draw: {}
+    return jit_with_constants(noise_share, example)
 
 
 def story_values(model: "NCTM", corpus: Corpus, assignments: Arrays) -> tuple[Arrays, float]:
-    """The sampler sums out a noise tag's y. Give it the topic of the document's first word."""
+    """Convert a sampler's assignments to the story's z, y and r, with the log density that adds.
+
+    The samplers have no r: they mark a noise tag by `y >= n_topics`. With `relevance_by_topic`,
+    such a y is `n_topics` plus the tag's topic. Otherwise that topic is summed out, but the story
+    needs one, so the tag is given the topic of its document's first word.
+    """
     if "r" in assignments:
         return assignments, 0.0
-    z, y, word_doc = assignments["z"], assignments["y"], corpus.word_tokens.doc
-    relevant, doc = y < model.n_topics, corpus.tag_tokens.doc
-    if model.relevance_by_topic:  # where it keeps them
-        return {"z": z, "y": y % model.n_topics, "r": relevant.astype(int)}, 0.0
-    first = np.searchsorted(word_doc, np.arange(len(corpus))).clip(max=len(z) - 1)
-    like_first = np.bincount(word_doc, z == z[first][word_doc], len(corpus))
-    shares = like_first[doc[~relevant]] / corpus.lengths[doc[~relevant]]
-    values = {"z": z, "y": np.where(relevant, y, z[first][doc]), "r": relevant.astype(int)}
-    return values, float(np.log(shares).sum())
+    z, y = assignments["z"], assignments["y"]
+    is_relevant = y < model.n_topics
+    r = is_relevant.astype(int)
+    if model.relevance_by_topic:
+        return {"z": z, "y": y % model.n_topics, "r": r}, 0.0
+
+    word_doc, tag_doc = corpus.word_tokens.doc, corpus.tag_tokens.doc
+    first_word = np.searchsorted(word_doc, np.arange(len(corpus))).clip(max=len(z) - 1)
+    first_topic = z[first_word]
+    y = np.where(is_relevant, y, first_topic[tag_doc])
+
+    # The story gives each of those choices the share of the document's words in that topic.
+    words_in_first_topic = np.bincount(word_doc, z == first_topic[word_doc], len(corpus))
+    noise_doc = tag_doc[~is_relevant]
+    shares = words_in_first_topic[noise_doc] / corpus.lengths[noise_doc]
+    return {"z": z, "y": y, "r": r}, float(np.log(shares).sum())
+
+
+def mostly_relevant(model: "NCTM", corpus: Corpus, rng: np.random.Generator) -> Arrays:
+    """Start NUTS and SVI at a high relevance.
+
+    From a low one, the topics may take the noise tags and leave the real tags to the noise.
+    """
+    return {model._relevance: np.array(0.9)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,6 +159,43 @@ class NCTM(TopicModel):
     `relevance` is then their average over the corpus's tags.
 
     After Iwata, Yamada and Ueda (2009).
+
+    Parameters
+    ----------
+    n_topics : int
+        The number of topics.
+    alpha : float or sequence of float, default=0.1
+        The Dirichlet concentration of each document's topic proportions: one number, or one for
+        each topic. Smaller values favor documents with few topics. Every concentration must be
+        from 1e-8 to 1e8.
+    beta : float or sequence of float, default=0.01
+        The concentration of each topic's word probabilities: one number, or one for each word of
+        `corpus.vocabulary`.
+    gamma : float or sequence of float, default=0.01
+        The concentration of each topic's tag probabilities: one number, or one for each tag of
+        `corpus.tag_vocabulary`.
+    eta : float, default=1.0
+        Both parameters of the Beta prior on `relevance`, the probability that a tag comes from a
+        topic and is not noise. At 1 the prior is uniform.
+    noise_gamma : float or sequence of float, optional
+        The concentration of the noise's tag probabilities: one number, or one for each tag. By
+        default it is `gamma`.
+    relevance_by_topic : bool, default=False
+        Whether each topic has a relevance of its own, in place of one for the whole corpus.
+
+    References
+    ----------
+    Iwata, Yamada and Ueda (2009). Modeling social annotation data with content relevance using a
+    topic model. *NIPS*.
+
+    Examples
+    --------
+    >>> from ppl_models import NCTM, datasets
+    >>> fit = NCTM(4).fit(datasets.bookmarks(), method="em", progress=False)
+    >>> fit.mean("noise_tag").dims
+    ('tag',)
+    >>> 0 < fit.mean("relevance").item() < 1
+    True
     """
 
     _: dataclasses.KW_ONLY
@@ -134,8 +205,9 @@ class NCTM(TopicModel):
 
     def __post_init__(self) -> None:
         arguments.one_of("relevance_by_topic", self.relevance_by_topic, (False, True))
-        bounds = {"least": arguments.SMALLEST_PRIOR, "most": arguments.LARGEST_PRIOR}
-        arguments.number("eta", self.eta, **bounds)
+        arguments.number(
+            "eta", self.eta, least=arguments.SMALLEST_PRIOR, most=arguments.LARGEST_PRIOR
+        )
         super().__post_init__()
 
     def program(self, corpus: Corpus) -> Program:
@@ -151,10 +223,9 @@ class NCTM(TopicModel):
         program,
         marginal_program,
         learnable=("alpha", "beta", "gamma", "noise_gamma"),
-        # Mostly relevant, or topics may take the noise tags and leave the real ones to noise.
-        start=lambda model, corpus, rng: {model._relevance: np.array(0.9)},
+        start=mostly_relevant,
         story_values=story_values,
-        latent_odds=noise_odds,
+        latent_odds=noise_probabilities,
     )
     fit_type = TopicFit
 
@@ -162,8 +233,9 @@ class NCTM(TopicModel):
     def schema(self) -> Schema:
         noise_tag = Variable(("tag",), prior="noise_gamma", else_prior="gamma")
         if not self.relevance_by_topic:
-            return super().schema.with_variables(noise_tag=noise_tag, relevance=Variable((), "eta"))
-        sources = "doc_topic", "topic_relevance"
+            relevance = Variable((), prior="eta")
+            return super().schema.with_variables(noise_tag=noise_tag, relevance=relevance)
+        sources = ("doc_topic", "topic_relevance")
         return super().schema.with_variables(
             noise_tag=noise_tag,
             topic_relevance=Variable(("topic",), prior="eta"),
@@ -177,8 +249,10 @@ class NCTM(TopicModel):
 
     @property
     def _relevance(self) -> str:
+        """The name of the sample site that holds the relevance."""
         return "topic_relevance" if self.relevance_by_topic else "relevance"
 
     @property
     def _noise_gamma(self) -> Prior:
+        """The concentration of `noise_tag`, whether it was given or not."""
         return self.gamma if self.noise_gamma is None else self.noise_gamma

@@ -65,11 +65,24 @@ def summed_out(model: "SubtopicMixture", corpus: Corpus) -> None:
 
 
 def _label_word(values: Arrays, corpus: Corpus) -> np.ndarray:
+    """P(word | label), with the label's subtopics summed out."""
     return values["label_subtopic"] @ values["subtopic_word"]
 
 
-def _with_labels(model: "SubtopicMixture", corpus: Corpus, drawn: Arrays) -> tuple[Arrays, float]:
-    return drawn | {"label": model.subtopic_label(corpus)[drawn["subtopic"]]}, 0.0
+def _story_values(
+    model: "SubtopicMixture", corpus: Corpus, assignments: Arrays
+) -> tuple[Arrays, float]:
+    """Add the story's "label" site to a sampler's assignments. Each subtopic settles its label."""
+    label = model.subtopic_label(corpus)[assignments["subtopic"]]
+    return assignments | {"label": label}, 0.0
+
+
+def _checked_n_subtopics(given: int | Mapping[Label, int]) -> int | dict[Label, int]:
+    """Return `n_subtopics` as an int or a dict of ints, or refuse it."""
+    check = functools.partial(arguments.whole_number, "n_subtopics", most=limits.MAX_TOPICS)
+    if isinstance(given, Mapping) and given:
+        return {label: check(number) for label, number in given.items()}
+    return check(given)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +101,37 @@ class SubtopicMixture(MixtureModel):
 
     `n_subtopics` is a number for every label, or `{label: number}`, where the others get one.
     After Nigam, McCallum and Mitchell (2006).
+
+    Parameters
+    ----------
+    n_subtopics : int or mapping of label to int
+        The number of subtopics of every label, or of some labels by name. A label that the mapping
+        leaves out has one.
+    alpha : float or sequence of float, default=1.0
+        The Dirichlet concentration of the label weights: one number, or one for each label. Every
+        concentration must be from 1e-8 to 1e8.
+    beta : float or sequence of float, default=1.0
+        The concentration of each subtopic's word probabilities: one number, or one for each word
+        of `corpus.vocabulary`.
+    gamma : float or sequence of float, default=1.0
+        The concentration of each label's subtopic weights: one number, or one for each subtopic
+        of all the labels, in the order of `corpus.classes`.
+    normalize_length : float, optional
+        The number of words that every document counts as, whatever its length. This tempers the
+        likelihood, so such a model cannot simulate. By default, each word counts once.
+
+    References
+    ----------
+    Nigam, McCallum and Mitchell (2006). Semi-supervised text classification using EM. In
+    *Semi-Supervised Learning*, MIT Press.
+
+    Examples
+    --------
+    >>> from ppl_models import SubtopicMixture, datasets
+    >>> model = SubtopicMixture({"food": 2})
+    >>> fit = model.fit(datasets.bookmarks(), method="em", progress=False)
+    >>> fit.mean("subtopic_word")["subtopic"].values.tolist()
+    ['food/0', 'food/1', 'gadgets/0']
     """
 
     n_subtopics: int | Mapping[Label, int]
@@ -101,10 +145,8 @@ class SubtopicMixture(MixtureModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checked = functools.partial(arguments.whole_number, "n_subtopics", most=limits.MAX_TOPICS)
-        given = self.n_subtopics
-        by_label = isinstance(given, Mapping) and {c: checked(n) for c, n in given.items()}
-        vars(self)["n_subtopics"] = by_label or checked(given)
+        # The dataclass is frozen, so ordinary assignment would fail.
+        object.__setattr__(self, "n_subtopics", _checked_n_subtopics(self.n_subtopics))
 
     def program(self, corpus: Corpus) -> Program:
         self.check_sizes(corpus)
@@ -114,7 +156,7 @@ class SubtopicMixture(MixtureModel):
         self.check_sizes(corpus)
         return functools.partial(summed_out, self, corpus)
 
-    routines = mixture_routines(program, marginal_program, story_values=_with_labels)
+    routines = mixture_routines(program, marginal_program, story_values=_story_values)
     fit_type = MixtureFit
 
     @property
@@ -124,7 +166,7 @@ class SubtopicMixture(MixtureModel):
             "label_subtopic": Variable(("label", "subtopic"), prior="gamma", ragged=self.label_has),
             "subtopic_word": Variable(("subtopic", "word"), prior="beta"),
         }
-        label_word = Variable(("label", "word"), derived_from=(*parameters,), derive=_label_word)
+        label_word = Variable(("label", "word"), derived_from=tuple(parameters), derive=_label_word)
         return Schema(
             parameters | {"label_word": label_word} | self.label_probabilities(parameters),
             permutable={"subtopic": Permutable("subtopic_word", within="label_subtopic")},
@@ -142,13 +184,50 @@ class SubtopicMixture(MixtureModel):
         progress: bool = True,
         **em_options: object,
     ) -> tuple[Self, pd.DataFrame]:
-        """This model with the best of the `candidates` for `n_subtopics`, and a row for each.
+        """Choose `n_subtopics` by how well EM's fits predict held-out labels.
 
         Only labeled documents are held out; the unlabeled ones are in every training fold. The
         highest accuracy wins, and among equals the lowest log loss.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents. Each label must be on at least two of them.
+        candidates : iterable of int or of mapping of label to int
+            The values of `n_subtopics` to compare.
+        folds : int, default=5
+            The number of folds, from 2 to the number of labeled documents.
+        seed : int, default=0
+            The seed of the split into folds and of every fit.
+        progress : bool, default=True
+            Whether to show a progress bar.
+        **em_options
+            Options of `fit` for `method="em"`, such as `max_iter` or `unlabeled_weight`.
+
+        Returns
+        -------
+        model : SubtopicMixture
+            A copy of this model with the best candidate as its `n_subtopics`, ready to be fitted.
+        table : pandas.DataFrame
+            A row for each candidate, with the columns `n_subtopics`, `accuracy` and `log_loss`.
+
+        Raises
+        ------
+        InputError
+            If there is no candidate, or there are too few labeled documents.
+
+        Examples
+        --------
+        >>> from ppl_models import SubtopicMixture, datasets
+        >>> model, table = SubtopicMixture(1).cross_validate(
+        ...     datasets.bookmarks(), [1, 2], folds=2, progress=False
+        ... )
+        >>> list(table.columns)
+        ['n_subtopics', 'accuracy', 'log_loss']
         """
-        listed = isinstance(candidates, Iterable) and not isinstance(candidates, str | Mapping)
-        models = [dataclasses.replace(self, n_subtopics=n) for n in candidates] if listed else []
+        models = []
+        if isinstance(candidates, Iterable) and not isinstance(candidates, str | Mapping):
+            models = [dataclasses.replace(self, n_subtopics=n) for n in candidates]
         if not models:
             raise InputError(
                 "candidates must be a list of values for n_subtopics, such as [1, 3, 10] or "
@@ -156,31 +235,42 @@ class SubtopicMixture(MixtureModel):
             )
         table = cross_validation.scores(models, corpus, folds, seed, progress, em_options)
         table.insert(0, "n_subtopics", pd.Series([model.n_subtopics for model in models]))
-        return models[np.lexsort((table["log_loss"], -table["accuracy"]))[0]], table
+        best_first = np.lexsort((table["log_loss"], -table["accuracy"]))  # The last key leads.
+        return models[best_first[0]], table
 
     def subtopic_label(self, corpus: Corpus) -> np.ndarray:
-        labels, sizes = np.arange(len(corpus.classes)), self.n_subtopics
-        if not isinstance(sizes, Mapping):
-            return labels.repeat(sizes)
-        for label in sizes:
+        labels = np.arange(len(corpus.classes))
+        if not isinstance(self.n_subtopics, Mapping):
+            return labels.repeat(self.n_subtopics)
+        for label in self.n_subtopics:
             arguments.one_of("a label in n_subtopics", label, corpus.classes)
-        return labels.repeat([sizes.get(label, 1) for label in corpus.classes])
+        return labels.repeat([self.n_subtopics.get(label, 1) for label in corpus.classes])
 
     def _subtopic_names(self, corpus: Corpus) -> np.ndarray:
-        owner = self.subtopic_label(corpus)
-        within = np.arange(len(owner)) - np.searchsorted(owner, owner)
-        return np.array(
-            [f"{corpus.classes[c]}/{j}" for c, j in zip(owner, within, strict=True)], object
-        )
+        """Name each subtopic by its label and its number within that label, as in "food/0"."""
+        label = self.subtopic_label(corpus)
+        number = np.arange(len(label)) - np.searchsorted(label, label)
+        names = [f"{corpus.classes[c]}/{j}" for c, j in zip(label, number, strict=True)]
+        return np.array(names, object)
 
     def blank_corpus(self, n_docs: int, known: blanks.Known, **sizes: Any) -> Corpus:
-        """The subtopics settle the number of labels, and `n_subtopics` may name some."""
-        own = self.n_subtopics
-        named, each = (own, 1) if isinstance(own, Mapping) else ({}, own)
-        if isinstance(total := known.get("subtopic"), int) and "label" not in known:
-            known = {**known, "label": max(len(named) + (total - sum(named.values())) // each, 1)}
+        named: Mapping[Label, int]
+        if isinstance(self.n_subtopics, Mapping):
+            named = self.n_subtopics
+            per_other_label = 1
+        else:
+            named = {}
+            per_other_label = self.n_subtopics
+
+        # A known number of subtopics settles the number of labels.
+        total = known.get("subtopic")
+        if isinstance(total, int) and "label" not in known:
+            n_others = (total - sum(named.values())) // per_other_label
+            known = {**known, "label": max(len(named) + n_others, 1)}
+
+        # The labels that `n_subtopics` names must be among the corpus's.
         if named and not isinstance(known.get("label"), list):
-            size = sizes.get("n_labels") or known.get("label", max(len(named), 2))
-            others = range(arguments.whole_number("n_labels", size) - len(named))
-            known = {**known, "label": sorted(named) + [f"label{i}" for i in others]}
+            n_labels = sizes.get("n_labels") or known.get("label", max(len(named), 2))
+            n_others = arguments.whole_number("n_labels", n_labels) - len(named)
+            known = {**known, "label": sorted(named) + [f"label{i}" for i in range(n_others)]}
         return super().blank_corpus(n_docs, known, **sizes)

@@ -1,4 +1,4 @@
-"""What CTM and NCTM share."""
+"""The parts that the topic models, `CTM` and `NCTM`, share."""
 
 import dataclasses
 import functools
@@ -28,7 +28,32 @@ from ppl_models.schema import USUAL, Permutable, Schema, Variable
 
 
 def topic_shares(corpus: Corpus, z: Array, n_topics: int) -> Array:
-    """n_dk / N_d: the share of each document's words that `z` puts in each topic."""
+    """Compute n_dk / N_d, the share of each document's words that is in each topic.
+
+    In CTM and NCTM, a tag's topic is drawn from these shares.
+
+    Parameters
+    ----------
+    corpus : Corpus
+        The documents.
+    z : array of int, of shape (word tokens,)
+        The topic of each token of `corpus.word_tokens`.
+    n_topics : int
+        The number of topics.
+
+    Returns
+    -------
+    jax.Array of shape (documents, n_topics)
+        Each row sums to 1, except that an empty document's row is zero.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ppl_models import Corpus, topic_shares
+    >>> corpus = Corpus.from_tokens([["flour", "oven", "phone", "yeast"]])
+    >>> topic_shares(corpus, np.array([0, 0, 1, 0]), 2).tolist()
+    [[0.75, 0.25]]
+    """
     n_dk = jnp.zeros((len(corpus), n_topics)).at[corpus.word_tokens.doc, z].add(1)
     return n_dk / np.maximum(corpus.lengths, 1)[:, None]
 
@@ -36,25 +61,58 @@ def topic_shares(corpus: Corpus, z: Array, n_topics: int) -> Array:
 def log_likelihood(
     corpus: Corpus, doc_topic: Array, topic_word: Array, tag_given_topic: Array | None = None
 ) -> Array:
-    """log P(words, tags) of each document, with the topics of both summed out exactly.
+    """Compute log P(words, tags) of each document, with the topics of both summed out exactly.
 
-    `tag_given_topic[m, k]` is the probability of tag occurrence m of `corpus.tag_tokens` if it
-    points at a word of topic k. The cost triples with each tag that a document has.
+    It is written in JAX, for use in a topic model's `marginal_program`. The cost triples with each
+    tag that a document has.
+
+    Parameters
+    ----------
+    corpus : Corpus
+        The documents.
+    doc_topic : array of shape (documents, topics)
+        Each document's topic proportions.
+    topic_word : array of shape (topics, words)
+        Each topic's word probabilities.
+    tag_given_topic : array of shape (tag tokens, topics), optional
+        Entry `[m, k]` is the probability of tag occurrence m of `corpus.tag_tokens` if it points
+        at a word of topic k. By default the tags are ignored, which gives LDA's likelihood.
+
+    Returns
+    -------
+    jax.Array of shape (documents,)
+        The log likelihood of each document.
+
+    Raises
+    ------
+    InputError
+        If `tag_given_topic` is given and a document has more than 8 tags.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ppl_models import Corpus, log_likelihood
+    >>> corpus = Corpus.from_tokens([["flour", "oven"], ["oven"]])
+    >>> halves = np.full((2, 2), 0.5)
+    >>> logs = log_likelihood(corpus, doc_topic=halves, topic_word=halves)
+    >>> [round(p, 2) for p in np.exp(logs).tolist()]
+    [0.25, 0.5]
     """
     words, tags = corpus.word_tokens, corpus.tag_tokens
-    joint = doc_topic[words.doc] * topic_word.T[words.id]
-    word_probability = joint.sum(1)
-    result = jax.ops.segment_sum(jnp.log(word_probability), words.doc, len(corpus))
+    word_and_topic = doc_topic[words.doc] * topic_word.T[words.id]
+    word_probability = word_and_topic.sum(1)
+    log_words = jax.ops.segment_sum(jnp.log(word_probability), words.doc, len(corpus))
     if tag_given_topic is None or len(tags.id) == 0:
-        return result
+        return log_words
     require_few_tags(corpus)
-    word_topic = joint / word_probability[:, None]
-    return result + tag_likelihood.tag_log_likelihood(
+    word_topic = word_and_topic / word_probability[:, None]
+    return log_words + tag_likelihood.tag_log_likelihood(
         word_topic, words.doc, tag_given_topic, tags.doc, len(corpus)
     )
 
 
 def require_few_tags(corpus: Corpus) -> None:
+    """Refuse a corpus in which a document has too many tags to sum over exactly."""
     per_doc = np.bincount(corpus.tag_tokens.doc, minlength=1)
     if per_doc.max() > tag_likelihood.MAX_TAGS:
         raise InputError(
@@ -77,10 +135,9 @@ class TopicModel(Model[TopicFit]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vars(self)["n_topics"] = arguments.whole_number(
-            "n_topics", self.n_topics, most=limits.MAX_TOPICS
-        )
-        spread("alpha", self.alpha, self.n_topics, "topics")
+        n_topics = arguments.whole_number("n_topics", self.n_topics, most=limits.MAX_TOPICS)
+        object.__setattr__(self, "n_topics", n_topics)  # The dataclass is frozen.
+        spread("alpha", self.alpha, self.n_topics, "topics")  # Refuses a vector of another length.
 
     @property
     def schema(self) -> Schema:
@@ -97,25 +154,44 @@ class TopicModel(Model[TopicFit]):
 
     def check_corpus(self, corpus: Corpus) -> list[str]:
         super().check_corpus(corpus)
-        message = (
+        if not corpus.orphan_tags:
+            return []
+        return [
             f"{corpus.orphan_tags:,} tags are on documents with no words. A tag takes its topic "
             "from the words, so these are left out of the fit."
-        )
-        return [message] if corpus.orphan_tags else []
+        ]
 
     def as_arrays(self, corpus: Corpus) -> Topics:
-        """What the hand-written routines are given."""
+        """Convert the model and a corpus to the input of the Gibbs samplers and EM.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents.
+
+        Returns
+        -------
+        inference.topics.problem.Topics
+            The word and tag tokens, with the priors and sizes.
+        """
         priors = {"alpha": self.alpha, "beta": self.beta, "gamma": self.gamma}
         sizes = len(corpus), self.n_topics, len(corpus.vocabulary), len(corpus.tag_vocabulary)
         return Topics(corpus.word_tokens, corpus.tag_tokens, priors, *sizes)
 
 
 def _gradient_cost(model: TopicModel, corpus: Corpus) -> int:
+    """Estimate how many numbers a gradient of the summed-out program holds."""
     words, tags = corpus.word_tokens, corpus.tag_tokens
-    summing = tag_likelihood.cost(words.doc, tags.doc, len(corpus), model.n_topics)
-    return len(words.id) * model.n_topics + summing
+    cost_of_tags = tag_likelihood.cost(words.doc, tags.doc, len(corpus), model.n_topics)
+    return len(words.id) * model.n_topics + cost_of_tags
 
 
+def _fastest_sweep(model: TopicModel, corpus: Corpus) -> str:
+    """Name the sweep that is expected to be the fastest on a CPU."""
+    return "sparse" if sparse_is_faster(model.as_arrays(corpus)) else "sequential"
+
+
+# Each topic model calls this with its own two programs to make its `Routines`.
 topic_routines = functools.partial(
     Routines,
     sweeps={
@@ -124,9 +200,7 @@ topic_routines = functools.partial(
         "parallel": lambda model, corpus: ParallelSampler(model.as_arrays(corpus)),
         "textbook": lambda model, corpus: TextbookSampler(model.as_arrays(corpus)),
     },
-    fastest=lambda model, corpus: (
-        "sparse" if sparse_is_faster(model.as_arrays(corpus)) else "sequential"
-    ),
+    fastest=_fastest_sweep,
     textbook=(textbook.word_given_topic, textbook.word_topic, textbook.tag_source, textbook.sweep),
     oracle=lambda model, corpus: TopicOracle(model.as_arrays(corpus)),
     search=lambda model, corpus, seed, sweeps: Search(model.as_arrays(corpus), seed, sweeps),
