@@ -12,34 +12,60 @@ from ppl_models.data.validation import is_collection
 from ppl_models.errors import InputError
 from ppl_models.models.topic_base import TopicModel
 from ppl_models.posterior.recurrence import RELIABLE
+from ppl_models.results.topics import TopicFit
 
-if TYPE_CHECKING:  # slow to import
+if TYPE_CHECKING:  # Matplotlib is slow to import, so the plots are imported when they are needed
     from matplotlib.figure import Figure
 
-HELD_OUT = 0.1
-ENOUGH_RELIABLE, COHERENCE_MARGIN, PERPLEXITY_MARGIN = 0.75, 0.05, 0.01
+HELD_OUT_SHARE = 0.1  # of the documents
+
+# A candidate stays in the running if it is this close to the best candidate, on each measure.
+MIN_RELIABLE_RATIO = 0.75  # its number of reliable topics, over the largest such number
+COHERENCE_MARGIN = 0.05  # in NPMI, below the highest
+PERPLEXITY_MARGIN = 0.01  # as a share of the lowest
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Choice:
-    """What `choose_topics` returns: a `table` by number of topics, and the `best` number."""
+    """The number of topics that `choose_topics` picked, and the scores of all candidates.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        A row for each candidate, indexed by its number of topics, with these columns:
+
+        - `perplexity`: that of the held-out documents. Lower is better.
+        - `coherence`: the mean NPMI of the topics, from -1 to 1. Higher is better.
+        - `stability`: the share of the topics that are reliable, that is, found by every chain.
+        - `reliable`: the number of those topics.
+    best : int
+        The chosen number of topics.
+    """
 
     table: pd.DataFrame
     best: int
 
     @property
     def remark(self) -> str:
-        """The choice in words."""
+        """The choice in words, with a caveat if it is the largest or no topic is reliable."""
         if not self.table["reliable"].any():
             return (
                 f"No candidate has a topic that recurs in every chain, so {self.best} is only the "
                 "best at predicting. These documents may have no topics."
             )
-        edge = len(self.table) > 1 and self.best == int(self.table.index[-1])
-        return f"Best: {self.best} topics." + " It is the largest candidate, so try more." * edge
+        remark = f"Best: {self.best} topics."
+        if len(self.table) > 1 and self.best == int(self.table.index[-1]):
+            remark += " It is the largest candidate, so try more."
+        return remark
 
     def plot(self) -> "Figure":
-        """The three measures against the number of topics."""
+        """Plot perplexity, coherence and the number of reliable topics against the candidates.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each measure, with a dotted line at the chosen number of topics.
+        """
         from ppl_models.display import table_plots
 
         return table_plots.choice(self.table, self.best)
@@ -59,41 +85,91 @@ def choose_topics(
     seed: int = 0,
     **options: Any,
 ) -> Choice:
-    """Fit each number of topics to nine tenths of the corpus, with these options of a Gibbs `fit`.
+    """Choose a number of topics by stability, coherence and held-out perplexity.
 
-    Candidates with under three quarters of the most reliable topics are set aside, and then those
-    whose coherence is 0.05 under the best. Of the rest, the choice is the fewest topics whose
-    held-out perplexity is within 1% of the lowest.
+    Each candidate is fitted by Gibbs sampling to nine tenths of the documents that have words,
+    and the other tenth is held out. The choice is then made in three steps:
+
+    1. Set aside candidates with under three quarters as many reliable topics as the one that has
+       the most. A topic is reliable if every chain finds it.
+    2. Of the rest, set aside those whose mean coherence is more than 0.05 under the highest.
+    3. Of the rest, take the fewest topics whose perplexity is within 1% of the lowest.
+
+    Parameters
+    ----------
+    model : CTM or NCTM
+        The topic model. Its own `n_topics` is ignored, and its `alpha` must be a single number.
+    corpus : Corpus
+        The documents.
+    candidates : iterable of int, default=(10, 20, 50)
+        The numbers of topics to try.
+    seed : int, default=0
+        The seed of the split, and of each fit.
+    **options
+        Options of a Gibbs `fit`, such as `progress=False`. Here the defaults are `start="merged"`,
+        `warmup=100`, `draws=50` and `keep=[]`. There must be at least two chains.
+
+    Returns
+    -------
+    Choice
+        It has the `best` number, a `table` of each candidate's scores, a `remark` and a `plot`.
+        The fits are not kept, so fit the chosen number to the whole corpus afterwards.
+
+    Examples
+    --------
+    >>> from ppl_models import CTM, choose_topics, datasets
+    >>> brief = {"start": "random", "warmup": 20, "draws": 10, "progress": False}
+    >>> choice = choose_topics(CTM(2), datasets.bookmarks(), candidates=(2, 4), **brief)
+    >>> choice.table.columns.tolist()
+    ['perplexity', 'coherence', 'stability', 'reliable']
+    >>> choice.best in (2, 4)
+    True
     """
     if not isinstance(model, TopicModel):
         raise InputError(f"model must be a topic model, such as CTM(10), not {model!r}")
     if isinstance(model.alpha, tuple):
         raise InputError("an alpha for each topic fixes their number; give alpha as one number")
-    given = list(candidates) if is_collection(candidates) else []
-    if not (sizes := sorted({arguments.whole_number("each of candidates", n) for n in given})):
-        raise InputError("candidates must list numbers of topics, such as (10, 20, 50)")
+    topic_counts = _checked_candidates(candidates)
     if options.get("method", "gibbs") != "gibbs" or options.get("chains") == 1:
         raise InputError("stability is judged between Gibbs chains; leave method and chains out")
-    models = {n: dataclasses.replace(model, n_topics=n) for n in sizes}
+    # All models are made first, so that a bad candidate is refused before any time is spent.
+    models = {n_topics: dataclasses.replace(model, n_topics=n_topics) for n_topics in topic_counts}
     model.check_corpus(corpus)
-    train, test = corpus[corpus.lengths > 0].split(HELD_OUT, seed=seed)
-    options, rows = {"start": "merged", "warmup": 100, "draws": 50, "keep": [], **options}, {}
-    for n, candidate in models.items():
-        fit = candidate.fit(train, seed=seed, **options)
-        topics = fit.topics()
-        reliable = topics["status"] == RELIABLE
-        rows[n] = {
-            "perplexity": fit.perplexity(test),
-            "coherence": topics["coherence"].mean(),
-            "stability": reliable.mean(),
-            "reliable": reliable.sum(),
-        }
+
+    train, test = corpus[corpus.lengths > 0].split(HELD_OUT_SHARE, seed=seed)
+    options = {"start": "merged", "warmup": 100, "draws": 50, "keep": [], **options}
+    rows = {}
+    for n_topics, candidate in models.items():
+        rows[n_topics] = _scores(candidate.fit(train, seed=seed, **options), test)
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("topics")
-    return Choice(table, _best(table))
+    return Choice(table, _best_candidate(table))
 
 
-def _best(table: pd.DataFrame) -> int:
-    left = table[table["reliable"] >= ENOUGH_RELIABLE * table["reliable"].max()]
-    left = left[~(left["coherence"] < left["coherence"].max() - COHERENCE_MARGIN)]
-    good = left["perplexity"] <= (1 + PERPLEXITY_MARGIN) * left["perplexity"].min()
-    return int(good.idxmax())
+def _checked_candidates(candidates: Iterable[int]) -> list[int]:
+    """The distinct numbers of topics, in ascending order."""
+    given = list(candidates) if is_collection(candidates) else []
+    if not given:
+        raise InputError("candidates must list numbers of topics, such as (10, 20, 50)")
+    return sorted({arguments.whole_number("each of candidates", n) for n in given})
+
+
+def _scores(fit: TopicFit, test: Corpus) -> dict[str, float]:
+    """One candidate's row of `Choice.table`."""
+    topics = fit.topics()
+    is_reliable = topics["status"] == RELIABLE
+    return {
+        "perplexity": fit.perplexity(test),
+        "coherence": topics["coherence"].mean(),
+        "stability": is_reliable.mean(),
+        "reliable": is_reliable.sum(),
+    }
+
+
+def _best_candidate(table: pd.DataFrame) -> int:
+    """Apply the three steps of `choose_topics` to a table in ascending order of topics."""
+    stable = table[table["reliable"] >= MIN_RELIABLE_RATIO * table["reliable"].max()]
+    # Asking which are too low, not which are high enough, keeps those whose coherence is NaN.
+    is_incoherent = stable["coherence"] < stable["coherence"].max() - COHERENCE_MARGIN
+    perplexity = stable[~is_incoherent]["perplexity"]
+    predicts_well = perplexity <= (1 + PERPLEXITY_MARGIN) * perplexity.min()
+    return int(predicts_well.idxmax())  # the first that is True

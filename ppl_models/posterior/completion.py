@@ -1,4 +1,4 @@
-"""Held-out perplexity by document completion: see half of a document, predict the rest."""
+"""Held-out perplexity by document completion: see half of a document, and predict the rest."""
 
 import zlib
 from collections.abc import Iterable
@@ -8,20 +8,26 @@ from scipy import sparse
 
 from ppl_models.errors import InputError
 
+BLOCK_CELLS = 4_000_000  # `product_entries` copies this many numbers of each factor at a time.
+
 
 def halves(counts: sparse.csr_matrix) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
-    """Each document's words split at random into (seen, held out), the odd one held out.
+    """Split each document's words at random into counts that are seen and counts held out.
 
-    The draw is seeded by the document's own words, so its split is the same in any company.
+    With an odd number of words, the extra one is held out. Each split is seeded by the document's
+    own words, so it does not depend on which other documents are scored.
     """
     if counts.nnz == 0:
         raise InputError("the new documents have no word that the fit knows, so no perplexity")
-    seen = counts.astype(np.int64).sorted_indices()
-    whole = seen.copy()
-    for first, end in zip(seen.indptr[:-1], seen.indptr[1:], strict=True):
-        row = np.stack([seen.indices[first:end], seen.data[first:end]]).astype("<i8")
-        rng = np.random.default_rng(zlib.crc32(row.tobytes()))
-        seen.data[first:end] = rng.multivariate_hypergeometric(row[1], row[1].sum() // 2)
+    whole = counts.astype(np.int64).sorted_indices()
+    seen = whole.copy()
+    for start, end in zip(whole.indptr[:-1], whole.indptr[1:], strict=True):
+        word_ids = whole.indices[start:end]
+        word_counts = whole.data[start:end]
+        # A fixed width and byte order give the same seed on every machine.
+        document_bytes = np.stack([word_ids, word_counts]).astype("<i8").tobytes()
+        rng = np.random.default_rng(zlib.crc32(document_bytes))
+        seen.data[start:end] = rng.multivariate_hypergeometric(word_counts, word_counts.sum() // 2)
     held_out = whole - seen
     seen.eliminate_zeros()
     return seen, held_out
@@ -30,19 +36,24 @@ def halves(counts: sparse.csr_matrix) -> tuple[sparse.csr_matrix, sparse.csr_mat
 def perplexity(
     held_out: sparse.csr_matrix, chains: Iterable[tuple[np.ndarray, np.ndarray]]
 ) -> float:
-    """Of each held-out word alone. A chain is (documents x components, components x words)."""
-    pairs = held_out.tocoo()
-    probability = np.mean([at_pairs(*chain, pairs.row, pairs.col) for chain in chains], axis=0)
-    return float(np.exp(-np.average(np.log(probability), weights=pairs.data)))
+    """The perplexity of the held-out words, each predicted alone and averaged over the chains.
+
+    Each chain gives P(component | seen words) as documents x components, and P(word | component)
+    as components x words. A component is a topic, a subtopic or a label.
+    """
+    entries = held_out.tocoo()
+    by_chain = [product_entries(*factors, entries.row, entries.col) for factors in chains]
+    probability = np.mean(by_chain, axis=0)
+    return float(np.exp(-np.average(np.log(probability), weights=entries.data)))
 
 
-def at_pairs(
+def product_entries(
     left: np.ndarray, right: np.ndarray, rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
-    """`(left @ right)[rows, columns]`, without the whole product."""
-    block = max(1, 4_000_000 // left.shape[1])
-    parts = [
-        np.einsum("nk,kn->n", left[rows[i : i + block]], right[:, columns[i : i + block]])
-        for i in range(0, len(rows), block)
-    ]
+    """Compute `(left @ right)[rows, columns]` without forming the whole product."""
+    entries_per_block = max(1, BLOCK_CELLS // left.shape[1])
+    parts = []
+    for start in range(0, len(rows), entries_per_block):
+        block = slice(start, start + entries_per_block)
+        parts.append(np.einsum("nk,kn->n", left[rows[block]], right[:, columns[block]]))
     return np.concatenate(parts)

@@ -1,4 +1,8 @@
-"""What a mixture's variables say of documents. Leading axes of the variables are kept."""
+"""The probability of documents under a mixture's parameters.
+
+A component is what a document draws its words from: a subtopic if the model has any, and otherwise
+a label. The parameters may have leading axes, such as chain and draw, and results keep those.
+"""
 
 import weakref
 
@@ -8,44 +12,52 @@ from scipy import sparse
 from inference.contracts import Arrays
 from ppl_models.data.corpus import Corpus
 
-# Every Gibbs draw needs a corpus's weighted counts, so the latest are kept while it lives.
-_WEIGHTED: weakref.WeakKeyDictionary[Corpus, tuple[float | None, sparse.csr_matrix]] = (
+# Every Gibbs draw needs its corpus's weighted counts. So the latest are kept, with the
+# `normalize_length` that they are for, as long as the corpus lives.
+_COUNTS_CACHE: weakref.WeakKeyDictionary[Corpus, tuple[float | None, sparse.csr_matrix]] = (
     weakref.WeakKeyDictionary()
 )
 
 
 def word_weights(lengths: np.ndarray, normalize_length: float | None) -> np.ndarray:
-    """What one word counts for, in documents of these lengths."""
+    """The weight of one word in each document, so that its words add up to `normalize_length`."""
     if normalize_length is None:
         return np.ones(len(lengths))
     return normalize_length / np.maximum(lengths, 1)
 
 
-def weighted(counts: sparse.csr_matrix, normalize_length: float | None) -> sparse.csr_matrix:
-    """The counts as every path sees them."""
+def rescale_counts(counts: sparse.csr_matrix, normalize_length: float | None) -> sparse.csr_matrix:
+    """The counts times their documents' `word_weights`. Every method of fitting uses these."""
     weights = word_weights(np.asarray(counts.sum(1)).ravel(), normalize_length)
     data = counts.data * np.repeat(weights, np.diff(counts.indptr))
     return sparse.csr_matrix((data, counts.indices, counts.indptr), counts.shape)
 
 
 def weighted_counts(corpus: Corpus, normalize_length: float | None) -> sparse.csr_matrix:
-    kept = _WEIGHTED.get(corpus)
-    if kept is None or kept[0] != normalize_length:
-        kept = _WEIGHTED[corpus] = normalize_length, weighted(corpus.counts, normalize_length)
-    return kept[1]
+    """A corpus's counts after `rescale_counts`, from the cache if they are there."""
+    cached_length, counts = _COUNTS_CACHE.get(corpus, (None, None))
+    if counts is None or cached_length != normalize_length:
+        counts = rescale_counts(corpus.counts, normalize_length)
+        _COUNTS_CACHE[corpus] = normalize_length, counts
+    return counts
 
 
 def components(variables: Arrays) -> tuple[np.ndarray, np.ndarray]:
-    """P(component) and P(word | component), where a component is a subtopic or else a label."""
-    weight = variables["label_weight"]
+    """P(component) and P(word | component)."""
+    label_weight = variables["label_weight"]
     if "subtopic_word" not in variables:
-        return weight, variables["label_word"]
-    return (weight[..., None] * variables["label_subtopic"]).sum(-2), variables["subtopic_word"]
+        return label_weight, variables["label_word"]
+    subtopic_weight = (label_weight[..., None] * variables["label_subtopic"]).sum(-2)
+    return subtopic_weight, variables["subtopic_word"]
 
 
 def log_joint(variables: Arrays, counts: sparse.csr_matrix) -> np.ndarray:
-    """log P(component, words) for each document: (..., documents, components)."""
-    with np.errstate(divide="ignore"):  # parameters given to `simulate` may have zeros
-        log_weight, log_words = map(np.log, components(variables))
-    log_counts = counts @ log_words.reshape(-1, log_words.shape[-1]).T
-    return np.moveaxis(log_counts.reshape(-1, *log_weight.shape) + log_weight, 0, -2)
+    """log P(component, words) for each document, with the shape (..., documents, components)."""
+    weight, component_word = components(variables)
+    with np.errstate(divide="ignore"):  # Parameters given to `simulate` may have zeros.
+        log_weight = np.log(weight)
+        log_word = np.log(component_word)
+    # A sparse product takes only two axes, so any leading ones are flattened and then restored.
+    log_likelihood = counts @ log_word.reshape(-1, log_word.shape[-1]).T
+    documents_first = log_likelihood.reshape(-1, *log_weight.shape) + log_weight
+    return np.moveaxis(documents_first, 0, -2)

@@ -8,28 +8,44 @@ from ppl_models.posterior import recurrence
 from ppl_models.posterior.posterior import Posterior
 
 
-def added(posterior: Posterior, names: object) -> dict[int, str]:
-    """The names so far and these, checked."""
+def with_names_added(posterior: Posterior, names: object) -> dict[int, str]:
+    """Check new names for topics, and return them together with those given earlier."""
     if posterior.axis is None:
         raise InputError("only topics and subtopics can be named, and this model has neither")
     if not isinstance(names, Mapping):
         raise InputError('names must map topic numbers to names, such as {3: "baking"}')
-    found, last = dict(posterior.topic_names), posterior.means.sizes[posterior.axis] - 1
+    n_topics = posterior.means.sizes[posterior.axis]
+    all_names = dict(posterior.topic_names)
     for number, name in names.items():
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"the name of topic {number!r} must be a text, not {name!r}")
-        found[arguments.whole_number("a topic's number", number, least=0, most=last)] = name
-    shown = [found.get(k, str(k)) for k in range(last + 1)]
-    if twice := [name for name in found.values() if shown.count(name) > 1]:
-        raise InputError(f"two topics would be shown as {twice[0]!r}; give each a name of its own")
-    return found
+        topic = arguments.whole_number("a topic's number", number, least=0, most=n_topics - 1)
+        all_names[topic] = name
+
+    # A topic without a name is shown by its number, so a name such as "3" may clash too.
+    shown = [all_names.get(topic, str(topic)) for topic in range(n_topics)]
+    for name in all_names.values():
+        if shown.count(name) > 1:
+            raise InputError(f"two topics would be shown as {name!r}; give each a name of its own")
+    return all_names
 
 
 def carried(earlier: Posterior, later: Posterior) -> dict[int, str]:
-    """The names after resuming, when another chain may be the best, and so number the topics."""
-    table = recurrence.matched(earlier.word_table(), later.word_table())
-    pairs = {name: table.iloc[k] for k, name in earlier.topic_names.items()}
-    lost = [name for name, pair in pairs.items() if pair["overlap"] < recurrence.SIMILAR]
-    if lost:
-        warn(f"No topic is still like those named {', '.join(lost)}, so these names are dropped.")
-    return {int(pair["match"]): name for name, pair in pairs.items() if name not in lost}
+    """Carry the names of a fit's topics over to the same fit after it was resumed.
+
+    Another chain may now be the best, and the best chain numbers the topics. So each name goes to
+    the topic that matches its old one, or is dropped if that match is poor.
+    """
+    matches = recurrence.matched(earlier.word_table(), later.word_table())
+    kept = {}
+    dropped = []
+    for topic, name in earlier.topic_names.items():
+        pair = matches.iloc[topic]
+        if pair["overlap"] < recurrence.SIMILAR_OVERLAP:
+            dropped.append(name)
+        else:
+            kept[int(pair["match"])] = name
+    if dropped:
+        listed = ", ".join(dropped)
+        warn(f"No topic is still like those named {listed}, so these names are dropped.")
+    return kept

@@ -1,4 +1,8 @@
-"""Which topics come back: in a fit's other chains, and in another fit."""
+"""Which topics come back, in a fit's other chains and in another fit.
+
+Two topics are compared by their overlap: the word probability that they have in common, from 0 to
+1. All that is said of topics here holds for subtopics and clusters too.
+"""
 
 import numpy as np
 import pandas as pd
@@ -10,11 +14,22 @@ from ppl_models.errors import InputError
 from ppl_models.posterior import shares
 from ppl_models.posterior.posterior import Posterior, largest, ranked
 
-SIMILAR, SAME = 0.5, 0.7  # overlaps; at the first, people may still name two topics differently
-DISTINCT = 0.75  # a match is at most this far off, in units of the distance to no topic at all
-BLAND = 0.9  # the overlap with the corpus's frequencies, or even ones, of a generic topic
-EVENLY_SPREAD = 0.1  # the dispersion under which a topic is generic if it is merely similar to them
-ALL_PAIRS_UP_TO, NEAREST = 300, 20  # topics
+SIMILAR_OVERLAP = 0.5  # Topics are alike from here, but people may still name them differently.
+SAME_OVERLAP = 0.7  # From here, two topics count as the same.
+
+# A topic's distance to its match must also be under this share of its distance to the background,
+# that is, to the corpus's word frequencies or to uniform ones. A distance is 1 - overlap.
+MAX_DISTANCE_RATIO = 0.75
+
+# A topic is generic if its overlap with the background is above the first of these. If its
+# `shares.dispersion` is under the second, it is generic even when merely similar to the background.
+GENERIC_OVERLAP = 0.9
+EVEN_DISPERSION = 0.1
+
+# Matching two fits compares all pairs of topics, unless the other fit has more topics than the
+# first of these. Then each topic is compared only with its nearest ones, to save time.
+MAX_TOPICS_FOR_ALL_PAIRS = 300
+NEAREST_TOPICS = 20
 
 RELIABLE = "reliable"
 LEGEND = (
@@ -25,71 +40,113 @@ LEGEND = (
 
 
 def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The word probability that two topics have in common."""
+    """The word probability that two topics have in common. Words are on the last axis."""
     return np.minimum(a, b).sum(-1)
 
 
-def _tables(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
-    """The best chain's topics, and their overlap with each other chain's."""
-    tables = posterior.means[posterior.word_variable].values
-    best, others = tables[posterior.best_chain], np.delete(tables, posterior.best_chain, 0)
-    return best, np.array([overlap(other, best) for other in others]).reshape(-1, len(best))
+def _overlaps_with_other_chains(posterior: Posterior) -> np.ndarray:
+    """The overlap of each of the best chain's topics with its match, as (other chain, topic).
+
+    The chains are already aligned, so a topic's match has the same number.
+    """
+    topic_word = posterior.means[posterior.word_variable].values
+    best = topic_word[posterior.best_chain]
+    others = np.delete(topic_word, posterior.best_chain, 0)
+    return np.array([overlap(other, best) for other in others]).reshape(-1, len(best))
+
+
+def _overlap_with_background(posterior: Posterior) -> np.ndarray:
+    """Each topic's overlap with the corpus's word frequencies, or with uniform ones if greater."""
+    best = posterior.means[posterior.word_variable].values[posterior.best_chain]
+    with_corpus = overlap(best, shares.word_frequencies(posterior))
+    with_uniform = overlap(best, 1 / best.shape[1])
+    return np.maximum(with_corpus, with_uniform)
 
 
 def statuses(posterior: Posterior) -> pd.DataFrame:
-    """For each topic or subtopic, the number of chains that have it, and its status.
+    """For each topic, the number of `chains` that have it, and its `status` as in `LEGEND`.
 
-    Where there is nothing to find, topics average out to the corpus's own frequencies, or stay
-    empty at the prior's. Chains agree on those too, so that does not count.
+    Where there is nothing to find, topics average out to the corpus's word frequencies, or stay
+    empty at the prior's uniform ones. Chains agree on such topics too, so that does not count.
     """
-    best, overlaps = _tables(posterior)
-    trivial = np.maximum(
-        overlap(best, shares.word_frequencies(posterior)), overlap(best, 1 / best.shape[1])
-    )
-    found = ((overlaps >= SAME) & (1 - overlaps < DISTINCT * (1 - trivial))).sum(0)
-    generic = trivial > np.where(shares.dispersion(posterior) < EVENLY_SPREAD, SIMILAR, BLAND)
-    cases = [len(overlaps) == 0, generic, found == len(overlaps), found > 0]
-    status = np.select(cases, ["unchecked", "generic", RELIABLE, "unstable"], "unshared")
+    overlaps = _overlaps_with_other_chains(posterior)
+    background = _overlap_with_background(posterior)
+    is_nearer_than_background = 1 - overlaps < MAX_DISTANCE_RATIO * (1 - background)
+    n_found = ((overlaps >= SAME_OVERLAP) & is_nearer_than_background).sum(0)
+    is_evenly_spread = shares.dispersion(posterior) < EVEN_DISPERSION
+    is_generic = background > np.where(is_evenly_spread, SIMILAR_OVERLAP, GENERIC_OVERLAP)
+
+    n_others = len(overlaps)
+    status = [_status(*topic, n_others) for topic in zip(is_generic, n_found, strict=True)]
     index = posterior.means.get_index(posterior.axis)
-    return pd.DataFrame({"chains": 1 + found, "status": status.tolist()}, index)
+    return pd.DataFrame({"chains": 1 + n_found, "status": status}, index)
+
+
+def _status(is_generic: bool, n_found: int, n_others: int) -> str:
+    """The status of a topic that was found in `n_found` of the `n_others` other chains."""
+    if n_others == 0:
+        return "unchecked"
+    if is_generic:
+        return "generic"
+    if n_found == n_others:
+        return RELIABLE
+    return "unstable" if n_found > 0 else "unshared"
 
 
 def stability(posterior: Posterior) -> pd.DataFrame:
-    """What `Fit.topic_stability` does."""
+    """For each topic, the number of `chains` with a similar one, and its mean `overlap`."""
     if posterior.axis is None or posterior.means.sizes["chain"] < 2:
         raise InputError("topic_stability needs topics or subtopics, fitted by two or more chains")
-    overlaps, words = _tables(posterior)[1], joined(posterior.word_table(), 5)
-    columns = {"chains": 1 + (overlaps >= SIMILAR).sum(0), "overlap": overlaps.mean(0)}
-    return pd.DataFrame({**columns, "top_words": words})
+    overlaps = _overlaps_with_other_chains(posterior)
+    return pd.DataFrame(
+        {
+            "chains": 1 + (overlaps >= SIMILAR_OVERLAP).sum(0),
+            "overlap": overlaps.mean(0),
+            "top_words": joined(posterior.word_table(), 5),
+        }
+    )
 
 
 def joined(table: xr.DataArray, n: int, between: str = " ") -> pd.Series:
-    """Each row's n largest entries, as one text."""
+    """The names of each row's n largest entries, joined into one string."""
     return ranked(table, n).agg(between.join, axis=1)
 
 
-def _promising_overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Each pair's overlap. Among very many topics, only each one's nearest count."""
-    overlaps = np.zeros((len(a), len(b)))
-    nearest = largest(-hellinger(a, b), len(b) if len(b) <= ALL_PAIRS_UP_TO else NEAREST)
-    for row, topic, others in zip(overlaps, a, nearest, strict=True):
-        row[others] = overlap(topic, b[others])
+def _pairwise_overlaps(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The overlap of each pair of topics. Among very many, all but the nearest are left at 0."""
+    n_compared = len(other) if len(other) <= MAX_TOPICS_FOR_ALL_PAIRS else NEAREST_TOPICS
+    nearest = largest(-hellinger(own, other), n_compared)
+    overlaps = np.zeros((len(own), len(other)))
+    for topic, neighbors in enumerate(nearest):
+        overlaps[topic, neighbors] = overlap(own[topic], other[neighbors])
     return overlaps
 
 
 def matched(own: xr.DataArray, other: xr.DataArray) -> pd.DataFrame:
-    """Two tables' topics paired one to one, for the most overlap. Words go by their spelling."""
-    a, b = (x.values for x in xr.align(own, other, exclude=[own.dims[0], other.dims[0]]))
-    if not a.size:
+    """Pair the topics of two topics x words tables one to one, for the greatest total overlap.
+
+    Words are matched by their spelling. `Fit.match` describes the columns of the result.
+    """
+    own_shared, other_shared = xr.align(own, other, exclude=[own.dims[0], other.dims[0]])
+    own_topics = own_shared.values
+    other_topics = other_shared.values
+    if not own_topics.size:
         raise InputError("the two fits have no word in common, so no topics can be matched")
-    rows, columns = linear_sum_assignment(_promising_overlaps(a, b), maximize=True)
-    words, other_words = joined(own, 5), joined(other, 5).iloc[columns]
-    pairs = {
-        "match": other_words.index.to_numpy(object),
-        "overlap": overlap(a[rows], b[columns]),
-        "match_words": other_words.to_numpy(),
-    }
-    table = pd.DataFrame(pairs, rows).reindex(range(len(a))).set_axis(words.index)
-    table.insert(2, "recurs", table["overlap"] >= SAME)
+    overlaps = _pairwise_overlaps(own_topics, other_topics)
+    rows, columns = linear_sum_assignment(overlaps, maximize=True)
+
+    words = joined(own, 5)
+    match_words = joined(other, 5).iloc[columns]
+    pairs = pd.DataFrame(
+        {
+            "match": match_words.index.to_numpy(object),
+            "overlap": overlap(own_topics[rows], other_topics[columns]),
+            "match_words": match_words.to_numpy(),
+        },
+        index=rows,
+    )
+    # If `other` has fewer topics, those left without a match get a row of missing values.
+    table = pairs.reindex(range(len(own_topics))).set_axis(words.index)
+    table.insert(2, "recurs", table["overlap"] >= SAME_OVERLAP)
     table.insert(3, "words", words)
     return table

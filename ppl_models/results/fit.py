@@ -1,4 +1,4 @@
-"""What a fit of any model can tell."""
+"""The base class of all fits, with the tables, plots and exports that models have in common."""
 
 import dataclasses
 import os
@@ -30,7 +30,7 @@ F = TypeVar("F", bound="Fit")
 
 
 class Fittable(Generative, Protocol):
-    """A model, as its fits and the methods that make them see it."""
+    """The members of `Model` that fits and fitting use. They cannot import `Model` itself."""
 
     fit_type: ClassVar[type["Fit"]]
 
@@ -38,46 +38,111 @@ class Fittable(Generative, Protocol):
 
 
 class Fit:
-    """What a model learned from a corpus.
+    """The result of fitting a model to a corpus. `Model.fit` and `load` return one.
 
     Chains on real text find different topics. Results with a topic or subtopic axis therefore
-    come from one chain, by default `best_chain`; all others are averaged over the chains.
+    come from one chain, by default `best_chain`, and the other chains' topics are renumbered to
+    match it. All other results are averaged over the chains.
 
-    Attributes:
-        model, corpus, method, settings: What was fitted to what, and how.
-        history: The log joint, objective or ELBO at each step, warmup sweeps included.
-        stop_reason: "finished", "converged", "max_iter" or "interrupted".
-        best_chain: The chain with the highest mean log joint.
-        notes: What a reader of these results should know.
+    Attributes
+    ----------
+    model : Model
+        The model that was fitted. After `learn_priors`, it holds the learned priors.
+    corpus : Corpus or None
+        The training documents, or None if the fit was saved with `include_data=False`.
+    method : str
+        "gibbs", "nuts", "em" or "svi".
+    settings : dict
+        The options of the run by name, including those left at their defaults.
+    history : xarray.DataArray
+        The log joint, objective or ELBO at each step. For Gibbs it includes the warmup sweeps.
+    stop_reason : str
+        "finished", "converged", "max_iter" or "interrupted".
+    best_chain : int
+        The chain with the highest mean log joint. EM and SVI have only chain 0.
+    notes : list of str
+        Caveats that a reader of these results should know, such as that draws were thinned.
     """
 
     def __init__(self, model: Fittable, posterior: Posterior) -> None:
-        self.model, self.posterior, self.corpus = model, posterior, posterior.corpus
-        self.method, self.settings = posterior.method, posterior.settings
-        self.history, self.stop_reason = posterior.history, posterior.stop_reason
-        self.best_chain, self.notes = posterior.best_chain, summary.notes(posterior)
+        self.model = model
+        self.posterior = posterior
+        self.corpus = posterior.corpus
+        self.method = posterior.method
+        self.settings = posterior.settings
+        self.history = posterior.history
+        self.stop_reason = posterior.stop_reason
+        self.best_chain = posterior.best_chain
+        self.notes = summary.notes(posterior)
 
     def mean(self, name: str, *, chain: int | None = None) -> xr.DataArray:
-        """The posterior mean of a variable, or EM's estimate."""
+        """Return the posterior mean of a variable, or EM's estimate of it.
+
+        Parameters
+        ----------
+        name : str
+            A variable of the model, such as "topic_word". One named `a_b` holds P(b | a).
+        chain : int, optional
+            The chain to read. By default, a variable with a topic or subtopic axis comes from
+            `best_chain`, and any other is averaged over the chains.
+
+        Returns
+        -------
+        xarray.DataArray
+            The mean, with named axes. Topics keep their numbers here, even after `named`.
+        """
         return self.posterior.mean(name, chain)
 
     def to_arviz(self, *, var_names: Names = None, groups: Names = None, seed: int = 0) -> Any:
-        """The stored draws in the installed ArviZ's own container. EM's estimate is one draw.
+        """Export the stored draws to ArviZ, with the chains' topics aligned.
 
-        `groups` adds any of "prior", "prior_predictive" and "posterior_predictive" to those that
-        need no simulation. Name one that this fit lacks, such as "log_likelihood", to be told why.
+        EM's estimate is exported as a single draw.
+
+        Parameters
+        ----------
+        var_names : str or list of str, optional
+            The variables of the group "posterior". By default, all whose draws are stored.
+        groups : str or list of str, optional
+            Groups to add by simulation: any of "prior", "prior_predictive" and
+            "posterior_predictive". By default there are only "posterior", "sample_stats",
+            "log_likelihood" and "observed_data", as far as this fit has them. Naming one that it
+            lacks raises an error that says why.
+        seed : int, default=0
+            The seed of the simulated groups.
+
+        Returns
+        -------
+        arviz.InferenceData or xarray.DataTree
+            The installed ArviZ's own container: the first in ArviZ 0.23, the second in 1.x.
+
+        Raises
+        ------
+        InputError
+            If the draws were not stored, or the fit cannot give a group that was asked for.
         """
-        found = exporting.groups(self.model, self.posterior, var_names, groups, seed)
-        return arviz_compat.to_arviz(found)
+        datasets = exporting.groups(self.model, self.posterior, var_names, groups, seed)
+        return arviz_compat.to_arviz(datasets)
 
     def to_numpyro(self) -> Arrays:
-        """The stored draws by site, with the chains end to end, as `Predictive` takes them."""
+        """Export the stored draws of the parameters, as NumPyro's `Predictive` takes them.
+
+        Returns
+        -------
+        dict of str to numpy.ndarray
+            An array for each continuous latent site of `model.program`. Its first axis holds the
+            draws of all chains, one chain after another.
+
+        Raises
+        ------
+        InputError
+            If the draws were not stored, or the fit was saved with `include_data=False`.
+        """
         problem = Problem(self.model, self.posterior.require_corpus("to_numpyro"))
         sites = problem.sites(exporting.parameter_draws(problem, self.posterior))
-        return {name: x.reshape(-1, *x.shape[2:]) for name, x in sites.items()}
+        return {name: draws.reshape(-1, *draws.shape[2:]) for name, draws in sites.items()}
 
     def to_pyldavis(self, *, chain: int | None = None) -> dict[str, object]:
-        """The arguments of `pyLDAvis.prepare(**...)`. It shows topic k as k + 1.
+        """Return the arguments of `pyLDAvis.prepare(**...)`. pyLDAvis shows topic k as k + 1.
 
         Parameters
         ----------
@@ -90,13 +155,11 @@ class Fit:
             Its entry "mds" places the topics on the map. To use another of pyLDAvis's methods,
             replace it: `fit.to_pyldavis() | {"mds": "mmds"}`.
         """
-        corpus, words = (
-            self.posterior.require_corpus("to_pyldavis"),
-            self.posterior.word_table(chain),
-        )
+        corpus = self.posterior.require_corpus("to_pyldavis")
+        topic_word = self.posterior.word_table(chain)
         return {
-            "topic_term_dists": words.values,
-            "doc_topic_dists": self._shares(corpus, str(words.dims[0]), chain),
+            "topic_term_dists": topic_word.values,
+            "doc_topic_dists": self._document_shares(corpus, str(topic_word.dims[0]), chain),
             "doc_lengths": np.array(corpus.lengths),
             "vocab": list(corpus.vocabulary),
             "term_frequency": np.asarray(corpus.counts.sum(0)).ravel(),
@@ -104,86 +167,353 @@ class Fit:
             "mds": topic_map.coordinates,
         }
 
-    def _shares(self, corpus: Corpus, axis: str, chain: int | None) -> np.ndarray:
+    def _document_shares(self, corpus: Corpus, axis: str, chain: int | None) -> np.ndarray:
+        """Each training document's distribution over `axis`: its topics, subtopics or labels."""
         return self.mean(f"doc_{axis}", chain=chain).values
 
     def diagnose(self) -> diagnosis.Diagnosis:
-        """Has this fit converged, what may be reported if not, and what would help?"""
+        """Judge whether the fit has converged, what may be reported if not, and what would help.
+
+        Returns
+        -------
+        Diagnosis
+            It has the verdict (`ok` and `state`), `advice` in plain words, the status of each of
+            the `topics`, and the `table` that `summary` gives. Print it to read it.
+        """
         return diagnosis.diagnose(self.posterior)
 
     def topic_stability(self) -> pd.DataFrame:
-        """For each topic or subtopic of the best chain, in how many chains it recurs.
+        """Count the chains in which each topic, subtopic or cluster of the best chain recurs.
 
-        `overlap` is the share of word probability that it has in common with its match in another
-        chain, averaged over those. It recurs where that is at least a half.
+        The overlap of two topics is the word probability that they have in common, from 0 to 1.
+        Here a topic recurs in a chain if its overlap with its match there is at least 0.5. That
+        is more lenient than `topics` and `match`, which ask for 0.7.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each topic, with these columns:
+
+            - `chains`: the number of chains that have it, the best chain included.
+            - `overlap`: its overlap with its match, averaged over the other chains.
+            - `top_words`: its five likeliest words.
+
+        Raises
+        ------
+        InputError
+            If the model has no topics, subtopics or clusters, or there is only one chain.
         """
         return recurrence.stability(self.posterior)
 
     def predictive_check(self, *, replicates: int = 100, seed: int = 0) -> pd.DataFrame:
-        """Statistics of the corpus, beside their 95% range in corpora simulated from the fit.
+        """Compare statistics of the corpus with those of corpora simulated from the fit.
 
-        `p_value` is the share of simulations above the observed value: near 0 or 1, the model
-        misses that feature. A fit with no stored draws simulates from its means.
+        The statistics are the share of words that repeat within their document, the share of the
+        commonest word, and the number of distinct words. With tags, the first two are also given
+        for tags. Each corpus is simulated from a random stored draw, or from a random chain's
+        means if the draws of some variable were not stored.
+
+        Parameters
+        ----------
+        replicates : int, default=100
+            The number of corpora to simulate, at least 2.
+        seed : int, default=0
+            The seed of the simulation.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each statistic, with these columns:
+
+            - `observed`: its value in the training corpus.
+            - `low`, `high`: its 95% range in the simulated corpora.
+            - `p_value`: the share of simulations above the observed value, with ties counting
+              half. Near 0 or 1, the model misses that feature of the data.
+
+        Raises
+        ------
+        InputError
+            If the fit was saved with `include_data=False`, or the model has `normalize_length`.
         """
         return predictive.check(self.model, self.posterior, replicates, seed)
 
     def summary(self) -> pd.DataFrame:
-        """A row for each variable: its shape and the worst diagnostics of its largest entries."""
+        """Tabulate each variable's shape and convergence diagnostics.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each variable, and a last one for the mean log joint, or for the final
+            objective or ELBO. It has these columns:
+
+            - `shape`: the variable's axes and their sizes, in words.
+            - `mean`: its mean if it is a single number, and otherwise NaN.
+            - `r_hat`, `ess`: the worst R-hat and effective sample size among its 100 largest
+              entries. Only Gibbs and NUTS fits have these, given 20 stored draws a chain.
+        """
         return summary.table(self.posterior, summary.judgment(self.posterior))
 
     def top_words(
         self, n: int = 10, *, chain: int | None = None, by: str = "probability"
     ) -> pd.DataFrame:
-        """The top words of each topic, subtopic or label: a row each, best first.
+        """List the top words of each topic, subtopic or label.
 
-        `by="frex"` and `by="relevance"` favor the words that others have less of.
+        Parameters
+        ----------
+        n : int, default=10
+            The number of words in each row, or the whole vocabulary if that is smaller.
+        chain : int, optional
+            The chain to read. By default, topics, subtopics and clusters come from `best_chain`,
+            and labels are averaged over the chains.
+        by : {"probability", "frex", "relevance"}, default="probability"
+            How words are ranked. The last two favor words that other topics have less of. "frex"
+            is the harmonic mean of a word's ranks by probability and by exclusivity (Bischof and
+            Airoldi 2012). "relevance" is Sievert and Shirley's (2014), with lambda = 0.6.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The words, with a row for each topic, subtopic or label and a column for each rank
+            from 1, the best, to `n`.
+
+        Examples
+        --------
+        >>> from ppl_models import CTM, datasets
+        >>> fit = CTM(4).fit(datasets.bookmarks(), warmup=20, draws=20, progress=False)
+        >>> fit.top_words(5).shape
+        (4, 5)
+        >>> fit.top_words(3, by="frex").columns.tolist()
+        [1, 2, 3]
         """
         return ranked(tables.word_scores(self.posterior, by, chain), n)
 
     def topics(self) -> pd.DataFrame:
-        """A row a topic: its name, its mean share of a document with a 90% interval, the number
-        of chains that have it, its status, coherence and words. Report the "reliable" ones."""
+        """Describe each topic of a topic model. Report those whose status is "reliable".
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each topic of the best chain, indexed by its number, with these columns:
+
+            - `name`: the name given with `named`, or else its three likeliest words.
+            - `share`: its mean share of a document, over the documents that have words.
+            - `share_low`, `share_high`: a 90% interval, which includes the spread between chains.
+            - `chains`: the number of chains that have the topic, the best chain included.
+            - `status`: "reliable" if every other chain has it, "unstable" if some do, and
+              "unshared" if none does. It is "generic" if the topic is empty or is just the
+              corpus's common words, and "unchecked" if there is only one chain.
+            - `coherence`: the NPMI of its ten likeliest words, from -1 to 1.
+            - `words`: those ten words.
+
+        Raises
+        ------
+        InputError
+            If the model is a mixture. Use `top_words` and `diagnose` for those.
+        """
         return tables.topics(self.posterior)
 
     def word_table(self, n: int = 10, *, by: str = "probability") -> pd.DataFrame:
-        """Each topic's top words in long form, with their probabilities and 90% intervals."""
+        """List each topic's top words in long form, with their probabilities.
+
+        Parameters
+        ----------
+        n : int, default=10
+            The number of words for each topic.
+        by : {"probability", "frex", "relevance"}, default="probability"
+            How words are ranked, as in `top_words`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each topic and word, with these columns:
+
+            - `topic`: the topic's name if it has one, or else its number.
+            - `rank`: the word's place in the topic, from 1.
+            - `word`: the word.
+            - `weight`: its probability in the topic, however the words are ranked.
+            - `low`, `high`: a 90% interval for that probability.
+
+        Raises
+        ------
+        InputError
+            If the model is a mixture.
+        """
         return tables.words(self.posterior, n, by)
 
     def top_documents(self, n: int = 5) -> pd.DataFrame:
-        """For each topic, the documents with the largest share of it, and how they begin."""
+        """List the training documents that have the largest share of each topic.
+
+        Parameters
+        ----------
+        n : int, default=5
+            The number of documents for each topic. Documents without words are never listed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each topic and document, the largest share first, with these columns:
+
+            - `topic`: the topic's name if it has one, or else its number.
+            - `id`: the document's id.
+            - `share`: the topic's share of the document.
+            - `text`: how the document begins, or its commonest words if the corpus has no texts.
+
+        Raises
+        ------
+        InputError
+            If the model is a mixture, or the fit was saved with `include_data=False`.
+        """
         return tables.top_documents(self.posterior, n)
 
     def topics_by(self, by: object, *, bins: int | None = None) -> pd.DataFrame:
-        """Each topic's mean share in each group of documents, with a 90% interval.
+        """Estimate each topic's mean share in each group of training documents.
 
-        `by` is a metadata column's name, "label", a Series indexed by the documents' ids, or a list
-        in the documents' order. A Series gets a warning where its index may match the ids by
-        chance, as when the corpus was made from a list of texts and numbered them itself.
-        Numbers with many values are cut at quantiles, and dates go by day, week, month, quarter or
-        year. `bins` is the most groups that either may make.
+        Documents without words are left out. So are those without a value, with a warning.
+
+        Parameters
+        ----------
+        by : str, pandas.Series or list
+            What to group by: the name of a metadata column, "label", a Series indexed by the
+            documents' ids, or a list in the documents' order. A Series gets a warning where its
+            index may match the ids by chance, as when the corpus was made from a list of texts
+            and numbered them itself.
+        bins : int, optional
+            The most groups to make of numbers or dates, at least 2. Numbers with more distinct
+            values are cut at quantiles. Dates go by the finest of day, week, month, quarter and
+            year that stays within the limit, or else by year. By default the limit is 40, and
+            numbers that exceed it are cut at their deciles.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each topic and group, with these columns:
+
+            - `topic`: the topic's name if it has one, or else its number.
+            - `group`: the group's value, interval or period.
+            - `share`: the topic's mean share of a document in the group.
+            - `low`, `high`: a 90% interval, which includes the spread between chains.
+            - `documents`: the number of documents in the group.
+
+        Raises
+        ------
+        InputError
+            If the model is a mixture, the fit was saved with `include_data=False`, or `by` does
+            not give one value for each document.
+
+        Examples
+        --------
+        >>> from ppl_models import CTM, datasets
+        >>> fit = CTM(4).fit(datasets.bookmarks(), warmup=20, draws=20, progress=False)
+        >>> fit.topics_by(["early"] * 36 + ["late"] * 36).columns.tolist()
+        ['topic', 'group', 'share', 'low', 'high', 'documents']
         """
         return tables.by_group(self.posterior, by, bins)
 
     def named(self, names: Mapping[int, str]) -> Self:
-        """The same fit with names for these topics, which its tables, plots and files show."""
-        named = dataclasses.replace(self.posterior, topic_names=naming.added(self.posterior, names))
-        return type(self)(self.model, named)
+        """Give names to topics, subtopics or clusters.
+
+        Tables, plots, the page and the saved file then show the names. The arrays of `mean` and
+        `to_arviz` keep the numbers.
+
+        Parameters
+        ----------
+        names : dict of int to str
+            Names by topic number, such as `{3: "baking"}`. Other topics keep any names that they
+            have. No two topics may have the same name.
+
+        Returns
+        -------
+        Fit
+            A fit with the same results and these names. The original is not changed.
+        """
+        topic_names = naming.with_names_added(self.posterior, names)
+        return type(self)(self.model, dataclasses.replace(self.posterior, topic_names=topic_names))
 
     def match(self, other: "Fit") -> pd.DataFrame:
-        """Each topic's `match` in another fit, one to one, and whether it `recurs` there."""
+        """Pair this fit's topics one to one with those of another, for the most overlap.
+
+        The overlap of two topics is the word probability that they have in common, from 0 to 1.
+
+        Parameters
+        ----------
+        other : Fit
+            The other fit. It may have another corpus or number of topics, since words are
+            matched by their spelling.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each topic, subtopic or label of this fit, with these columns:
+
+            - `match`: its partner in `other`. It is missing if `other` has no topic left over.
+            - `overlap`: the overlap of the two.
+            - `recurs`: whether the overlap is at least 0.7.
+            - `words`, `match_words`: the five likeliest words of each.
+
+        Raises
+        ------
+        InputError
+            If the two fits have no word in common.
+        """
         if not isinstance(other, Fit):
             raise InputError(f"match takes another fit, not a {type(other).__name__}")
         return recurrence.matched(self.posterior.word_table(), other.posterior.word_table())
 
     def to_tables(self, path: str | os.PathLike[str], *, by: object = None) -> None:
-        """Write tables of topics, words and documents, to an .xlsx file or a folder of CSVs."""
+        """Write a topic model's tables to a workbook, or to a folder of CSV files.
+
+        The tables are:
+
+        - "topics": `topics`, with each topic's top tags if the corpus has tags.
+        - "words": `word_table`, with 20 words for each topic.
+        - "top documents": `top_documents`, with 10 documents for each topic.
+        - "documents": each document's `id`, `main_topic`, `main_share` and `text`, then any label
+          and metadata, and then its share of every topic.
+        - "by group": `topics_by`, if `by` is given.
+        - "noise tags": `noise_tags` with its intervals, for NCTM.
+
+        A fit that was saved with `include_data=False` lacks the two tables of documents. Progress
+        is shown in terminals and notebooks.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A name that ends in ".xlsx", for a workbook with a sheet for each table. Or a folder,
+            which is made if need be, for a CSV file of each.
+        by : str, pandas.Series or list, optional
+            What to group the documents by, as in `topics_by`. By default they are not grouped.
+
+        Raises
+        ------
+        InputError
+            If the model is a mixture, `path` names another kind of file, or a table is too large
+            for a workbook.
+        """
         export.require_tables_path(path)
         export.write_tables(tables.sheets(self.posterior, by), path)
 
     def plot_topics_by(
         self, by: object, *, topics: Iterable[Hashable] | None = None, bins: int | None = None
     ) -> "Figure":
-        """`topics_by`, with a panel for each of these topics; by default the first 24."""
+        """Plot each topic's mean share by group of documents, with 90% intervals.
+
+        Groups of numbers or dates are drawn as a curve. Other groups get a dot each, up to the 25
+        largest. Topics that are not "reliable" are gray.
+
+        Parameters
+        ----------
+        by : str, pandas.Series or list
+            What to group the documents by, as in `topics_by`.
+        topics : list of int or str, optional
+            The topics to draw, by number or name. By default, the first 24.
+        bins : int, optional
+            The most groups to make of numbers or dates. The default is that of `topics_by`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each topic.
+        """
         from ppl_models.display import table_plots
 
         return table_plots.by_group(self.posterior, self.topics_by(by, bins=bins), topics)
@@ -191,38 +521,121 @@ class Fit:
     def plot_topics(
         self, n: int = 8, *, topics: Iterable[Hashable] | None = None, chain: int | None = None
     ) -> "Figure":
-        """Bars for the top words and tags of these topics or labels; by default the first 12."""
+        """Plot the likeliest words and tags of each topic, subtopic or label as bars.
+
+        Parameters
+        ----------
+        n : int, default=8
+            The number of words in each panel. If the fit has tags, half as many are shown.
+        topics : list of int or str, optional
+            The topics, subtopics or labels to draw, by number or name. By default, the first 12.
+        chain : int, optional
+            The chain to read. The default is that of `top_words`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each topic, subtopic or label.
+        """
         from ppl_models.display import fit_plots
 
         return fit_plots.topics(self.posterior, n, topics, chain)
 
     def plot_history(self) -> "Figure":
-        """Each chain's log joint, or the curve of EM, annealing or SVI."""
+        """Plot `history`: each chain's log joint, EM's objective, or SVI's ELBO.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The curves by step. For Gibbs, a dotted line marks the end of warmup. For annealed EM,
+            a second panel shows the inverse temperature.
+        """
         from ppl_models.display import fit_plots
 
         return fit_plots.history(self.posterior)
 
     def to_html(self, path: str | os.PathLike[str], *, by: object = None) -> None:
-        """Write one self-contained page: the diagnosis, every topic, noise tags and settings."""
+        """Write a report on one page: the diagnosis, every topic, any noise tags, and the settings.
+
+        The page is self-contained. It has no script and makes no network request.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+        by : str, pandas.Series or list, optional
+            What to group the documents by, for a figure like that of `plot_topics_by`. By default
+            the page has no such figure.
+        """
         blocks = pages.of_fit(repr(self), self.posterior, by)
         markup.write_page(path, f"A fit of {type(self.model).__name__}", blocks)
 
     def resume(self, draws: int = 100, *, warmup: int = 0, progress: bool = True) -> Self:
-        """A fit with `draws` more draws a chain, as if they had been asked for at first.
+        """Continue the chains of a Gibbs or NUTS fit, to take more draws.
 
-        With `warmup`, the draws so far and that many more steps count as warmup, and only the new
-        draws are kept.
+        Each chain carries on from its sampler's whole state, continuous values included, so the
+        draws are those that a longer run would have given in the first place. If the fit was
+        interrupted during the search for a merged start, that search carries on too.
+
+        Names given with `named` stay with their topics, even if those are renumbered. A name is
+        dropped, with a warning, if no topic still resembles the one that had it.
+
+        Parameters
+        ----------
+        draws : int, default=100
+            The number of new draws in each chain.
+        warmup : int, default=0
+            If above 0, the draws so far and this many more steps count as warmup, and only the
+            new draws are kept. NUTS does not adapt during those steps.
+        progress : bool, default=True
+            Whether to show progress.
+
+        Returns
+        -------
+        Fit
+            A new fit. The original is not changed.
+
+        Raises
+        ------
+        InputError
+            If the fit is by EM or SVI, or was saved with `include_data=False`.
+        KeyboardInterrupt
+            After Ctrl-C. Its attribute `fit` holds what was finished, or None.
+
+        Examples
+        --------
+        >>> from ppl_models import CTM, datasets
+        >>> fit = CTM(4).fit(datasets.bookmarks(), warmup=20, draws=20, progress=False)
+        >>> longer = fit.resume(draws=10, progress=False)
+        >>> fit.settings["draws"], longer.settings["draws"]
+        (20, 30)
         """
         return self.model.carry_on(self, draws, progress, warmup)
 
     def save(self, path: File, *, include_data: bool = True, draws: bool = True) -> None:
-        """Write one netCDF file, for `load`. ArviZ and xarray open it too.
+        """Write the fit to one netCDF file, which `load` opens. ArviZ and xarray open it too.
 
-        `path` may also be a file that is open for writing bytes.
+        Parameters
+        ----------
+        path : str, path-like or binary file
+            The name of the file, or a file that is open for writing bytes. A named file is
+            replaced atomically, so a save that fails leaves an earlier file intact.
+        include_data : bool, default=True
+            Whether to save the corpus, with the first 200 characters of each text, and the results
+            for single documents. Use False for sharing. Such a fit still predicts, but cannot be
+            resumed.
+        draws : bool, default=True
+            Whether to save the draws, which are most of a file. Without them a fit gives the same
+            tables and diagnosis, and resumes alike. But `to_arviz`, `to_numpyro` and the means of
+            "doc_word" and "doc_tag" need them.
 
-        `draws=False` makes a small file, which gives the same tables and resumes alike.
-        `include_data=False` leaves out everything about single documents, for sharing. Such a fit
-        still predicts, but cannot be resumed.
+        Examples
+        --------
+        >>> from ppl_models import CTM, datasets, load
+        >>> fit = CTM(4).fit(datasets.bookmarks(), warmup=20, draws=20, progress=False)
+        >>> fit.save("fit.nc", draws=False)
+        >>> load("fit.nc").top_words().equals(fit.top_words())
+        True
         """
         saving.save(self.model, self.posterior, path, include_data, draws)
 
@@ -234,7 +647,7 @@ class Fit:
 
 
 def by_document(values: np.ndarray, corpus: Corpus, columns: pd.Index) -> pd.DataFrame:
-    """A result with a row for each new document. `attrs` counts the words that were skipped."""
+    """A table with a row for each new document. Its `attrs` count the words that were skipped."""
     table = pd.DataFrame(values, index=corpus.ids, columns=columns)
     table.attrs["unknown_words"] = corpus.unknown_words
     return table

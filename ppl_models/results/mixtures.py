@@ -1,4 +1,4 @@
-"""What a fitted mixture can tell about new documents."""
+"""The fit of a mixture, which predicts the labels of new documents."""
 
 from typing import Protocol
 
@@ -9,68 +9,164 @@ from scipy import sparse, special
 
 from inference.contracts import Arrays
 from ppl_models.data.corpus import Corpus
-from ppl_models.posterior import mixtures
-from ppl_models.posterior.completion import halves, perplexity
+from ppl_models.posterior import completion, mixtures
 from ppl_models.problem import require_own_predictions
 from ppl_models.results.fit import Fit, Fittable, by_document
 
 
 class _Mixture(Fittable, Protocol):
+    """A model with the option for rescaling documents, which predictions must follow."""
+
     normalize_length: float | None
 
 
 class MixtureFit(Fit):
-    """A fit of `MultinomialMixture` or `SubtopicMixture`.
+    """The fit of `MultinomialMixture` or `SubtopicMixture`. It has all the members of `Fit` too.
 
-    `new` is a corpus or a list of raw texts. Its labels are not looked at.
+    Methods that take `new` documents accept a corpus, whose words are matched by their spelling,
+    or a list of raw texts, which are tokenized as the training texts were. Unknown words are
+    skipped, and a resulting table counts them in its `attrs["unknown_words"]`. The labels of new
+    documents are not looked at.
+
+    Predictions use each chain's posterior means. A subclass of a model that changes the model's
+    program gets an `InputError` from them, since the formulas would be those of its parent.
     """
 
     model: _Mixture
 
     def mean(self, name: str, *, chain: int | None = None) -> xr.DataArray:
-        """The posterior mean of a variable, or EM's estimate."""
+        """Return the posterior mean of a variable, or EM's estimate of it.
+
+        Parameters
+        ----------
+        name : str
+            "label_weight", "label_word" or "doc_label". `SubtopicMixture` also has
+            "label_subtopic" and "subtopic_word". "label_weight" holds P(label), and any other
+            variable named `a_b` holds P(b | a).
+        chain : int, optional
+            The chain to read. By default, a variable with an axis of subtopics or clusters comes
+            from `best_chain`, and any other is averaged over the chains.
+
+        Returns
+        -------
+        xarray.DataArray
+            The mean, with named axes.
+        """
         if name == "doc_label" and name not in self.posterior.means:
-            require_own_predictions(self.model)  # which says why it is absent, if that is why
+            # It may be absent because a subclass changed the story. Then the error should say so.
+            require_own_predictions(self.model)
         return super().mean(name, chain=chain)
 
     def predict_proba(self, new: object) -> pd.DataFrame:
-        """P(label | words), documents by labels."""
-        corpus, chains = self.posterior.match(new), self.posterior.each_chain()
+        """Predict P(label | words) for new documents.
+
+        The probabilities are averaged over the chains. With `n_clusters` they come from
+        `best_chain` alone, because each chain has clusters of its own.
+
+        Parameters
+        ----------
+        new : Corpus or list of str
+            The documents. One without known words gets the labels' weights.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each document, indexed by its id, and a column for each label or cluster.
+            Each row sums to 1.
+        """
+        corpus = self.posterior.match(new)
+        chains = self.posterior.each_chain()
         labels = self.posterior.means.get_index("label")
-        if self.posterior.axis == "label":  # each chain has clusters of its own
-            chains, labels = [chains[self.best_chain]], self.posterior.word_table().indexes["label"]
+        has_clusters = self.posterior.axis == "label"
+        if has_clusters:
+            chains = [chains[self.best_chain]]
+            labels = self.posterior.word_table().indexes["label"]  # with any names given to them
         counts = mixtures.weighted_counts(corpus, self.model.normalize_length)
-        odds = sum(special.softmax(self._log_joint(c, counts), axis=1) for c in chains)
+        total = sum(special.softmax(self._log_joint(means, counts), axis=1) for means in chains)
         if "label_subtopic" in chains[0]:
-            odds = odds @ (chains[0]["label_subtopic"] > 0).T
-        return by_document(np.asarray(odds) / len(chains), corpus, labels)
+            # The components are subtopics, so add up those of each label.
+            label_has_subtopic = chains[0]["label_subtopic"] > 0
+            total = total @ label_has_subtopic.T
+        return by_document(np.asarray(total) / len(chains), corpus, labels)
 
     def predict(self, new: object) -> pd.Series:
-        """The likeliest label of each document."""
-        odds = self.predict_proba(new)
-        labels = pd.Series(odds.columns[odds.to_numpy().argmax(1)], odds.index, name="label")
-        labels.attrs = odds.attrs
+        """Predict the likeliest label of each new document, according to `predict_proba`.
+
+        Parameters
+        ----------
+        new : Corpus or list of str
+            The documents.
+
+        Returns
+        -------
+        pandas.Series
+            The label or cluster of each document, indexed by its id.
+
+        Examples
+        --------
+        >>> from ppl_models import MultinomialMixture, datasets
+        >>> fit = MultinomialMixture().fit(datasets.bookmarks(), method="em", progress=False)
+        >>> labels = fit.predict(["apple pie", "a new apple ipad"])
+        >>> len(labels), set(labels) <= set(fit.corpus.classes)
+        (2, True)
+        """
+        probabilities = self.predict_proba(new)
+        likeliest = probabilities.columns[probabilities.to_numpy().argmax(1)]
+        labels = pd.Series(likeliest, probabilities.index, name="label")
+        labels.attrs = probabilities.attrs
         return labels.infer_objects()
 
     def perplexity(self, new: object) -> float:
-        """How surprising half of each document is, given the other half. Lower is better."""
-        seen, held_out = halves(self.posterior.match(new).counts)
-        seen, predictions = mixtures.weighted(seen, self.model.normalize_length), []
-        for chain in self.posterior.each_chain():
-            odds = special.softmax(self._log_joint(chain, seen), axis=1)
-            predictions.append((odds, mixtures.components(chain)[1]))
-        return perplexity(held_out, predictions)
+        """Score held-out documents by how well half of each predicts its other half.
 
-    def _shares(self, corpus: Corpus, axis: str, chain: int | None) -> np.ndarray:
+        This is document completion. The halves are random, but seeded by the document's own
+        words, so a document is always split alike. Each held-out word's probability is averaged
+        over the chains.
+
+        Parameters
+        ----------
+        new : Corpus or list of str
+            Documents that the model was not fitted to.
+
+        Returns
+        -------
+        float
+            The exponential of minus the mean log probability of a held-out word. Lower is better,
+            and uniform guessing scores the size of the vocabulary.
+
+        Raises
+        ------
+        InputError
+            If the documents have no word that the fit knows.
+        """
+        seen, held_out = completion.halves(self.posterior.match(new).counts)
+        seen = mixtures.rescale_counts(seen, self.model.normalize_length)
+        predictions = []
+        for means in self.posterior.each_chain():
+            doc_component = special.softmax(self._log_joint(means, seen), axis=1)
+            _, component_word = mixtures.components(means)
+            predictions.append((doc_component, component_word))
+        return completion.perplexity(held_out, predictions)
+
+    def _document_shares(self, corpus: Corpus, axis: str, chain: int | None) -> np.ndarray:
+        """Each training document's distribution over the labels, or over the subtopics.
+
+        No variable holds the latter, so it is computed here. A labeled document can have only the
+        subtopics of its label.
+        """
         if axis == "label":
-            return super()._shares(corpus, axis, chain)
+            return super()._document_shares(corpus, axis, chain)
         means = self.posterior.each_chain()[self.posterior.chain(chain)]
         counts = mixtures.weighted_counts(corpus, self.model.normalize_length)
-        has = means["label_subtopic"] > 0
-        allowed = np.vstack([has, has.any(0)])[corpus.label_ids]
+        label_has_subtopic = means["label_subtopic"] > 0
+        # An unlabeled document has the label id -1, so it gets the added row, which allows all.
+        allowed = np.vstack([label_has_subtopic, label_has_subtopic.any(0)])[corpus.label_ids]
         return special.softmax(np.where(allowed, self._log_joint(means, counts), -np.inf), 1)
 
     def _log_joint(self, means: Arrays, counts: sparse.csr_matrix) -> np.ndarray:
-        """log P(component, words), from which every prediction and held-out score follows."""
+        """One chain's log P(component, words) for each document.
+
+        Every prediction and held-out score begins here, so the check for all of them is here.
+        """
         require_own_predictions(self.model)
         return mixtures.log_joint(means, counts)
