@@ -8,14 +8,17 @@ import numpy as np
 
 from ppl_models.errors import Argument, InputError
 
-Prior = float | tuple[float, ...]
+Prior = float | tuple[float, ...]  # A concentration: one number, or one for each entry.
 
 # The sweeps multiply priors together in float32, which outside this range could overflow.
-SMALLEST_PRIOR, LARGEST_PRIOR = 1e-8, 1e8
+SMALLEST_PRIOR = 1e-8
+LARGEST_PRIOR = 1e8
+
+MOST_CHOICES_SHOWN = 30  # In a message. The choices may be all the labels of a corpus.
 
 
 def whole_number(name: str, value: object, *, least: int = 1, most: int | None = None) -> int:
-    """`value` as an int, or an error that names it."""
+    """Return the argument as an int, or refuse it if it is not a whole number within bounds."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(
             Argument(name), f" must be a whole number of at least {least}, not {value!r}"
@@ -26,10 +29,10 @@ def whole_number(name: str, value: object, *, least: int = 1, most: int | None =
 
 
 def number(name: str, value: object, *, least: float = 0, most: float = np.inf) -> float:
-    """`value` as a finite float within bounds, or an error that names it."""
-    real = (
-        float(value) if isinstance(value, numbers.Real) and not isinstance(value, bool) else np.nan
-    )
+    """Return the argument as a float, or refuse it if it is not a finite number within bounds."""
+    real = np.nan
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        real = float(value)
     if not (np.isfinite(real) and least <= real <= most):
         bounds = f"from {least:g} to {most:g}" if most < np.inf else f"of at least {least:g}"
         raise InputError(Argument(name), f" must be a number {bounds}, not {value!r}")
@@ -37,10 +40,10 @@ def number(name: str, value: object, *, least: float = 0, most: float = np.inf) 
 
 
 def concentration(name: str, value: object) -> Prior:
-    """A Dirichlet's concentration: one positive number, or a tuple of them."""
+    """Return a Dirichlet's concentration as a float or a tuple of floats, or refuse it."""
     try:
         values = np.asarray(value)
-    except ValueError:
+    except ValueError:  # Lists of unequal lengths make no array. They are refused below.
         values = np.asarray(None)
     if values.ndim > 1 or values.size == 0 or values.dtype.kind not in "iuf":
         raise InputError(f"{name} must be a positive number or a vector of them, not {value!r}")
@@ -51,7 +54,10 @@ def concentration(name: str, value: object) -> Prior:
 
 
 def spread(name: str, prior: Prior, size: int, what: str) -> np.ndarray:
-    """A concentration as a vector with one entry for each of `size` things."""
+    """Expand a concentration to a vector of `size` entries, or refuse one of another length.
+
+    `what` is the plural noun for the entries in the message, such as "topics".
+    """
     if isinstance(prior, tuple) and len(prior) != size:
         raise InputError(
             f"{name} has {len(prior)} entries, but there are {size} {what}; "
@@ -63,17 +69,19 @@ def spread(name: str, prior: Prior, size: int, what: str) -> np.ndarray:
 def one_of(name: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not among the choices."""
     if value not in list(choices):
-        shown = ", ".join(map(repr, list(choices)[:30])) + (", ..." if len(choices) > 30 else "")
+        shown = ", ".join(map(repr, list(choices)[:MOST_CHOICES_SHOWN]))
+        if len(choices) > MOST_CHOICES_SHOWN:
+            shown += ", ..."
         raise InputError(f"{name} must be one of {shown}, not {value!r}")
 
 
 def keywords(*functions: Callable[..., object]) -> list[str]:
-    """The keyword-only arguments that have defaults: the options of these functions."""
+    """List the options of these functions: their keyword-only parameters that have defaults."""
     return [
-        p.name
+        parameter.name
         for function in functions
-        for p in inspect.signature(function).parameters.values()
-        if p.kind is p.KEYWORD_ONLY and p.default is not p.empty
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.kind is parameter.KEYWORD_ONLY and parameter.default is not parameter.empty
     ]
 
 

@@ -1,4 +1,8 @@
-"""A model and a corpus together, as the machinery sees them: through the schema and routines."""
+"""A model paired with a corpus, for the code that fits, saves and checks any model.
+
+That code knows no particular model. It sees each one through its schema, its two NumPyro programs
+and its hand-written routines.
+"""
 
 import dataclasses
 import functools
@@ -21,7 +25,10 @@ from ppl_models.schema import USUAL, Dims, Schema
 
 
 class Generative(Protocol):
-    """What the layers below the models may ask of one. `Model` describes each member."""
+    """The members of a model that the lower layers use. They may not import `Model` itself.
+
+    `Model` documents each member.
+    """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[object]]]
     routines: ClassVar[Routines | None]
@@ -39,12 +46,15 @@ class NoRoutineError(InputError):
 
 
 def valid_routines(model: Generative) -> Routines | None:
-    """The model's routines, unless they were derived for another story than its own."""
+    """Return the model's routines, or None if it has none that were derived for its own story."""
     routines = model.routines
-    return routines if routines and routines.derived_for(type(model)) else None
+    if routines is not None and routines.derived_for(type(model)):
+        return routines
+    return None
 
 
 def no_routine(model: Generative, what: str) -> NoRoutineError:
+    """Make the error for a model that lacks a routine, such as a "Gibbs sampler"."""
     return NoRoutineError(
         f"{type(model).__name__} has a program of its own and no {what} for it; "
         'use method="nuts" or "svi", or give it `routines`'
@@ -52,7 +62,7 @@ def no_routine(model: Generative, what: str) -> NoRoutineError:
 
 
 def _defined_in(model: Generative, member: str) -> type:
-    """The class from which a model has this member."""
+    """Find the class that defines this member of the model: its own, or the nearest parent."""
     return next(base for base in type(model).__mro__ if member in vars(base))
 
 
@@ -61,15 +71,16 @@ def predictions_follow_story(model: Generative) -> bool:
 
     They are not if a subclass has replaced a program since `fit_type` was declared.
     """
-    declarer = _defined_in(model, "fit_type")
+    fit_type_class = _defined_in(model, "fit_type")
     programs = ("program", "marginal_program")
-    return all(issubclass(declarer, _defined_in(model, name)) for name in programs)
+    return all(issubclass(fit_type_class, _defined_in(model, name)) for name in programs)
 
 
 def require_own_predictions(model: Generative) -> None:
     """Refuse to score documents by the formulas of another story than the model's own."""
     if not predictions_follow_story(model):
-        own, parent = type(model).__name__, _defined_in(model, "fit_type").__name__
+        own = type(model).__name__
+        parent = _defined_in(model, "fit_type").__name__
         raise NoRoutineError(
             f"{own} has a program of its own, and the predictions and held-out scores that it "
             f"inherits would be those of {parent}. Work yours out from its parameters. Or, if "
@@ -79,7 +90,7 @@ def require_own_predictions(model: Generative) -> None:
 
 
 def require_generative(model: Generative) -> None:
-    """Refuse a tempered likelihood, which is no distribution over documents."""
+    """Refuse a model whose likelihood is tempered, and so is not a distribution over documents."""
     if getattr(model, "normalize_length", None) is not None:
         raise InputError(
             "a model with normalize_length tempers its likelihood and generates nothing; "
@@ -89,6 +100,12 @@ def require_generative(model: Generative) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
+    """A model and a corpus, with what follows from the two: axes, sizes and conversions.
+
+    A *site* is a sample statement in the model's NumPyro program. A *variable* is an array that a
+    fit reports. Most are both, but a variable may be derived from others, or join several sites.
+    """
+
     model: Generative
     corpus: Corpus
 
@@ -98,112 +115,153 @@ class Problem:
 
     @functools.cached_property
     def coords(self) -> Arrays:
-        """The names along each axis."""
-        corpus, unordered = self.corpus, self.schema.permutable.items()
-        given = {"word": corpus.vocabulary, "tag": corpus.tag_vocabulary, "label": corpus.classes}
-        coords = {axis: np.array(names, object) for axis, names in given.items()}
-        coords |= {axis: names(corpus) for axis, names in self.schema.names.items()}
-        sized = {a: getattr(self.model, p.size) for a, p in unordered if p.size and a not in coords}
-        return (
-            {"doc": np.asarray(corpus.ids)} | coords | {a: np.arange(n) for a, n in sized.items()}
-        )
+        """The names along each axis. An axis that has only a length is numbered from 0."""
+        corpus = self.corpus
+        coords = {
+            "doc": np.asarray(corpus.ids),
+            "word": np.array(corpus.vocabulary, object),
+            "tag": np.array(corpus.tag_vocabulary, object),
+            "label": np.array(corpus.classes, object),
+        }
+        for axis, names_of in self.schema.names.items():
+            coords[axis] = names_of(corpus)
+        for axis, permutable in self.schema.permutable.items():
+            if permutable.size and axis not in coords:
+                coords[axis] = np.arange(getattr(self.model, permutable.size))
+        return coords
 
     @functools.cached_property
     def dims(self) -> Dims:
-        """The axes of each variable. A story that no schema describes names them by its plates."""
-        changed = self.model.routines and not valid_routines(self.model)
-        if self.schema is not USUAL and not changed:
+        """The axes of each variable.
+
+        They come from the schema. If the model has none of its own, or has changed the story that
+        it inherits, the axes of its parameters are read from the program.
+        """
+        story_changed = self.model.routines is not None and valid_routines(self.model) is None
+        if self.schema is not USUAL and not story_changed:
             return self.schema.dims
         sites = stories.parameters(self.model.program(self.corpus))
-        return {
-            **self.schema.dims,
-            **{name: self._axes(name, site) for name, site in sites.items()},
-        }
+        from_program = {name: self._guess_axes(name, site) for name, site in sites.items()}
+        return {**self.schema.dims, **from_program}
 
-    def _axes(self, name: str, site: stories.Site) -> tuple[str, ...]:
-        """A site's plates ("topics" is the axis "topic"), then the ending of its name."""
+    def _guess_axes(self, name: str, site: stories.Site) -> tuple[str, ...]:
+        """Name the axes of a sample site.
+
+        The first are named by its plates: the plate "topics" is the axis "topic". The others are
+        matched, from the end, to the schema's axes for that name, or else to the name's own parts,
+        so that `background_word` ends in the axis "word". A match must have the right length.
+        """
         sizes = {axis: len(names) for axis, names in self.coords.items()}
-        plates = [p.removesuffix("s") if p.removesuffix("s") in sizes else p for p in site.plates]
-        usual, axes = self.schema.dims.get(name, tuple(name.split("_"))), []
+        expected = self.schema.dims.get(name, tuple(name.split("_")))
+        axes = []
         for i, size in enumerate(site.shape):
+            if i < len(site.plates):
+                singular = site.plates[i].removesuffix("s")
+                axes.append(singular if singular in sizes else site.plates[i])
+                continue
             from_end = len(site.shape) - i
-            guess = usual[-from_end] if from_end <= len(usual) else ""
-            fallback = guess if sizes.get(guess) == size else f"{name}_dim_{i}"
-            axes.append(plates[i] if i < len(plates) else fallback)
+            if from_end <= len(expected) and sizes.get(expected[-from_end]) == size:
+                axes.append(expected[-from_end])
+            else:
+                axes.append(f"{name}_dim_{i}")
         return tuple(axes)
+
+    def _length(self, axis: str) -> int:
+        """The length of an axis, or 1 if it is unknown."""
+        return len(self.coords[axis]) if axis in self.coords else 1
 
     @property
     def cells(self) -> int:
-        """Roughly how many parameters there are."""
-        tables = (variable.axes for variable in self.schema.variables.values() if variable.prior)
-        sizes = (math.prod(len(self.coords.get(axis, [0])) for axis in axes) for axes in tables)
-        return max(len(self.corpus.vocabulary), sum(sizes))
+        """Roughly how many numbers the model's parameters hold in all."""
+        total = 0
+        for variable in self.schema.variables.values():
+            if variable.prior:
+                total += math.prod(self._length(axis) for axis in variable.axes)
+        return max(len(self.corpus.vocabulary), total)
 
     def variables(self, sites: Mapping[str, ArrayLike]) -> Arrays:
-        """The variables that a fit reports, from the parameters. Leading axes are kept."""
+        """Convert values of the sites to the variables that a fit reports, keeping leading axes.
+
+        Empty arrays are dropped, the rows of a ragged variable are joined, and each derived
+        variable is added if its sources are there.
+        """
         values = {name: np.asarray(value) for name, value in sites.items() if np.size(value)}
         for name, variable in self.schema.variables.items():
             if variable.ragged and f"{name}[0]" in values:
                 mask = variable.ragged(self.corpus)
                 rows = [values.pop(f"{name}[{c}]") for c in range(len(mask))]
+                # The rows are laid end to end, and the mask leaves each row only its own entries.
                 values[name] = np.concatenate(rows, -1)[..., None, :] * mask
             if variable.derive and name not in values and set(variable.derived_from) <= set(values):
                 values[name] = np.asarray(variable.derive(values, self.corpus))
         return values
 
     def sites(self, variables: Mapping[str, ArrayLike] | xr.Dataset) -> Arrays:
-        """The reverse: values for the programs' sample sites."""
+        """Convert variables to values of the sites, by splitting each ragged one into its rows."""
         values = {str(name): np.asarray(value) for name, value in variables.items()}
         for name, variable in self.schema.variables.items():
             if variable.ragged and name in values:
-                matrix, mask = values.pop(name), variable.ragged(self.corpus)
+                matrix = values.pop(name)
+                mask = variable.ragged(self.corpus)
                 if matrix.shape[-2:] != mask.shape:
                     rows, columns = variable.axes
                     raise InputError(
                         f"{name} must have the shape {mask.shape}, {rows}s by the {columns}s "
                         f"of all {rows}s, not {matrix.shape}"
                     )
-                values |= {
-                    f"{name}[{c}]": matrix[..., c, :][..., has] for c, has in enumerate(mask)
-                }
+                for c, row_mask in enumerate(mask):
+                    values[f"{name}[{c}]"] = matrix[..., c, :][..., row_mask]
         return values
 
     def story_values(self, assignments: Arrays) -> tuple[Arrays, float]:
-        """A sampler's assignments as the story's discrete sites, and the log density that adds."""
-        convert = self.model.routines and self.model.routines.story_values
-        return convert(self.model, self.corpus, assignments) if convert else (assignments, 0.0)
+        """Convert a sampler's assignments to values of the story's discrete sites.
+
+        The second result is the log density of any values that the sampler had summed out, and
+        that had to be filled in.
+        """
+        routines = self.model.routines
+        if routines is None or routines.story_values is None:
+            return assignments, 0.0
+        return routines.story_values(self.model, self.corpus, assignments)
 
     def summed_out(self) -> Program:
-        """`marginal_program`, unless it was inherited from before the story changed."""
+        """Return the `marginal_program`, or refuse one that was written for a parent's story."""
         program = self.model.marginal_program(self.corpus)
-        story = _defined_in(self.model, "program")
-        summed = _defined_in(self.model, "marginal_program")
-        if not issubclass(summed, story):
+        story_class = _defined_in(self.model, "program")
+        marginal_class = _defined_in(self.model, "marginal_program")
+        if not issubclass(marginal_class, story_class):
             raise InputError(
-                f"{story.__name__} changes `program` but keeps the `marginal_program` of "
-                f"{summed.__name__}; define both, so that NUTS and SVI fit the new model"
+                f"{story_class.__name__} changes `program` but keeps the `marginal_program` of "
+                f"{marginal_class.__name__}; define both, so that NUTS and SVI fit the new model"
             )
         return program
 
     @property
     def gradient_cost(self) -> int:
         """Roughly how many numbers a gradient of the summed-out program holds."""
-        if self.model.routines and self.model.routines.gradient_cost:
-            return self.model.routines.gradient_cost(self.model, self.corpus)
-        components = (len(self.coords.get(axis, [0])) for axis in self.schema.permutable)
-        return self.corpus.counts.nnz * max(components, default=1)
+        routines = self.model.routines
+        if routines is not None and routines.gradient_cost is not None:
+            return routines.gradient_cost(self.model, self.corpus)
+        n_components = max((self._length(axis) for axis in self.schema.permutable), default=1)
+        return self.corpus.counts.nnz * n_components
 
     def shapes_within_limits(self, method: str) -> dict[str, tuple[int, ...]]:
-        """The shapes of the summed-out program's parameters, if NUTS or SVI can bear them."""
-        program, cost = self.summed_out(), self.gradient_cost
+        """Return the shapes of the summed-out program's parameters.
+
+        A problem that is too large for the method, NUTS or SVI, is refused. It is judged first by
+        the schema's estimate, before the program is traced, and then by the true shapes.
+        """
+        program = self.summed_out()
+        cost = self.gradient_cost
         limits.require_gradient(method, self.cells, cost)
         shapes = {name: site.shape for name, site in stories.parameters(program).items()}
         limits.require_gradient(method, sum(map(math.prod, shapes.values())), cost)
         return shapes
 
     def filled(self, values: Arrays) -> Corpus:
-        """The corpus with the story's simulated words, tags and labels in place of its own."""
-        like, words, tags = self.corpus, self.corpus.word_tokens, self.corpus.tag_tokens
+        """Copy the corpus, with simulated words, tags and labels in place of its own."""
+        like = self.corpus
+        words, tags = like.word_tokens, like.tag_tokens
         return Corpus.from_arrays(
             n_docs=len(like),
             words=Tokens(words.doc, values.get("word", words.id)),

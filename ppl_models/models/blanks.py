@@ -1,4 +1,8 @@
-"""Corpora of given sizes, for a story to overwrite."""
+"""Blank corpora, from which a simulation starts.
+
+A model's program takes its sizes from a corpus. So to simulate, we first build a corpus of the
+wanted sizes in which every word, tag and label is number 0, and then replace those with draws.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,20 +14,28 @@ from ppl_models.data.corpus import Corpus
 from ppl_models.data.tokens import Tokens
 from ppl_models.errors import InputError
 
-Known = Mapping[str, int | list[Any]]  # the length of each axis, or the names along it
-Lengths = int | Sequence[int]
+# The axes that are already settled, each with its length or with the names along it.
+Known = Mapping[str, int | list[Any]]
+Lengths = int | Sequence[int]  # One number for all the documents, or a number for each.
+
+DEFAULT_SIZES = {"word": 50, "tag": 10, "label": 3}
 
 
-def _names(axis: str, size: int | None, known: Known, default: int, least: int = 1) -> list[Any]:
-    """`size` names such as word07, unless `params` brings names."""
-    brought = known.get(axis, default)
-    if isinstance(brought, list) and size in (None, len(brought)):
-        return brought
-    size = arguments.whole_number(f"n_{axis}s", brought if size is None else size, least=least)
-    return [f"{axis}{i:0{len(str(size - 1))}}" for i in range(size)]
+def _names(axis: str, size: int | None, known: Known, least: int = 1) -> list[Any]:
+    """Name the entries of an axis, as in "word07". Known names are kept if their number is right.
+
+    A `size` that the user gave comes before a known length, and that comes before the default.
+    """
+    settled = known.get(axis, DEFAULT_SIZES[axis])
+    if isinstance(settled, list) and size in (None, len(settled)):
+        return settled
+    size = arguments.whole_number(f"n_{axis}s", settled if size is None else size, least=least)
+    digits = len(str(size - 1))
+    return [f"{axis}{i:0{digits}}" for i in range(size)]
 
 
 def _blank_tokens(name: str, per_doc: Lengths, n_docs: int) -> Tokens:
+    """Make `per_doc` tokens with the id 0 in each document. `name` is the option, for errors."""
     lengths = np.asarray(per_doc)
     if lengths.dtype.kind not in "iu" or lengths.shape not in ((), (n_docs,)) or lengths.min() < 0:
         raise InputError(f"{name} must be a whole number, or one for each of {n_docs} documents")
@@ -41,13 +53,13 @@ def with_tags(
     tags_per_doc: Lengths = 2,
     **unknown: object,
 ) -> Corpus:
-    """Blank documents with tags."""
+    """Build blank documents with tags, for a topic model."""
     arguments.known_options("simulate", unknown, arguments.keywords(with_tags))
-    tag_names = _names("tag", n_tags, known, 10, least=0)
+    tag_names = _names("tag", n_tags, known, least=0)
     return Corpus.from_arrays(
         n_docs=n_docs,
         words=_blank_tokens("doc_length", doc_length, n_docs),
-        vocabulary=_names("word", n_words, known, 50),
+        vocabulary=_names("word", n_words, known),
         tags=_blank_tokens("tags_per_doc", tags_per_doc if tag_names else 0, n_docs),
         tag_vocabulary=tag_names,
     )
@@ -63,13 +75,14 @@ def with_labels(
     labeled: float = 0.2,
     **unknown: object,
 ) -> Corpus:
-    """Blank documents, of which the first are labeled."""
+    """Build blank documents for a mixture. The share `labeled` have a label, and come first."""
     arguments.known_options("simulate", unknown, arguments.keywords(with_labels))
-    n_labeled = np.ceil(arguments.number("labeled", labeled, most=1) * n_docs - 1e-9)
+    share = arguments.number("labeled", labeled, most=1)
+    n_labeled = np.ceil(share * n_docs - 1e-9)  # In floating point, 0.07 * 100 is just above 7.
     return Corpus.from_arrays(
         n_docs=n_docs,
         words=_blank_tokens("doc_length", doc_length, n_docs),
-        vocabulary=_names("word", n_words, known, 50),
+        vocabulary=_names("word", n_words, known),
         label_ids=np.where(np.arange(n_docs) < n_labeled, 0, -1),
-        classes=_names("label", n_labels, known, 3),
+        classes=_names("label", n_labels, known),
     )

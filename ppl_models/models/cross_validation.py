@@ -21,40 +21,46 @@ def scores(
     progress: bool,
     em_options: Mapping[str, Any],
 ) -> pd.DataFrame:
-    """Each model's accuracy and log loss over the labeled documents, each held out once."""
+    """Tabulate each model's accuracy and log loss, holding out each labeled document once."""
     for model in models:
         model.check_corpus(corpus)
     if "method" in em_options:
         raise InputError("cross_validate always fits by EM; leave method out")
     seed = arguments.whole_number("seed", seed, least=0, most=2**32 - 1)
     fold = deal(corpus, folds, seed)
-    odds = np.zeros((len(models), len(corpus), len(corpus.classes)))
-    total = folds * len(models)
-    with tqdm(total=total, desc="Cross-validation", disable=not progress, leave=False) as bar:
+    probabilities = np.zeros((len(models), len(corpus), len(corpus.classes)))
+    n_fits = folds * len(models)
+    with tqdm(total=n_fits, desc="Cross-validation", disable=not progress, leave=False) as bar:
         for k in range(folds):
             train, test = corpus[fold != k], corpus[fold == k]
             for i, model in enumerate(models):
                 fit = model.fit(train, method="em", seed=seed, progress=False, **em_options)
-                odds[i, fold == k] = fit.predict_proba(test)
+                probabilities[i, fold == k] = fit.predict_proba(test)
                 bar.update()
+
     labeled = np.flatnonzero(fold >= 0)
     labels = corpus.label_ids[labeled]
-    right = np.maximum(odds[:, labeled, labels], np.finfo(float).tiny)
-    accuracy = (odds[:, labeled].argmax(2) == labels).mean(1)
-    return pd.DataFrame({"accuracy": accuracy, "log_loss": -np.log(right).mean(1)})
+    accuracy = (probabilities[:, labeled].argmax(2) == labels).mean(1)
+    # The floor keeps the log loss finite when a probability underflows.
+    of_true_label = np.maximum(probabilities[:, labeled, labels], np.finfo(float).tiny)
+    return pd.DataFrame({"accuracy": accuracy, "log_loss": -np.log(of_true_label).mean(1)})
 
 
 def deal(corpus: Corpus, folds: int, seed: int) -> np.ndarray:
-    """Each document's fold, with every label spread evenly. Unlabeled documents are in none: -1."""
+    """Assign each labeled document to a random fold, with every label spread evenly over them.
+
+    An unlabeled document is in no fold, and gets -1.
+    """
     labels = corpus.label_ids
-    labeled = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
-    for label, size in zip(corpus.classes, np.bincount(labels[labeled]), strict=False):
+    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
+    for label, size in zip(corpus.classes, np.bincount(labels[shuffled]), strict=False):
         if size == 1:
             raise InputError(
                 f"only one document is labeled {label!r}, and cross-validation needs two, so that "
                 "one is left to learn from; label another, or give n_subtopics yourself"
             )
-    arguments.whole_number("folds", folds, least=2, most=len(labeled))
+    arguments.whole_number("folds", folds, least=2, most=len(shuffled))
+    grouped_by_label = shuffled[np.argsort(labels[shuffled], kind="stable")]
     fold = np.full(len(corpus), -1)
-    fold[labeled[np.argsort(labels[labeled], kind="stable")]] = np.arange(len(labeled)) % folds
+    fold[grouped_by_label] = np.arange(len(shuffled)) % folds
     return fold

@@ -1,6 +1,11 @@
-"""Running a story forward. It is told a corpus of the right sizes, and overwrites the contents."""
+"""Simulating a corpus by running a model's story forward.
+
+The story is given a template corpus of the right sizes, whose words, tags and labels are then
+replaced with draws.
+"""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,81 +18,100 @@ from ppl_models.models.blanks import Known
 from ppl_models.problem import Problem
 from ppl_models.schema import Schema, labeled
 
-OBSERVED = ("word", "tag", "known_label")
+OBSERVED_SITES = ("word", "tag", "known_label")
 
-Params = dict[str, np.ndarray | xr.DataArray]
+Params = dict[str, np.ndarray | xr.DataArray]  # The values that a user fixes, by variable.
 
 
 def simulate(like: Problem, seed: int, given: Params) -> tuple[Corpus, xr.Dataset]:
-    """What `Model.simulate` does, once the sizes are settled."""
-    program, rng = like.model.program(like.corpus), np.random.default_rng(seed)
+    """Draw a corpus with the sizes of `like.corpus`, and return it with the truth behind it.
+
+    The truth holds the parameters and the assignments. Those in `given` are fixed, not drawn.
+    """
+    program = like.model.program(like.corpus)
+    rng = np.random.default_rng(seed)
     fixed = stories.draw_priors(stories.sites(program), rng) | _fixed_sites(like, given)
-    values = stories.simulator(program, fixed)(rng.integers(2**32, size=2, dtype=np.uint32), fixed)
-    made = Problem(like.model, like.filled(values))
-    latent = {name: value for name, value in values.items() if name not in OBSERVED}
-    # A variable cannot share a name with an axis, so "label" becomes "assigned_label".
-    named = {
-        f"assigned_{n}": ("doc", c[latent.pop(n)]) for n, c in made.coords.items() if n in latent
-    }
-    return made.corpus, labeled(made.variables(latent), made.coords, (), made.dims).assign(named)
+    key = rng.integers(2**32, size=2, dtype=np.uint32)
+    values = stories.simulator(program, fixed)(key, fixed)
+
+    simulated = Problem(like.model, like.filled(values))
+    latent = {name: value for name, value in values.items() if name not in OBSERVED_SITES}
+    # In xarray a variable cannot share a name with an axis, so "label" becomes "assigned_label".
+    assigned = {}
+    for axis, names in simulated.coords.items():
+        if axis in latent:
+            assigned[f"assigned_{axis}"] = ("doc", names[latent.pop(axis)])
+    truth = labeled(simulated.variables(latent), simulated.coords, (), simulated.dims)
+    return simulated.corpus, truth.assign(assigned)
 
 
 def checked_params(params: object, schema: Schema) -> Params:
-    """`params`, once its values are known to be arrays."""
+    """Return `params` as a dict, or refuse it if its values are not arrays of numbers."""
     if params is None:
         return {}
     if not isinstance(params, Mapping):
         raise InputError('params must map names to values, such as {"relevance": 0.8}')
     given = {str(name): params[name] for name in params}
     for name, value in given.items():
-        if name in schema.dims or not name.startswith("assigned_"):
-            try:
-                np.asarray(value, float)
-            except (TypeError, ValueError):
-                raise InputError(f"params[{name!r}] must be an array of numbers") from None
+        if name.startswith("assigned_") and name not in schema.dims:
+            continue  # The assignments in an earlier truth are names, not numbers.
+        try:
+            np.asarray(value, float)
+        except (TypeError, ValueError):
+            raise InputError(f"params[{name!r}] must be an array of numbers") from None
     return given
 
 
 def sizes_in(params: Params, schema: Schema) -> Known:
-    """The names along the axes that `params` settles, or their number."""
-    found: Known = {}
+    """Find the axes that `params` settles: by their names if it has them, or else by length."""
+    known: dict[str, int | list[Any]] = {}
     for name, value in params.items():
         if isinstance(value, xr.DataArray) and value.indexes:
-            found = {**found, **{str(dim): index.tolist() for dim, index in value.indexes.items()}}
+            for axis, index in value.indexes.items():
+                known[str(axis)] = index.tolist()
         else:
-            found = {**dict(zip(schema.dims.get(name, ()), np.shape(value), strict=False)), **found}
-    return found
+            lengths = dict(zip(schema.dims.get(name, ()), np.shape(value), strict=False))
+            known = lengths | known
+    return known
 
 
 def _fixed_sites(like: Problem, given: Params) -> Arrays:
-    """`params` as values of the story's parameters. An earlier `truth` may be given whole."""
+    """Convert the user's `params` to values of the story's continuous sample sites.
+
+    The truth of an earlier simulation may be given whole. Its assignments and derived variables
+    are then skipped. A derived variable that is given alone is refused, since it would fix nothing.
+    """
     if not given:
         return {}
-    sites, fixed = stories.sites(like.model.program(like.corpus)), {}
+    sites = stories.sites(like.model.program(like.corpus))
     derived = [name for name, variable in like.schema.variables.items() if variable.derive]
     derived += [f"assigned_{axis}" for axis in like.coords]
-    arrays = {name: _in_order(like, name, value) for name, value in given.items()}
+    arrays = {name: _in_model_order(like, name, value) for name, value in given.items()}
+    fixed = {}
     for name, value in like.sites(arrays).items():
         if name in sites and not sites[name].observed:
             if not sites[name].discrete:
-                fixed[name] = _checked(name, value, sites[name])
+                fixed[name] = _checked_value(name, value, sites[name])
         elif name not in derived or len(given) == 1:
             raise InputError(f"params has {name!r}, which is not a parameter of {like.model}")
     return fixed
 
 
-def _in_order(like: Problem, name: str, value: np.ndarray | xr.DataArray) -> np.ndarray:
-    """A DataArray's entries are matched by name, where it has the same names in another order."""
-    if isinstance(value, xr.DataArray):
-        if set(value.dims) == set(axes := like.schema.dims.get(name, ())):
-            value = value.transpose(*axes)
-        for dim, names in like.coords.items():
-            if dim != "doc" and dim in value.indexes and set(value.indexes[dim]) == set(names):
-                value = value.sel({dim: names})
+def _in_model_order(like: Problem, name: str, value: np.ndarray | xr.DataArray) -> np.ndarray:
+    """Reorder a DataArray's axes and entries, where it has the model's names in another order."""
+    if not isinstance(value, xr.DataArray):
+        return np.asarray(value)
+    axes = like.schema.dims.get(name, ())
+    if set(value.dims) == set(axes):
+        value = value.transpose(*axes)
+    for axis, names in like.coords.items():
+        if axis != "doc" and axis in value.indexes and set(value.indexes[axis]) == set(names):
+            value = value.sel({axis: names})
     return np.asarray(value)
 
 
-def _checked(name: str, value: np.ndarray, site: stories.Site) -> np.ndarray:
+def _checked_value(name: str, value: np.ndarray, site: stories.Site) -> np.ndarray:
+    """Refuse a value that the site cannot take. A Dirichlet's rows are rescaled to sum to 1."""
     value = value.astype(float)
     if value.shape != site.shape:
         raise InputError(f"params[{name!r}] must have the shape {site.shape}, not {value.shape}")
