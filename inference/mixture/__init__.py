@@ -1,1 +1,1 @@
-"""The routines of the two mixtures. Start with `textbook.py`."""
+"""The Gibbs samplers and EM of the two mixture models. Start reading at `textbook.py`."""

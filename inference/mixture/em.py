@@ -28,11 +28,16 @@ from inference.dirichlet.sampler import seed_of
 from inference.mixture import naive_bayes
 from inference.mixture.problem import UNLABELED, Mixture, Parameters, Priors
 
-PADDING = -2  # the label of an empty document that only evens out the devices' shares
+# The label of the empty documents that are added so that every device has equally many.
+PADDING = -2
 
 
 class Documents(NamedTuple):
-    """A block of documents. Counts are kept both ways round: reading rows beats writing them."""
+    """A block of documents.
+
+    The counts are stored both by document and by word, so that both products with them read rows.
+    That is faster than scattering sums into rows.
+    """
 
     by_document: SparseRows  # (D, V)
     by_word: SparseRows  # (V, D)
@@ -40,17 +45,20 @@ class Documents(NamedTuple):
 
 
 class Expected(NamedTuple):
-    """What the E-step finds."""
+    """The results of the E-step."""
 
     responsibilities: Array  # (D, J): P(subtopic | words, and the label if it is known)
-    counts: Parameters  # expected documents by label and subtopic, and words by subtopic
-    objective: Array
+    counts: Parameters  # The expected documents by label and subtopic, and words by subtopic.
+    objective: Array  # At the parameters that the E-step was given.
 
 
 def log_joint(documents: Documents, subtopic_label: Array, parameters: Parameters) -> Array:
-    """log P(subtopic j, words and label of document d), as (D, J).
+    """Compute log P(subtopic j, words and label of document d), as (D, J).
 
-    log label_weight[label of j] + log subtopic_weight[j] + sum_v x_dv log subtopic_word[j, v],
+    With x_dv the count of word v in document d, it is
+
+        log label_weight[label of j] + log subtopic_weight[j] + sum_v x_dv log subtopic_word[j, v],
+
     or minus infinity where the document is known to have another label.
     """
     log_weight = jnp.log(parameters.label_weight[subtopic_label] * parameters.subtopic_weight)
@@ -61,7 +69,7 @@ def log_joint(documents: Documents, subtopic_label: Array, parameters: Parameter
 
 
 def posterior(joint: Array) -> tuple[Array, Array]:
-    """From the log joint: r_dj = P(j, d) / P(d), and log P(d) = log sum_j P(j, d)."""
+    """Turn the log joint into the responsibilities r_dj = P(j, d) / P(d), and log P(d)."""
     peak = joint.max(axis=1, keepdims=True)
     scaled = jnp.exp(joint - peak)
     total = scaled.sum(axis=1, keepdims=True)
@@ -71,7 +79,11 @@ def posterior(joint: Array) -> tuple[Array, Array]:
 def tally(
     documents: Documents, subtopic_label: Array, responsibilities: Array, n_labels: int
 ) -> Parameters:
-    """n_j = sum_d r_dj, n_c = the sum of n_j over the subtopics of c, n_jv = sum_d r_dj x_dv."""
+    """Add up the responsibilities into expected counts.
+
+    A subtopic has sum_d r_dj documents, a label has those of all its subtopics, and a subtopic has
+    word v sum_d r_dj x_dv times.
+    """
     subtopic = responsibilities.sum(axis=0)
     label = jax.ops.segment_sum(subtopic, subtopic_label, n_labels)
     return Parameters(label, subtopic, product(documents.by_word, responsibilities).T)
@@ -84,14 +96,16 @@ def e_step(
     unlabeled_weight: Array | float = 1.0,
     inverse_temperature: Array | None = None,
 ) -> tuple[Parameters, Array, Array]:
-    """Expected counts and log likelihood, which add up over blocks, and the responsibilities.
+    """Compute a block's expected counts, its log likelihood and its responsibilities.
 
-    An inverse temperature b flattens the responsibilities to joint ** b, but not the likelihood.
+    The first two can be added up over blocks. With an inverse temperature b, the responsibilities
+    are proportional to joint ** b, which is flatter. The likelihood is unchanged.
     """
     joint = log_joint(documents, subtopic_label, parameters)
     responsibilities, log_likelihood = posterior(joint)
     if inverse_temperature is not None:
         responsibilities, _ = posterior(inverse_temperature * joint)
+    # A labeled document has the weight 1, and padding has 0.
     weight = jnp.where(documents.label == UNLABELED, unlabeled_weight, documents.label != PADDING)
     shares = weight[:, None] * responsibilities
     counts = tally(documents, subtopic_label, shares, len(parameters.label_weight))
@@ -99,7 +113,7 @@ def e_step(
 
 
 def m_step(counts: Parameters, subtopic_label: Array, priors: Priors) -> Parameters:
-    """p = (count + prior) / sum(count + prior); subtopics compete within their own label."""
+    """Set p = (count + prior) / sum(count + prior). Subtopic weights sum to 1 in each label."""
     subtopic = counts.subtopic_weight + priors.gamma
     label_total = jax.ops.segment_sum(subtopic, subtopic_label, len(counts.label_weight))
     return Parameters(
@@ -110,7 +124,7 @@ def m_step(counts: Parameters, subtopic_label: Array, priors: Priors) -> Paramet
 
 
 def log_prior(parameters: Parameters, priors: Priors) -> Array:
-    """sum(prior * log p) over all the parameters."""
+    """Compute the priors' term of the objective: sum(prior * log p) over all the parameters."""
     return (
         modes.log_prior(parameters.label_weight, priors.alpha)
         + modes.log_prior(parameters.subtopic_weight, priors.gamma)
@@ -119,59 +133,73 @@ def log_prior(parameters: Parameters, priors: Priors) -> Array:
 
 
 class MixtureEM:
-    """EM from naive Bayes on the labeled documents, with the documents shared among devices."""
+    """EM for a mixture. It starts from naive Bayes, and divides the documents among the devices."""
 
-    exact = True
+    exact = True  # The objective is the density itself, and not a lower bound on it.
 
     def __init__(self, mixture: Mixture) -> None:
-        self.mixture, self.unlabeled_weight = mixture, 1.0
+        self.mixture = mixture
+        self.unlabeled_weight = 1.0
         with jax.enable_x64(True):
             self._shards = _shards(mixture)
-            self._owner = jnp.asarray(mixture.subtopic_label, int)
-            self._priors = Priors(*(jnp.asarray(np.asarray(p, float)) for p in mixture.priors))
+            self._subtopic_label = jnp.asarray(mixture.subtopic_label, int)
+            priors = [jnp.asarray(np.asarray(prior, float)) for prior in mixture.priors]
+            self._priors = Priors(*priors)
 
     def weighted(self, unlabeled_weight: float) -> Self:
-        """The same routine, in which an unlabeled document counts for this much."""
+        """Make a copy of this routine in which an unlabeled document has this weight."""
         other = copy.copy(self)
         other.unlabeled_weight = unlabeled_weight
         return other
 
     def init(self, key: Key) -> dict[str, PyTree]:
-        """Naive Bayes, with each labeled document spread at random over its label's subtopics."""
+        """Fit naive Bayes, with each labeled document spread at random over its subtopics."""
         shares = naive_bayes.spread(self.mixture, np.random.default_rng(seed_of(key)))
         return self.mixture.named(naive_bayes.estimate(self.mixture, shares))
 
     def e_step(
         self, params: Mapping[str, PyTree], inverse_temperature: float | None = None
     ) -> Expected:
-        """Each document's responsibilities, and the counts that they add up to."""
-        arguments = self.mixture.unnamed(params), self.unlabeled_weight, inverse_temperature
+        """Compute each document's responsibilities, and the counts that they add up to."""
+        parameters = self.mixture.unnamed(params)
         with jax.enable_x64(True):
             return compiled(_sharded_e_step)(
-                self._shards, self._owner, self._priors, *arguments, n_docs=len(self.mixture.labels)
+                self._shards,
+                self._subtopic_label,
+                self._priors,
+                parameters,
+                self.unlabeled_weight,
+                inverse_temperature,
+                n_docs=len(self.mixture.labels),
             )
 
     def m_step(self, expected: Expected) -> dict[str, PyTree]:
-        """The smoothed shares of those counts."""
+        """Add the priors to the expected counts, and normalize them."""
         with jax.enable_x64(True):
-            tables = compiled(m_step)(expected.counts, self._owner, self._priors)
+            tables = compiled(m_step)(expected.counts, self._subtopic_label, self._priors)
         return self.mixture.named(tables)
 
     def smoothed_counts(self, expected: Expected) -> dict[str, PyTree]:
-        """count + prior, by variable."""
-        alpha, beta, gamma = self.mixture.priors
-        sums = map(np.add, map(np.asarray, expected.counts), (alpha, gamma, beta))
-        return self.mixture.named(Parameters(*sums))
+        """Return expected count + prior for each variable, before the M-step normalizes it."""
+        counts, priors = expected.counts, self.mixture.priors
+        smoothed = Parameters(
+            label_weight=np.asarray(counts.label_weight) + priors.alpha,
+            subtopic_weight=np.asarray(counts.subtopic_weight) + priors.gamma,
+            subtopic_word=np.asarray(counts.subtopic_word) + priors.beta,
+        )
+        return self.mixture.named(smoothed)
 
     def objective(self, params: Mapping[str, PyTree]) -> float:
-        """The log likelihood plus sum(prior * log p)."""
+        """Compute the log likelihood plus sum(prior * log p)."""
         return float(self.e_step(params).objective)
 
     @property
     def expected_seconds(self) -> float:
         """About how long an iteration takes on one core of a server."""
-        counts, size = self.mixture.counts, len(self.mixture.subtopic_label)
-        return 1e-9 * (10 * counts.nnz + size * (counts.nnz + 20 * sum(counts.shape)))
+        counts = self.mixture.counts
+        n_subtopics = len(self.mixture.subtopic_label)
+        nanoseconds = 10 * counts.nnz + n_subtopics * (counts.nnz + 20 * sum(counts.shape))
+        return 1e-9 * nanoseconds
 
 
 def _sharded_e_step(
@@ -179,27 +207,32 @@ def _sharded_e_step(
     subtopic_label: Array,
     priors: Priors,
     parameters: Parameters,
-    *options: Array,
+    unlabeled_weight: Array,
+    inverse_temperature: Array | None,
+    *,
     n_docs: int,
 ) -> Expected:
+    """Run the E-step on each device's documents, and combine the results."""
+
     def on_shard(documents: Documents, shared: PyTree) -> Parts:
         counts, log_likelihood, responsibilities = e_step(documents, *shared)
         return Parts(summed=(counts, log_likelihood), gathered=responsibilities)
 
-    shared = subtopic_label, parameters, *options
+    shared = (subtopic_label, parameters, unlabeled_weight, inverse_temperature)
     (counts, log_likelihood), responsibilities, _ = devices.on_each(on_shard, shards, shared)
-    by_document = responsibilities.reshape(-1, len(subtopic_label))[:n_docs]
-    return Expected(by_document, counts, log_likelihood + log_prior(parameters, priors))
+    without_padding = responsibilities.reshape(-1, len(subtopic_label))[:n_docs]
+    return Expected(without_padding, counts, log_likelihood + log_prior(parameters, priors))
 
 
 def _shards(mixture: Mixture) -> Documents:
-    """Equal runs of documents, one on each device."""
+    """Divide the documents into consecutive blocks of equal size, and put one on each device."""
     label = devices.split_among_devices(
         np.asarray(mixture.labels, np.int64), jax.device_count(), PADDING
     )
-    counts, per_device = mixture.counts, label.shape[1]
-    blocks = [counts[i * per_device : (i + 1) * per_device] for i in range(len(label))]
+    n_devices, per_device = label.shape
+    counts = mixture.counts
+    blocks = [counts[i * per_device : (i + 1) * per_device] for i in range(n_devices)]
     for block in blocks:
-        block.resize(per_device, counts.shape[1])
+        block.resize(per_device, counts.shape[1])  # This pads a short block with empty rows.
     by_word = stacked_rows([block.T.tocsr() for block in blocks])
     return Documents(*devices.scatter((stacked_rows(blocks), by_word, label)))

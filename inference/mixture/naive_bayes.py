@@ -1,7 +1,7 @@
 """Naive Bayes on the labeled documents: where Gibbs, EM, NUTS, SVI and the classifier all start.
 
-From a random start, the unlabeled majority often settles under the wrong labels for good.
-With no labels at all, a few rounds of k-means stand in for them.
+From a random start, the many unlabeled documents often settle under the wrong labels and never
+leave them. In a corpus with no labels at all, a few rounds of k-means take the place of the labels.
 """
 
 import numpy as np
@@ -14,53 +14,71 @@ K_MEANS_ROUNDS = 20
 
 
 def estimate(mixture: Mixture, shares: np.ndarray) -> Parameters:
-    """p = (count + prior) / sum(count + prior), given each document's (D, J) shares."""
-    has, priors = mixture.label_has, mixture.priors
-    labels = has @ shares.sum(0) + np.asarray(priors.alpha)
+    """Estimate p = (count + prior) / sum(count + prior), from each document's (D, J) shares."""
+    label_has, priors = mixture.label_has, mixture.priors
+    labels = label_has @ shares.sum(0) + np.asarray(priors.alpha)
     subtopics = shares.sum(0) + np.asarray(priors.gamma)
     words = (mixture.counts.T @ shares).T + np.asarray(priors.beta)
-    within_label = subtopics / (has @ subtopics)[mixture.subtopic_label]
+    within_label = subtopics / (label_has @ subtopics)[mixture.subtopic_label]
     return Parameters(labels / labels.sum(), within_label, words / words.sum(1, keepdims=True))
 
 
 def spread(mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
-    """Random shares of each labeled document in its label's subtopics; zero for the others."""
+    """Draw each labeled document's shares in its label's subtopics, as (D, J).
+
+    The row of an unlabeled document is zero.
+    """
     if (mixture.labels == UNLABELED).all():
-        return _clustered(mixture, rng)
-    own = np.equal.outer(mixture.labels, mixture.subtopic_label)
-    shares = own * rng.exponential(size=own.shape)
-    return np.divide(shares, shares.sum(axis=1, keepdims=True), out=shares, where=own)
+        return _k_means(mixture, rng)
+    of_own_label = np.equal.outer(mixture.labels, mixture.subtopic_label)
+    shares = of_own_label * rng.exponential(size=of_own_label.shape)
+    return np.divide(shares, shares.sum(axis=1, keepdims=True), out=shares, where=of_own_label)
 
 
-def _clustered(mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
-    """Spherical k-means on TF-IDF, from a random partition. EM alone barely leaves its start."""
-    (n_docs, n_words), size = mixture.counts.shape, len(mixture.subtopic_label)
+def _k_means(mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
+    """Cluster the documents by spherical k-means on TF-IDF, and return one-hot (D, J) shares.
+
+    It starts from a random partition. EM alone barely moves from such a start.
+    """
+    n_docs, n_words = mixture.counts.shape
+    n_clusters = len(mixture.subtopic_label)
+    clusters = np.arange(n_clusters)
     idf = np.log1p(n_docs / (1 + np.bincount(mixture.counts.indices, minlength=n_words)))
     rows = sparse.csr_array(mixture.counts, dtype=float).sqrt() @ sparse.diags_array(idf)
+    # The small additions here and below spare an empty document or cluster a division by zero.
     rows = sparse.diags_array(1 / np.sqrt(rows.power(2).sum(1) + 1e-12)) @ rows
-    shares = np.equal.outer(rng.permutation(n_docs) % size, np.arange(size)).astype(float)
+    shares = np.equal.outer(rng.permutation(n_docs) % n_clusters, clusters).astype(float)
     for _ in range(K_MEANS_ROUNDS):
         centers = rows.T @ shares
-        alike = rows @ (centers / (np.linalg.norm(centers, axis=0) + 1e-12))
-        shares = np.equal.outer(alike.argmax(1), np.arange(size)).astype(float)
+        cosine = rows @ (centers / (np.linalg.norm(centers, axis=0) + 1e-12))
+        shares = np.equal.outer(cosine.argmax(1), clusters).astype(float)
     return shares
 
 
 def drawn_subtopics(mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
-    """Labeled documents in a random subtopic of their label, and the others by what those say."""
+    """Draw a subtopic for each document, to start a Gibbs chain.
+
+    A labeled document gets a random subtopic of its label. The others are drawn in proportion to
+    the likelihood of their words, under naive Bayes on the labeled ones.
+    """
     if (mixture.labels == UNLABELED).all():
-        return _clustered(mixture, rng).argmax(1)
+        return _k_means(mixture, rng).argmax(1)
     allowed = mixture.allowed
-    noise = np.where(allowed, rng.gumbel(size=allowed.shape), -np.inf)
+    # The argmax of log weights plus Gumbel noise is a draw in proportion to those weights.
+    gumbel = np.where(allowed, rng.gumbel(size=allowed.shape), -np.inf)
     labeled = ~allowed.all(1, keepdims=True)
-    chosen = np.eye(noise.shape[1])[noise.argmax(1)] * labeled
-    evidence = mixture.counts @ np.log(estimate(mixture, chosen).subtopic_word).T
-    return np.where(labeled, noise, noise + evidence).argmax(1)
+    labeled_shares = np.eye(gumbel.shape[1])[gumbel.argmax(1)] * labeled
+    log_likelihood = mixture.counts @ np.log(estimate(mixture, labeled_shares).subtopic_word).T
+    return np.where(labeled, gumbel, gumbel + log_likelihood).argmax(1)
 
 
 def jittered(mixture: Mixture, rng: np.random.Generator) -> Arrays:
-    """The add-one estimate, shaken so that no two chains or subtopics start alike."""
-    add_one = mixture._replace(priors=Priors(mixture.label_has.sum(1), 1.0, 1.0))
-    labels, subtopics, words = estimate(add_one, spread(mixture, rng))
+    """Make a start for NUTS or SVI: naive Bayes with add-one smoothing, and a little noise.
+
+    The noise keeps any two chains or subtopics from starting alike.
+    """
+    # Adding one to each subtopic adds to a label as many as it has subtopics.
+    add_one = Priors(alpha=mixture.label_has.sum(1), beta=1.0, gamma=1.0)
+    labels, subtopics, words = estimate(mixture._replace(priors=add_one), spread(mixture, rng))
     words *= rng.uniform(0.9, 1.1, words.shape)
     return mixture.named(Parameters(labels, subtopics, words / words.sum(1, keepdims=True)))

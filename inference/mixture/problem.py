@@ -62,7 +62,7 @@ class Mixture(NamedTuple):
 
     @property
     def allowed(self) -> np.ndarray:
-        """A Boolean (documents, subtopics) matrix of the subtopics that each label allows."""
+        """A Boolean (documents, subtopics) matrix: true where the document's label allows it."""
         return (self.labels[:, None] == UNLABELED) | (self.labels[:, None] == self.subtopic_label)
 
     def named(self, tables: Parameters) -> dict[str, PyTree]:

@@ -1,4 +1,8 @@
-"""The collapsed Gibbs sampler of the two mixtures, a step at a time."""
+"""The Gibbs samplers of the two mixtures.
+
+`MixtureSampler` does everything but the sweep itself. Each of its subclasses names a kernel, which
+is the module that holds a sweep.
+"""
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,27 +29,49 @@ from inference.mixture.problem import Mixture, Parameters
 from inference.mixture.state import Documents, LabelState, Priors, State, Tables, count, log_joint
 
 
-def _scored_step(
+def _sweep_and_score(
     key: Array, inputs: tuple[Documents, Priors], state: State, *, kernel: ModuleType
 ) -> tuple[State, Array]:
+    """Make one sweep, and return the new state with its log joint."""
     state = kernel.sweep(key, *inputs, state)
     return state, log_joint(*inputs, state)
 
 
-def _values(
+def _values_on_device(
     of_dirichlets: Callable, inputs: tuple[Documents, Priors], state: State, **_: object
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    """What `parameters` and `expectations` give, on the device."""
-    values = of_dirichlets(parallel.concentrations(inputs[1], state))
-    label_word = values["label_subtopic"] @ values["subtopic_word"]
-    doc_label = {"doc_label": state.drawn_from @ inputs[1].label_has.T}
+    """Compute the parameters and the derived variables in JAX, for a fit that stays on a GPU.
+
+    `of_dirichlets` maps the concentrations to draws or to means. The results match those of
+    `MixtureSampler.parameters` and `expectations`. `OrderedDict` keeps the variables in order,
+    where JAX would sort the keys of a plain dict.
+    """
+    priors = inputs[1]
+    parameters = of_dirichlets(parallel.concentrations(priors, state))
+    label_word = parameters["label_subtopic"] @ parameters["subtopic_word"]
+    doc_label = state.drawn_from @ priors.label_has.T
     if isinstance(state, LabelState):
-        return OrderedDict(label_weight=values["label_weight"], label_word=label_word), doc_label
-    return values, OrderedDict(label_word=label_word, **doc_label)
+        parameters = OrderedDict(label_weight=parameters["label_weight"], label_word=label_word)
+        return parameters, {"doc_label": doc_label}
+    return parameters, OrderedDict(label_word=label_word, doc_label=doc_label)
+
+
+def _documents(mixture: Mixture) -> Documents:
+    """Put the documents on the device, padded to a size that similar corpora share."""
+    counts = mixture.counts
+    padding = (0, bucket(counts.nnz) - counts.nnz)
+    return Documents(
+        starts=jax.device_put(counts.indptr.astype(np.uint32)),
+        doc=jax.device_put(np.pad(counts.tocoo().row.astype(np.uint32), padding)),
+        words=jax.device_put(np.pad(counts.indices.astype(np.uint32), padding)),
+        counts=jax.device_put(np.pad(counts.data.astype(float), padding)),
+        lengths=jax.device_put(np.asarray(counts.sum(1), float).ravel()),
+        allowed=jax.device_put(mixture.allowed),
+    )
 
 
 class MixtureSampler(CollapsedSampler):
-    """The one site is "label" or "subtopic", by document.
+    """A Gibbs sampler with one assignment for each document, at the site "label" or "subtopic".
 
     `kernel` is a module with a `sweep` and the `conditional` that it draws from.
     """
@@ -53,29 +79,25 @@ class MixtureSampler(CollapsedSampler):
     kernel: ModuleType
 
     def __init__(self, mixture: Mixture) -> None:
-        self.mixture, counts = mixture, mixture.counts
-        self._label_has, self._allowed = mixture.label_has, mixture.allowed
-        alpha, beta, gamma = (np.asarray(prior, float) for prior in mixture.priors)
-        alpha, gamma = map(np.full, self._label_has.shape, (alpha, gamma))
+        self.mixture = mixture
+        self._label_has = mixture.label_has
+        self._allowed = mixture.allowed
+        n_labels, n_subtopics = self._label_has.shape
+        alpha = np.full(n_labels, mixture.priors.alpha, float)
+        beta = np.asarray(mixture.priors.beta, float)
+        gamma = np.full(n_subtopics, mixture.priors.gamma, float)
         self._concentrations = mixture.named(Parameters(alpha, gamma, beta))
-        spare = (0, bucket(counts.nnz) - counts.nnz)
-        docs = (
-            counts.indptr.astype(np.uint32),
-            *(np.pad(x.astype(np.uint32), spare) for x in (counts.tocoo().row, counts.indices)),
-            np.pad(counts.data.astype(float), spare),
-            np.asarray(counts.sum(1), float).ravel(),
-            self._allowed,
-        )
         with jax.enable_x64(True):
             priors = Priors(*jax.device_put((alpha, beta, gamma, self._label_has.astype(float))))
-            self.inputs = Documents(*jax.device_put(docs)), priors
+            self.inputs = _documents(mixture), priors
 
     @property
     def order(self) -> tuple[str]:
+        """The sites that a sweep draws, each from its first document to its last."""
         return (self.mixture.site,)
 
     def init(self, key: Key, assignments: Mapping[str, ArrayLike] | None = None) -> State:
-        """A state with the given assignments, or with a draw from naive Bayes on the labels."""
+        """Make a state with the given assignments, or with a draw from naive Bayes."""
         site = self.mixture.site
         if assignments is None:
             subtopic = naive_bayes.drawn_subtopics(self.mixture, generator(key))
@@ -83,95 +105,108 @@ class MixtureSampler(CollapsedSampler):
             raise ValueError(f"assignments needs an entry {site!r}")
         else:
             subtopic = checked_values(site, assignments[site], *self._allowed.shape)
-        chosen = np.eye(self._allowed.shape[1])[subtopic]
-        clashes = np.flatnonzero((chosen * ~self._allowed).any(1))
+        one_hot = np.eye(self._allowed.shape[1])[subtopic]
+        clashes = np.flatnonzero((one_hot * ~self._allowed).any(1))
         if clashes.size:
             raise ValueError(f"assignments contradict the known label of document {clashes[0]}")
-        n_vj = self.mixture.counts.T @ chosen
-        arrays = subtopic.astype(np.uint32), Tables(chosen.sum(0), n_vj, n_vj.sum(0)), chosen
+        n_vj = self.mixture.counts.T @ one_hot
+        tables = Tables(one_hot.sum(0), n_vj, n_vj.sum(0))
+        state_type = LabelState if site == "label" else State
         with jax.enable_x64(True):
-            return (LabelState if site == "label" else State)(*jax.device_put(arrays))
+            return state_type(*jax.device_put((subtopic.astype(np.uint32), tables, one_hot)))
 
-    def _exact(self, state: State) -> State:
-        """A state that has passed through a caller's 32-bit `jit` is rounded, so count again."""
+    def _in_float64(self, state: State) -> State:
+        """Count the tables again if a caller's 32-bit `jit` has rounded them."""
         if state.tables.n_vj.dtype == np.float64:
             return state
+        n_words = len(state.tables.n_vj)
         with jax.enable_x64(True):
-            tables = compiled(count)(self.inputs[0], state.subtopic, n_words=len(state.tables[1]))
+            tables = compiled(count)(self.inputs[0], state.subtopic, n_words=n_words)
             return state._replace(tables=tables, drawn_from=state.drawn_from.astype(float))
 
     def step(self, key: Key, state: State) -> State:
-        """One sweep over the documents."""
+        """Make one sweep over the documents. The new state has the dtypes of the old one."""
         with jax.enable_x64(True):
-            swept = compiled(self.kernel.sweep)(key, *self.inputs, self._exact(state))
+            swept = compiled(self.kernel.sweep)(key, *self.inputs, self._in_float64(state))
             return jax.tree.map(lambda new, old: new.astype(old.dtype), swept, state)
 
     def sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[tuple[State, float]]:
-        state = self._exact(state)
-        return batching.sweeps(_scored_step, keys, self.inputs, state, kernel=self.kernel)
+        state = self._in_float64(state)
+        return batching.sweeps(_sweep_and_score, keys, self.inputs, state, kernel=self.kernel)
 
     def log_joint(self, state: State) -> float:
-        """log P(words, assignments), with the parameters summed out."""
+        """Compute log P(words, assignments), with the parameters summed out."""
         with jax.enable_x64(True):
-            return float(compiled(log_joint)(*self.inputs, self._exact(state)))
+            return float(compiled(log_joint)(*self.inputs, self._in_float64(state)))
 
     def conditional(self, state: State, site: str, i: int) -> np.ndarray:
-        """The distribution of document i's assignment, given all the others."""
-        d, function = checked_index(state.assignments, site, i), compiled(self.kernel.conditional)
+        """Compute the distribution of document i's assignment, given all the others."""
+        d = checked_index(state.assignments, site, i)
+        conditional = compiled(self.kernel.conditional)
         with jax.enable_x64(True):
-            return np.asarray(function(*self.inputs, self._exact(state), d))
+            return np.asarray(conditional(*self.inputs, self._in_float64(state), d))
 
     def drawn_from(self, state: State) -> Arrays:
         return {self.mixture.site: np.asarray(state.drawn_from)}
 
     def tables(self, state: State) -> Arrays:
-        """The counts behind each parameter."""
-        d_j, n_vj, _ = map(np.asarray, self._exact(state).tables)
-        # Fractions leave rounding dust, which a resumed chain would lack. It must not sway a draw.
-        return self.mixture.named(Parameters(self._label_has @ d_j, d_j, np.abs(n_vj.T.round(10))))
+        """Return the counts behind each parameter."""
+        d_j, n_vj, _ = map(np.asarray, self._in_float64(state).tables)
+        # Moving fractional counts leaves rounding errors, which a resumed chain would not have.
+        # They are removed so that they cannot change a draw.
+        n_jv = np.abs(n_vj.T.round(10))
+        return self.mixture.named(Parameters(self._label_has @ d_j, d_j, n_jv))
 
     def parameters(self, state: State, of_dirichlet: Callable[[np.ndarray], np.ndarray]) -> Arrays:
-        tables = self.tables(state).items()
-        return {name: of_dirichlet(table + self._concentrations[name]) for name, table in tables}
+        return {
+            name: of_dirichlet(table + self._concentrations[name])
+            for name, table in self.tables(state).items()
+        }
 
     def expectations(self, state: State) -> Arrays:
-        """Adds the odds of each document's label."""
+        """Compute the parameters' conditional means, and each document's label probabilities."""
         means = super().expectations(state)
-        if "subtopic_word" in means:  # here, since the mean of a product is not that of the means
+        if "subtopic_word" in means:
+            # The product is taken in each state. Over a chain, the mean of a product is not the
+            # product of the means.
             means["label_word"] = means["label_subtopic"] @ means["subtopic_word"]
         return means | {"doc_label": np.asarray(state.drawn_from) @ self._label_has.T}
 
 
 class TextbookSampler(MixtureSampler):
-    """Slow, and short enough to read."""
+    """The sampler whose sweep is written to be read. It is slow."""
 
     kernel = textbook
 
 
 class SequentialSampler(MixtureSampler):
-    """The fastest on a CPU."""
+    """The collapsed sampler that is tuned for a CPU, where it is the fastest."""
 
     kernel = sequential
 
     @property
     def expected_seconds(self) -> float:
-        counts, (n_docs, size) = self.mixture.counts.data, self._allowed.shape
-        long_runs = np.count_nonzero((counts > sequential.SHORT_RUN) | (counts % 1 > 0))
-        per_subtopic = 6 * counts.size + 20 * long_runs + n_docs * (50 + len(self._label_has))
-        return 1e-9 * float(80 * counts.size + size * per_subtopic)
+        counts = self.mixture.counts.data
+        n_docs, n_subtopics = self._allowed.shape
+        n_labels = len(self._label_has)
+        needs_log_gamma = (counts > sequential.MAX_MULTIPLIED_REPEATS) | (counts % 1 > 0)
+        nanoseconds_per_subtopic = (
+            6 * counts.size + 20 * np.count_nonzero(needs_log_gamma) + n_docs * (50 + n_labels)
+        )
+        return 1e-9 * float(80 * counts.size + n_subtopics * nanoseconds_per_subtopic)
 
 
 class ParallelSampler(MixtureSampler):
-    """Draws every document at once, for a GPU. The posterior is the same."""
+    """The sampler for a GPU, which draws all documents at once. It has the same posterior."""
 
     kernel = parallel
-    warmup_factor = 3
+    warmup_factor = 3  # It is not collapsed, so it needs more sweeps to get as far.
 
     @property
     def program(self) -> Program:
-        return Program(self.inputs, _scored_step, _values, {"kernel": self.kernel})
+        return Program(self.inputs, _sweep_and_score, _values_on_device, {"kernel": self.kernel})
 
     def drawn_first(self, key: Key, state: State) -> Arrays:
         with jax.enable_x64(True):
-            drawn = compiled(parallel.drawn_first)(key, self.inputs[1], self._exact(state))
+            drawn = compiled(parallel.drawn_first)(key, self.inputs[1], self._in_float64(state))
         return {name: np.asarray(logs) for name, logs in drawn.items()}

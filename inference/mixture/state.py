@@ -1,7 +1,7 @@
-"""What the mixtures' samplers know: the documents, the priors and a state.
+"""The arrays that the mixtures' Gibbs samplers work on: the documents, the priors and the state.
 
-Letters name axes: c a label, j a subtopic, v a word. `d` counts documents and `n` words. Counts
-may be fractional and their log factorials are large, so everything here is float64.
+Letters name axes: c a label, j a subtopic, v a word; `d_` counts documents and `n_` words. Counts
+may be fractional and their log factorials are large, so they are all kept in float64.
 """
 
 from typing import NamedTuple
@@ -13,39 +13,43 @@ from inference.dirichlet.collapsed import log_rising, total
 
 
 class Documents(NamedTuple):
-    """A sparse count matrix by rows, and the subtopics that each document's label allows."""
+    """The corpus as a sparse matrix of counts, stored by rows.
 
-    starts: Array
+    `doc`, `words` and `counts` have an entry for each distinct word of each document. They end in
+    entries whose count is 0, so that corpora of similar sizes share compiled code.
+    """
+
+    starts: Array  # Document d has the entries from starts[d] up to starts[d + 1].
     doc: Array
     words: Array
     counts: Array
-    lengths: Array
-    allowed: Array
+    lengths: Array  # The sum of each document's counts.
+    allowed: Array  # (documents, subtopics): whether the document's label allows the subtopic.
 
 
 class Priors(NamedTuple):
-    """`alpha` by label, `gamma` by subtopic, and the 0/1 matrix of which label has which."""
+    """The Dirichlet concentrations, and the grouping of subtopics into labels."""
 
-    alpha: Array
-    beta: Array
-    gamma: Array
-    label_has: Array
+    alpha: Array  # One for each label.
+    beta: Array  # One number, or one for each word.
+    gamma: Array  # One for each subtopic.
+    label_has: Array  # (labels, subtopics): 1 where the label has the subtopic, and 0 elsewhere.
 
 
 class Tables(NamedTuple):
-    """Documents in each subtopic, and words."""
+    """The counts that follow from the assignments."""
 
-    d_j: Array
-    n_vj: Array
-    n_j: Array
+    d_j: Array  # The documents in subtopic j.
+    n_vj: Array  # The uses of word v in subtopic j.
+    n_j: Array  # All the words in subtopic j.
 
 
 class State(NamedTuple):
-    """Each document's subtopic, the tables that count them, and the odds it was drawn with."""
+    """The state of one chain."""
 
-    subtopic: Array
+    subtopic: Array  # Of each document.
     tables: Tables
-    drawn_from: Array
+    drawn_from: Array  # (documents, subtopics): the probabilities of each document's last draw.
 
     @property
     def assignments(self) -> dict[str, Array]:
@@ -63,20 +67,21 @@ class LabelState(State):
 
 
 def count(docs: Documents, subtopic: Array, *, n_words: int) -> Tables:
-    """The tables of these assignments."""
+    """Count the tables of these assignments from scratch."""
     zeros = jnp.zeros((n_words, docs.allowed.shape[1]))
     n_vj = zeros.at[docs.words, subtopic[docs.doc]].add(docs.counts)
     return Tables(zeros[0].at[subtopic].add(1), n_vj, n_vj.sum(0))
 
 
 def log_joint(docs: Documents, priors: Priors, state: State) -> Array:
-    """log P(words, labels, subtopics), with every parameter summed out."""
+    """Compute log P(words, labels, subtopics), with every parameter summed out."""
     d_j, n_vj, n_j = state.tables
     d_c = priors.label_has @ d_j
     labels = log_rising(priors.alpha, d_c).sum() - log_rising(priors.alpha.sum(), d_c.sum())
     subtopics = log_rising(priors.gamma, d_j).sum()
     subtopics -= log_rising(priors.label_has @ priors.gamma, d_c).sum()
-    # A cell of n_vj is shared out among the counts in it, so that empty cells cost nothing.
+    # Most cells of n_vj are empty and add nothing. So this sums over the documents' entries, each
+    # of which adds its own share, count / cell, of its cell's term.
     cell = n_vj[docs.words, state.subtopic[docs.doc]]
     beta = priors.beta[docs.words] if priors.beta.ndim else priors.beta
     words = jnp.where(docs.counts > 0, docs.counts / cell * log_rising(beta, cell), 0).sum()

@@ -6,7 +6,8 @@ At any parameters,
                                - log P(parameters | data, assignments).
 
 The first term is the story's density. For conjugate Dirichlet and Beta sites, the second can be
-read off that density too: it is sum((c - 1) log p) in a site p, so its gradient gives c.
+read off that density too. As a function of one site p, the log density is sum((c - 1) log p) plus a
+constant, where c is the concentration of p's conditional. So its gradient gives c.
 """
 
 from collections.abc import Mapping
@@ -30,51 +31,70 @@ def is_conjugate(program: Program) -> bool:
 
 
 class CollapsedJoint:
-    """Call it with values for the story's discrete sites."""
+    """log P(data, assignments) as a function of values for the story's discrete sites.
+
+    `example` holds such values. The function is compiled for their shapes.
+    """
 
     def __init__(self, program: Program, example: Mapping[str, np.ndarray], seed: int) -> None:
-        self._program, self._sites = program, stories.parameters(program)
+        self._program = program
+        self._sites = stories.parameters(program)
         self._rng = np.random.default_rng(seed)
         self.redraw_parameters()
-        self._evaluate = jit_with_constants(self._collapsed, self._point, _integers(example))
+        self._evaluate = jit_with_constants(self._collapsed, self._parameters, _integers(example))
 
     def redraw_parameters(self) -> None:
-        """Evaluate at other parameters from now on, which must make no difference."""
-        self._point = {}
+        """Evaluate at other random parameters from now on, which must make no difference."""
+        self._parameters = {}
         for name, site in self._sites.items():
-            p = self._rng.uniform(0.2, 0.8, site.shape)
-            self._point[name] = p if site.distribution == "Beta" else p / p.sum(-1, keepdims=True)
+            p = self._rng.uniform(0.2, 0.8, site.shape)  # Far from 0 and 1, where logs are steep.
+            if site.distribution != "Beta":
+                p = p / p.sum(-1, keepdims=True)
+            self._parameters[name] = p
 
     def __call__(self, assignments: Mapping[str, np.ndarray]) -> float:
-        value = float(self._evaluate(self._point, _integers(assignments)))
-        return -np.inf if np.isnan(value) else value  # an impossible state has no gradient
+        value = float(self._evaluate(self._parameters, _integers(assignments)))
+        # An impossible state has no gradient, and so comes out as NaN.
+        return -np.inf if np.isnan(value) else value
 
-    def _collapsed(self, point: dict[str, Array], assignments: dict[str, Array]) -> Array:
+    def _collapsed(self, parameters: dict[str, Array], assignments: dict[str, Array]) -> Array:
+        """The story's log density, minus that of each parameter's conditional."""
+
         def density(changed: dict[str, Array]) -> Array:
-            values = point | changed | assignments
+            values = parameters | changed | assignments
             with numpyro.validation_enabled(False):
                 return numpyro.infer.util.log_density(self._program, (), {}, values)[0]
 
-        result, slope = jax.value_and_grad(density)(point)
+        result, slope = jax.value_and_grad(density)(parameters)
         # A Beta has two unknowns, so it needs the slope at a second point.
-        halves = {n: p / 2 for n, p in point.items() if self._sites[n].distribution == "Beta"}
+        halves = {
+            name: p / 2
+            for name, p in parameters.items()
+            if self._sites[name].distribution == "Beta"
+        }
         slope_at_half = jax.grad(density)(halves) if halves else {}
-        for name, p in point.items():
+        for name, p in parameters.items():
             if name in halves:
-                conditional = _beta(p, slope[name], halves[name], slope_at_half[name])
+                conditional = _beta_with_slopes(p, slope[name], halves[name], slope_at_half[name])
             else:
                 conditional = dist.Dirichlet(1 + p * slope[name], validate_args=False)
             result -= jnp.sum(conditional.log_prob(p))
         return result
 
 
-def _beta(p: Array, slope_p: Array, q: Array, slope_q: Array) -> dist.Distribution:
-    """The Beta(a, b) with these slopes: slope * p * (1 - p) = (a - 1) - (a + b - 2) * p."""
-    line_p, line_q = slope_p * p * (1 - p), slope_q * q * (1 - q)
-    both = (line_q - line_p) / (p - q)
-    first = line_p + both * p
-    return dist.Beta(first + 1, both - first + 1, validate_args=False)
+def _beta_with_slopes(p: Array, slope_p: Array, q: Array, slope_q: Array) -> dist.Distribution:
+    """Find the Beta(a, b) whose log density has these slopes at p and at q.
+
+    At any p, slope * p * (1 - p) = (a - 1) - (a + b - 2) * p. That is a straight line in p, so two
+    points determine it.
+    """
+    line_at_p = slope_p * p * (1 - p)
+    line_at_q = slope_q * q * (1 - q)
+    a_plus_b_minus_2 = (line_at_q - line_at_p) / (p - q)
+    a_minus_1 = line_at_p + a_plus_b_minus_2 * p
+    return dist.Beta(a_minus_1 + 1, a_plus_b_minus_2 - a_minus_1 + 1, validate_args=False)
 
 
 def _integers(assignments: Mapping[str, np.ndarray]) -> Arrays:
+    """Give the assignments one integer type, since compiled code accepts only one."""
     return {name: np.asarray(values, np.int32) for name, values in assignments.items()}

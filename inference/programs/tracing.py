@@ -1,7 +1,8 @@
-"""Compiling functions in float64.
+"""Compiling functions that run NumPyro programs, in float64.
 
-A program is traced once, under a lock, because NumPyro's handlers are not thread-safe. Its data
-then become arguments: XLA does not fold them, and programs of one shape share compiled code.
+A function is traced once, under a lock, because NumPyro's handlers are not thread-safe. The arrays
+that it closes over, such as a corpus, then become arguments. So XLA spends no time folding them as
+constants, and programs that differ only in their data share compiled code.
 """
 
 import functools
@@ -16,61 +17,77 @@ from jaxtyping import PyTree
 
 from inference.backend.compiling import lock, remembered
 
-Program = Callable[[], object]
+Program = Callable[[], object]  # A NumPyro model that takes no arguments.
 
 
 class Traced(NamedTuple):
-    """A function split from the arrays it closed over: call `apply(constants, *args)`."""
+    """A traced function, split from the arrays that it closed over."""
 
-    apply: Callable[..., PyTree]
-    constants: list[Array]
-    lowered: jax.stages.Lowered
-    fingerprint: Hashable
-    result: PyTree  # shapes and types
+    apply: Callable[..., PyTree]  # Call it as `apply(constants, *args)`.
+    constants: list[Array]  # The arrays that the function closed over.
+    lowered: jax.stages.Lowered  # `apply`, ready to be compiled.
+    fingerprint: Hashable  # Equal for two functions that can share compiled code.
+    result: PyTree  # The shapes and types of what the function returns.
 
     def compile(
         self, name: str, function: Callable[..., PyTree], *args: PyTree
     ) -> Callable[..., PyTree]:
-        """Compile `function(apply, *args)`. The name must settle the function and its shapes."""
-        apply, constants = self.apply, self.constants
-        jitted = jax.jit(lambda c, *inner: function(functools.partial(apply, c), *inner))
-        return self.bound(name, lambda: jitted.lower(constants, *args).compile())
+        """Compile `function(traced_function, *args)`, and return it as a function of the `args`.
 
-    def bound(self, name: str, build: Callable[[], jax.stages.Compiled]) -> Callable[..., PyTree]:
-        """What `build` compiles, as a function of NumPy arrays with the constants filled in."""
-        executable, constants = remembered((name, self.fingerprint), build), self.constants
+        Compiled code is reused by `name`, so one name must always mean one function and one set
+        of shapes.
+        """
+        apply = self.apply
 
-        def call(*inner: PyTree) -> PyTree:
-            with jax.enable_x64(True):  # the setting belongs to one thread
-                return jax.tree.map(np.asarray, executable(constants, *inner))
+        def with_constants(constants: list[Array], *arguments: PyTree) -> PyTree:
+            return function(functools.partial(apply, constants), *arguments)
+
+        jitted = jax.jit(with_constants)
+        return self.bind_constants(name, lambda: jitted.lower(self.constants, *args).compile())
+
+    def bind_constants(
+        self, name: str, build: Callable[[], jax.stages.Compiled]
+    ) -> Callable[..., PyTree]:
+        """Wrap the code that `build` compiles, so that it is given the constants and returns NumPy.
+
+        `build` is called only if no code with this name and fingerprint is in the cache.
+        """
+        executable = remembered((name, self.fingerprint), build)
+        constants = self.constants
+
+        def call(*arguments: PyTree) -> PyTree:
+            with jax.enable_x64(True):  # The setting is per thread, and any thread may call this.
+                return jax.tree.map(np.asarray, executable(constants, *arguments))
 
         return call
 
 
 def trace_function(function: Callable[..., PyTree], *args: PyTree) -> Traced:
-    # A new function object, since JAX would otherwise reuse a trace whose data have changed.
+    """Trace a function for arguments like these, and split off the arrays that it closes over."""
+    # `partial` makes a new function object, or JAX would reuse a trace whose data have changed.
     with lock:
         closed, result = jax.make_jaxpr(functools.partial(function), return_shape=True)(*args)
-    jaxpr, tree = closed.jaxpr, jax.tree.structure(result)
+    jaxpr = closed.jaxpr
+    result_structure = jax.tree.structure(result)
 
-    def apply(constants: list[Array], *inner: PyTree) -> PyTree:
-        return jax.tree.unflatten(
-            tree, jax.core.eval_jaxpr(jaxpr, constants, *jax.tree.leaves(inner))
-        )
+    def apply(constants: list[Array], *arguments: PyTree) -> PyTree:
+        leaves = jax.core.eval_jaxpr(jaxpr, constants, *jax.tree.leaves(arguments))
+        return jax.tree.unflatten(result_structure, leaves)
 
     constants = jax.device_put(list(closed.consts))
     lowered = jax.jit(apply, keep_unused=True).lower(constants, *args)
     digest = hashlib.sha256(lowered.as_text().encode()).digest()
-    return Traced(apply, constants, lowered, (digest, jax.tree.structure(args), tree), result)
+    fingerprint = (digest, jax.tree.structure(args), result_structure)
+    return Traced(apply, constants, lowered, fingerprint, result)
 
 
 def jit_with_constants(
     function: Callable[..., PyTree], *example_args: PyTree
 ) -> Callable[..., PyTree]:
-    """`function` compiled in float64 for arguments like these. It returns NumPy arrays.
+    """Compile a function in float64 for arguments like these. It then returns NumPy arrays.
 
     Arrays that it closes over are passed as arguments, so a whole corpus is no burden to XLA.
     """
     with jax.enable_x64(True):
         traced = trace_function(function, *example_args)
-        return traced.bound("call", traced.lowered.compile)
+        return traced.bind_constants("call", traced.lowered.compile)

@@ -1,6 +1,9 @@
-"""The mixtures' sweep for a GPU: the parameters, and then every document at once. It is exact.
+"""The mixtures' sweep for a GPU. It draws the parameters, and then every document at once.
 
-subtopic = j ∝ label_weight[c] * label_subtopic[c, j] * prod over v of subtopic_word[j, v] ** x_v
+Given the parameters the documents are independent, so this is an exact Gibbs sampler. With c the
+label of subtopic j, and x_v the document's count of word v,
+
+    P(subtopic = j) ∝ label_weight[c] * label_subtopic[c, j] * prod_v subtopic_word[j, v] ** x_v
 """
 
 from collections import OrderedDict
@@ -13,13 +16,15 @@ from inference.backend import picking
 from inference.backend.uniforms import folded, uniforms
 from inference.dirichlet.draws import log_dirichlets
 from inference.mixture.state import Documents, Priors, State, count
-from inference.mixture.textbook import conditional  # collapsed, so the replay tests this sweep
+from inference.mixture.textbook import conditional
 
+# `conditional` is the textbook's collapsed one, which this sweep does not draw from. So it is the
+# replay in `check` that tests this sweep.
 __all__ = ["concentrations", "conditional", "drawn_first", "sweep"]
 
 
 def concentrations(priors: Priors, state: State) -> dict[str, Array]:
-    """Of each parameter's Dirichlet, given the assignments."""
+    """Compute the concentration of each parameter's Dirichlet, given the assignments."""
     d_j, n_vj, _ = state.tables
     return OrderedDict(
         label_weight=priors.label_has @ d_j + priors.alpha,
@@ -29,16 +34,19 @@ def concentrations(priors: Priors, state: State) -> dict[str, Array]:
 
 
 def drawn_first(key: Array, priors: Priors, state: State) -> dict[str, Array]:
-    """The logs of the parameters."""
+    """Draw the parameters, as the sweep with this key does first, and return their logs."""
     return log_dirichlets(folded(key, 0), concentrations(priors, state))
 
 
 def sweep(key: Array, docs: Documents, priors: Priors, state: State) -> State:
-    logs, n_docs = drawn_first(key, priors, state), state.subtopic.size
-    log_weight = (logs["label_weight"][:, None] + logs["label_subtopic"]).max(0)  # its own label's
-    terms = docs.counts[:, None] * logs["subtopic_word"].T[docs.words]
-    log_words = jax.ops.segment_sum(terms, docs.doc, n_docs)
-    odds = jax.nn.softmax(jnp.where(docs.allowed, log_weight + log_words, -jnp.inf))
-    subtopic = picking.by_weights(uniforms(folded(key, 1), n_docs, float64=True), odds)
+    """Draw the parameters given the subtopics, and then all the subtopics given the parameters."""
+    n_docs = state.subtopic.size
+    logs = drawn_first(key, priors, state)
+    # A subtopic has no probability under other labels, so the maximum picks out its own label.
+    log_weight = (logs["label_weight"][:, None] + logs["label_subtopic"]).max(0)
+    log_terms = docs.counts[:, None] * logs["subtopic_word"].T[docs.words]
+    log_words = jax.ops.segment_sum(log_terms, docs.doc, n_docs)
+    probabilities = jax.nn.softmax(jnp.where(docs.allowed, log_weight + log_words, -jnp.inf))
+    subtopic = picking.by_weights(uniforms(folded(key, 1), n_docs, float64=True), probabilities)
     tables = count(docs, subtopic, n_words=len(state.tables.n_vj))
-    return state._replace(subtopic=subtopic, tables=tables, drawn_from=odds)
+    return state._replace(subtopic=subtopic, tables=tables, drawn_from=probabilities)

@@ -1,4 +1,8 @@
-"""The mixtures' sweep as one CPU kernel. It writes to the tables only when a document moves."""
+"""The mixtures' collapsed sweep, compiled as one CPU kernel.
+
+It has the same conditional as `textbook.py`. But it subtracts a document's own counts as it reads
+them, and so writes to the tables only when a document moves.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -10,24 +14,31 @@ from inference.backend.uniforms import uniforms
 from inference.dirichlet.collapsed import entry, log_rising, total
 from inference.mixture.state import Documents, Priors, State, Tables
 
-SHORT_RUN = 4  # up to this many repeats of a word are multiplied out, which is cheaper than gammaln
+# Up to this many repeats of a word are multiplied out, which is cheaper than using log gamma.
+MAX_MULTIPLIED_REPEATS = 4
 
 
 def log_repeats(start: Array, count: Array) -> Array:
-    """log of start (start + 1) ... (start + count - 1): each use of a word favors the next."""
+    """Compute the log of the rising factorial, start (start + 1) ... (start + count - 1).
+
+    It rises because each use of a word makes the next use more likely.
+    """
 
     def multiplied() -> Array:
         product = start
-        for n in range(1, SHORT_RUN):
+        for n in range(1, MAX_MULTIPLIED_REPEATS):
             product *= jnp.where(n < count, start + n, 1)
         return jnp.log(product)
 
-    short = (count <= SHORT_RUN) & (count == jnp.floor(count))
-    return lax.cond(short, multiplied, lambda: log_rising(start, count))
+    can_multiply = (count <= MAX_MULTIPLIED_REPEATS) & (count == jnp.floor(count))
+    return lax.cond(can_multiply, multiplied, lambda: log_rising(start, count))
 
 
 def subtopic_prior(priors: Priors, d_j: Array) -> Array:
-    """(d_c + alpha) * (d_j + gamma) / (d_c + sum of c's gamma), where c is the label of j."""
+    """Compute each subtopic's weight before the document's words are seen.
+
+    With c the label of j, it is (d_c + alpha) * (d_j + gamma) / (d_c + the sum of c's gammas).
+    """
     d_c = (priors.label_has * d_j).sum(1)
     per_label = (d_c + priors.alpha) / (d_c + (priors.label_has * priors.gamma).sum(1))
     return (priors.label_has * per_label[:, None]).sum(0) * (d_j + priors.gamma)
@@ -36,19 +47,23 @@ def subtopic_prior(priors: Priors, d_j: Array) -> Array:
 def document_conditional(
     docs: Documents, priors: Priors, tables: Tables, d: Array, old: Array
 ) -> Array:
-    """P(subtopic of d = j | rest), with x the document's counts and N_d their sum.
+    """Compute P(subtopic of d = j | everything else). The tables still count d in subtopic `old`.
 
-    ∝ subtopic_prior * prod over v of rising(n_jv + beta, x_v) / rising(n_j + V beta, N_d)
+    With x_v the document's counts and N_d their sum, it is proportional to
+
+        subtopic_prior * prod over v of rising(n_jv + beta, x_v) / rising(n_j + V beta, N_d)
     """
-    own, length = lax.iota(INDEX, tables.d_j.size) == old, get(docs.lengths, d)
+    is_old = lax.iota(INDEX, tables.d_j.size) == old
+    length = get(docs.lengths, d)
 
     def with_word(i: Array, log_weights: Array) -> Array:
         word, count = get(docs.words, i), get(docs.counts, i)
-        n_jv = jnp.maximum(get(tables.n_vj, word) - own * count, 0)  # fractions leave rounding dust
+        # With fractional counts, rounding can make the difference slightly negative.
+        n_jv = jnp.maximum(get(tables.n_vj, word) - is_old * count, 0)
         return log_weights + log_repeats(n_jv + entry(priors.beta, word), count)
 
-    n_j = jnp.maximum(tables.n_j - own * length, 0)
-    log_weights = jnp.log(subtopic_prior(priors, tables.d_j - own))
+    n_j = jnp.maximum(tables.n_j - is_old * length, 0)
+    log_weights = jnp.log(subtopic_prior(priors, tables.d_j - is_old))
     log_weights -= log_rising(n_j + total(priors.beta, len(tables.n_vj)), length)
     log_weights = lax.fori_loop(
         get(docs.starts, d), get(docs.starts, d + 1), with_word, log_weights
@@ -73,23 +88,26 @@ def reassign(docs: Documents, tables: Tables, d: Array, old: Array, new: Array) 
 
 def sweep(key: Array, docs: Documents, priors: Priors, state: State) -> State:
     """Draw the subtopic of every document that has a choice, in order."""
-    for_docs = uniforms(key, state.subtopic.size, float64=True)
-    has_choice, size = docs.allowed.sum(1) > 1, docs.allowed.shape[1]
+    doc_uniforms = uniforms(key, state.subtopic.size, float64=True)
+    has_choice = docs.allowed.sum(1) > 1
+    n_subtopics = docs.allowed.shape[1]
+    padding = (0, categorical.padded(n_subtopics) - n_subtopics)
 
     def redraw(d: Array, state: State) -> State:
         old = get(state.subtopic, d)
-        odds = document_conditional(docs, priors, state.tables, d, old)
-        others = jnp.pad(
-            odds * categorical.all_but(old, size), (0, categorical.padded(size) - size)
-        )
+        probabilities = document_conditional(docs, priors, state.tables, d, old)
+        move_weights = jnp.pad(probabilities * categorical.all_but(old, n_subtopics), padding)
 
         def move(state: State, new: Array) -> State:
             tables = reassign(docs, state.tables, d, old, new)
             return state._replace(subtopic=put(state.subtopic, d, new), tables=tables)
 
-        state = state._replace(drawn_from=put(state.drawn_from, d, odds))
-        uniform = get(for_docs, d)
-        return categorical.draw(uniform, old, get(odds, old), others, move, state, size=size)
+        state = state._replace(drawn_from=put(state.drawn_from, d, probabilities))
+        uniform = get(doc_uniforms, d)
+        stay_weight = get(probabilities, old)
+        return categorical.draw(
+            uniform, old, stay_weight, move_weights, move, state, size=n_subtopics
+        )
 
     def document(d: Array, state: State) -> State:
         return when(get(has_choice, d), lambda state: redraw(d, state), state)
@@ -99,5 +117,5 @@ def sweep(key: Array, docs: Documents, priors: Priors, state: State) -> State:
 
 
 def conditional(docs: Documents, priors: Priors, state: State, d: Array) -> Array:
-    """By the function that `sweep` calls."""
+    """Compute document d's conditional, by the same function that `sweep` draws from."""
     return document_conditional(docs, priors, state.tables, d, state.subtopic[d])
