@@ -1,3 +1,5 @@
+"""NUTS, SVI and log densities, on small NumPyro programs whose answers are known."""
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,7 +19,10 @@ COUNTS = np.array([6.0, 0.0, 2.0])
 
 
 def conjugate(counts=COUNTS):
-    """The posterior is Dirichlet(counts + 1) and Beta(5, 2)."""
+    """Make a program whose posterior is Dirichlet(counts + 1) for p, and Beta(5, 2) for r.
+
+    It also has two edge cases: a simplex with one entry, and a deterministic site.
+    """
 
     def program():
         p = numpyro.sample("p", dist.Dirichlet(jnp.ones(len(counts))))
@@ -31,6 +36,7 @@ def conjugate(counts=COUNTS):
 
 
 def nuts(program=None, **options):
+    """Make a short run of NUTS, by default on the conjugate program."""
     settings = {"seed": 0, "chains": 2, "warmup": 100, "draws": 100} | options
     return run_nuts(program or conjugate(), **settings)
 
@@ -39,20 +45,25 @@ def nuts(program=None, **options):
 @pytest.mark.statistical
 def test_nuts_reaches_a_conjugate_posterior(counts):
     run = nuts(conjugate(counts), chains=4, warmup=300, draws=500)
-    p, r, exact = run.draws["p"], run.draws["r"][..., None], stats.dirichlet(counts + 1)
-    for x, mean in [(p, exact.mean()), ((p - exact.mean()) ** 2, exact.var()), (r, 5 / 7)]:
-        assert np.all(np.abs(x.mean((0, 1)) - mean) < 4.5 * mcse(x))
+    p = run.draws["p"]
+    r = run.draws["r"][..., None]
+    exact = stats.dirichlet(counts + 1)
+    squared_deviation = (p - exact.mean()) ** 2
+    for draws, expected in [(p, exact.mean()), (squared_deviation, exact.var()), (r, 5 / 7)]:
+        assert np.all(np.abs(draws.mean((0, 1)) - expected) < 4.5 * mcse(draws))
     np.testing.assert_array_equal(run.draws["one"], np.ones((4, 500, 2, 1)))
     np.testing.assert_allclose(run.draws["twice"], 2 * p)
     last = {name: x[-1, -1] for name, x in run.draws.items()}
     density, _ = unconstrained_log_density(conjugate(counts), last)
     assert run.log_density[-1, -1] == pytest.approx(density)
-    assert p.dtype == np.float64 and not jax.config.jax_enable_x64
+    assert p.dtype == np.float64
+    assert not jax.config.jax_enable_x64
 
 
 @pytest.mark.long
 def test_draws_do_not_depend_on_resuming_thinning_or_other_chains():
-    whole, first = nuts().draws["p"], nuts(draws=50)
+    whole = nuts().draws["p"]
+    first = nuts(draws=50)
     second = nuts(draws=50, resume=first.states)
     np.testing.assert_array_equal(np.hstack([first.draws["p"], second.draws["p"]]), whole)
     np.testing.assert_array_equal(nuts(draws=20, thin=5).draws["p"], whole[:, 4::5])
@@ -72,7 +83,9 @@ def test_an_interrupted_run_resumes_exactly(stop_at):
 
     first = nuts(draws=300, on_progress=press_control_c)
     done = first.draws["p"].shape[1]
-    assert first.interrupted and done == max(0, sum(seen) - 100) < 300
+    assert first.interrupted
+    assert done == max(0, sum(seen) - 100)  # The first 100 iterations are warmup.
+    assert done < 300
     second = nuts(draws=300 - done, resume=first.states)
     joined = np.hstack([first.log_density, second.log_density])
     np.testing.assert_array_equal(joined, nuts(draws=300).log_density)
@@ -102,7 +115,8 @@ def test_divergences_are_reported():
         numpyro.factor("wall", jnp.where(x > 0, 0, -jnp.inf))
 
     run = nuts(cliff)
-    assert run.diverging.any() and run.draws["x"].min() > 0
+    assert run.diverging.any()
+    assert run.draws["x"].min() > 0
 
 
 def test_refusals():
@@ -117,7 +131,8 @@ def test_refusals():
 
 
 def test_densities_match_their_formulas():
-    p, r = np.array([0.5, 0.2, 0.3]), 0.4
+    p = np.array([0.5, 0.2, 0.3])
+    r = 0.4
     values = {"p": p, "r": r, "one": np.ones((2, 1))}
     plain = np.log(2) + stats.beta(2, 2).logpdf(r) + COUNTS @ np.log(p) + 3 * np.log(r)
     assert log_density(conjugate(), values) == pytest.approx(plain, abs=1e-12)
@@ -144,6 +159,7 @@ def test_svi_starts_at_init_and_approaches_the_evidence():
     for name, value in start.items():
         np.testing.assert_allclose(unmoved.draws[name].mean((0, 1)), value, atol=0.005)
     elbo = run_svi(conjugate(), seed=0, steps=3000, draws=1).elbo[-1000:]
+    # The Dirichlet contributes 2! 6! 0! 2! / 10!, and the Beta B(5, 2) / B(2, 2).
     evidence = np.log(2 * 720 * 2 / 3628800) + np.log(6 / 30)
     error = 4 * elbo.std() / np.sqrt(elbo.size)
     assert evidence - 0.2 - error < elbo.mean() < evidence + error
@@ -154,6 +170,7 @@ def test_svi_starts_at_init_and_approaches_the_evidence():
 def test_svi_recovers_topics(mixture):
     rng = np.random.default_rng(0)
     topics = rng.dirichlet(np.full(100, 0.1), 4)
+    # In a mixture, each document has only one topic.
     shares = np.eye(4)[rng.integers(4, size=150)] if mixture else rng.dirichlet([0.2] * 4, 150)
     counts = rng.multinomial(60, shares @ topics).astype(float)
 
@@ -166,7 +183,10 @@ def test_svi_recovers_topics(mixture):
             numpyro.factor("words", counts * jnp.log(doc_topic @ topic_word))
 
     # A mixture can settle in a local optimum, which a lower ELBO gives away.
-    runs = [run_svi(program, seed=s, steps=2000, draws=50) for s in range(3 if mixture else 1)]
-    found = max(runs, key=lambda run: run.elbo[-200:].mean()).draws["topic_word"].mean((0, 1))
+    n_runs = 3 if mixture else 1
+    runs = [run_svi(program, seed=seed, steps=2000, draws=50) for seed in range(n_runs)]
+    best = max(runs, key=lambda run: run.elbo[-200:].mean())
+    found = best.draws["topic_word"].mean((0, 1))
     found = found[align(np.stack([topics, found]), 0)[1]]
-    assert np.abs(found - topics).sum(1).max() / 2 < 0.1
+    total_variation = np.abs(found - topics).sum(1) / 2
+    assert total_variation.max() < 0.1

@@ -1,3 +1,9 @@
+"""The exact likelihood of tags, compared with enumeration.
+
+As in `tag_likelihood.py`, q holds each word's topic probabilities, and g each tag's probability
+under each topic.
+"""
+
 import itertools
 
 import jax
@@ -17,22 +23,27 @@ def float64():
 
 
 def problem(words, tags, topics=3):
-    rng, docs = np.random.default_rng(0), np.arange(len(words))
-    q, g = rng.dirichlet(np.ones(topics), sum(words)), rng.uniform(size=(sum(tags), topics))
+    """Draw arguments for `tag_log_likelihood`, given each document's numbers of words and tags."""
+    rng = np.random.default_rng(0)
+    docs = np.arange(len(words))
+    q = rng.dirichlet(np.ones(topics), sum(words))
+    g = rng.uniform(size=(sum(tags), topics))
     return q, np.repeat(docs, words), g, np.repeat(docs, tags), len(words)
 
 
 def exact(q, word_doc, g, tag_doc, n_docs):
+    """Run the function that is under test, compiled."""
     return jax.jit(lambda q, g: tag_log_likelihood(q, word_doc, g, tag_doc, n_docs))(q, g)
 
 
 def enumerated(q, word_doc, g, tag_doc, n_docs):
+    """Sum over every way to assign topics to each document's words."""
     result = np.zeros(n_docs)
     for d in np.unique(tag_doc):
         words, tags = q[word_doc == d], g[tag_doc == d]
         z = np.array(list(itertools.product(range(q.shape[1]), repeat=len(words))))
-        prior = np.log(words[np.arange(len(words)), z]).sum(1)
-        result[d] = logsumexp(prior + np.log(tags[:, z].mean(-1)).sum(0))
+        log_prior = np.log(words[np.arange(len(words)), z]).sum(1)
+        result[d] = logsumexp(log_prior + np.log(tags[:, z].mean(-1)).sum(0))
     return result
 
 
@@ -53,19 +64,21 @@ def test_gradient_matches_differences_of_the_enumeration(tags):
     q, word_doc, g, *rest = problem([4, 2], tags)
     rng = np.random.default_rng(1)
     dq, dg = rng.normal(size=q.shape), rng.normal(size=g.shape)
-    dq -= dq.mean(1, keepdims=True)
+    dq -= dq.mean(1, keepdims=True)  # So that the rows of q still sum to 1.
 
-    def along(f, t):
-        return f(q + t * dq, word_doc, g + t * dg, *rest).sum()
+    def along_line(log_likelihood, t):
+        return log_likelihood(q + t * dq, word_doc, g + t * dg, *rest).sum()
 
-    slope = jax.jit(jax.grad(lambda t: along(tag_log_likelihood, t)))(0.0)
-    assert slope == pytest.approx((along(enumerated, 1e-6) - along(enumerated, -1e-6)) / 2e-6, 1e-5)
+    slope = jax.jit(jax.grad(lambda t: along_line(tag_log_likelihood, t)))(0.0)
+    difference = (along_line(enumerated, 1e-6) - along_line(enumerated, -1e-6)) / 2e-6
+    assert slope == pytest.approx(difference, rel=1e-5)
 
 
 def test_long_documents_with_tiny_probabilities_match_a_binomial_sum():
     words = [3000, 20, 700]
     q, word_doc, g, tag_doc, n_docs = problem(words, [6, 6, 2], topics=2)
     q[:] = [0.3, 0.7]
+    # With two topics and equal rows of q, the number of words in the first topic is binomial.
     expected = []
     for d, n in enumerate(words):
         share = np.arange(n + 1) / n
@@ -76,7 +89,8 @@ def test_long_documents_with_tiny_probabilities_match_a_binomial_sum():
 
 def test_tags_that_prefer_an_absent_topic_do_not_underflow():
     q, word_doc, g, *rest = problem([2], [8], topics=2)
-    q[:], g[:] = [1, 0], [1e-50, 1]
+    q[:] = [1, 0]
+    g[:] = [1e-50, 1]
     assert exact(q, word_doc, g, *rest)[0] == pytest.approx(8 * np.log(1e-50))
 
 

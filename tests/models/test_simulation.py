@@ -1,4 +1,4 @@
-"""Running the stories forward."""
+"""Simulating corpora from the models."""
 
 import numpy as np
 import pytest
@@ -11,10 +11,11 @@ each_model = pytest.mark.parametrize("name", MODELS)
 
 
 def assert_drawn_from(table, given, drawn):
+    """Check by a chi-squared test that each `drawn[i]` comes from the row `table[given[i]]`."""
     observed = np.zeros(table.shape)
     np.add.at(observed, (given, drawn), 1)
     expected = observed.sum(1, keepdims=True) * table
-    common = expected > 5  # where the chi-squared approximation holds
+    common = expected > 5  # The chi-squared approximation holds only for these cells.
     assert common.sum() >= 3
     statistic = ((observed - expected)[common] ** 2 / expected[common]).sum()
     assert stats.chi2.sf(statistic, common.sum()) > 1e-4
@@ -25,12 +26,16 @@ def test_frequencies_follow_the_parameters(name):
     train, _, truth = simulated(name)
     doc, word = train.word_tokens
     if "z" in truth:
-        z, (tag_doc, tag) = truth["z"].values[: len(doc)], train.tag_tokens
+        # The training documents are the first of those that were simulated.
+        z = truth["z"].values[: len(doc)]
+        tag_doc, tag = train.tag_tokens
         assert_drawn_from(truth["doc_topic"].values, doc, z)
         assert_drawn_from(truth["topic_word"].values, z, word)
         y = truth["y"].values[: len(tag)]
         assert all(topic in z[doc == d] for d, topic in zip(tag_doc, y, strict=True))
-        relevant = truth["r"].values[: len(tag)] == 1 if "r" in truth else slice(None)
+        relevant = np.ones(len(tag), bool)
+        if "r" in truth:
+            relevant = truth["r"].values[: len(tag)] == 1
         assert_drawn_from(truth["topic_tag"].values, y[relevant], tag[relevant])
     else:
         axis = "subtopic" if "subtopic_word" in truth else "label"
@@ -41,7 +46,8 @@ def test_frequencies_follow_the_parameters(name):
 
 @each_model
 def test_an_earlier_truth_can_be_given_whole(name):
-    (model, sizes), (train, _, truth) = MODELS[name], simulated(name)
+    model, sizes = MODELS[name]
+    train, _, truth = simulated(name)
     corpus, again = model.simulate(120, seed=1, params=truth, **sizes)
     assert corpus.vocabulary == train.vocabulary
     assert (corpus[:60].counts != train.counts).nnz
@@ -53,16 +59,22 @@ def test_an_earlier_truth_can_be_given_whole(name):
 @pytest.mark.parametrize("name", ["subtopic", "nctm"])
 @pytest.mark.long
 def test_an_earlier_truth_serves_another_number_of_documents(name):
-    truth = simulated(name)[2]
-    corpus, again = MODELS[name][0].simulate(7, params=truth)
+    model, _ = MODELS[name]
+    _, _, truth = simulated(name)
+    corpus, again = model.simulate(7, params=truth)
     assert len(corpus) == 7
     table = "topic_word" if name == "nctm" else "subtopic_word"
     np.testing.assert_allclose(again[table], truth[table], atol=1e-12)
 
 
 def test_the_seed_settles_the_corpus():
-    first, again, other = (simulated.__wrapped__("mixture", seed)[0].counts for seed in (0, 0, 1))
-    assert (first != again).nnz == 0 < (first != other).nnz
+    def counts(seed):
+        train, _, _ = simulated.__wrapped__("mixture", seed)  # This bypasses the cache.
+        return train.counts
+
+    first, again, other = counts(0), counts(0), counts(1)
+    assert (first != again).nnz == 0
+    assert (first != other).nnz > 0
 
 
 def test_like_gives_sizes_and_names():
@@ -79,12 +91,14 @@ def test_sizes_and_fixed_parameters():
     params = {"topic_word": [[1, 0, 0, 0], [0, 1, 0, 0]], "doc_topic": [[1, 0], [1, 0], [0, 1]]}
     corpus, truth = CTM(2).simulate(3, params=params, doc_length=[2, 0, 5], n_tags=0)
     assert corpus.counts.toarray().tolist() == [[2, 0, 0, 0], [0, 0, 0, 0], [0, 5, 0, 0]]
-    assert corpus.tag_vocabulary == () and "topic_tag" not in truth
+    assert corpus.tag_vocabulary == ()
+    assert "topic_tag" not in truth
 
 
 @pytest.mark.long
 def test_subtopics_by_label():
-    assert SubtopicMixture({"other": 3}).simulate(10)[0].classes == ("other", "label0")
+    corpus, _ = SubtopicMixture({"other": 3}).simulate(10)
+    assert corpus.classes == ("other", "label0")
     corpus, truth = SubtopicMixture({"spam": 3, "ham": 1}).simulate(10, labeled=1.0)
     assert list(truth["subtopic"].values) == ["ham/0", "spam/0", "spam/1", "spam/2"]
     assert corpus.labels == [name.split("/")[0] for name in truth["assigned_subtopic"].values]
