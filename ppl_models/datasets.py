@@ -17,24 +17,52 @@ _NEWSGROUPS_FILE = "20newsgroups.jsonl.gz"
 
 
 def bookmarks() -> Corpus:
-    """72 short, model-written descriptions of bookmarks, without English stop words.
+    """Load a tiny built-in corpus of 72 short, model-written descriptions of bookmarks.
 
     There are four themes: phones and laptops (the class "gadgets"), and baking and cooking
-    ("food"). Eight documents are model-labelled. "apple" occurs in both classes. Tags name the
-    class, the theme and sometimes a finer subject; `toread`, on half of each theme, is noise.
+    ("food"). Eight documents are model-labelled. The word "apple" occurs in both classes. The tags
+    name the class, the theme and sometimes a finer subject. The tag "toread", which is on half of
+    the documents of each theme, is noise.
+
+    Returns
+    -------
+    Corpus
+        The documents with their labels and tags, and without English stop words.
+
+    Examples
+    --------
+    >>> from ppl_models import datasets
+    >>> corpus = datasets.bookmarks()
+    >>> len(corpus), corpus.classes
+    (72, ('food', 'gadgets'))
     """
     with resources.as_file(resources.files("ppl_models.data") / "bookmarks.jsonl") as path:
         return read_corpus(path, stop_words="english")
 
 
 def newsgroups(subset: str = "all", **options: Any) -> Corpus:
-    """20 Newsgroups: 18,846 Usenet messages without their headers, labeled by group.
+    """Load 20 Newsgroups: 18,846 Usenet messages without their headers, labeled by group.
 
-    Collected by Ken Lang; the split by date into "train" and "test" is Jason Rennie's, and is in
-    `metadata["split"]`. `options` are those of `read_corpus`, such as `stop_words` and `min_df`.
+    Ken Lang collected the messages, and Jason Rennie split them by date into a training part and a
+    test part. They are read from ``20newsgroups.jsonl.gz`` if that file is in the folder that the
+    environment variable ``PPL_MODELS_DATA`` names. Otherwise scikit-learn downloads them, once.
 
-    Reads 20newsgroups.jsonl.gz if it is in the folder that the environment variable
-    PPL_MODELS_DATA names. Otherwise scikit-learn downloads the messages, once.
+    Parameters
+    ----------
+    subset : {"all", "train", "test"}, default="all"
+        The part to load.
+    **options
+        Options of `read_corpus`, such as ``stop_words`` and ``min_df``.
+
+    Returns
+    -------
+    Corpus
+        The messages. ``metadata["split"]`` says whether each is in "train" or in "test".
+
+    Raises
+    ------
+    InputError
+        If the subset is not known, or there is no local file and the download fails.
     """
     if subset not in ("all", "train", "test"):
         raise InputError(f'subset={subset!r} must be "all", "train" or "test".')
@@ -51,13 +79,14 @@ def newsgroups(subset: str = "all", **options: Any) -> Corpus:
     return read_corpus(Table(frame.reset_index(drop=True), "20 Newsgroups"), **options)
 
 
-def _download_newsgroups(split: str, absent: Path | None) -> pd.DataFrame:
-    from sklearn.datasets import fetch_20newsgroups  # slow to import
+def _download_newsgroups(split: str, absent_file: Path | None) -> pd.DataFrame:
+    """Fetch one part with scikit-learn. `absent_file` is where a local copy was looked for."""
+    from sklearn.datasets import fetch_20newsgroups  # This is slow to import.
 
     try:
         fetched = fetch_20newsgroups(subset=split, remove=("headers",))
-    except Exception as error:  # of the network, the archive or the cache
-        local = f"there is no {absent}" if absent else "PPL_MODELS_DATA is not set"
+    except Exception as error:  # The network, the archive or the cache may be at fault.
+        local = f"there is no {absent_file}" if absent_file else "PPL_MODELS_DATA is not set"
         raise InputError(
             f"20 Newsgroups is not available: {local}, and the download failed ({error}). Connect "
             f"to the internet, or set PPL_MODELS_DATA to a folder that holds {_NEWSGROUPS_FILE}."

@@ -1,7 +1,6 @@
 """Reading a file as the options say, for every command that reads one."""
 
 import argparse
-import contextlib
 from collections.abc import Sequence
 
 from ppl_models.cli.options import READING, flag, given
@@ -12,51 +11,111 @@ from ppl_models.data.tables import Table, read_table
 from ppl_models.data.tokens import total
 from ppl_models.errors import InputError
 
+# A default limit is skipped if it would leave less than these shares of the occurrences.
+_MIN_SHARE_OF_WORDS_KEPT = 0.5
+_MIN_SHARE_OF_TAGS_KEPT = 0.25
+
+# These options go to `read_corpus` just as they were given.
+_PLAIN_OPTIONS = (
+    "text",
+    "tag_separator",
+    "language",
+    "unlabeled",
+    "missing",
+    "vocabulary",
+    "phrases",
+    "strip_html",
+    "digits",
+)
+
 
 def refuse_without_file(args: argparse.Namespace) -> None:
-    if args.file is None and (names := list(given(args, *READING))):
+    """Refuse options for reading a file if no file was named."""
+    if args.file is not None:
+        return
+    names = list(given(args, *READING))
+    if names:
         raise InputError(f"{flag(names[0])} says how to read a file. Name a model and a file.")
 
 
 def table_of(source: str, args: argparse.Namespace, usual: Sequence[object] = ("text",)) -> Table:
-    """The file's table. Without --text, its header is the row that names a `usual` column."""
-    return read_table(source, args.encoding, args.text or usual, not args.no_header, args.sheet)
+    """Read a file as a table. Without --text, the text columns are those that `usual` names."""
+    return read_table(
+        source,
+        encoding=args.encoding,
+        text=args.text or usual,
+        header=not args.no_header,
+        sheet=args.sheet,
+    )
 
 
 def read(source: str, args: argparse.Namespace) -> tuple[Table, Corpus]:
     """The table as it is in the file, and the corpus that has a document for each of its rows."""
     table = table_of(source, args)
+    # An empty value, as in --tags "", means that the column is not to be read.
     columns = {name: column or None for name, column in given(args, "labels", "tags", "id").items()}
-    known = {str(column).strip().lower() for column in table.frame.columns}
-    for name, column in columns.items():  # read_corpus lets its default names be absent
-        if column in ("label", "tags", "id") and column not in known:
+    _require_named_columns(table, columns, source)
+    options = given(args, *_PLAIN_OPTIONS) | columns
+    corpus = read_corpus(table, stop_words=_stop_words(args), **options)
+    return table, _prune(corpus, args)
+
+
+def show(corpus: Corpus) -> None:
+    """Print a corpus, with the command's flags in place of Python's arguments."""
+    print(with_flags(repr(corpus)), end="\n\n", flush=True)
+
+
+def _require_named_columns(table: Table, columns: dict[str, str | None], source: str) -> None:
+    """Refuse a flag such as `--labels label` if the file has no such column.
+
+    `read_corpus` lets a column with one of its default names be absent, since it cannot tell
+    that the user asked for it.
+    """
+    present = {str(column).strip().lower() for column in table.frame.columns}
+    for name, column in columns.items():
+        if column in ("label", "tags", "id") and column not in present:
             raise InputError(
                 f"{source} has no column {column!r} for {flag(name)}. "
                 f"Its columns are {list(table.frame.columns)}."
             )
-    options = given(args, "text", "tag_separator", "language", "unlabeled", "missing", "vocabulary")
-    options |= given(args, "phrases", "strip_html", "digits") | columns
-    usual = "english" if args.vocabulary is None else "none"
-    stop_words = None if (args.stop_words or usual).lower() == "none" else args.stop_words or usual
-    return table, _pruned(read_corpus(table, stop_words=stop_words, **options), args)
 
 
-def show(corpus: Corpus) -> None:
-    print(with_flags(repr(corpus)), end="\n\n", flush=True)
+def _stop_words(args: argparse.Namespace) -> str | None:
+    """The stop words to drop. The default is English, unless a vocabulary fixes the words."""
+    if not args.stop_words:
+        return "english" if args.vocabulary is None else None
+    if args.stop_words.lower() == "none":
+        return None
+    return args.stop_words
 
 
-def _pruned(corpus: Corpus, args: argparse.Namespace) -> Corpus:
-    """Apply the limits that were given, then the usual ones unless they would gut the corpus."""
-    sizes = [size for size in args.pruning if size <= len(corpus)]
-    usual = args.pruning[max(sizes)] if sizes else {}
-    if args.vocabulary is not None:  # which is meant as it is
-        usual = {name: limit for name, limit in usual.items() if name == "min_tag_df"}
+def _prune(corpus: Corpus, args: argparse.Namespace) -> Corpus:
+    """Apply the limits that were given, and then each default limit that leaves enough."""
     corpus = corpus.pruned(**given(args, "min_df", "max_df", "min_tag_df"))
-    for name, limit in usual.items():
-        if vars(args)[name] is None:
-            with contextlib.suppress(InputError):  # no word would be left
-                pruned = corpus.pruned(**{name: limit})
-                keeps_words = total(pruned.given_words) >= total(corpus.given_words) / 2
-                if keeps_words and total(pruned.all_tags) >= total(corpus.all_tags) / 4:
-                    corpus = pruned
+    for name, limit in _default_limits(len(corpus), args).items():
+        if getattr(args, name) is not None:
+            continue
+        try:
+            pruned = corpus.pruned(**{name: limit})
+        except InputError:  # No word would be left.
+            continue
+        if _keeps_enough(pruned, corpus):
+            corpus = pruned
     return corpus
+
+
+def _default_limits(n_docs: int, args: argparse.Namespace) -> dict[str, float]:
+    """The command's default limits on document frequency for a corpus of this size."""
+    sizes_reached = [size for size in args.pruning if size <= n_docs]
+    if not sizes_reached:
+        return {}
+    limits = args.pruning[max(sizes_reached)]
+    if args.vocabulary is not None:  # A given vocabulary is kept whole, so only tags are pruned.
+        return {name: limit for name, limit in limits.items() if name == "min_tag_df"}
+    return limits
+
+
+def _keeps_enough(pruned: Corpus, whole: Corpus) -> bool:
+    keeps_words = total(pruned.given_words) >= _MIN_SHARE_OF_WORDS_KEPT * total(whole.given_words)
+    keeps_tags = total(pruned.all_tags) >= _MIN_SHARE_OF_TAGS_KEPT * total(whole.all_tags)
+    return keeps_words and keeps_tags

@@ -1,4 +1,15 @@
-"""From texts, tokens, counts and files to a `Corpus`."""
+"""From texts, tokens, counts and files to a `Corpus`.
+
+A file is read in three steps:
+
+1. `tables` reads it as a table whose cells are as they were typed. It uses `decoding`, then a
+   parser for the format (`delimited`, `json_files`, `workbooks` or `count_files`), and `headers`.
+2. `reading` finds the columns of texts, labels, tags and ids, and `cells` interprets them.
+3. `corpus` builds the corpus. `texts` and `tokenizing` turn texts into the arrays of `tokens`,
+   `labels` cleans the labels and tags, and `pruning` drops rare and very common words.
+
+After a fit, `matching` puts new documents in terms of the vocabulary that was fitted.
+"""
 
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.reading import read_corpus

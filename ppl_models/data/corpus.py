@@ -1,4 +1,4 @@
-"""The documents that every model takes."""
+"""`Corpus`, the collection of documents that every model takes."""
 
 import copy
 from collections.abc import Iterable, Sequence
@@ -13,10 +13,10 @@ from ppl_models import markup
 from ppl_models.data import repeats, tokens, validation
 from ppl_models.data.counts import clean_counts
 from ppl_models.data.labels import UNLABELED, Label, clean_labels, clean_tags
-from ppl_models.data.pruning import prune
-from ppl_models.data.texts import tokenized
+from ppl_models.data.pruning import prune_tags, prune_words
+from ppl_models.data.texts import tokenize_texts
 from ppl_models.data.tokenizing import Tokenizer, Tokenizing, number_words
-from ppl_models.data.tokens import Tokens, Words, make_tokens, read_only, sort_names, total
+from ppl_models.data.tokens import Tokens, Words, make_tokens, read_only, sort_vocabulary, total
 from ppl_models.data.word_lists import WordList
 from ppl_models.errors import Argument, InputError, Message
 
@@ -24,20 +24,34 @@ from ppl_models.errors import Argument, InputError, Message
 class Corpus:
     """Documents as bags of words, with optional labels and tags.
 
-    Build one with `from_texts`, `from_tokens`, `from_counts` or `read_corpus`. All four take:
+    Every model takes a corpus. Build one with `from_texts`, `from_tokens`, `from_counts` or
+    `read_corpus`, and print it to see its size and what was dropped, merged or guessed. A
+    document keeps its row even when no word of it is left.
 
-    - `labels`: one for each document. None, NaN and the empty string mean unlabeled.
-    - `unlabeled`: further labels that mean unlabeled. By default -1, with a warning.
-    - `tags`: a list of tags for each document.
-    - `min_df`, `max_df`, `min_tag_df`: keep the words and tags that occur in at least, or at
-      most, this many documents. A float is a share of the documents.
+    ``len(corpus)`` is the number of documents. ``corpus[rows]`` selects documents by position,
+    slice or boolean mask, and keeps the whole vocabulary, all the classes and all the tags.
 
-    A document keeps its row even when no word of it is left.
+    Parameters
+    ----------
+    *args, **kwargs
+        Not used. Calling the class itself raises an `InputError` that names the ways to build one.
 
-    Attributes:
-        vocabulary: The words, in column order. `classes` and `tag_vocabulary` are alike.
-        ids: A pandas Index, which also indexes every result about documents.
-        label_ids: Each document's position in `classes`, or -1 if it is unlabeled.
+    Attributes
+    ----------
+    vocabulary : tuple of str
+        The words, in the order of the columns of `counts`.
+    classes : tuple of str or int
+        The distinct labels, in the order of their numbers.
+    tag_vocabulary : tuple of str
+        The distinct tags, in the order of their numbers.
+    ids : pandas.Index
+        The id of each document. It also indexes every result about documents.
+    label_ids : numpy.ndarray of int32
+        Each document's position in `classes`, or -1 if it is unlabeled.
+    openings : numpy.ndarray of str, or None
+        The first 200 characters of each text, or None if the corpus was not made from texts.
+    notes : tuple of str
+        What was dropped, merged or guessed in building the corpus.
     """
 
     vocabulary: tuple[str, ...]
@@ -45,17 +59,26 @@ class Corpus:
     tag_vocabulary: tuple[str, ...]
     ids: pd.Index
     label_ids: np.ndarray
-    given_words: Words  # as given: the other form is derived when first asked for
+    # The words are held as they were given, as tokens or as counts. The other form is derived
+    # when it is first asked for.
+    given_words: Words
+    # Unlike `tag_tokens`, this includes the tags on documents that have no words.
     all_tags: Tokens
+    # This is `metadata` before it is indexed by `ids`.
     other_columns: pd.DataFrame | None
+    # These rules split new texts. A corpus that was made from tokens or counts has none.
     tokenizing: Tokenizing | None
     ids_from: validation.IdSource
-    openings: np.ndarray | None = None  # how each text begins, if there were texts
+    openings: np.ndarray | None = None
     notes: tuple[str, ...] = ()
-    unknown_words = 0  # occurrences skipped in matching to another vocabulary
+
+    # These count the occurrences that were skipped in matching to another vocabulary. They have
+    # no annotations, so that `copy_with` does not pass them on to a part of the corpus.
+    unknown_words = 0
     unknown_tags = 0
 
-    __iter__ = None  # or Python would iterate through __getitem__, a corpus at a time
+    # Otherwise Python would iterate through __getitem__, and yield a corpus for each document.
+    __iter__ = None
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise InputError(
@@ -83,18 +106,83 @@ class Corpus:
         ids: Iterable[object] | None = None,
         metadata: object = None,
     ) -> "Corpus":
-        """Split raw texts into words: by default, lower-case runs of letters in any script.
+        """Build a corpus by splitting raw texts into words.
 
-        `tokenizer` is your own function from a text to its words. `language="ja"` segments
-        Japanese and keeps its content words. `stop_words` is a language such as "english", a list
-        or a file. `vocabulary` fixes the words and their order. `phrases` joins neighbors such as
-        "machine learning", `strip_html` keeps what a browser would show, and `digits` keeps "CO2".
+        Parameters
+        ----------
+        texts : iterable of str
+            The text of each document. None and NaN count as empty texts.
+        tokenizer : callable, optional
+            Your own function from a text to its words. By default the words are the runs of
+            letters in any script, in lower case.
+        language : {"en", "ja"}, optional
+            "ja" segments Japanese and keeps its nouns, verbs and adjectives; it needs the extra
+            ``ja``. The default, like "en", suits any language that has spaces between its words.
+        stop_words : str, path or list of str, optional
+            The words to drop: a language such as "english", a file or a list. By default none are.
+        vocabulary : str, path or list of str, optional
+            The words to use, in order: a list, or a file with one on each line. An entry such as
+            "New York" matches those words in a row. By default it is the sorted words of the texts.
+        phrases : bool, default=False
+            Whether to join words that are often neighbors into one, such as "machine_learning".
+            It cannot be combined with ``vocabulary``.
+        strip_html : bool, default=False
+            Whether to keep only the text that a browser would show.
+        digits : bool, default=False
+            Whether digits count as parts of words, as in "co2" and "2024".
+        labels : iterable of str or int, optional
+            A label for each document. None, NaN and the empty string mean unlabeled. By default
+            no document has a label.
+        tags : iterable of list of str, optional
+            A list of tags for each document. By default no document has any.
+        unlabeled : label or list of labels, optional
+            Further labels that mean unlabeled. By default -1 does, with a warning.
+        min_df : int or float, default=1
+            Keep the words that are in at least this many documents. A float is a share of them.
+        max_df : int or float, default=1.0
+            Keep the words that are in at most this many documents. A float is a share of them.
+        min_tag_df : int or float, default=1
+            Keep the tags that are on at least this many documents. A float is a share of them.
+        ids : iterable, optional
+            An id for each document. By default the ids are the index of a Series of texts, if it
+            is unique, and otherwise the row numbers.
+        metadata : pandas.DataFrame or dict of columns, optional
+            Other facts about the documents, with a row for each, in order. By default there are
+            none.
+
+        Returns
+        -------
+        Corpus
+            The documents, with the rules by which a fit will split new texts.
+
+        Raises
+        ------
+        InputError
+            If an argument cannot be used, or no words are left.
+
+        Examples
+        --------
+        >>> from ppl_models import Corpus
+        >>> texts = ["The bread and the butter", "Rye bread", "A fast laptop"]
+        >>> corpus = Corpus.from_texts(texts, labels=["food", None, "tech"], stop_words="english")
+        >>> corpus.vocabulary
+        ('bread', 'butter', 'fast', 'laptop', 'rye')
+        >>> corpus.counts.toarray().tolist()
+        [[1, 1, 0, 0, 0], [1, 0, 0, 0, 1], [0, 0, 1, 1, 0]]
+        >>> corpus.labels
+        ['food', None, 'tech']
         """
         rules = Tokenizing.from_options(tokenizer, language, stop_words, strip_html, digits)
-        found = tokenized(texts, rules, vocabulary, phrases)
-        corpus = cls._of_words(*found[:2], len(found.openings), texts, ids, metadata)
-        corpus.tokenizing, corpus.openings, corpus.notes = found[2:]
-        return corpus._annotated(labels, tags, unlabeled).pruned(min_df, max_df, min_tag_df)
+        tokenized = tokenize_texts(texts, rules, vocabulary, phrases)
+        n_docs = len(tokenized.openings)
+        corpus = cls._from_words(
+            tokenized.words, tokenized.vocabulary, n_docs, texts, ids, metadata
+        )
+        corpus.tokenizing = tokenized.rules
+        corpus.openings = tokenized.openings
+        corpus.notes = tokenized.notes
+        corpus._set_labels_and_tags(labels, tags, unlabeled)
+        return corpus.pruned(min_df, max_df, min_tag_df)
 
     @classmethod
     def from_tokens(
@@ -110,10 +198,56 @@ class Corpus:
         ids: Iterable[object] | None = None,
         metadata: object = None,
     ) -> "Corpus":
-        """Take a list of tokens for each document. Case and digits stay; Unicode forms unify."""
-        found, names, n_docs = number_words(validation.ordered(docs, "docs"), "docs")
-        corpus = cls._of_words(*sort_names(found, names), n_docs, docs, ids, metadata)
-        return corpus._annotated(labels, tags, unlabeled).pruned(min_df, max_df, min_tag_df)
+        """Build a corpus from documents that are already split into tokens.
+
+        Case and digits are kept. Tokens that differ only in their Unicode form, such as composed
+        and decomposed accents, become one word.
+
+        Parameters
+        ----------
+        docs : iterable of list of str or int
+            The tokens of each document. None and NaN count as empty documents.
+        labels : iterable of str or int, optional
+            A label for each document. None, NaN and the empty string mean unlabeled. By default
+            no document has a label.
+        tags : iterable of list of str, optional
+            A list of tags for each document. By default no document has any.
+        unlabeled : label or list of labels, optional
+            Further labels that mean unlabeled. By default -1 does, with a warning.
+        min_df : int or float, default=1
+            Keep the words that are in at least this many documents. A float is a share of them.
+        max_df : int or float, default=1.0
+            Keep the words that are in at most this many documents. A float is a share of them.
+        min_tag_df : int or float, default=1
+            Keep the tags that are on at least this many documents. A float is a share of them.
+        ids : iterable, optional
+            An id for each document. By default the ids are the index of a Series of lists, if it
+            is unique, and otherwise the row numbers.
+        metadata : pandas.DataFrame or dict of columns, optional
+            Other facts about the documents, with a row for each, in order. By default there are
+            none.
+
+        Returns
+        -------
+        Corpus
+            The documents, with a sorted vocabulary.
+
+        Raises
+        ------
+        InputError
+            If an argument cannot be used, or no words are left.
+
+        Examples
+        --------
+        >>> from ppl_models import Corpus
+        >>> Corpus.from_tokens([["C++", "compiler"], ["mp3", "player"]]).vocabulary
+        ('C++', 'compiler', 'mp3', 'player')
+        """
+        words, names, n_docs = number_words(validation.require_ordered(docs, "docs"), "docs")
+        words, vocabulary = sort_vocabulary(words, names)
+        corpus = cls._from_words(words, vocabulary, n_docs, docs, ids, metadata)
+        corpus._set_labels_and_tags(labels, tags, unlabeled)
+        return corpus.pruned(min_df, max_df, min_tag_df)
 
     @classmethod
     def from_counts(
@@ -131,15 +265,60 @@ class Corpus:
         ids: Iterable[object] | None = None,
         metadata: object = None,
     ) -> "Corpus":
-        """Take a dense or sparse matrix of whole numbers, documents by words.
+        """Build a corpus from a matrix of word counts.
 
-        `vocabulary` names the columns, which keep their order. Without it they are named by a
-        DataFrame's columns, or else "0", "1", and so on.
+        Parameters
+        ----------
+        counts : array-like, sparse matrix or pandas.DataFrame
+            Whole numbers, 0 or more, with a row for each document and a column for each word.
+        vocabulary : str, path, list of str or dict, optional
+            The word of each column: a list, a file with one on each line, or a dict between words
+            and column numbers. By default it is a DataFrame's column names, or else "0", "1", and
+            so on.
+        stop_words : str, path or list of str, optional
+            The words to drop: a language such as "english", a file or a list. By default none are.
+        labels : iterable of str or int, optional
+            A label for each document. None, NaN and the empty string mean unlabeled. By default
+            no document has a label.
+        tags : iterable of list of str, optional
+            A list of tags for each document. By default no document has any.
+        unlabeled : label or list of labels, optional
+            Further labels that mean unlabeled. By default -1 does, with a warning.
+        min_df : int or float, default=1
+            Keep the words that are in at least this many documents. A float is a share of them.
+        max_df : int or float, default=1.0
+            Keep the words that are in at most this many documents. A float is a share of them.
+        min_tag_df : int or float, default=1
+            Keep the tags that are on at least this many documents. A float is a share of them.
+        ids : iterable, optional
+            An id for each document. By default the ids are the index of a DataFrame, if it
+            is unique, and otherwise the row numbers.
+        metadata : pandas.DataFrame or dict of columns, optional
+            Other facts about the documents, with a row for each, in order. By default there are
+            none.
+
+        Returns
+        -------
+        Corpus
+            The documents. The words keep the order of their columns.
+
+        Raises
+        ------
+        InputError
+            If a count is fractional, negative or NaN, another argument cannot be used, or no
+            words are left.
+
+        Examples
+        --------
+        >>> from ppl_models import Corpus
+        >>> Corpus.from_counts([[2, 0, 1], [0, 4, 0]], ["tea", "bread", "milk"]).lengths.tolist()
+        [3, 4]
         """
-        matrix, names, notes = clean_counts(counts, vocabulary, stop_words)
-        corpus = cls._of_words(matrix, names, matrix.shape[0], counts, ids, metadata)
+        matrix, words, notes = clean_counts(counts, vocabulary, stop_words)
+        corpus = cls._from_words(matrix, words, matrix.shape[0], counts, ids, metadata)
         corpus.notes = notes
-        return corpus._annotated(labels, tags, unlabeled).pruned(min_df, max_df, min_tag_df)
+        corpus._set_labels_and_tags(labels, tags, unlabeled)
+        return corpus.pruned(min_df, max_df, min_tag_df)
 
     @classmethod
     def from_arrays(
@@ -156,7 +335,37 @@ class Corpus:
         metadata: pd.DataFrame | None = None,
         tokenizing: Tokenizing | None = None,
     ) -> "Corpus":
-        """Wrap arrays known to be valid. `words` is Tokens or a canonical CSR matrix of int64."""
+        """Wrap arrays that are known to be valid, such as simulated ones, without checking them.
+
+        Parameters
+        ----------
+        n_docs : int
+            The number of documents.
+        words : Tokens or scipy.sparse.csr_matrix
+            The word occurrences: a pair of flat arrays ``(doc, id)`` that is sorted by document,
+            or a matrix of int64 counts in canonical form, documents by words.
+        vocabulary : sequence of str
+            The word that each id stands for.
+        label_ids : array-like of int, optional
+            Each document's position in ``classes``, or -1. By default all are unlabeled.
+        classes : sequence of str or int, default=()
+            The distinct labels.
+        tags : Tokens, optional
+            The tag occurrences, sorted by document. By default there are none.
+        tag_vocabulary : sequence of str, default=()
+            The tag that each id stands for.
+        ids : iterable, optional
+            An id for each document. By default the ids are the row numbers.
+        metadata : pandas.DataFrame, optional
+            A table with a row for each document. By default there is none.
+        tokenizing : Tokenizing, optional
+            The rules by which the texts were split. By default they are not known.
+
+        Returns
+        -------
+        Corpus
+            A corpus that holds those arrays.
+        """
         corpus = object.__new__(cls)
         corpus.vocabulary = tuple(vocabulary)
         corpus.classes = tuple(classes)
@@ -171,16 +380,19 @@ class Corpus:
         return corpus
 
     @classmethod
-    def _of_words(
+    def _from_words(
         cls,
         words: Words,
-        names: Sequence[str],
+        vocabulary: Sequence[str],
         n_docs: int,
         source: object,
         ids: object,
         metadata: object,
     ) -> "Corpus":
-        """A corpus with no labels or tags yet. `source` lends its index if there are no `ids`."""
+        """A corpus with no labels or tags yet.
+
+        `source` is the documents as the user gave them. If there are no `ids`, its index is used.
+        """
         index = validation.document_ids(ids, source, n_docs)
         table = validation.metadata_table(metadata, n_docs)
         if n_docs == 0:
@@ -193,34 +405,68 @@ class Corpus:
                 ".",
             )
         corpus = cls.from_arrays(
-            n_docs=n_docs, words=words, vocabulary=names, ids=index, metadata=table
+            n_docs=n_docs, words=words, vocabulary=vocabulary, ids=index, metadata=table
         )
         corpus.ids_from = validation.id_source(ids, source)
         return corpus
 
-    def _annotated(self, labels: object, tags: object, unlabeled: object) -> "Corpus":
+    def _set_labels_and_tags(self, labels: object, tags: object, unlabeled: object) -> None:
+        """Check the labels and tags that a user gave, and put them on a corpus being built."""
         label_ids, self.classes, label_notes = clean_labels(labels, unlabeled, len(self))
         self.label_ids = read_only(label_ids)
         self.all_tags, self.tag_vocabulary, tag_notes = clean_tags(tags, len(self))
         self.notes = (*self.notes, *label_notes, *tag_notes)
-        return self
 
     def pruned(self, min_df: float = 1, max_df: float = 1.0, min_tag_df: float = 1) -> "Corpus":
-        """The same documents without rare and very common words, and without rare tags."""
-        corpus, n_docs = replaced(self), len(self)
-        max_df = 1.0 if max_df is None else max_df
-        corpus.given_words, corpus.vocabulary, word_notes = prune(
-            self.given_words, self.vocabulary, n_docs, "words", min_df=min_df, max_df=max_df
+        """Make a copy without rare and very common words, and without rare tags.
+
+        Parameters
+        ----------
+        min_df : int or float, default=1
+            Keep the words that are in at least this many documents. A float is a share of them.
+        max_df : int or float, default=1.0
+            Keep the words that are in at most this many documents. A float is a share of them.
+        min_tag_df : int or float, default=1
+            Keep the tags that are on at least this many documents. A float is a share of them.
+
+        Returns
+        -------
+        Corpus
+            The same documents, with notes on what was dropped.
+
+        Raises
+        ------
+        InputError
+            If a limit is not a number or a share of documents, or no words are left.
+        """
+        if max_df is None:
+            max_df = 1.0
+        words, vocabulary, word_notes = prune_words(
+            self.given_words, self.vocabulary, len(self), min_df, max_df
         )
-        if word_notes and total(corpus.given_words) == 0:
-            limits = Message(Argument(f"min_df={min_df}"), " and ", Argument(f"max_df={max_df}"))
-            advice = Message("Lower ", Argument("min_df"), " or raise ", Argument("max_df"), ".")
-            raise InputError("No words are left with ", limits, f" in {n_docs} documents. ", advice)
-        corpus.all_tags, corpus.tag_vocabulary, tag_notes = prune(
-            self.all_tags, self.tag_vocabulary, n_docs, "tags", min_tag_df=min_tag_df
+        if word_notes and total(words) == 0:
+            raise InputError(
+                "No words are left with ",
+                Argument(f"min_df={min_df}"),
+                " and ",
+                Argument(f"max_df={max_df}"),
+                f" in {len(self)} documents. Lower ",
+                Argument("min_df"),
+                " or raise ",
+                Argument("max_df"),
+                ".",
+            )
+        tags, tag_vocabulary, tag_notes = prune_tags(
+            self.all_tags, self.tag_vocabulary, len(self), min_tag_df
         )
-        corpus.notes = (*self.notes, *word_notes, *tag_notes)
-        return corpus
+        return copy_with(
+            self,
+            given_words=words,
+            vocabulary=vocabulary,
+            all_tags=tags,
+            tag_vocabulary=tag_vocabulary,
+            notes=(*self.notes, *word_notes, *tag_notes),
+        )
 
     @cached_property
     def counts(self) -> sparse.csr_matrix:
@@ -229,12 +475,19 @@ class Corpus:
 
     @cached_property
     def word_tokens(self) -> Tokens:
-        """Every word occurrence, in text order, or in column order if only counts were given."""
+        """Every word occurrence, as the flat arrays ``(doc, id)``.
+
+        A document's words are in the order of its text, or in column order if only counts were
+        given.
+        """
         return tokens.as_tokens(self.given_words)
 
     @cached_property
     def tag_tokens(self) -> Tokens:
-        """The tag occurrences on documents with words, which are all that a model can produce."""
+        """The tag occurrences that models see, as the flat arrays ``(doc, id)``.
+
+        Tags on documents with no words are left out, because no model can produce them.
+        """
         has_words = self.lengths[self.all_tags.doc] > 0
         return make_tokens(self.all_tags.doc[has_words], self.all_tags.id[has_words])
 
@@ -247,12 +500,12 @@ class Corpus:
 
     @cached_property
     def labels(self) -> list[Label | None]:
-        """Each document's label, or None."""
+        """Each document's label, or None if it is unlabeled."""
         return [None if i == UNLABELED else self.classes[i] for i in self.label_ids.tolist()]
 
     @cached_property
     def tags(self) -> list[list[str]]:
-        """Each document's tags."""
+        """A list of each document's tags."""
         lists: list[list[str]] = [[] for _ in range(len(self))]
         for doc, tag in zip(self.all_tags.doc.tolist(), self.all_tags.id.tolist(), strict=True):
             lists[doc].append(self.tag_vocabulary[tag])
@@ -260,21 +513,32 @@ class Corpus:
 
     @cached_property
     def metadata(self) -> pd.DataFrame:
-        """The documents' other columns, indexed by `ids`."""
+        """The documents' other columns, as a DataFrame that is indexed by `ids`."""
         if self.other_columns is None:
             return pd.DataFrame(index=self.ids)
         return self.other_columns.set_axis(self.ids)
 
     @property
     def orphan_tags(self) -> int:
-        """The number of tag occurrences on documents with no words."""
+        """The number of tag occurrences on documents with no words, which fits leave out."""
         return total(self.all_tags) - total(self.tag_tokens)
 
     def relabeled(self, label_ids: np.ndarray) -> "Corpus":
-        """The same documents and classes, with other labels."""
+        """Make a copy that has the same documents and classes, and other labels.
+
+        Parameters
+        ----------
+        label_ids : numpy.ndarray of int
+            Each document's position in `classes`, or -1 if it is unlabeled. It is not checked.
+
+        Returns
+        -------
+        Corpus
+            The copy.
+        """
         other = copy.copy(self)
         other.label_ids = read_only(label_ids)
-        vars(other).pop("labels", None)
+        vars(other).pop("labels", None)  # This is the one cached property that is out of date.
         return other
 
     def __len__(self) -> int:
@@ -283,7 +547,7 @@ class Corpus:
     def __getitem__(self, rows: ArrayLike | slice) -> "Corpus":
         """The documents at some positions or under a mask, with all words, classes and tags."""
         chosen = validation.row_numbers(rows, len(self))
-        return replaced(
+        return copy_with(
             self,
             given_words=tokens.take_documents(self.given_words, chosen),
             label_ids=read_only(self.label_ids[chosen]),
@@ -295,12 +559,46 @@ class Corpus:
         )
 
     def split(self, test: float = 0.1, *, seed: int = 0) -> tuple["Corpus", "Corpus"]:
-        """Random training and test parts. `test` is a share, or a number of documents."""
+        """Split the documents at random into a training part and a test part.
+
+        Both parts keep the order of the documents, the whole vocabulary, and all the classes and
+        tags.
+
+        Parameters
+        ----------
+        test : float or int, default=0.1
+            The size of the test part. A float is a share of the documents, and an integer is a
+            number of them.
+        seed : int, default=0
+            The seed of the random choice.
+
+        Returns
+        -------
+        train : Corpus
+            The documents that were not chosen.
+        test : Corpus
+            The documents that were chosen.
+
+        Raises
+        ------
+        InputError
+            If either part would be empty, or the seed is not an integer, 0 or more.
+
+        Examples
+        --------
+        >>> from ppl_models import datasets
+        >>> train, test = datasets.bookmarks().split(test=0.25)
+        >>> len(train), len(test)
+        (54, 18)
+        """
         if not validation.is_integer(seed) or seed < 0:
             raise InputError(f"seed={seed!r} must be an integer, 0 or more.")
-        n_test = test if validation.is_integer(test) else 0
-        if isinstance(test, float | np.floating) and 0 < test < 1:
+        if validation.is_integer(test):
+            n_test = test
+        elif isinstance(test, float | np.floating) and 0 < test < 1:
             n_test = min(max(round(test * len(self)), 1), len(self) - 1)
+        else:
+            n_test = 0
         if not 0 < n_test < len(self):
             raise InputError(
                 f"test={test!r} must leave documents in both parts, out of {len(self)}. "
@@ -324,7 +622,7 @@ class Corpus:
             lines.append(f"tags: {total(self.all_tags):,}, {len(self.tag_vocabulary):,} distinct")
         if not self.metadata.columns.empty:
             lines.append(f"metadata: {_first_few(list(self.metadata.columns))}")
-        is_copy = repeats.copies(self.counts)
+        is_copy = repeats.find_copies(self.counts)
         tallies = {
             "documents with just the words of an earlier one": np.count_nonzero(is_copy),
             "documents with no words": np.count_nonzero(self.lengths == 0),
@@ -333,19 +631,30 @@ class Corpus:
             "unknown tags skipped": self.unknown_tags,
         }
         lines += [f"{what}: {number:,}" for what, number in tallies.items() if number]
-        if self.openings is not None and (found := repeats.boilerplate(self.word_tokens, is_copy)):
-            run = " ".join(self.vocabulary[i] for i in found[0])
-            lines.append(f"boilerplate? {found[1]:.0%} of the documents have {run!r}")
-        return Message(lines[0], *(Message("\n  ", line) for line in [*lines[1:], *self.notes]))
+        if self.openings is not None:  # Only raw texts are sure to have their words in order.
+            boilerplate = repeats.find_boilerplate(self.word_tokens, is_copy)
+            if boilerplate is not None:
+                run = " ".join(self.vocabulary[i] for i in boilerplate.word_ids)
+                lines.append(f"boilerplate? {boilerplate.share:.0%} of the documents have {run!r}")
+        # A Message keeps the options that the notes name, so that the command can show its flags.
+        heading, *details = [*lines, *self.notes]
+        return Message(heading, *(Message("\n  ", line) for line in details))
 
 
-def replaced(corpus: Corpus, **changes: object) -> Corpus:
-    """A copy with some attributes changed, and without what was derived from the old ones."""
+def copy_with(corpus: Corpus, **changes: object) -> Corpus:
+    """A copy of a corpus with some attributes changed.
+
+    Only the annotated attributes are copied, so the cached properties are computed afresh.
+    """
+    attributes = {name: getattr(corpus, name) for name in Corpus.__annotations__}
     other = object.__new__(type(corpus))
-    vars(other).update({name: getattr(corpus, name) for name in Corpus.__annotations__} | changes)
+    vars(other).update(attributes | changes)
     return other
 
 
-def _first_few(names: Sequence[object], shown: int = 6) -> str:
-    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(map(repr, names[:shown])) + rest
+def _first_few(names: Sequence[object], n_shown: int = 6) -> str:
+    """The first names of a list, and how many more there are."""
+    shown = ", ".join(map(repr, names[:n_shown]))
+    if len(names) > n_shown:
+        return f"{shown} and {len(names) - n_shown:,} more"
+    return shown

@@ -1,4 +1,4 @@
-"""Cleaning labels and tags. Each function also returns notes on what it changed."""
+"""Checking and numbering labels and tags, and merging the spellings of each."""
 
 import re
 import unicodedata
@@ -9,40 +9,49 @@ from typing import TypeVar
 import numpy as np
 
 from ppl_models.data.tokenizing import as_word, normalize
-from ppl_models.data.tokens import Tokens, first_document, make_tokens, number_entries, sort_names
+from ppl_models.data.tokens import (
+    Tokens,
+    first_document_with,
+    make_tokens,
+    number_entries,
+    sort_vocabulary,
+)
 from ppl_models.data.validation import (
-    encodable,
     is_collection,
     is_integer,
     is_missing,
     per_document,
+    without_surrogates,
 )
 from ppl_models.errors import Argument, InputError, warn
 
 Label = str | int
 Name = TypeVar("Name", str, Label)
+
+# This is the class number of a document that has no label.
 UNLABELED = -1
 
 
 def spelling_key(name: object) -> str:
-    """What the spellings of one label or tag have in common."""
+    """A key that is equal for names that differ only in case, width or outer spaces."""
     return normalize(str(name)).strip().lower()
 
 
 def _label_key(name: object) -> str:
-    """pandas writes 1 as 1.0 once a column has a gap."""
+    """A spelling key under which "1.0" is also "1", as pandas writes it in a column with gaps."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", spelling_key(name))
 
 
 def clean_labels(
     labels: object, unlabeled: object, n_docs: int
 ) -> tuple[np.ndarray, tuple[Label, ...], list[str]]:
-    """Each document's class number, and the sorted classes."""
+    """Each document's class number, the sorted classes, and notes on merged spellings."""
     if labels is None:
         return np.full(n_docs, UNLABELED), (), []
     entries = per_document(labels, "labels", n_docs)
     names = [_as_label(entry, f"labels[{row}]") for row, entry in enumerate(entries)]
-    names = _blank_unlabeled(names, unlabeled)
+    names = _without_unlabeled(names, unlabeled)
+    # Strings and integers cannot be sorted together, so a mixture of them becomes all strings.
     if any(isinstance(name, str) for name in names):
         names = [name if name is None else str(name) for name in names]
     uses = Counter(name for name in names if name is not None)
@@ -55,28 +64,32 @@ def clean_labels(
 
 
 def clean_tags(tags: object, n_docs: int) -> tuple[Tokens, tuple[str, ...], list[str]]:
-    """The tag occurrences, repeats included, and the sorted tags."""
+    """The tag occurrences with their repeats, the sorted tags, and notes on merged spellings."""
     if tags is None:
         return make_tokens(), (), []
-    tokens, entries, _ = number_entries(_tag_lists(per_document(tags, "tags", n_docs)), "tags")
+    lists = _checked_tag_lists(per_document(tags, "tags", n_docs))
+    tokens, entries, _ = number_entries(lists, "tags")
     names = []
     uses: Counter[str] = Counter()
     for number, times in enumerate(np.bincount(tokens.id)):
         entry = entries[number]
-        if (name := "" if is_missing(entry) else as_word(entry)) is None:
+        name = "" if is_missing(entry) else as_word(entry)  # The empty name is dropped below.
+        if name is None:
             raise InputError(
-                f"tags[{first_document(tokens, number)}] has the tag {entry!r}. "
+                f"tags[{first_document_with(tokens, number)}] has the tag {entry!r}. "
                 "Tags must be strings or integers."
             )
         names.append(name)
         uses[name] += int(times)
     usual, notes = _usual_spellings(uses, "tag", spelling_key)
-    return *sort_names(tokens, [usual[name] for name in names]), notes
+    tokens, vocabulary = sort_vocabulary(tokens, [usual[name] for name in names])
+    return tokens, vocabulary, notes
 
 
 def _as_label(value: object, where: str) -> Label | None:
+    """A value as a plain string or integer, or None if it is missing or blank."""
     if isinstance(value, str):
-        return encodable(str(value)) if value.strip() else None
+        return without_surrogates(str(value)) if value.strip() else None
     if is_missing(value):
         return None
     if isinstance(value, bool | np.bool_):
@@ -87,10 +100,12 @@ def _as_label(value: object, where: str) -> Label | None:
         # pandas turns a column of integers into floats as soon as one is missing.
         return int(value) if float(value).is_integer() else str(value)
     if getattr(value, "ndim", None) == 0 and np.asarray(value).dtype.kind in "biuf":
-        return _as_label(np.asarray(value).item(), where)  # an element of a JAX array
-    value = value.tolist() if isinstance(value, np.ndarray) else value
+        return _as_label(np.asarray(value).item(), where)  # This is an element of a JAX array.
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    # Labeling tools write a label as a list of one, and no label as an empty list.
     if isinstance(value, list | tuple) and len(value) < 2:
-        return _as_label(value[0], where) if len(value) else None  # as labeling tools write one
+        return _as_label(value[0], where) if value else None
     raise InputError(
         f"{where} is {value!r:.60}. A label is one string or integer; "
         "for several to a document, use ",
@@ -99,7 +114,8 @@ def _as_label(value: object, where: str) -> Label | None:
     )
 
 
-def _blank_unlabeled(names: list[Label | None], unlabeled: object) -> list[Label | None]:
+def _without_unlabeled(names: list[Label | None], unlabeled: object) -> list[Label | None]:
+    """Put None in place of the labels that mean unlabeled. The default is -1, with a warning."""
     if unlabeled is None:
         marks = {"-1"}
     else:
@@ -119,10 +135,11 @@ def _blank_unlabeled(names: list[Label | None], unlabeled: object) -> list[Label
     return [None if name in marked else name for name in names]
 
 
-def _tag_lists(tags: list[object]) -> Iterator[Iterable[object]]:
+def _checked_tag_lists(tags: list[object]) -> Iterator[Iterable[object]]:
+    """Each document's tags in a fixed order. A missing or blank entry has none."""
     for row, entry in enumerate(tags):
         if isinstance(entry, set | frozenset):
-            yield sorted(entry, key=str)  # a set's order changes with PYTHONHASHSEED
+            yield sorted(entry, key=str)  # A set's order changes with PYTHONHASHSEED.
         elif is_collection(entry):
             yield entry
         elif is_missing(entry) or (isinstance(entry, str) and not entry.strip()):
@@ -136,39 +153,51 @@ def _tag_lists(tags: list[object]) -> Iterator[Iterable[object]]:
 
 
 def _warn_if_nearly_equal(classes: tuple[Label, ...]) -> None:
+    """Warn if two classes differ only by punctuation at the end."""
     keys = {spelling_key(name): name for name in classes}
     for key, name in keys.items():
-        if (bare := key.rstrip(".,;。、")) != key and bare in keys:
+        bare = key.rstrip(".,;。、")
+        if bare != key and bare in keys:
             warn(f"The labels {keys[bare]!r} and {name!r} were kept as two classes. Is one a slip?")
             return
 
 
 def _tidy(name: Name) -> Name:
+    """A name without outer spaces, and with its accents composed."""
     return unicodedata.normalize("NFC", name.strip()) if isinstance(name, str) else name
 
 
 def _usual_spellings(
     uses: Mapping[Name, int], kind: str, key_of: Callable[[object], str]
 ) -> tuple[dict[Name, Name], list[str]]:
-    """Map each name to the commonest of those that differ only in case, width or spaces."""
-    groups = defaultdict(list)
+    """Map each name to the commonest of those that have its key, with a note if any merged.
+
+    `uses` counts the occurrences of each name, and `kind` is "label" or "tag".
+    """
     tidy_uses: Counter[Label] = Counter()
     for name, times in uses.items():
         tidy_uses[_tidy(name)] += times
-    for name in sorted(
-        uses, key=lambda name: (-tidy_uses[_tidy(name)], str(name).isupper(), _tidy(name))
-    ):
-        groups[key_of(name)].append(name)
-    usual = {name: _tidy(group[0]) for group in groups.values() for name in group}
-    merged = [
-        name
-        for key, group in groups.items()
-        if key and len(group) > 1
-        for name in group
-        if name != usual[name]
-    ]
+
+    def preference(name: Name) -> tuple[int, bool, Name]:
+        """The commonest spelling comes first. In a tie, one in all capitals comes last."""
+        return -tidy_uses[_tidy(name)], str(name).isupper(), _tidy(name)
+
+    spellings_by_key = defaultdict(list)
+    for name in sorted(uses, key=preference):
+        spellings_by_key[key_of(name)].append(name)
+
+    usual = {}
+    merged = []
+    for key, spellings in spellings_by_key.items():
+        preferred = _tidy(spellings[0])
+        for name in spellings:
+            usual[name] = preferred
+        if key and len(spellings) > 1:  # Blank names have the empty key, and are dropped anyway.
+            merged += [name for name in spellings if name != preferred]
     if not merged:
         return usual, []
-    shown = min(merged, key=lambda name: _tidy(name) == usual[name])  # more than spaces, if any
-    example = f"{shown!r} into {usual[shown]!r}"
-    return usual, [f"{kind} spellings merged: {len(merged):,}, such as {example}"]
+    # The best example is one that differs by more than its spaces.
+    visibly_different = [name for name in merged if _tidy(name) != usual[name]]
+    example = (visibly_different or merged)[0]
+    note = f"{kind} spellings merged: {len(merged):,}, such as {example!r} into {usual[example]!r}"
+    return usual, [note]

@@ -1,4 +1,4 @@
-"""New documents, put in terms of the vocabulary that a model was fitted to."""
+"""Putting new documents in terms of the vocabulary that a model was fitted to."""
 
 import functools
 import string
@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import sparse
 
-from ppl_models.data.corpus import Corpus, replaced
+from ppl_models.data.corpus import Corpus, copy_with
 from ppl_models.data.labels import spelling_key
 from ppl_models.data.tokenizing import Tokenizing, normalize, number_words, split_letters
-from ppl_models.data.tokens import DROPPED, renumber, sort_names, total
-from ppl_models.data.validation import document_ids, is_collection, ordered
+from ppl_models.data.tokens import DROPPED, renumber, sort_vocabulary, total
+from ppl_models.data.validation import document_ids, is_collection, require_ordered
 from ppl_models.errors import InputError
 
 
@@ -22,22 +22,24 @@ def match(
     tag_vocabulary: Sequence[str],
     tokenizing: Tokenizing | None,
 ) -> Corpus:
-    """A corpus, raw texts or lists of tokens, as a corpus over the given words and tags.
+    """Turn a corpus, raw texts or lists of tokens into a corpus with the given words and tags.
 
     Occurrences of other words and tags are skipped, and counted in the result's
     `unknown_words` and `unknown_tags`. Labels, ids and metadata are those of `new`.
     """
-    vocabulary, tag_vocabulary = tuple(vocabulary), tuple(tag_vocabulary)
+    vocabulary = tuple(vocabulary)
+    tag_vocabulary = tuple(tag_vocabulary)
     if not isinstance(new, Corpus):
         new = _as_corpus(new, vocabulary, tokenizing)
-    words, tags = new.given_words, new.all_tags
+    words = new.given_words
     if new.vocabulary != vocabulary:
         words = renumber(words, _word_ids(new, vocabulary, tokenizing), len(vocabulary))
+    tags = new.all_tags
     if new.tag_vocabulary and new.tag_vocabulary != tag_vocabulary:
         position = _tag_positions(tag_vocabulary)
         tag_ids = [position.get(spelling_key(tag), DROPPED) for tag in new.tag_vocabulary]
         tags = renumber(tags, np.array(tag_ids), len(tag_vocabulary))
-    return replaced(
+    return copy_with(
         new,
         given_words=words,
         vocabulary=vocabulary,
@@ -51,48 +53,59 @@ def match(
 
 
 def _as_corpus(new: object, vocabulary: tuple[str, ...], tokenizing: Tokenizing | None) -> Corpus:
+    """A corpus of raw texts or lists of tokens, with a vocabulary of its own."""
     if sparse.issparse(new) or (isinstance(new, np.ndarray) and new.dtype.kind in "biuf"):
         raise InputError(
             "new is an array of numbers, which does not say what words they stand for. "
             "Pass Corpus.from_counts(counts, vocabulary)."
         )
-    docs = list(ordered(new, "new"))
+    docs = list(require_ordered(new, "new"))
     if not docs:
         raise InputError("new has no documents. Give at least one.")
-    split = None
-    if not any(map(is_collection, docs)):
-        split_like = functools.partial(_split_like, _word_positions(vocabulary))
-        split = tokenizing.splitter() if tokenizing else split_like
+    if any(map(is_collection, docs)):
+        split = None  # The documents are lists of tokens already.
+    elif tokenizing is not None:
+        split = tokenizing.splitter()
+    else:
+        split = functools.partial(_split_keeping_known_words, _word_positions(vocabulary))
     tokens, names, n_docs = number_words(docs, "new", split)
-    words, seen = sort_names(tokens, tokenizing.without_stop_words(names) if tokenizing else names)
+    kept_names = names if tokenizing is None else tokenizing.without_stop_words(names)
+    words, own_vocabulary = sort_vocabulary(tokens, kept_names)
     ids = document_ids(None, new, n_docs)
-    return Corpus.from_arrays(n_docs=n_docs, words=words, vocabulary=seen, ids=ids)
+    return Corpus.from_arrays(n_docs=n_docs, words=words, vocabulary=own_vocabulary, ids=ids)
 
 
-def _split_like(known: Mapping[str, int], text: str) -> list[str]:
-    """Tokenize for a vocabulary that came from tokens or counts, by rules unknown.
+def _split_keeping_known_words(known: Mapping[str, int], text: str) -> list[str]:
+    """Split a text for a model that was fitted to tokens or counts, whose rules are not known.
 
     The default tokenizer alone would lose known words such as "Apple", "mp3" and "c++".
     """
     words = []
     for piece in normalize(text).split():
         bare = piece.strip(string.punctuation)
-        forms = (piece, piece.lower(), bare, bare.lower())
-        words += [form for form in forms if form in known][:1] or split_letters(piece)
+        for form in (piece, piece.lower(), bare, bare.lower()):
+            if form in known:
+                words.append(form)
+                break
+        else:
+            words += split_letters(piece)
     return words
 
 
 def _word_ids(
     new: Corpus, vocabulary: tuple[str, ...], tokenizing: Tokenizing | None
 ) -> np.ndarray:
+    """The position in `vocabulary` of each of the new corpus's words, or DROPPED."""
     position = _word_positions(vocabulary)
     trained_in_lower_case = tokenizing is not None and not tokenizing.custom
-    other = str.lower if trained_in_lower_case else str
-    ids = [position.get(word, position.get(other(word), DROPPED)) for word in new.vocabulary]
+    ids = []
+    for word in new.vocabulary:
+        spelling = word.lower() if trained_in_lower_case and word not in position else word
+        ids.append(position.get(spelling, DROPPED))
     return np.array(ids, dtype=np.int32)
 
 
-# Cached, or a stream of small predictions would spend its time rebuilding these tables.
+# Without the caches, a stream of small predictions would spend its time rebuilding these tables.
 @functools.lru_cache(maxsize=4)
 def _word_positions(vocabulary: tuple[str, ...]) -> dict[str, int]:
     return {word: i for i, word in enumerate(vocabulary)}

@@ -1,52 +1,82 @@
-"""Runs of words that count as one: finding them, and joining them."""
+"""Phrases, which are runs of words that count as one word: finding them, and joining them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ppl_models.data.tokens import Tokens
 
-FEWEST_USES, LEAST_SCORE = 5, 0.5
+# Two neighbors are a phrase if they reach both of these thresholds.
+_MIN_OCCURRENCES = 5
+_MIN_NPMI = 0.5
 
-Join = tuple[str, ...]  # a name, and then the words that it stands for
+# A join is the name of a phrase followed by its words, as in ("green_tea", "green", "tea").
+Join = tuple[str, ...]
 
 
-def collocations(tokens: Tokens, names: Sequence[str | None]) -> list[Join]:
-    """Neighbors by normalized pointwise mutual information, best first. None is a stop word."""
-    ids, is_word = tokens.id.astype(np.int64), np.array([name is not None for name in names])
+def find_phrases(tokens: Tokens, words: Sequence[str | None]) -> list[Join]:
+    """The pairs of words that are neighbors far more often than by chance, best first.
+
+    `words` has the word for each id, or None for a stop word, which is never part of a phrase.
+    The score is the normalized pointwise mutual information, log(p(a) p(b)) / log p(a, b) - 1.
+    """
+    ids = tokens.id.astype(np.int64)
     left, right = ids[:-1], ids[1:]
-    usable = (np.diff(tokens.doc) == 0) & is_word[left] & is_word[right] & (left != right)
-    pairs, uses = np.unique((left * len(names) + right)[usable], return_counts=True)
-    (first, second), uses = (
-        np.divmod(pairs[uses >= FEWEST_USES], len(names)),
-        uses[uses >= FEWEST_USES],
-    )
-    alone, together = np.bincount(ids) / max(len(ids), 1), uses / len(ids)
-    score = np.log(alone[first] * alone[second]) / np.log(together) - 1
-    best = [i for i in np.argsort(-score, kind="stable") if score[i] >= LEAST_SCORE]
-    runs = [(str(names[first[i]]), str(names[second[i]])) for i in best]
-    return [("_".join(run), *run) for run in runs]
+    is_kept = np.array([word is not None for word in words])
+    in_same_document = np.diff(tokens.doc) == 0
+    is_candidate = in_same_document & is_kept[left] & is_kept[right] & (left != right)
+
+    # Each pair is written as one integer, so that np.unique can count the pairs.
+    pairs, counts = np.unique((left * len(words) + right)[is_candidate], return_counts=True)
+    is_frequent = counts >= _MIN_OCCURRENCES
+    first, second = np.divmod(pairs[is_frequent], len(words))
+
+    p_word = np.bincount(ids) / max(len(ids), 1)
+    p_pair = counts[is_frequent] / len(ids)
+    npmi = np.log(p_word[first] * p_word[second]) / np.log(p_pair) - 1
+
+    joins: list[Join] = []
+    for i in np.argsort(-npmi, kind="stable"):
+        if npmi[i] >= _MIN_NPMI:
+            pair = str(words[first[i]]), str(words[second[i]])
+            joins.append(("_".join(pair), *pair))
+    return joins
 
 
-def joiner(joins: Iterable[Join]) -> Callable[[Iterable[str]], list[str]]:
-    """A function that puts names in place of runs. Where runs overlap, the earlier join wins."""
-    ranked: dict[Join, tuple[int, int, str]] = {}
-    for name, *run in joins:
-        ranked.setdefault(tuple(run), (len(ranked), len(run), name))
-    firsts, sizes = {run[0] for run in ranked}, {len(run) for run in ranked}
+class PhraseJoiner:
+    """Puts the name of each phrase in place of its words. Of two that overlap, the earlier wins.
 
-    def joined(given: Iterable[str]) -> list[str]:
+    "Earlier" refers to the order of the joins, and then to the place in the text.
+    """
+
+    def __init__(self, joins: Iterable[Join]) -> None:
+        # Each run of words maps to its rank, its length and its name.
+        self._phrases: dict[tuple[str, ...], tuple[int, int, str]] = {}
+        for name, *run in joins:
+            self._phrases.setdefault(tuple(run), (len(self._phrases), len(run), name))
+        self._first_words = {run[0] for run in self._phrases}
+        self._lengths = {len(run) for run in self._phrases}
+
+    def join(self, given: Iterable[str]) -> list[str]:
+        """The words of one document, with its phrases joined."""
         words = tuple(given)
-        starts = [i for i, word in enumerate(words) if word in firsts]
-        found = [
-            (*ranked[run], i) for i in starts for n in sizes if (run := words[i : i + n]) in ranked
-        ]
-        result: list[str | None] = list(words)
+        joined: list[str | None] = list(words)
         taken: set[int] = set()
-        for _, size, name, i in sorted(found):
-            if taken.isdisjoint(span := range(i, i + size)):
+        for _, length, name, start in sorted(self._occurrences(words)):
+            span = range(start, start + length)
+            if taken.isdisjoint(span):
                 taken.update(span)
-                result[i : i + size] = [name] + [None] * (size - 1)
-        return [word for word in result if word is not None]
+                joined[start : start + length] = [name] + [None] * (length - 1)
+        return [word for word in joined if word is not None]
 
-    return joined
+    def _occurrences(self, words: tuple[str, ...]) -> list[tuple[int, int, str, int]]:
+        """The rank, length, name and position of every phrase in a document."""
+        first_words = self._first_words
+        starts = [i for i, word in enumerate(words) if word in first_words]
+        found = []
+        for start in starts:
+            for length in self._lengths:
+                phrase = self._phrases.get(words[start : start + length])
+                if phrase is not None:
+                    found.append((*phrase, start))
+        return found

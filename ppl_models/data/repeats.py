@@ -1,39 +1,69 @@
-"""Copies and boilerplate, which tend to take topics of their own."""
+"""Finding copied documents and boilerplate, both of which tend to take topics of their own.
+
+Both are found by hashing: a vector of integers is multiplied by a fixed random vector, so equal
+vectors get equal hashes and different ones almost never do.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ppl_models.data.tokens import Tokens
 
-RUN, FEWEST_DOCUMENTS, LEAST_SHARE = 5, 5, 0.01
-MOST_TOKENS = 2_000_000  # that are searched for boilerplate, from the start
+# Boilerplate is a run of this many words that enough documents have, by number and by share.
+_RUN_WORDS = 5
+_MIN_DOCUMENTS = 5
+_MIN_SHARE_OF_DOCUMENTS = 0.01
+# Only this many tokens are searched, from the start, so that printing a corpus stays quick.
+_MAX_TOKENS_SEARCHED = 2_000_000
 
 
-def _codes(n: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(2**62, size=n)
+class Boilerplate(NamedTuple):
+    """A run of words, and the share of the searched documents that have it."""
+
+    word_ids: np.ndarray
+    share: float
 
 
-def copies(counts: sparse.csr_matrix) -> np.ndarray:
-    """Whether each document has words, and just those of an earlier one."""
+def find_copies(counts: sparse.csr_matrix) -> np.ndarray:
+    """Whether each document has words, and has exactly the word counts of an earlier one."""
+    hashes = counts @ _hash_weights(counts.shape[1])
+    _, first_with_each_hash = np.unique(hashes, return_index=True)
     is_copy = np.diff(counts.indptr) > 0
-    is_copy[np.unique(counts @ _codes(counts.shape[1]), return_index=True)[1]] = False
+    is_copy[first_with_each_hash] = False
     return is_copy
 
 
-def boilerplate(words: Tokens, is_copy: np.ndarray) -> tuple[np.ndarray, float] | None:
-    """The run of words that most documents have, and its share of them, if that is many."""
-    kept = ~is_copy[words.doc[:MOST_TOKENS]]
-    doc, ids = (column[:MOST_TOKENS][kept] for column in words)
-    if len(ids) < RUN:
+def find_boilerplate(words: Tokens, is_copy: np.ndarray) -> Boilerplate | None:
+    """The run of words that the most documents have, if enough have it. Copies do not count."""
+    doc = words.doc[:_MAX_TOKENS_SEARCHED]
+    ids = words.id[:_MAX_TOKENS_SEARCHED]
+    in_original = ~is_copy[doc]
+    doc, ids = doc[in_original], ids[in_original]
+    if len(ids) < _RUN_WORDS:
         return None
-    runs = np.lib.stride_tricks.sliding_window_view(ids, RUN)
-    starts = np.flatnonzero((doc[: len(runs)] == doc[RUN - 1 :]) & (runs[:, 0] != runs[:, 1]))
-    keys = runs[starts] @ _codes(RUN)
-    order = np.argsort(keys, kind="stable")
-    keys, starts = keys[order], starts[order]
-    is_new = np.diff(keys, prepend=keys[:1] - 1) != 0
-    spread = np.bincount(is_new.cumsum() - 1, is_new | (np.diff(doc[starts], prepend=0) != 0))
+
+    # A run counts if it lies within one document and does not begin by repeating a word.
+    runs = np.lib.stride_tricks.sliding_window_view(ids, _RUN_WORDS)
+    in_one_document = doc[: len(runs)] == doc[_RUN_WORDS - 1 :]
+    starts = np.flatnonzero(in_one_document & (runs[:, 0] != runs[:, 1]))
+
+    # A stable sort by hash brings equal runs together, and keeps them in order of document.
+    hashes = runs[starts] @ _hash_weights(_RUN_WORDS)
+    order = np.argsort(hashes, kind="stable")
+    hashes, starts = hashes[order], starts[order]
+    is_new_run = np.diff(hashes, prepend=hashes[:1] - 1) != 0
+    is_new_document = np.diff(doc[starts], prepend=0) != 0
+    run_number = is_new_run.cumsum() - 1
+    documents_per_run = np.bincount(run_number, weights=is_new_run | is_new_document)
+
     n_docs = len(np.unique(doc))
-    if spread.max(initial=0) < max(FEWEST_DOCUMENTS, LEAST_SHARE * n_docs):
+    if documents_per_run.max(initial=0) < max(_MIN_DOCUMENTS, _MIN_SHARE_OF_DOCUMENTS * n_docs):
         return None
-    return runs[starts[is_new][spread.argmax()]], spread.max() / n_docs
+    start_of_commonest = starts[is_new_run][documents_per_run.argmax()]
+    return Boilerplate(runs[start_of_commonest], documents_per_run.max() / n_docs)
+
+
+def _hash_weights(n: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**62, size=n)

@@ -1,28 +1,32 @@
-"""Reading any source as a table whose cells are as they were typed.
+"""Reading a file, a folder or a DataFrame as a table whose cells are as they were typed.
 
 To support another format, write a function from its text or bytes to a DataFrame and notes, and
-list it in `_TEXT_FORMATS` or `_BINARY_FORMATS`.
+list it in `_TEXT_PARSERS` or `_BINARY_PARSERS`.
 """
 
 import dataclasses
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from ppl_models import limits
-from ppl_models.data.count_files import Counts, counts_in
+from ppl_models.data.count_files import Counts, parse_counts
 from ppl_models.data.decoding import format_suffix, read_bytes, read_text
 from ppl_models.data.delimited import parse_delimited, parse_plain
-from ppl_models.data.folders import read_folder
-from ppl_models.data.grids import Layout, Parsed
-from ppl_models.data.records import parse_json
+from ppl_models.data.headers import Layout, Parsed
+from ppl_models.data.json_files import parse_json
 from ppl_models.data.workbooks import parse_workbook
-from ppl_models.errors import Argument, InputError
+from ppl_models.errors import Argument, InputError, Message, warn
 
+# A table that was copied from a chat or from Markdown may still be inside a code fence.
 _CODE_FENCE = re.compile(r"\s*```\w*([\r\n].*[\r\n])```\s*", re.DOTALL)
+
+# In a folder, the files with these suffixes are documents, and so are those with numeric ones.
+_DOCUMENT_SUFFIXES = ("", ".txt", ".text", ".md", ".rst", ".eml")
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,9 +36,11 @@ class Table:
     frame: pd.DataFrame
     """Every row that is not blank, under the source's own column names, in their order."""
     origin: str
+    """What messages call the source, such as its path."""
     notes: tuple[str, ...] = ()
+    """What was skipped or guessed in reading it."""
     counts: Counts | None = None
-    """Of a file of word counts, whose frame has no columns."""
+    """The matrix, if the source is a file of word counts. The frame then has no columns."""
 
 
 def read_table(
@@ -44,7 +50,7 @@ def read_table(
     header: bool = True,
     sheet: str | int | None = None,
 ) -> Table:
-    """Read with no cell converted: "NA" and "007" stay strings.
+    """Read a source without converting any cell, so that "NA" and "007" stay strings.
 
     `text` names the columns of texts, by which the header, separator and sheet are recognized.
     """
@@ -64,62 +70,111 @@ def read_table(
         )
     if source == "" or "\0" in str(source):
         raise InputError(f"source={source!r} is not the name of a file or folder.")
+
     path = Path(os.path.expanduser(source))
+    content: pd.DataFrame | Counts
     try:
-        read, notes = _read(path, encoding, Layout(text, header, sheet))
+        if path.is_dir():
+            content, notes = _read_folder(path, encoding)
+        else:
+            content, notes = _read_file(path, encoding, Layout(text, header, sheet))
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-    if isinstance(read, Counts):
-        return Table(pd.DataFrame(index=range(read.matrix.shape[0])), str(source), (), read)
-    return Table(read, str(source), tuple(notes))
+    if isinstance(content, Counts):
+        no_columns = pd.DataFrame(index=range(content.matrix.shape[0]))
+        return Table(no_columns, str(source), counts=content)
+    return Table(content, str(source), tuple(notes))
 
 
-def _read(
+def _read_file(
     path: Path, encoding: str | None, layout: Layout
 ) -> tuple[pd.DataFrame | Counts, list[str]]:
-    if path.is_dir():
-        return read_folder(path, encoding)
-    path.stat()  # that a file is missing matters more than its name
+    """Read a file with the parser that its suffix calls for."""
+    path.stat()  # This raises if the file is missing, which matters more than an unknown suffix.
     suffix = format_suffix(path)
-    if suffix in _BINARY_FORMATS:
-        return _BINARY_FORMATS[suffix](read_bytes(path), path, layout)
-    if suffix not in (*_TEXT_FORMATS, *_COUNT_FORMATS):
+    if suffix in _BINARY_PARSERS:
+        return _BINARY_PARSERS[suffix](read_bytes(path), path, layout)
+    if suffix not in (*_TEXT_PARSERS, *_COUNT_SUFFIXES):
+        known = ", ".join([*_TEXT_PARSERS, *_BINARY_PARSERS, *_COUNT_SUFFIXES])
         raise InputError(
-            f"{path} is not in a known format. Its name must end in one of "
-            f"{', '.join([*_TEXT_FORMATS, *_BINARY_FORMATS, *_COUNT_FORMATS])}, with or without "
-            ".gz."
+            f"{path} is not in a known format. Its name must end in one of {known}, with or "
+            "without .gz."
         )
-    text, guessed = read_text(path, encoding)
+    text, encoding_notes = read_text(path, encoding)
     if fenced := _CODE_FENCE.fullmatch(text):
         text = fenced[1]
-    if suffix in (".txt", ".json", *_COUNT_FORMATS) and (counts := counts_in(text, path)):
-        return counts, []
-    if suffix in _COUNT_FORMATS:
+    if suffix in (".txt", ".json", *_COUNT_SUFFIXES):
+        counts = parse_counts(text, path)
+        if counts is not None:
+            return counts, []
+    if suffix in _COUNT_SUFFIXES:
         raise InputError(f"{path} has no word counts in Matrix Market's, UCI's or LDA-C's form.")
-    frame, notes = _TEXT_FORMATS[suffix](text, path, layout)
-    return frame, guessed + notes
+    frame, notes = _TEXT_PARSERS[suffix](text, path, layout)
+    return frame, encoding_notes + notes
+
+
+def _read_folder(folder: Path, encoding: str | None) -> Parsed:
+    """Make a row of each text file. Its id is its path, and its label is its top subfolder."""
+    records = []
+    skipped = []
+    notes: set[str] = set()
+    for path in _files_under(folder, ancestors=frozenset()):
+        relative = path.relative_to(folder)
+        suffix = format_suffix(path)
+        if path.is_file() and (suffix in _DOCUMENT_SUFFIXES or suffix[1:].isdigit()):
+            text, encoding_notes = read_text(path, encoding)
+            notes.update(Message("some files are ", note) for note in encoding_notes)
+            label = relative.parts[0] if len(relative.parts) > 1 else None
+            records.append({"id": relative.as_posix(), "text": text, "label": label})
+        else:
+            skipped.append(relative.as_posix())
+    if not records:
+        advice = f" To read a table such as {skipped[0]}, name that file." if skipped else ""
+        raise InputError(f"{folder} has no documents: there are no .txt files in it.{advice}")
+    if skipped:
+        warn(
+            f"Files in {folder} skipped as not plain text: {len(skipped):,}, such as {skipped[0]}."
+        )
+    return pd.DataFrame(records, dtype=object), sorted(notes)
+
+
+def _files_under(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    """The files in a folder and its subfolders, by name, without hidden and system files."""
+    if folder.resolve() in ancestors:  # This is a link back to a parent, which would never end.
+        return
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):
+        if path.name.startswith(".") or path.name.lower() in _SYSTEM_FILES:
+            continue
+        if path.is_dir():
+            yield from _files_under(path, ancestors | {folder.resolve()})
+        else:
+            yield path
 
 
 def _parse_parquet(data: bytes, path: Path, layout: Layout) -> Parsed:
-    import pyarrow as pa  # slow to import
+    """Read a Parquet file. An index that was saved with a name becomes a column."""
+    import pyarrow as pa  # This is slow to import.
     from pyarrow import parquet
 
     try:
         file = parquet.ParquetFile(pa.BufferReader(data))
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        limits.require_unpacked(path, len(data), sum(x.total_byte_size for x in groups))
+        row_groups = map(file.metadata.row_group, range(file.num_row_groups))
+        unpacked_bytes = sum(group.total_byte_size for group in row_groups)
+        limits.require_unpacked(path, len(data), unpacked_bytes)
         table = file.read()
         table.validate(full=True)
         frame = table.to_pandas(integer_object_nulls=True)
     except InputError:
         raise
-    except Exception as error:  # damage surfaces as errors of Arrow or any built-in kind
+    except Exception as error:  # Damage surfaces as errors of Arrow or any built-in kind.
         raise InputError(f"{path} is not a readable Parquet file: {error}") from error
-    named = [name for name in frame.index.names if name is not None and name not in frame]
-    return (frame.reset_index(named) if named else frame), []
+    index_names = [name for name in frame.index.names if name is not None and name not in frame]
+    if index_names:
+        frame = frame.reset_index(index_names)
+    return frame, []
 
 
-_TEXT_FORMATS = {
+_TEXT_PARSERS = {
     ".csv": parse_delimited,
     ".tsv": parse_delimited,
     ".jsonl": parse_json,
@@ -127,5 +182,5 @@ _TEXT_FORMATS = {
     ".json": parse_json,
     ".txt": parse_plain,
 }
-_COUNT_FORMATS = (".mtx", ".mm", ".ldac", ".lda-c", ".dat")
-_BINARY_FORMATS = {".xlsx": parse_workbook, ".xlsm": parse_workbook, ".parquet": _parse_parquet}
+_BINARY_PARSERS = {".xlsx": parse_workbook, ".xlsm": parse_workbook, ".parquet": _parse_parquet}
+_COUNT_SUFFIXES = (".mtx", ".mm", ".ldac", ".lda-c", ".dat")

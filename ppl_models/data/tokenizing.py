@@ -1,35 +1,69 @@
-"""From raw texts or lists of tokens to numbered words."""
+"""The rules that split a text into words, and the numbering of those words."""
 
 import dataclasses
 import functools
+import html.parser
 import unicodedata
 from collections.abc import Callable, Iterable
 
 import regex
 
-from ppl_models.data import japanese, prose, word_lists
-from ppl_models.data.phrases import Join, joiner
-from ppl_models.data.tokens import Tokens, first_document, number_entries
-from ppl_models.data.validation import encodable, is_collection, is_integer, is_missing
+from ppl_models.data import japanese, word_lists
+from ppl_models.data.phrases import Join, PhraseJoiner
+from ppl_models.data.tokens import Tokens, first_document_with, number_entries
+from ppl_models.data.validation import is_collection, is_integer, is_missing, without_surrogates
 from ppl_models.errors import Argument, InputError
 
 Tokenizer = Callable[[str], Iterable[str]]
 
 # The standard `re` has no class for marks, and would cut Hindi or Thai words at each vowel sign.
 _LETTERS = regex.compile(r"\p{L}[\p{L}\p{M}]*")
-_WITH_DIGITS = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*")
-_JOINING_MARKS = regex.compile(r"[-\s_'’.]")
+_LETTERS_AND_DIGITS = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*")
+# These stand between the parts of a name such as "don't", "e-mail" or "New York".
+_MARKS_BETWEEN_PARTS = regex.compile(r"[-\s_'’.]")
+# This table for str.translate lowers each ASCII letter, and turns the rest of ASCII into spaces.
 _ASCII_LETTERS = {code: chr(code).lower() if chr(code).isalpha() else " " for code in range(128)}
+
+# Symbols and the zero-width space separate words. They go before the text is normalized, which
+# would spell ™ as "tm". Han radicals are symbols too, but they do stand for their characters.
+_SYMBOLS = regex.compile(r"[[\p{So}\u200b]--\p{Han}]", regex.V1)
+# Soft hyphens, joiners and the separate dot of a Turkish İ would split a word, or respell it.
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}|(?<=[Ii])\u0307")
+
+# These HTML tags may stand inside a word. Every other tag separates words.
+_INLINE_TAGS = {"b", "em", "i", "mark", "strong", "sub", "sup", "u", "wbr"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Tokenizing:
-    """How a corpus's texts became words, so that new texts can be treated alike.
+    """The rules by which a corpus's texts became words, so that new texts can be treated alike.
 
-    Every field but `tokenizer` is plain JSON. `custom` records that there was a function, which
-    is all that is known of it after saving and loading. If the texts came from a table,
-    `text_columns` were joined to make them, and a cell that was one of the `missing` marks counted
-    as empty. The defaults are the rules of format 1.
+    A saved fit holds every field but ``tokenizer``, as plain JSON. The defaults are the rules of
+    the first file format, whose files lack the later fields.
+
+    Attributes
+    ----------
+    language : str or None
+        "ja" if texts are segmented as Japanese.
+    stop_words : tuple of str
+        The words that are dropped, in lower case.
+    custom : bool
+        Whether the user gave a tokenizer. That is all that is known of it after a fit has been
+        saved and loaded.
+    tokenizer : callable or None
+        The user's own function from a text to its words.
+    visible_only : bool
+        Whether symbols and invisible characters, such as soft hyphens, are removed first.
+    strip_html : bool
+        Whether only the text that a browser would show is kept.
+    digits : bool
+        Whether digits count as parts of words.
+    joins : tuple of tuple of str
+        The runs of words that count as one word. Each entry has the name, and then the words.
+    text_columns : tuple of str or int
+        The columns that were joined to make the texts, if those came from a table.
+    missing : tuple of str
+        The marks, such as "NA", that count as an empty text.
     """
 
     language: str | None = None
@@ -53,6 +87,31 @@ class Tokenizing:
         strip_html: bool = False,
         digits: bool = False,
     ) -> "Tokenizing":
+        """Check the options of `Corpus.from_texts`, and make the rules that they describe.
+
+        Parameters
+        ----------
+        tokenizer : callable or None
+            A function from a text to its words, or None for the built-in one.
+        language : {"en", "ja"} or None
+            "ja" segments Japanese. The others suit any language that has spaces between words.
+        stop_words : str, path, list of str or None
+            The words to drop: a language, a file or a list. None drops no word.
+        strip_html : bool, default=False
+            Whether to keep only the text that a browser would show.
+        digits : bool, default=False
+            Whether digits count as parts of words.
+
+        Returns
+        -------
+        Tokenizing
+            The rules. They join a stop word of several parts, so that it is dropped whole.
+
+        Raises
+        ------
+        InputError
+            If an option is not valid, or a tokenizer comes with ``digits`` or Japanese.
+        """
         if tokenizer is not None and not callable(tokenizer):
             raise InputError("tokenizer must be a function from a text to a list of words.")
         if language not in (None, "en", "ja"):
@@ -63,105 +122,206 @@ class Tokenizing:
         if tokenizer is not None and (language == "ja" or digits):
             other = Argument("digits=True" if digits else 'language="ja"')
             raise InputError("Pass either tokenizer= or ", other, ", not both.")
-        stop = stop_set(stop_words)
         rules = cls(
             language=language,
-            stop_words=stop,
+            stop_words=normalized_stop_words(stop_words),
             custom=tokenizer is not None,
             tokenizer=tokenizer,
             visible_only=True,
             strip_html=bool(strip_html),
             digits=bool(digits),
         )
-        return rules.joining(stop)
+        return rules.joining(rules.stop_words)
 
     def joining(self, names: Iterable[str]) -> "Tokenizing":
-        """The same rules, under which "don't" or "New York" in a text comes out as that name."""
-        runs = {name: self.words_in(name) for name in names}
-        joins = [(n, *run) for n, run in runs.items() if run[1:] or (run and run[0] not in runs)]
-        return dataclasses.replace(self, joins=(*sorted(joins, key=len, reverse=True), *self.joins))
+        """Extend the rules so that each of some names comes out of a text as one word.
+
+        Parameters
+        ----------
+        names : iterable of str
+            Names such as "don't", "New York" or "Apple", which would be split or respelled.
+
+        Returns
+        -------
+        Tokenizing
+            A copy whose new joins come before the old ones, with the longest first.
+        """
+        words_of = {name: self.words_in(name) for name in names}
+        joins = []
+        for name, words in words_of.items():
+            # "Apple" takes the place of "apple", unless "apple" is one of the names too.
+            is_respelled = len(words) == 1 and words[0] not in words_of
+            if len(words) > 1 or is_respelled:
+                joins.append((name, *words))
+        joins.sort(key=len, reverse=True)
+        return dataclasses.replace(self, joins=(*joins, *self.joins))
 
     def words_in(self, name: str) -> list[str]:
-        """What a word or phrase is split into; nothing if it would lose a part, as "c++" does."""
+        """Split a word or a phrase as it would be split in a text.
+
+        With the user's own tokenizer, and in Japanese, it is only split at white space.
+
+        Parameters
+        ----------
+        name : str
+            A stop word, or an entry of a vocabulary.
+
+        Returns
+        -------
+        list of str
+            Its words. The list is empty if splitting would lose a part of it, as with "c++".
+        """
         if self.custom or self.language == "ja":
             return name.split()
-        words = self._split(prose.visible(name))
-        whole = _JOINING_MARKS.sub("", normalize(prose.visible(name)).lower())
-        return words if "".join(words) == whole else []
+        visible = _visible_text(name)
+        words = self._split(visible)
+        without_marks = _MARKS_BETWEEN_PARTS.sub("", normalize(visible).lower())
+        return words if "".join(words) == without_marks else []
 
     def splitter(self) -> Tokenizer:
-        """The function from a text to its words, stop words included."""
+        """Make the function that splits a text by these rules.
+
+        Returns
+        -------
+        callable
+            A function from a text to its words. The stop words are still among them.
+
+        Raises
+        ------
+        InputError
+            If the rules were loaded from a file without the user's own tokenizer.
+        """
         if self.custom and self.tokenizer is None:
             raise InputError(
                 "The training texts went through your own tokenizer, which is not saved. "
                 "Supply it with load(path, tokenizer=...), or pass lists of tokens."
             )
-        join = _joiner(self.joins)
+        return functools.partial(self._tokenize, _cached_joiner(self.joins))
 
-        def words(text: str) -> Iterable[str]:
-            if self.missing and text.strip() in self.missing:
-                return []
-            text = prose.without_html(text) if self.strip_html else text
-            if self.tokenizer is not None:
-                found = self.tokenizer(text)
-            else:
-                found = self._split(prose.visible(text) if self.visible_only else text)
-            return join(found) if self.joins and is_collection(found) else found
+    def without_stop_words(self, words: Iterable[str]) -> list[str | None]:
+        """Put None in place of each stop word.
 
+        Parameters
+        ----------
+        words : iterable of str
+            Words in any case.
+
+        Returns
+        -------
+        list of str or None
+            An entry for each word, in the same order.
+        """
+        stop_words = set(self.stop_words)
+        return [None if word.lower() in stop_words else word for word in words]
+
+    def _tokenize(self, joiner: PhraseJoiner, text: str) -> Iterable[str]:
+        """Apply every rule to one text, except that of the stop words."""
+        if self.missing and text.strip() in self.missing:
+            return []
+        if self.strip_html:
+            text = without_html(text)
+        if self.tokenizer is not None:
+            words = self.tokenizer(text)
+        else:
+            words = self._split(_visible_text(text) if self.visible_only else text)
+        # If the user's tokenizer gave no list, that is passed on for `number_words` to refuse.
+        if self.joins and is_collection(words):
+            return joiner.join(words)
         return words
 
     def _split(self, text: str) -> list[str]:
+        """Split a text with the built-in tokenizer."""
         if self.language == "ja":
             text = " ".join(japanese.content_words(normalize(text)))
-        return _WITH_DIGITS.findall(normalize(text).lower()) if self.digits else split_letters(text)
-
-    def without_stop_words(self, words: Iterable[str]) -> list[str | None]:
-        """The words, with None in place of each stop word."""
-        stop = set(self.stop_words)
-        return [None if word.lower() in stop else word for word in words]
+        if self.digits:
+            return _LETTERS_AND_DIGITS.findall(normalize(text).lower())
+        return split_letters(text)
 
 
-_joiner = functools.lru_cache(maxsize=4)(joiner)
-
-
-def stop_set(stop_words: object) -> tuple[str, ...]:
-    """In lower case, and with either apostrophe."""
-    words = {normalize(word).lower() for word in word_lists.stop_list(stop_words)}
-    return tuple(sorted({word.replace(a, b) for word in words for a, b in ("'’", "’'")}))
-
-
-def normalize(text: str) -> str:
-    """One spelling for composed, decomposed, full-width and half-width characters."""
-    return unicodedata.normalize("NFKC", text)
+# Without the cache, a stream of small predictions would build the joiner's tables each time.
+_cached_joiner = functools.lru_cache(maxsize=4)(PhraseJoiner)
 
 
 def split_letters(text: str) -> list[str]:
-    """The default tokenizer: lower-case runs of letters, with their marks."""
-    if text.isascii():  # the same words as below, several times faster
+    """The default tokenizer, whose words are lower-case runs of letters with their marks."""
+    if text.isascii():  # This gives the same words as the pattern does, several times faster.
         return text.translate(_ASCII_LETTERS).split()
     return _LETTERS.findall(normalize(text).lower())
 
 
+def normalize(text: str) -> str:
+    """Give one spelling to composed, decomposed, full-width and half-width characters."""
+    return unicodedata.normalize("NFKC", text)
+
+
+def normalized_stop_words(stop_words: object) -> tuple[str, ...]:
+    """The sorted words of the option `stop_words`, in lower case and with both apostrophes."""
+    spellings = set()
+    for given in word_lists.read_stop_words(stop_words):
+        word = normalize(given).lower()
+        spellings.add(word.replace("'", "’"))
+        spellings.add(word.replace("’", "'"))
+    return tuple(sorted(spellings))
+
+
+def _visible_text(text: str) -> str:
+    """The text with spaces for its symbols, and without its invisible characters."""
+    if text.isascii():
+        return text
+    return _INVISIBLE.sub("", _SYMBOLS.sub(" ", text.replace("İ", "I")))
+
+
+class _TextCollector(html.parser.HTMLParser):
+    """Collects the text between the tags of a page, apart from scripts and styles."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self.handle_endtag(tag)
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag not in _INLINE_TAGS:
+            self.parts.append(" ")
+
+    def handle_data(self, data: str) -> None:
+        if self.cdata_elem not in ("script", "style"):
+            self.parts.append(data)
+
+
+def without_html(text: str) -> str:
+    """The text that a browser would show."""
+    collector = _TextCollector()
+    # Older versions of the parser raise at "<![", so that is turned into the start of a comment.
+    collector.feed(text.replace("<![", "<!-["))
+    collector.close()
+    return "".join(collector.parts)
+
+
 def as_word(entry: object) -> str | None:
     """The normal spelling of a string or an integer, and None for anything else."""
-    is_word = isinstance(entry, str) or is_integer(entry)
-    return normalize(encodable(str(entry))) if is_word else None
+    if isinstance(entry, str) or is_integer(entry):
+        return normalize(without_surrogates(str(entry)))
+    return None
 
 
 def number_words(
-    docs: Iterable[object], name: str, split: Tokenizer | None = None
+    docs: Iterable[object], argument: str, split: Tokenizer | None = None
 ) -> tuple[Tokens, list[str], int]:
-    """The tokens, the word that each id stands for, and the number of documents.
+    """Number the words of some documents: the tokens, each id's word and the number of documents.
 
-    The documents are raw texts if `split` is given, and otherwise lists of tokens.
+    The documents are raw texts if `split` is given, and otherwise lists of tokens. `argument` is
+    what messages call them.
     """
-    lists = (_words_of(doc, f"{name}[{row}]", split) for row, doc in enumerate(docs))
-    tokens, entries, n_docs = number_entries(lists, name)
+    lists = (_words_of(doc, f"{argument}[{row}]", split) for row, doc in enumerate(docs))
+    tokens, entries, n_docs = number_entries(lists, argument)
     words = []
     for number, entry in enumerate(entries):
-        if (word := as_word(entry)) is None:
+        word = as_word(entry)
+        if word is None:
             raise InputError(
-                f"{name}[{first_document(tokens, number)}] has the token {entry!r}. "
+                f"{argument}[{first_document_with(tokens, number)}] has the token {entry!r}. "
                 "Tokens must be strings or integers."
             )
         words.append(word)
@@ -169,6 +329,7 @@ def number_words(
 
 
 def _words_of(doc: object, where: str, split: Tokenizer | None) -> Iterable[object]:
+    """The words of one document, which must be a text if `split` is given and else a list."""
     if is_missing(doc):
         return ()
     if split is None:
@@ -185,6 +346,7 @@ def _words_of(doc: object, where: str, split: Tokenizer | None) -> Iterable[obje
             "use Corpus.from_tokens, and for a count matrix Corpus.from_counts."
         )
     words = split(doc)
+    # The test for a list comes first because it is the faster one.
     if not isinstance(words, list) and not is_collection(words):
         raise InputError(
             f"tokenizer returned {type(words).__name__} for {where}, not a list of words."

@@ -1,4 +1,4 @@
-"""Checks of the arguments that hold one entry for each document."""
+"""Tests of what kind a value is, and checks of arguments that have an entry for each document."""
 
 import re
 from collections.abc import Iterable, Mapping, Set
@@ -9,14 +9,17 @@ import pandas as pd
 
 from ppl_models.errors import InputError, warn
 
-# Where a corpus's ids came from: its rows' positions, a pandas index, or a list or column of ids.
+# A corpus's ids come from the positions of its rows, a pandas index, or a list or column of ids.
 IdSource = Literal["position", "index", "list"]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def encodable(value: Any) -> Any:
-    """With � for half a character, as of an emoji that was cut. No file or table can hold that."""
+def without_surrogates(value: Any) -> Any:
+    """Put � in place of each lone surrogate in a string. Any other value is passed on.
+
+    A lone surrogate is half of a character, such as a cut emoji. No file or table can hold one.
+    """
     if isinstance(value, str) and not value.isascii():
         return _SURROGATE.sub("\ufffd", value)
     return value
@@ -28,6 +31,7 @@ def is_missing(value: object) -> bool:
 
 
 def is_integer(value: object) -> TypeGuard[int]:
+    """Whether a value is an integer of Python or NumPy. True and False do not count."""
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
@@ -38,8 +42,8 @@ def is_collection(value: object) -> TypeGuard[Iterable[object]]:
     )
 
 
-def ordered(values: object, name: str) -> Iterable[object]:
-    """`values`, if they are entries in a fixed order."""
+def require_ordered(values: object, name: str) -> Iterable[object]:
+    """Return the argument called `name`, after checking that it has entries in a fixed order."""
     if isinstance(values, str):
         raise InputError(f"{name} is a single string. Wrap it in a list: [{values[:30]!r}].")
     if not is_collection(values) or isinstance(values, Set):
@@ -48,18 +52,23 @@ def ordered(values: object, name: str) -> Iterable[object]:
 
 
 def per_document(values: object, name: str, n_docs: int) -> list[object]:
-    entries = list(ordered(values, name))
+    """The argument called `name` as a list, which must have an entry for each document."""
+    entries = list(require_ordered(values, name))
     _require_length(len(entries), name, n_docs)
     return entries
 
 
 def is_row_numbers(index: pd.Index) -> bool:
-    """Whether an index is 0, 1, 2 and so on, as pandas makes one up."""
+    """Whether an index is 0, 1, 2 and so on, as pandas' default index is."""
     return index.equals(pd.RangeIndex(len(index)))
 
 
 def id_source(ids: object, documents: object) -> IdSource:
-    """Where the ids come from. Row numbers count as an index only on a table's named column."""
+    """Where the ids that `document_ids` returns come from.
+
+    An index of 0, 1, 2 and so on is taken for mere positions, unless the documents are a named
+    Series. That is a column of a table, whose other columns have the same index.
+    """
     if ids is not None:
         return "index" if isinstance(ids, pd.Index) else "list"
     if not isinstance(documents, pd.Series | pd.DataFrame) or not documents.index.is_unique:
@@ -69,12 +78,12 @@ def id_source(ids: object, documents: object) -> IdSource:
 
 
 def document_ids(ids: object, documents: object, n_docs: int) -> pd.Index:
-    """The given ids, else the index that pandas documents came with, else row numbers."""
+    """The given ids, or else the documents' pandas index if it is unique, or else row numbers."""
     if ids is None:
         if isinstance(documents, pd.Series | pd.DataFrame) and documents.index.is_unique:
             return documents.index.to_flat_index()
         return pd.RangeIndex(n_docs)
-    entries = list(map(encodable, per_document(ids, "ids", n_docs)))
+    entries = list(map(without_surrogates, per_document(ids, "ids", n_docs)))
     for row, entry in enumerate(entries):
         if not (pd.api.types.is_scalar(entry) or isinstance(entry, tuple)):
             raise InputError(f"ids[{row}] is {entry!r}. An id must be a string or a number.")
@@ -88,11 +97,14 @@ def document_ids(ids: object, documents: object, n_docs: int) -> pd.Index:
 
 
 def metadata_table(metadata: object, n_docs: int) -> pd.DataFrame | None:
+    """Check the argument `metadata`, and return it as a table, or None if it has no columns."""
     if metadata is None:
         return None
     if isinstance(metadata, dict):
-        lists = {name: column for name, column in metadata.items() if isinstance(column, list)}
-        metadata = metadata | {name: list(map(encodable, column)) for name, column in lists.items()}
+        metadata = {
+            name: list(map(without_surrogates, column)) if isinstance(column, list) else column
+            for name, column in metadata.items()
+        }
     try:
         table = pd.DataFrame(metadata)
     except (TypeError, ValueError) as error:

@@ -15,37 +15,34 @@ from ppl_models.errors import Argument, InputError
 
 WordList = str | os.PathLike[str] | Iterable[str] | None
 
-# What is left of "doesn't" and "we've" once apostrophes have split them.
+# These are left of "doesn't" and "we've" once they have been split at their apostrophes.
 _CONTRACTION_PARTS = (
-    *("ain", "aren", "couldn", "didn", "doesn", "don", "hadn", "hasn", "haven", "isn", "ll"),
-    *("shouldn", "ve", "wasn", "weren", "wouldn"),
+    "ain aren couldn didn doesn don hadn hasn haven isn ll shouldn ve wasn weren wouldn"
 )
+
+# In a file of stop words, "#" or "|" begins a comment unless it is part of a word, as in "c#".
 _COMMENT = re.compile(r"(?:^|(?<=\s))[#|].*")
+_LISTED_WORD = re.compile(r"[^\s,;、]+")
 
 
-def _is_file(name: object) -> bool:
-    return isinstance(name, str | os.PathLike) and os.path.isfile(os.path.expanduser(name))
+def read_stop_words(given: object) -> list[str]:
+    """The words that the option `stop_words` stands for.
 
-
-def _lines(name: Any) -> list[str]:
-    return read_text(Path(name).expanduser(), None)[0].strip().splitlines()
-
-
-def stop_list(given: object) -> list[str]:
+    A file comes before a language of the same name, except that "english" is always the language.
+    """
     if given is None:
         return []
     if isinstance(given, str) and given == "english":
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # slow to import
-
-        return [*ENGLISH_STOP_WORDS, *_CONTRACTION_PARTS, *string.ascii_lowercase]
+        return _stop_words_of_language(given)
     if _is_file(given):
-        return re.findall(r"[^\s,;、]+", " ".join(_COMMENT.sub("", x) for x in _lines(given)))
+        without_comments = [_COMMENT.sub("", line) for line in _read_lines(given)]
+        return _LISTED_WORD.findall(" ".join(without_comments))
     if isinstance(given, str) and given.lower() in stop_words.AVAILABLE_LANGUAGES:
-        lower = given.lower()
-        return stop_list(lower) if lower == "english" else list(stop_words.get_stop_words(lower))
-    words = list(given) if is_collection(given) else [None]
-    if all(isinstance(word, str) for word in words):
-        return list(map(str, words))
+        return _stop_words_of_language(given.lower())
+    if is_collection(given):
+        words = list(given)
+        if all(isinstance(word, str) for word in words):
+            return [str(word) for word in words]
     raise InputError(
         Argument("stop_words"),
         f" must be a list of words, a file that exists, or a language, not {given!r:.60}. "
@@ -53,10 +50,27 @@ def stop_list(given: object) -> list[str]:
     )
 
 
-def vocabulary_list(given: object) -> object:
-    """A file has a word on each line. Anything else is passed on."""
+def read_vocabulary(given: object) -> object:
+    """The lines of the file that the option `vocabulary` names. Any other value is passed on."""
     if _is_file(given):
-        return [line.strip() for line in _lines(given)]
+        return [line.strip() for line in _read_lines(given)]
     if isinstance(given, str | os.PathLike):
         raise InputError(Argument("vocabulary"), f" is neither a list nor a file: {given!r:.60}.")
     return given
+
+
+def _stop_words_of_language(language: str) -> list[str]:
+    if language != "english":
+        return list(stop_words.get_stop_words(language))
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # This is slow to import.
+
+    return [*ENGLISH_STOP_WORDS, *_CONTRACTION_PARTS.split(), *string.ascii_lowercase]
+
+
+def _is_file(name: object) -> bool:
+    return isinstance(name, str | os.PathLike) and os.path.isfile(os.path.expanduser(name))
+
+
+def _read_lines(name: Any) -> list[str]:
+    text, _ = read_text(Path(name).expanduser(), encoding=None)
+    return text.strip().splitlines()
