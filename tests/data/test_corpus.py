@@ -1,3 +1,5 @@
+"""Building a corpus from texts, tokens or counts, and taking parts of it."""
+
 import os
 import subprocess
 import sys
@@ -19,6 +21,7 @@ TEXTS = ["pear apple pear", "", "fig apple", "the"]
 
 
 def documents(corpus):
+    """The words of each document, as lists of strings."""
     doc, ids = corpus.word_tokens
     return [[corpus.vocabulary[i] for i in ids[doc == row]] for row in range(len(corpus))]
 
@@ -143,12 +146,13 @@ def test_count_columns_take_their_names_from_a_dict_or_frame_and_unify():
 def test_a_huge_count_is_exact_and_is_not_expanded():
     tracemalloc.start()
     corpus = Corpus.from_counts([[2**24 + 1, 1], [1, 0]], tags=[["a"], []], min_df=2)
-    lengths, shown = corpus[[0]].lengths, repr(corpus)
-    peak = tracemalloc.get_traced_memory()[1]
+    lengths = corpus[[0]].lengths
+    shown = repr(corpus)
+    _, peak_bytes = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert lengths.tolist() == [2**24 + 1]
     assert "16,777,218 tokens" in shown
-    assert peak < 2**23
+    assert peak_bytes < 2**23
 
 
 def test_pruning_counts_documents_not_occurrences():

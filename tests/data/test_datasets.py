@@ -1,3 +1,5 @@
+"""20 Newsgroups, from a local file or from a download that is mocked."""
+
 import gzip
 from types import SimpleNamespace
 from unittest import mock
@@ -12,6 +14,7 @@ from ppl_models.datasets import newsgroups
 
 @pytest.fixture(autouse=True)
 def fetch(monkeypatch, tmp_path):
+    """Start with an empty data folder, and a download that fails unless a test changes it."""
     monkeypatch.setenv("PPL_MODELS_DATA", str(tmp_path))
     with mock.patch("sklearn.datasets.fetch_20newsgroups", side_effect=URLError("offline")) as fake:
         yield fake

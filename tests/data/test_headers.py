@@ -5,13 +5,14 @@ import warnings
 
 import pandas as pd
 import pytest
-from data.test_formats import saved, workbook
+from data.files import workbook, write_file
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ppl_models import ModelWarning, read_corpus
 from ppl_models.data.tables import read_table
 
+# A reader might take these texts for a header, a separator, a row's number or an empty row.
 LOOKALIKES = [
     "text",
     "Text",
@@ -34,7 +35,7 @@ LOOKALIKES = [
     ";;",
 ]
 PIECES = st.sampled_from([*LOOKALIKES, *",;|\t\"'\\\n\r"])
-# Any character but the zero byte, which is how UTF-16 is told.
+# The zero byte is left out, because UTF-16 is recognized by it.
 ANY_TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=5)
 TEXTS = st.lists(PIECES | ANY_TEXT, max_size=3).map("".join)
 
@@ -62,12 +63,13 @@ def can_be_told_from_a_line_end(text):
 def test_any_texts_that_pandas_writes_read_back_equal(
     tmp_path_factory, texts, index, form, line_end, quoting
 ):
-    options = {"index": index, "sep": form[1], "lineterminator": line_end, "quoting": quoting}
+    name, separator = form
+    options = {"index": index, "sep": separator, "lineterminator": line_end, "quoting": quoting}
     frame = pd.DataFrame({"text": texts}, dtype=object)
     with warnings.catch_warnings():
-        # These two are kept as they are, but might have been meant otherwise.
+        # Such texts are read as they are, with a warning that they might be mistakes.
         warnings.filterwarnings("ignore", ".*(a quote joins|only white space)")
-        read = written_and_read(tmp_path_factory.getbasetemp(), frame, form[0], **options)
+        read = written_and_read(tmp_path_factory.getbasetemp(), frame, name, **options)
     assert read["text"].tolist() == texts
 
 
@@ -77,7 +79,7 @@ def test_any_texts_that_pandas_writes_read_back_equal(
     columns=st.sampled_from([["text"], ["id", "text"], ["text", "id"]]),
     separator=st.sampled_from(",;\t|"),
 )
-def test_so_do_they_beside_other_columns_and_under_any_separator(
+def test_any_texts_read_back_equal_beside_other_columns_and_under_any_separator(
     tmp_path_factory, texts, columns, separator
 ):
     frame = pd.DataFrame({"text": texts, "id": range(len(texts))}, dtype=object)[columns]
@@ -95,13 +97,13 @@ def test_a_cell_that_looks_like_a_header_stays_a_document(tmp_path, name):
     texts = ["warm soup", "ring; text; write", "Text", "one; two parts", "cold beer"]
     rows = [["text"], *([text] for text in texts)]
     content = workbook(s=rows) if name == "a.xlsx" else "\n".join(["text", *texts])
-    assert read_corpus(saved(tmp_path, name, content)).openings.tolist() == texts
+    assert read_corpus(write_file(tmp_path, name, content)).openings.tolist() == texts
 
 
 def test_carriage_returns_still_end_rows_in_a_table_with_two_kinds_of_line_end(tmp_path):
-    corpus = read_corpus(saved(tmp_path, "a.csv", "text,label\nhot tea,x\rcold beer,y\r"))
+    corpus = read_corpus(write_file(tmp_path, "a.csv", "text,label\nhot tea,x\rcold beer,y\r"))
     assert corpus.labels == ["x", "y"]
-    assert len(read_corpus(saved(tmp_path, "a.csv", "text\nhot tea\rcold beer\r"))) == 2
+    assert len(read_corpus(write_file(tmp_path, "a.csv", "text\nhot tea\rcold beer\r"))) == 2
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
@@ -110,30 +112,31 @@ def test_a_title_that_is_the_columns_name_gives_way_to_the_table_under_it(tmp_pa
     rows = [*titles, [], ["id", "text", "label"], ["a", "hot tea", "drink"]]
     content = workbook(s=rows) if name == "a.xlsx" else "\n".join(map(";".join, rows))
     with pytest.warns(ModelWarning, match="as a title"):
-        assert read_corpus(saved(tmp_path, name, content)).labels == ["drink"]
+        assert read_corpus(write_file(tmp_path, name, content)).labels == ["drink"]
 
 
 @pytest.mark.parametrize(
     "headings", [",Open-Ended Response,1,2", 'Who,Why,2024,2025\n"{""ImportId"":1}",a,b,c']
 )
 def test_a_surveys_headings_may_have_numbers(tmp_path, headings):
-    path = saved(tmp_path, "a.csv", f"id,text,rating,other\n{headings}\n11,good tea,1,\n")
+    path = write_file(tmp_path, "a.csv", f"id,text,rating,other\n{headings}\n11,good tea,1,\n")
     with pytest.warns(ModelWarning, match="further headings"):
         assert read_corpus(path).openings.tolist() == ["good tea"]
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.txt"])
 def test_rows_above_a_guessed_header_are_shown_and_the_advice_keeps_them(tmp_path, name):
-    path = saved(tmp_path, name, "warm soup\nring;text;write\na;b;c\n")
+    path = write_file(tmp_path, name, "warm soup\nring;text;write\na;b;c\n")
     with pytest.warns(ModelWarning, match="line 2 was taken for.*'warm soup'.*header=False"):
         assert len(read_corpus(path)) == 1
     if name == "a.csv":
-        corpus = read_corpus(saved(tmp_path, name, "text\n" + path.read_text()))
+        corpus = read_corpus(write_file(tmp_path, name, "text\n" + path.read_text()))
     else:
         corpus = read_corpus(path, header=False)
     assert corpus.openings.tolist() == ["warm soup", "ring;text;write", "a;b;c"]
 
 
+# Each guess has a doubtful file, its warning, the file after the advice is taken, and its texts.
 GUESSES = {
     "cells moved one column on": (
         "id,text\n1,Yes, please\n2,No, thanks\n",
@@ -172,5 +175,5 @@ GUESSES = {
 def test_a_guess_warns_and_its_advice_reads_the_file_right(tmp_path, guess):
     doubtful, message, mended, texts = GUESSES[guess]
     with pytest.warns(ModelWarning, match=message):
-        read_corpus(saved(tmp_path, "doubtful.csv", doubtful))
-    assert read_corpus(saved(tmp_path, "mended.csv", mended)).openings.tolist() == texts
+        read_corpus(write_file(tmp_path, "doubtful.csv", doubtful))
+    assert read_corpus(write_file(tmp_path, "mended.csv", mended)).openings.tolist() == texts

@@ -1,3 +1,5 @@
+"""Putting new documents in terms of the vocabulary of a training corpus."""
+
 import dataclasses
 
 import numpy as np
@@ -12,6 +14,7 @@ TRAINING = Corpus.from_texts(["the pear", "apple"], stop_words="english", tags=[
 
 
 def matched(new, training=TRAINING, **changes):
+    """Match new documents to a training corpus. `changes` replace arguments of `match`."""
     settings = {
         "vocabulary": training.vocabulary,
         "tag_vocabulary": training.tag_vocabulary,

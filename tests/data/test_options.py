@@ -11,18 +11,22 @@ from ppl_models.cli import options, output
 from ppl_models.cli import reading as cli_reading
 from ppl_models.errors import Argument, Message
 
-NAMES = ["z" + "".join(letters) for letters in product("abcdefghij", repeat=3)]
+# These are a thousand distinct words, none of which is a stop word.
+WORDS = ["z" + "".join(letters) for letters in product("abcdefghij", repeat=3)]
 
 
 @pytest.fixture
 def read(tmp_path):
-    def reading(columns, *flags):
+    """A function that writes columns to a CSV file, and reads it as a command with flags does."""
+
+    def write_and_read(columns, *flags):
         pd.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
         parser = argparse.ArgumentParser()
         options.add_reading(parser)
-        return cli_reading.read(str(tmp_path / "a.csv"), parser.parse_args(flags))[1]
+        _, corpus = cli_reading.read(str(tmp_path / "a.csv"), parser.parse_args(flags))
+        return corpus
 
-    return reading
+    return write_and_read
 
 
 def test_columns_and_marks_are_passed_on(read):
@@ -42,7 +46,7 @@ def test_an_empty_value_means_none(read):
     assert (corpus.labels, corpus.tags) == (["-1"], [[]])
 
 
-def test_stop_words(read, tmp_path):
+def test_stop_words_can_be_turned_off_or_read_from_a_file(read, tmp_path):
     (tmp_path / "stop.txt").write_text("Cat\r\ndog\r\n", encoding="utf-8-sig")
     columns = {"text": ["the cat dog"]}
     assert read(columns, "--stop-words", "none").vocabulary == ("cat", "dog", "the")
@@ -50,18 +54,18 @@ def test_stop_words(read, tmp_path):
 
 
 def test_only_large_files_are_pruned_and_flags_win(read):
-    texts = [f"ubiquitous {NAMES[i % 10]} {NAMES[i % 7]} {NAMES[i % 9]}" for i in range(500)]
+    texts = [f"ubiquitous {WORDS[i % 10]} {WORDS[i % 7]} {WORDS[i % 9]}" for i in range(500)]
     table = pd.DataFrame({"text": ["hapax", *texts[1:]], "tags": ["rare"] + ["usual"] * 499})
     corpus = read(table)
-    assert (corpus.vocabulary, corpus.tag_vocabulary) == (tuple(NAMES[:10]), ("usual",))
+    assert (corpus.vocabulary, corpus.tag_vocabulary) == (tuple(WORDS[:10]), ("usual",))
     for note in ("--min-df 2: 1", "--max-df 0.5: 1", "--min-tag-df 2: 1"):
         assert note in output.with_flags(repr(corpus))
     assert {"hapax", "ubiquitous"} <= set(read(table[:499]).vocabulary)
     assert {"hapax", "ubiquitous"} & set(read(table, "--min-df", "1").vocabulary) == {"hapax"}
 
 
-def test_the_usual_pruning_never_guts_a_file(read):
-    corpus = read({"text": NAMES[:500], "tags": NAMES[:500]})
+def test_default_pruning_is_skipped_if_it_would_leave_too_little(read):
+    corpus = read({"text": WORDS[:500], "tags": WORDS[:500]})
     assert len(corpus.vocabulary) == len(corpus.tag_vocabulary) == 500
 
 
@@ -98,6 +102,6 @@ def test_the_options_for_unusual_files_are_passed_on(read, tmp_path):
     corpus = read(columns, *flags.split(), str(tmp_path / "words.txt"))
     assert corpus.counts.toarray().tolist() == [[1, 1, 0], [0, 1, 0], [0, 0, 0]]
     assert corpus.labels == ["x", None, "y"]
-    texts = [f"der {name} grüner Tee" for name in NAMES[:9]]
+    texts = [f"der {name} grüner Tee" for name in WORDS[:9]]
     corpus = read({"text": texts}, "--phrases", "--stop-words", "german")
-    assert corpus.vocabulary == ("grüner_tee", *NAMES[:9])
+    assert corpus.vocabulary == ("grüner_tee", *WORDS[:9])

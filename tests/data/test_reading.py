@@ -1,3 +1,5 @@
+"""`read_corpus` on the usual forms of a table, on bad files and on the ready-made corpora."""
+
 import gzip
 import json
 from collections import Counter
@@ -5,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from data.files import write_file
 
 from ppl_models.data import read_corpus
 from ppl_models.datasets import bookmarks
@@ -20,15 +23,12 @@ JSON_LINES = "\n\n".join(map(json.dumps, ROWS))
 
 
 def as_csv(write_tags=",".join, **options):
+    """ROWS as CSV. `write_tags` turns a list of tags into a cell, and `options` go to pandas."""
     table = pd.DataFrame(ROWS)
     return table.assign(tags=table.tags.map(write_tags)).to_csv(index=False, **options)
 
 
-def saved(folder, name, content):
-    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return folder / name
-
-
+# Each of these files holds the table ROWS.
 FORMS = {
     "plain.jsonl": JSON_LINES,
     "packed.jsonl.gz": gzip.compress(JSON_LINES.encode()),
@@ -49,7 +49,7 @@ FORMS = {
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_corpus(tmp_path, name):
     with pytest.warns(ModelWarning, match="null, NA was read as typed"):
-        corpus = read_corpus(saved(tmp_path, name, FORMS[name]))
+        corpus = read_corpus(write_file(tmp_path, name, FORMS[name]))
     assert corpus.vocabulary == ("au", "café", "lait", "null")
     assert corpus.lengths.tolist() == [3, 1, 0, 1]
     assert corpus.labels == [row["label"] for row in ROWS]
@@ -58,14 +58,14 @@ def test_every_form_gives_the_same_corpus(tmp_path, name):
 
 
 def test_named_columns_and_a_very_long_cell(tmp_path):
-    path = saved(tmp_path, "a.csv", "title,body,kind\nhead," + "word " * 100_000 + ",x\n")
+    path = write_file(tmp_path, "a.csv", "title,body,kind\nhead," + "word " * 100_000 + ",x\n")
     corpus = read_corpus(path, text=["title", "body"], labels="kind")
     assert corpus.counts.toarray().tolist() == [[1, 100_000]]
     assert (corpus.labels, corpus.tags, list(corpus.ids)) == (["x"], [[]], [0])
 
 
 def test_integer_labels_in_json_stay_integers(tmp_path):
-    path = saved(tmp_path, "a.jsonl", '{"text": "a", "label": 0}\n{"text": "b"}')
+    path = write_file(tmp_path, "a.jsonl", '{"text": "a", "label": 0}\n{"text": "b"}')
     assert read_corpus(path).labels == [0, None]
 
 
@@ -99,7 +99,7 @@ def test_doubtful_tag_separators_name_the_option():
 )
 def test_bad_files_are_named(tmp_path, name, content, options, message):
     with pytest.raises(InputError, match=message):
-        read_corpus(saved(tmp_path, name, content), **options)
+        read_corpus(write_file(tmp_path, name, content), **options)
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -11,7 +11,7 @@ from contextlib import nullcontext
 import numpy as np
 import pandas as pd
 import pytest
-from data.test_formats import saved, workbook
+from data.files import workbook, write_file
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import io as scipy_io
@@ -22,10 +22,12 @@ from ppl_models.data.export import write_csv
 
 
 def tags_of(*cells, **options):
+    """The tags that are read from a column of these cells."""
     return read_corpus(pd.DataFrame({"text": "word", "tags": cells}), **options).tags
 
 
 def labels_of(*cells, **options):
+    """The labels that are read from a column of these cells."""
     return read_corpus(pd.DataFrame({"text": "word", "label": cells}), **options).labels
 
 
@@ -77,20 +79,15 @@ def test_a_mark_for_missing_stays_with_one_warning_and_can_be_emptied(mark):
     table = pd.DataFrame({"text": ["tea", mark], "label": ["x", mark], "tags": [mark, "y"]})
     with pytest.warns(ModelWarning, match="in 3 cells.*missing=") as caught:
         assert read_corpus(table).labels == ["x", mark]
-    assert len(caught) == 1 and read_corpus(table, missing=[]).tags[0] == [mark]
+    assert len(caught) == 1
+    assert read_corpus(table, missing=[]).tags[0] == [mark]
     corpus = read_corpus(table, missing=[mark])
     assert (corpus.vocabulary, corpus.labels, corpus.tags) == (("tea",), ["x", None], [[], ["y"]])
 
 
 def test_spellings_of_one_label():
-    assert labels_of("2", "2.0", "-3.00", "-3", "1.1", "1.10") == [
-        "2",
-        "2",
-        "-3",
-        "-3",
-        "1.1",
-        "1.10",
-    ]
+    assert labels_of("2", "2.0", "-3.00", "-3") == ["2", "2", "-3", "-3"]
+    assert labels_of("1.1", "1.10") == ["1.1", "1.10"]
     assert labels_of(["a"], [], "['a']", "[a]") == ["a", None, "a", "[a]"]
     with pytest.raises(InputError, match="tags="):
         labels_of(["a", "b"])
@@ -104,6 +101,7 @@ def test_our_own_sheet_reads_back_with_the_same_labels_tags_and_ids(tmp_path):
     assert corpus.labels == list(corpus.ids) == [tag for (tag,) in corpus.tags] == names
 
 
+# Each of these files holds the same two labeled texts.
 SHAPES = {
     "numbered.csv": '"text","label"\n"7","hot, black tea","drink"\n"9","it\'s late","time"\n',
     "weka.csv": "'text','label'\n'hot, black tea',drink\n'it\\'s late','time'\n",
@@ -117,7 +115,7 @@ SHAPES = {
 def test_tables_of_other_shapes(tmp_path, name):
     guess = {"numbered.csv": "the row's name", "survey.csv": "further headings"}.get(name)
     with pytest.warns(ModelWarning, match=guess) if guess else nullcontext():
-        corpus = read_corpus(saved(tmp_path, name, SHAPES[name]))
+        corpus = read_corpus(write_file(tmp_path, name, SHAPES[name]))
     assert corpus.vocabulary == ("black", "hot", "it", "late", "s", "tea")
     assert corpus.labels == ["drink", "time"]
 
@@ -126,7 +124,7 @@ def test_tables_of_other_shapes(tmp_path, name):
 def test_a_table_with_no_header_says_so_and_the_advice_reads_it(tmp_path, name):
     rows = [["drink", "hot black tea"], ["time", "late"]]
     lines = "\n".join(("\t" if name == "a.txt" else ",").join(row) for row in rows)
-    path = saved(tmp_path, name, workbook(s=rows) if name == "a.xlsx" else lines)
+    path = write_file(tmp_path, name, workbook(s=rows) if name == "a.xlsx" else lines)
     with pytest.raises((InputError, ModelWarning), match="header=False"):
         read_corpus(path)
     corpus = read_corpus(path, header=False, text=1, labels=0)
@@ -135,21 +133,23 @@ def test_a_table_with_no_header_says_so_and_the_advice_reads_it(tmp_path, name):
 
 def test_sheets_can_be_chosen_and_hidden_ones_give_way(tmp_path):
     sheets = {"Old": [["text"], ["stale"]], "New": [["text"], ["fresh"]]}
-    path = saved(tmp_path, "a.xlsx", workbook(**sheets))
+    path = write_file(tmp_path, "a.xlsx", workbook(**sheets))
     with pytest.raises(InputError, match="sheet="):
         read_corpus(path)
     assert read_corpus(path, sheet="new").vocabulary == ("fresh",)
-    assert read_corpus(path, sheet=1).vocabulary == ("stale",)  # after the workbook's empty one
+    assert read_corpus(path, sheet=1).vocabulary == ("stale",)  # Sheet 0 is the empty one.
     with pytest.raises(InputError, match="not among.*'Old', 'New'"):
         read_corpus(path, sheet="Other")
     for state in "hidden", "veryHidden":
         data = workbook(lambda sheet, s=state: setattr(sheet, "sheet_state", s), **sheets)
-        assert read_corpus(saved(tmp_path, "b.xlsx", data)).vocabulary == ("stale",)
+        assert read_corpus(write_file(tmp_path, "b.xlsx", data)).vocabulary == ("stale",)
         assert read_corpus(tmp_path / "b.xlsx", sheet="New").vocabulary == ("fresh",)
 
 
 def test_a_strict_workbook_is_read_and_an_error_cell_is_empty(tmp_path):
-    usual, strict = workbook(s=[["text", "label"], ["tea", "#N/A"], ["late", "x"]]), io.BytesIO()
+    usual = workbook(s=[["text", "label"], ["tea", "#N/A"], ["late", "x"]])
+    # A Strict workbook has the same parts under other XML namespaces.
+    strict = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(usual)) as source, zipfile.ZipFile(strict, "w") as target:
         for name in source.namelist():
             part = source.read(name)
@@ -158,7 +158,7 @@ def test_a_strict_workbook_is_read_and_an_error_cell_is_empty(tmp_path):
                 part = part.replace(old, b"purl.oclc.org/ooxml/%s" % kind)
             target.writestr(name, part)
     for data in usual, strict.getvalue():
-        assert read_corpus(saved(tmp_path, "a.xlsx", data)).labels == [None, "x"]
+        assert read_corpus(write_file(tmp_path, "a.xlsx", data)).labels == [None, "x"]
 
 
 @pytest.mark.parametrize(
@@ -172,11 +172,11 @@ def test_a_strict_workbook_is_read_and_an_error_cell_is_empty(tmp_path):
 )
 def test_lines_that_are_not_documents_are_pointed_out(tmp_path, lines, cause):
     with pytest.warns(ModelWarning, match=cause):
-        read_corpus(saved(tmp_path, "a.txt", lines))
+        read_corpus(write_file(tmp_path, "a.txt", lines))
 
 
-def test_lines_that_only_look_coded_are_not(tmp_path):
-    assert len(read_corpus(saved(tmp_path, "a.txt", "RT tea\nRT late\nUS rates\nRT hot"))) == 4
+def test_lines_that_only_seem_to_have_field_codes_get_no_warning(tmp_path):
+    assert len(read_corpus(write_file(tmp_path, "a.txt", "RT tea\nRT late\nUS rates\nRT hot"))) == 4
 
 
 def test_html_is_pointed_out_and_can_be_stripped():
@@ -201,20 +201,22 @@ def test_scripts_without_spaces_are_pointed_out(text):
 
 
 MATRIX = [[0, 0, 0, 0], [3, 0, 1, 0], [0, 2, 0, 0]]
-MARKET = io.BytesIO()
-scipy_io.mmwrite(MARKET, sparse.coo_matrix(MATRIX))
+MATRIX_MARKET = io.BytesIO()
+scipy_io.mmwrite(MATRIX_MARKET, sparse.coo_matrix(MATRIX))
+# Each of these files holds MATRIX.
 COUNTS = {
     "docword.x.txt.gz": gzip.compress(b"3\r\n4\r\n3\r\n2 1 3\r\n2 3 1\r\n3 2 2\r\n"),
     "mult.dat": "0\n2 0:3 2:1\n1 1:2\n",
     "bow.json": json.dumps([[], [[0, 3], [2, 1.0]], [[1, 2]]], indent=1),
-    "corpus.mm": MARKET.getvalue(),
+    "corpus.mm": MATRIX_MARKET.getvalue(),
 }
 
 
 @pytest.mark.parametrize("name", COUNTS)
 def test_files_of_counts(tmp_path, name):
-    words = saved(tmp_path, "words.txt", "tea\nthe\nhot\nunused\n")
-    corpus = read_corpus(path := saved(tmp_path, name, COUNTS[name]), vocabulary=words)
+    words = write_file(tmp_path, "words.txt", "tea\nthe\nhot\nunused\n")
+    path = write_file(tmp_path, name, COUNTS[name])
+    corpus = read_corpus(path, vocabulary=words)
     assert (corpus.counts.toarray().tolist(), corpus.vocabulary[2]) == (MATRIX, "hot")
     assert "the" not in read_corpus(path, vocabulary=words, stop_words="english").vocabulary
     with pytest.raises(InputError, match="vocabulary has 2 words"):
@@ -226,7 +228,7 @@ def test_files_of_counts(tmp_path, name):
 )
 def test_bad_files_of_counts_are_named(tmp_path, content):
     with pytest.raises(InputError, match="a.dat"):
-        read_corpus(saved(tmp_path, "a.dat", content))
+        read_corpus(write_file(tmp_path, "a.dat", content))
 
 
 WRITERS = {
@@ -245,14 +247,13 @@ TEXTS = st.text("ab ,;|\t\"'\n\\é猫", max_size=12).map("w{}w".format)
 @settings(max_examples=20)
 @given(st.lists(st.tuples(TEXTS, st.none() | NAMES, st.lists(NAMES, max_size=3)), min_size=1))
 def test_any_table_that_pandas_writes_reads_back_equal(tmp_path_factory, name, rows):
-    table, path = (
-        pd.DataFrame(rows, columns=["text", "label", "tags"]),
-        tmp_path_factory.mktemp("t"),
-    )
-    WRITERS[name](table, path / name)
+    table = pd.DataFrame(rows, columns=["text", "label", "tags"])
+    path = tmp_path_factory.mktemp("t") / name
+    WRITERS[name](table, path)
     texts, labels, tags = map(list, zip(*rows, strict=True))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Phrases such as|.*a quote joins")
-        corpus, expected = read_corpus(path / name), Corpus.from_texts(texts)
+        corpus = read_corpus(path)
+        expected = Corpus.from_texts(texts)
     assert (corpus.labels, corpus.tags, corpus.vocabulary) == (labels, tags, expected.vocabulary)
     np.testing.assert_array_equal(corpus.word_tokens, expected.word_tokens)

@@ -1,3 +1,5 @@
+"""The default tokenizer, the user's own, and Japanese."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -33,10 +35,8 @@ def test_given_tokens_keep_case_and_digits_but_unify_forms():
 
 
 def test_stop_words_and_a_tokenizer_of_ones_own():
-    assert Corpus.from_texts(["It doesn't fit Jo's"], stop_words="english").vocabulary == (
-        "fit",
-        "jo",
-    )
+    corpus = Corpus.from_texts(["It doesn't fit Jo's"], stop_words="english")
+    assert corpus.vocabulary == ("fit", "jo")
     corpus = Corpus.from_texts(["The C++ 11"], tokenizer=str.split, stop_words=["THE"])
     assert corpus.vocabulary == ("11", "C++")
     assert "stop words: 1" in repr(corpus)

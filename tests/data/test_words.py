@@ -10,10 +10,12 @@ from ppl_models import Corpus, InputError, ModelWarning, MultinomialMixture, loa
 
 
 def words(corpus):
+    """The words of all the documents, in order, as one list."""
     return [corpus.vocabulary[i] for i in corpus.word_tokens.id]
 
 
-def filler(n, seed=0):
+def random_texts(n, seed=0):
+    """Make n texts, each of twelve random words of three letters."""
     letters = np.random.default_rng(seed).choice(list("bcdfg"), (n, 12, 3))
     return [" ".join(map("".join, text)) for text in letters]
 
@@ -24,7 +26,8 @@ def filler(n, seed=0):
 )
 def test_two_spellings_are_one_word(text):
     corpus = Corpus.from_texts([text])
-    assert len(corpus.vocabulary) == 1 and corpus.lengths[0] == len(text.split())
+    assert len(corpus.vocabulary) == 1
+    assert corpus.lengths[0] == len(text.split())
 
 
 def test_digits_can_be_kept():
@@ -41,10 +44,8 @@ def test_a_stop_word_of_several_parts_goes_whole_and_takes_nothing_else():
 
 def test_stop_words_from_a_file_a_language_and_for_counts(tmp_path):
     (tmp_path / "stop.txt").write_text("# tea words\nhot | of tea\ncold, c#  # and tea\n")
-    assert words(Corpus.from_texts(["hot cold tea of"], stop_words=tmp_path / "stop.txt")) == [
-        "tea",
-        "of",
-    ]
+    corpus = Corpus.from_texts(["hot cold tea of"], stop_words=tmp_path / "stop.txt")
+    assert words(corpus) == ["tea", "of"]
     assert words(Corpus.from_texts(["L’eau et le thé"], stop_words="french")) == ["eau", "thé"]
     corpus = Corpus.from_counts([[1, 2, 3]], ["The", "tea", "don’t"], stop_words=["the", "don't"])
     assert (corpus.vocabulary, corpus.lengths[0]) == (("tea",), 2)
@@ -53,10 +54,8 @@ def test_stop_words_from_a_file_a_language_and_for_counts(tmp_path):
 def test_a_fixed_vocabulary_keeps_its_order_spelling_and_unused_words():
     vocabulary = ["tea", "New York", "unused", "Apple"]
     corpus = Corpus.from_texts(["Apple tea in new york, new tea"], vocabulary=vocabulary)
-    assert (list(corpus.vocabulary), corpus.counts.toarray().tolist()) == (
-        vocabulary,
-        [[2, 1, 0, 1]],
-    )
+    assert list(corpus.vocabulary) == vocabulary
+    assert corpus.counts.toarray().tolist() == [[2, 1, 0, 1]]
     assert "outside the vocabulary: 2" in repr(corpus)
     with pytest.warns(ModelWarning, match="No text can give 'mp3'.*digits=True"):
         Corpus.from_texts(["tea mp3"], vocabulary=["tea", "mp3"])
@@ -64,7 +63,10 @@ def test_a_fixed_vocabulary_keeps_its_order_spelling_and_unused_words():
 
 
 def test_phrases_are_found_and_chance_neighbors_are_not():
-    texts = [f"{a} green tea of the {b}" for a, b in zip(filler(40), filler(40, 1), strict=True)]
+    texts = [
+        f"{a} green tea of the {b}"
+        for a, b in zip(random_texts(40), random_texts(40, 1), strict=True)
+    ]
     corpus = Corpus.from_texts(iter([*texts, "green"]), phrases=True, stop_words="english")
     assert [word for word in corpus.vocabulary if "_" in word] == ["green_tea"]
     assert corpus.lengths.tolist() == [25] * 40 + [1]
@@ -74,11 +76,13 @@ def test_phrases_are_found_and_chance_neighbors_are_not():
     "options", [{"phrases": True}, {"vocabulary": ["Green tea", "mp3"], "stop_words": ["o'clock"]}]
 )
 def test_a_saved_fit_tokenizes_new_text_as_its_own(options):
-    texts = [f"<p>Green te\u00ada</p> {text} mp3 o'clock" for text in filler(8)]
+    texts = [f"<p>Green te\u00ada</p> {text} mp3 o'clock" for text in random_texts(8)]
     corpus = Corpus.from_texts(texts, labels=[0, 1] * 4, strip_html=True, digits=True, **options)
-    MultinomialMixture().fit(corpus, method="em", progress=False).save(file := io.BytesIO())
+    file = io.BytesIO()
+    MultinomialMixture().fit(corpus, method="em", progress=False).save(file)
     again = load(io.BytesIO(file.getvalue())).posterior.match(texts)
-    assert words(again) == words(corpus) and words(corpus)[0] in ("green_tea", "Green tea")
+    assert words(again) == words(corpus)
+    assert words(corpus)[0] in ("green_tea", "Green tea")
 
 
 def test_a_fit_of_format_1_tokenizes_by_the_rules_of_its_time():
@@ -87,7 +91,7 @@ def test_a_fit_of_format_1_tokenizes_by_the_rules_of_its_time():
 
 
 def test_a_printed_corpus_points_out_copies_and_boilerplate():
-    texts = filler(40)
+    texts = random_texts(40)
     assert repr(Corpus.from_texts(texts)).count("\n") == 0
     assert "of an earlier one: 2" in repr(Corpus.from_texts([*texts, texts[0], texts[0].upper()]))
     signed = [f"{text} sent from my old phone" for text in texts[:10]] + texts[10:]
