@@ -1,11 +1,16 @@
 """Rules of the source that import-linter cannot state."""
 
 import ast
+import itertools
 import re
+import sys
+import traceback
 from pathlib import Path
 
 import jedi
 import pytest
+
+from ppl_models import NCTM, datasets
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("ppl_models", "inference")
@@ -62,3 +67,33 @@ def test_a_fit_completes_in_an_editor(model, own, foreign):
     offered = {completion.name for completion in script.complete()}
     assert {"top_words", own} <= offered
     assert foreign not in offered
+
+
+@pytest.mark.parametrize("options", [{}, {"start": "merged"}, {"learn_priors": True}])
+def test_the_way_from_fit_to_a_sweep_is_short_and_nothing_is_raised(options, tmp_path):
+    ways, raised = set(), []
+    steering = tuple(str(ROOT / folder) for folder in ("ppl_models/fitting", "inference/drivers"))
+
+    def trace(frame, event, argument):
+        """At each compiled call that a round makes, note the files between it and `fit`."""
+        if event == "exception" and not issubclass(argument[0], StopIteration | GeneratorExit):
+            raised.append((frame.f_code.co_qualname, argument[0]))
+        if event == "call" and frame.f_code.co_qualname == "compiled.<locals>.call":
+            stack = [caller.f_code for caller, _ in traceback.walk_stack(frame)][::-1]
+            if any(code.co_qualname == "Rounds._advance_chain" for code in stack):
+                ours = [code.co_filename for code in stack if Path(code.co_filename) in SOURCES]
+                ways.add(tuple(file for file, _ in itertools.groupby(ours)))
+        return trace if frame.f_code.co_filename.startswith(steering) else None
+
+    checkpoint = {"checkpoint": tmp_path / "run.nc", "checkpoint_every": 0}
+    options = options | {"chains": 1, "warmup": 20, "draws": 4, "progress": False}
+    NCTM(4).fit(datasets.bookmarks(), **options)  # so that nothing is traced by JAX below
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        NCTM(4).fit(datasets.bookmarks(), **options, **checkpoint)
+    finally:
+        sys.settrace(earlier)
+    assert ways and raised == []
+    for way in ways:
+        assert way[0].endswith("base.py") and len(set(way)) == len(way) <= 6, way

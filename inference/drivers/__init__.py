@@ -1,1 +1,1 @@
-"""The loops over chains and over iterations: threads, progress, tallies and Ctrl-C."""
+"""What moves any sampler or optimizer along: rounds of steps, threads, tallies and Ctrl-C."""

@@ -1,4 +1,4 @@
-"""The loop that every EM routine runs in, and SVI: it records the objective, and when to stop."""
+"""The loop in which EM and SVI climb their objective, and the choice among several climbs."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
@@ -10,23 +10,24 @@ from jaxtyping import PyTree
 from numpy.typing import NDArray
 
 from inference.contracts import EM, Arrays
+from inference.drivers import interrupts
 
 State = TypeVar("State")
 Estimate = TypeVar("Estimate")
 Choice = TypeVar("Choice")
 
 StopReason = Literal["converged", "max_iter", "interrupted"]
-Progress = Callable[[int], object]
+Progress = Callable[[int], object]  # is told how many more iterations have been made
 
 
 @dataclasses.dataclass(frozen=True)
 class Climb(Generic[Estimate]):
-    """The last finished iterate, the objective from the start up to it, and why it is the last."""
+    """The result of one climb from one start."""
 
-    estimate: Estimate
-    objective: NDArray[np.float64]
+    estimate: Estimate  # at the last iteration that was finished
+    objective: NDArray[np.float64]  # at the start and after each iteration
     stop_reason: StopReason
-    inverse_temperature: NDArray[np.float64] | None = None  # at each entry, under annealing
+    inverse_temperature: NDArray[np.float64] | None = None  # beside each objective, if annealed
 
 
 def climb(
@@ -47,8 +48,13 @@ def climb(
     history = [float(value)]
     finished = (estimate, 1)  # one assignment, so that Ctrl-C cannot part the two
     reason: StopReason = "max_iter"
+    stop = interrupts.current()
+    stop.has_unsaved_work = True
     try:
         for _ in range(max_iter):
+            if stop.made:
+                reason = "interrupted"
+                break
             value, estimate, state = step(state)
             history.append(float(value))  # waits for the device
             finished = (estimate, len(history))
@@ -57,7 +63,7 @@ def climb(
             if tol > 0 and abs(history[-1] - history[-2]) <= tol * abs(history[-2]):
                 reason = "converged"
                 break
-    except KeyboardInterrupt:
+    except KeyboardInterrupt:  # one that was not deferred: no iterate is changed in place
         reason = "interrupted"
     estimate, length = finished
     return Climb(estimate, np.array(history[:length]), reason)
@@ -72,9 +78,11 @@ class Iterate(NamedTuple):
 
     @property
     def variables(self) -> Arrays:
-        """What a fit holds, in arrays of its own."""
-        estimates = getattr(self.em, "estimates", lambda params, expected: params)
-        return {name: np.array(x) for name, x in estimates(self.params, self.expected).items()}
+        """Copies of what a fit holds: the routine's `estimates` or else its parameters."""
+        estimates = self.params
+        if hasattr(self.em, "estimates"):
+            estimates = self.em.estimates(self.params, self.expected)
+        return {name: np.array(value) for name, value in estimates.items()}
 
 
 def run(
@@ -96,24 +104,34 @@ def run(
         return climb(step, start, max_iter=max_iter, tol=tol, on_progress=on_progress)
 
 
+def _last_objective(found: Climb[Estimate]) -> tuple[float, ...]:
+    return (found.objective[-1],)
+
+
 def best_of(
     attempt: Callable[[Choice], Climb[Estimate]],
     choices: Iterable[Choice],
-    score: Callable[[Climb[Estimate]], tuple[float, ...]] = lambda run: (run.objective[-1],),
+    score: Callable[[Climb[Estimate]], tuple[float, ...]] = _last_objective,
 ) -> Climb[Estimate]:
-    """The first climb with the highest score. Ctrl-C gives the best so far, if there is one."""
-    best: tuple[tuple[float, ...], Climb[Estimate]] | None = None
+    """Climb once for each choice, and return the first climb that has the highest score.
+
+    Ctrl-C gives the best climb so far, if there is one.
+    """
+    best: Climb[Estimate] | None = None
+    best_score: tuple[float, ...] = ()
+    interrupted = False
     try:
         for choice in choices:
             found = attempt(choice)
-            value = score(found)
-            if best is None or value > best[0]:
-                best = value, found
+            found_score = score(found)
+            if best is None or found_score > best_score:
+                best, best_score = found, found_score
             if found.stop_reason == "interrupted":
-                raise KeyboardInterrupt
+                interrupted = True
+                break
     except KeyboardInterrupt:
         if best is None:
             raise
-        return dataclasses.replace(best[1], stop_reason="interrupted")
+        interrupted = True
     assert best is not None
-    return best[1]
+    return dataclasses.replace(best, stop_reason="interrupted") if interrupted else best

@@ -45,9 +45,9 @@ class SparseMean:
         return SparseMean(self.counts / draws, self.scale / draws, self.prior, dense)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        return self.spelled_into(np.empty(self.shape, dtype or float))
+        return self.write_into(np.empty(self.shape, dtype or float))
 
-    def spelled_into(self, table: np.ndarray) -> np.ndarray:
+    def write_into(self, table: np.ndarray) -> np.ndarray:
         np.multiply(self.scale[:, None], self.prior, out=table, casting="same_kind")
         cells = self.counts.tocoo()
         table[cells.row, cells.col] += cells.data

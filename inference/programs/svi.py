@@ -20,7 +20,10 @@ from inference.drivers.em import Climb, Progress, best_of, climb
 from inference.programs.densities import flatten, place
 from inference.programs.tracing import Program
 
-NARROW, WIDE = 0.1, 1.0  # random starts, by turns; the narrow ones tend to end alike
+# The standard deviations of random starts, which take turns. Narrow ones tend to end alike.
+NARROW_START = 0.1
+WIDE_START = 1.0
+FIRST_SCALE = 0.05  # of the guide's normal distributions
 
 
 class SviRun(NamedTuple):
@@ -33,6 +36,7 @@ class SviRun(NamedTuple):
 
 def _update(apply: Callable[..., PyTree], state: SVIState, steps: Array) -> tuple[SVIState, Array]:
     """One step of NumPyro's SVI. The guide is `AutoNormal`'s, on the flat unconstrained vector."""
+    # The learning rate stays near 0.1 for long, and has fallen to 0.003 by the last step.
     adam = numpyro.optim.Adam(lambda i: 0.1 * 0.03 ** ((i / steps) ** 2), b2=0.99)
     now = adam.get_params(state.optim_state)
 
@@ -47,52 +51,56 @@ def _update(apply: Callable[..., PyTree], state: SVIState, steps: Array) -> tupl
     svi = SVI(model, guide, adam, Trace_ELBO())
     state = state._replace(rng_key=threefry(state.rng_key))
     svi.init(state.rng_key)
-    state, loss = svi.stable_update(
-        state
-    )  # one draw in an overflowing tail must not ruin the guide
+    # The stable update skips a step whose draw overflows, which would otherwise ruin the guide.
+    state, loss = svi.stable_update(state)
     return state._replace(rng_key=key_words(state.rng_key)), loss
 
 
-def run_svi(
-    program: Program,
-    *,
-    seed: int,
-    steps: int,
-    starts: Sequence[Arrays] = ({},),
-    on_progress: Progress | None = None,
-) -> SviRun:
-    """Fit the guide from each start, and keep the highest ELBO. Ctrl-C returns the best so far.
+def _closing_elbo(run: Climb[SVIState]) -> tuple[float]:
+    """The mean ELBO over the last tenth of the steps, since each is a noisy estimate."""
+    closing = run.objective[-max(len(run.objective) // 10, 1) :]
+    finite = closing[np.isfinite(closing)]
+    return (finite.mean() if finite.size else -np.inf,)
 
-    A start gives constrained values. Other sites start at random, which breaks the symmetry
-    between topics.
+
+class MeanField:
+    """A guide for a program, compiled and ready to be fitted from each of these starts.
+
+    A start gives constrained values of some sites. The other sites start at random, which breaks
+    the symmetry between topics.
     """
-    rng, storage = np.random.default_rng(seed), numpyro.optim.Adam(0.0)
-    # All starts share their random draws, so that less of a difference in ELBO is noise.
-    key = np.random.SeedSequence(seed).generate_state(2)
 
-    def first_state(values: Arrays, spread: float) -> SVIState:
-        start = {"loc": rng.normal(0, spread, size), "log_scale": np.full(size, np.log(0.05))}
-        place(layout, values, start["loc"])
+    def __init__(self, program: Program, *, seed: int, starts: Sequence[Arrays] = ({},)) -> None:
+        self._rng = np.random.default_rng(seed)
+        self._storage = numpyro.optim.Adam(0.0)  # only packs and unpacks the guide's parameters
+        # All starts share their random draws, so that less of a difference in ELBO is noise.
+        key = np.random.SeedSequence(seed).generate_state(2)
         with jax.enable_x64(True):
-            return SVIState(storage.init(start), None, key)
+            traced, layout, size = flatten(program)
+            self._starts = []
+            for number, values in enumerate(starts):
+                loc = self._rng.normal(0, WIDE_START if number % 2 else NARROW_START, size)
+                place(layout, values, loc)
+                guide = {"loc": loc, "log_scale": np.full(size, np.log(FIRST_SCALE))}
+                self._starts.append(SVIState(self._storage.init(guide), None, key))
+            self._update = traced.compile("svi", _update, self._starts[0], 1)
+            self._sites_at = traced.compile("sites", lambda apply, z: apply(z)[1], np.zeros(size))
 
-    def step(state: SVIState) -> tuple[float, SVIState, SVIState]:
-        improved, loss = update(state, max(steps, 1))
-        return -loss, state, improved
+    def fit(self, steps: int, on_progress: Progress | None = None) -> SviRun:
+        """Take so many steps from each start, and keep the highest ELBO, or the best by Ctrl-C."""
 
-    def last_elbo(run: Climb[SVIState]) -> tuple[float]:
-        last = run.objective[-max(len(run.objective) // 10, 1) :]
-        return (last[np.isfinite(last)].mean() if np.isfinite(last).any() else -np.inf,)
+        def step(state: SVIState) -> tuple[float, SVIState, SVIState]:
+            improved, loss = self._update(state, max(steps, 1))
+            return -loss, state, improved
 
-    with jax.enable_x64(True):
-        traced, layout, size = flatten(program)
-        states = [first_state(x, WIDE if i % 2 else NARROW) for i, x in enumerate(starts)]
-        update = traced.compile("svi", _update, states[0], 1)
-        sites_at = traced.compile("sites", lambda apply, z: apply(z)[1], np.zeros(size))
-    attempt = functools.partial(climb, step, max_iter=steps, tol=0, on_progress=on_progress)
-    run = best_of(attempt, states, last_elbo)
-    if steps and not np.isfinite(run.objective).any():
-        raise ValueError("The program's density was not finite at any step of SVI.")
-    guide = storage.get_params(run.estimate.optim_state)
-    draws = iter(lambda: sites_at(rng.normal(guide["loc"], np.exp(guide["log_scale"]))), None)
-    return SviRun(draws, run.objective[:-1], run.stop_reason == "interrupted")
+        attempt = functools.partial(climb, step, max_iter=steps, tol=0, on_progress=on_progress)
+        best = best_of(attempt, self._starts, _closing_elbo)
+        if steps and not np.isfinite(best.objective).any():
+            raise ValueError("The program's density was not finite at any step of SVI.")
+        guide = self._storage.get_params(best.estimate.optim_state)
+        return SviRun(self._draws(guide), best.objective[:-1], best.stop_reason == "interrupted")
+
+    def _draws(self, guide: Arrays) -> Iterator[Arrays]:
+        scale = np.exp(guide["log_scale"])
+        while True:
+            yield self._sites_at(self._rng.normal(guide["loc"], scale))

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from inference.contracts import Sampler
+from inference.diagnostics.convergence import Convergence
 from inference.programs.collapsed_joint import is_conjugate
 from ppl_models import arguments, limits
 from ppl_models.checking import identities, replay, twins
@@ -19,8 +20,9 @@ from ppl_models.checking.verdict import Posteriors, Verdict
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
 from ppl_models.fitting import gibbs, nuts
-from ppl_models.fitting.chains import chain_settings
 from ppl_models.fitting.job import Job
+from ppl_models.fitting.options import NutsOptions
+from ppl_models.fitting.settings import ChainSettings
 from ppl_models.models.base import Model
 from ppl_models.problem import NoRoutineError, Problem
 from ppl_models.progress import status_line
@@ -29,9 +31,17 @@ from ppl_models.schema import describe
 
 SamplerMaker = Callable[[Any, Corpus], Sampler]
 
-CHAINS, FIRST_DRAWS, MOST_DRAWS = 4, 1000, 8000  # draws are doubled while a path has not converged
+# The comparison of Gibbs with NUTS.
+CHAINS = 4
+GIBBS_WARMUP = 200
+GIBBS_THIN = 2
+FIRST_DRAWS = 1000
+MOST_DRAWS = 8000  # the draws of a path that has not converged are doubled, up to this many
 CAUTIOUS_ACCEPT = 0.99  # NUTS starts again with this target if it diverges
-SUSPICIOUS, LONGER = 0.1, 4  # under this p-value, new chains so many times as long decide
+
+# A first comparison with a p-value under this is decided by new chains so many times as long.
+SUSPICIOUS_P_VALUE = 0.1
+TIMES_LONGER = 4
 
 NOT_CONJUGATE = (
     "No identity was checked, and there are no replay and no twins: not every parameter is a "
@@ -55,12 +65,42 @@ def check(
     would run, at your own sizes and priors. Then the posteriors from Gibbs and NUTS are compared,
     on a small excerpt unless `reduce=False`. A right sampler disagrees once in 100 times at most.
 
-    `sampler` is a Gibbs sampler of your own: a class, or any function of (model, corpus).
-    Progress is shown in terminals and notebooks, unless `progress` says otherwise.
+    Parameters
+    ----------
+    model : Model
+        The model whose routines are checked.
+    corpus : Corpus
+        The documents on which they are checked.
+    seed : int, default=0
+        The seed of every random choice.
+    sampler : class or function, optional
+        A Gibbs sampler of your own, to check in place of the model's. It is called with a model
+        and a corpus, also with smaller ones than yours, and returns a `Sampler`.
+    sweep : str, default="auto"
+        Which of the model's own samplers to check, as in `Model.fit`.
+    reduce : bool, default=True
+        Whether Gibbs and NUTS are compared on a small excerpt with few topics, where both can
+        converge. With False they run on the whole corpus, which must be small enough for NUTS.
+    progress : bool, optional
+        Whether to show the stage that is running. By default terminals and notebooks show it.
+
+    Returns
+    -------
+    Verdict
+        Its `verdict` is "agree", "disagree" or "inconclusive", and its `reasons` say why.
+
+    Examples
+    --------
+    >>> from ppl_models import MultinomialMixture, check, datasets
+    >>> check(MultinomialMixture(), datasets.bookmarks()).verdict
+    'agree'
     """
     with status_line(progress) as show:
-        name = type(model).__name__
-        return _checked(model, corpus, seed, sampler, sweep, reduce, lambda x: show(f"{name}: {x}"))
+
+        def on_stage(stage: str) -> None:
+            show(f"{type(model).__name__}: {stage}")
+
+        return _checked(model, corpus, seed, sampler, sweep, reduce, on_stage)
 
 
 def _checked(
@@ -77,34 +117,36 @@ def _checked(
     seed = arguments.whole_number("seed", seed, least=0, most=2**32 - 1)
     notes = model.check_corpus(corpus)
     small = reduced(model, corpus, seed) if reduce else Reduced(model, corpus, [])
-    job = Job(small.model, small.corpus, seed, progress=False, bare=reduce)
+    job = Job(small.model, small.corpus, seed, progress=False, draws_only=reduce)
     job.shapes_within_limits("nuts")
-    by_label = model.schema.reads == "labels"
-    full = Problem(model, with_labels_to_draw(corpus, seed) if reduce and by_label else corpus)
+    full = Problem(model, corpus)
+    if reduce and model.schema.reads == "labels":
+        full = Problem(model, with_labels_to_draw(corpus, seed))
     if hidden := int((full.corpus.label_ids != corpus.label_ids).sum()):
         notes.append(f"{hidden:,} labels were hidden, to leave labels to draw.")
     found: list[Identity] = []
     parts: list[Part] = []
     with jax.enable_x64(True):
-        own = make_sampler(model, full.corpus)
+        full_sampler = make_sampler(model, full.corpus)
 
-        def make(part: Corpus) -> Sampler:
-            return own if part is full.corpus else make_sampler(model, part)
+        def sampler_for(part: Corpus) -> Sampler:
+            return full_sampler if part is full.corpus else make_sampler(model, part)
 
         if conjugate := is_conjugate(model.program(full.corpus)):
-            found += identities.of_sampler(model, full.corpus, own, seed)
+            found += identities.of_sampler(model, full.corpus, full_sampler, seed)
         else:
             notes.append(NOT_CONJUGATE)
         found += _of_em(model, full.corpus, small, seed, notes)
         if conjugate:
             on_stage("replay (2 of 4)")
-            parts.append(replay.of_sampler(full, make, seed))
+            parts.append(replay.of_sampler(full, sampler_for, seed))
             on_stage("twins (3 of 4)")
-            parts.append(twins.of_sampler(full, make, seed))
+            parts.append(twins.of_sampler(full, sampler_for, seed))
         on_stage("posteriors (4 of 4)")
         faults = [trial.fault for part in parts for trial in part.trials]
-        persist = all(identity.holds for identity in found) and not any(faults)
-        posteriors, fits = _settled(job, make_sampler(*small[:2]), persist, notes)
+        # Longer chains are only worth their time if nothing else has shown a fault.
+        retry = all(identity.holds for identity in found) and not any(faults)
+        posteriors, fits = _settled(job, make_sampler(small.model, small.corpus), retry, notes)
     settings = {
         "model": describe(model),
         "documents": len(corpus),
@@ -146,59 +188,67 @@ def _of_em(
     except NoRoutineError:
         notes.append("The model has no EM routine, so none was checked.")
         return []
+    if exact:
+        return list(identities.of_em(model, corpus, seed))
     # A bound is compared with the exact density, which only a small corpus allows.
-    return list(identities.of_em(*(model, corpus) if exact else small[:2], seed))
+    return list(identities.of_em(small.model, small.corpus, seed))
 
 
 def _settled(
-    job: Job, sampler: Sampler, persist: bool, notes: list[str]
+    job: Job, sampler: Sampler, retry: bool, notes: list[str]
 ) -> tuple[Posteriors, list[Fit]]:
     """Compare the paths, and once more if a gap is large: a fault grows, and a fluke goes away."""
-    posteriors, fits = _posteriors(job, sampler, persist, (FIRST_DRAWS, FIRST_DRAWS))
-    first, longer = posteriors.comparison, [LONGER * fit.settings["draws"] for fit in fits]
-    in_doubt = persist and first.verdict != "inconclusive" and first.p_value < SUSPICIOUS
+    posteriors, fits = _posteriors(job, sampler, retry, (FIRST_DRAWS, FIRST_DRAWS))
+    first = posteriors.comparison
+    longer = [TIMES_LONGER * fit.settings["draws"] for fit in fits]
+    in_doubt = retry and first.verdict != "inconclusive" and first.p_value < SUSPICIOUS_P_VALUE
     largest = max(side.nbytes for pair in posteriors.draws.values() for side in pair)
-    if not in_doubt or max(longer) > MOST_DRAWS or LONGER * largest > limits.MAX_MEMORY:
+    if not in_doubt or max(longer) > MOST_DRAWS or TIMES_LONGER * largest > limits.MAX_MEMORY:
         return posteriors, fits
     notes.append(
         f"A first comparison had a gap of {first.gap:.1f} against a limit of "
         f"{first.threshold:.1f}. To tell a fault from chance, the table is from new chains "
-        f"{LONGER} times as long, in which a real gap would have grown."
+        f"{TIMES_LONGER} times as long, in which a real gap would have grown."
     )
     # Carrying the first chains on would carry their fluke along.
     new_seed = int(np.random.SeedSequence(job.seed).generate_state(1)[0])
-    return _posteriors(dataclasses.replace(job, seed=new_seed), sampler, persist, longer)
+    return _posteriors(dataclasses.replace(job, seed=new_seed), sampler, retry, longer)
 
 
 def _posteriors(
-    job: Job, sampler: Sampler, persist: bool, draws: Sequence[int]
+    job: Job, sampler: Sampler, retry: bool, draws: Sequence[int]
 ) -> tuple[Posteriors, list[Fit]]:
-    """Compare Gibbs with NUTS. With `persist`, a path that has not converged draws more."""
+    """Compare Gibbs with NUTS. With `retry`, a path that has not converged draws more."""
     gibbs_draws, nuts_draws = draws
-    settings = chain_settings(job, CHAINS, 200, gibbs_draws, 2, None, limits.MAX_MEMORY)
-    by_gibbs = _finished(gibbs.fit_with(job, sampler, settings))
-    by_nuts = _finished(nuts.fit(job, chains=CHAINS, draws=nuts_draws))
-    if persist and by_nuts.posterior.stats["diverging"].any():
-        again = nuts.fit(job, chains=CHAINS, draws=nuts_draws, target_accept=CAUTIOUS_ACCEPT)
-        by_nuts = _finished(again)
+    settings = ChainSettings(
+        seed=job.seed,
+        chains=CHAINS,
+        warmup=GIBBS_WARMUP,
+        draws=gibbs_draws,
+        thin=GIBBS_THIN,
+        keep=None,
+        max_memory=limits.MAX_MEMORY,
+    )
+    by_gibbs = gibbs.begin_with(job, sampler, settings).finish()
+    options = NutsOptions(chains=CHAINS, draws=nuts_draws)
+    by_nuts = nuts.begin(job, options).finish()
+    if retry and by_nuts.posterior.stats["diverging"].any():
+        cautious = dataclasses.replace(options, target_accept=CAUTIOUS_ACCEPT)
+        by_nuts = nuts.begin(job, cautious).finish()
     while True:
         posteriors = compared(by_gibbs, by_nuts, false_alarm=FALSE_ALARM["posterior"])
-        fits = [by_gibbs, by_nuts]
-        gibbs_more, nuts_more = (
-            0 if path.ok or path.divergences else min(n, MOST_DRAWS - n)
-            for path, n in zip(
-                posteriors.comparison.convergence, (f.settings["draws"] for f in fits), strict=True
-            )
-        )
-        if not persist or not (gibbs_more or nuts_more):
-            return posteriors, fits
+        of_gibbs, of_nuts = posteriors.comparison.convergence
+        gibbs_more, nuts_more = _more_draws(by_gibbs, of_gibbs), _more_draws(by_nuts, of_nuts)
+        if not retry or not (gibbs_more or nuts_more):
+            return posteriors, [by_gibbs, by_nuts]
         if gibbs_more:
-            by_gibbs = _finished(gibbs.resume(job, by_gibbs.posterior, gibbs_more, sampler))
+            by_gibbs = gibbs.resume(job, by_gibbs.posterior, gibbs_more, sampler).finish()
         if nuts_more:
-            by_nuts = _finished(nuts.resume(job, by_nuts.posterior, nuts_more))
+            by_nuts = nuts.resume(job, by_nuts.posterior, nuts_more).finish()
 
 
-def _finished(fit: Fit) -> Fit:
-    if fit.stop_reason == "interrupted":
-        raise KeyboardInterrupt
-    return fit
+def _more_draws(fit: Fit, convergence: Convergence) -> int:
+    """How many draws to add to a path. More would not mend divergences."""
+    if convergence.ok or convergence.divergences:
+        return 0
+    return min(fit.settings["draws"], MOST_DRAWS - fit.settings["draws"])

@@ -36,7 +36,7 @@ def _usual_sizes(model: Model) -> Corpus:
 
 
 class JointDraws:
-    """Makes draws of one size, compiling once for all."""
+    """Draws from a model's story, all of the same sizes, so that they are compiled only once."""
 
     def __init__(self, model: Model, like: Corpus | None, reduce: bool) -> None:
         require_generative(model)
@@ -45,7 +45,8 @@ class JointDraws:
         self.like = _usual_sizes(model) if like is None else like
         self.model = smaller_model(model, self.like) if reduce else model
         self.changes = model_changes(model, self.model)
-        self._blank, story = Problem(self.model, self.like), self.model.program(self.like)
+        self._blank = Problem(self.model, self.like)
+        story = self.model.program(self.like)
         self._discrete = [name for name, site in stories.sites(story).items() if site.discrete]
         self._continuous = list(stories.parameters(story))
         self._from_prior = stories.simulator(story, {})
@@ -58,13 +59,18 @@ class JointDraws:
         """Parameters from their priors, and then assignments and documents."""
         return self._named(self._from_prior(key, {}))
 
+    def assignments_in(self, state: PyTree) -> Arrays:
+        """Copies of a state's discrete sites. A sampler may list continuous ones beside them."""
+        sites = state.assignments.items()
+        return {site: np.array(values) for site, values in sites if site not in self._continuous}
+
     def rewrite(
-        self, key: np.ndarray, corpus: Corpus, parameters: Arrays, assignments: Mapping[str, Array]
+        self, key: np.ndarray, corpus: Corpus, parameters: Arrays, assignments: Arrays
     ) -> JointDraw:
         """New words and tags for the same parameters and assignments."""
         problem = Problem(self.model, corpus)
-        discrete = {site: np.asarray(values) for site, values in assignments.items()}
-        latent = problem.sites(parameters) | problem.story_values(discrete)[0]
+        discrete, _ = problem.story_values(assignments)
+        latent = problem.sites(parameters) | discrete
         fixed = {name: np.asarray(latent[name], dtype) for name, dtype in self._dtypes.items()}
         return self._named(self._from_latent(key, fixed))
 
@@ -77,15 +83,13 @@ class JointDraws:
         self, corpus: Corpus, parameters: Arrays, sampler: Sampler, state: PyTree
     ) -> dict[str, float]:
         """Numbers that do not depend on the order of topics. Those with the data tell most."""
-        problem, schema = Problem(self.model, corpus), self._blank.schema
-        values, found = (
-            problem.variables(parameters),
-            {"log joint": float(sampler.log_joint(state))},
-        )
+        schema = self._blank.schema
+        values = Problem(self.model, corpus).variables(parameters)
+        found = {"log joint": float(sampler.log_joint(state))}
         if self._log_likelihood is not None:
             found["log likelihood"] = self._log_likelihood(corpus, values)
-        for site, assigned in state.assignments.items():
-            found[f"{site} equal to the next"] = float(np.mean(np.diff(np.asarray(assigned)) == 0))
+        for site, assigned in self.assignments_in(state).items():
+            found[f"{site} equal to the next"] = float(np.mean(np.diff(assigned) == 0))
         for name, (left, right) in schema.products.items():
             if left in values and right in values:
                 values[name] = values[left] @ values[right]
@@ -96,7 +100,9 @@ class JointDraws:
 
     def _likelihood_function(self, example: Arrays) -> Callable[[Corpus, Arrays], float] | None:
         """The summed-out log likelihood of any draw, where the model has one."""
-        if formula := (routines := valid_routines(self.model)) and routines.log_likelihood:
+        routines = valid_routines(self.model)
+        if routines and routines.log_likelihood:
+            formula = routines.log_likelihood
             return lambda corpus, values: float(formula(self.model, corpus, values).sum())
         if self._blank.schema.reads == "labels":
             return None

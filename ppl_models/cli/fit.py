@@ -2,72 +2,132 @@
 
 import argparse
 import itertools
+import os
 import sys
 import textwrap
 import time
 import warnings
+from collections.abc import Callable
 
+from inference.drivers import interrupts
 from ppl_models.cli.models import chosen_model
 from ppl_models.cli.options import given
-from ppl_models.cli.output import DONE, require_writable, with_flags
+from ppl_models.cli.output import BAD_INPUT, DONE, complain, require_writable, with_flags
 from ppl_models.cli.reading import read, show
 from ppl_models.data import export
+from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.files import is_same_file
+from ppl_models.files import beside, is_same_file
+from ppl_models.models.base import Model
 from ppl_models.posterior import groups
 from ppl_models.posterior.diagnosis import bulleted
 from ppl_models.results.fit import Fit
 from ppl_models.results.topics import TopicFit
 
+# The flags that `Model.fit` takes under the same names.
+OPTIONS_OF_FIT = (
+    "method",
+    "seed",
+    "chains",
+    "warmup",
+    "draws",
+    "max_memory",
+    "learn_priors",
+    "checkpoint",
+    "checkpoint_every",
+)
+EXAMPLE_NAMES = {
+    "out": "fit.nc",
+    "report": "report.html",
+    "tables": "topics.xlsx",
+    "checkpoint": "run.nc",
+}
+
 
 def run(args: argparse.Namespace) -> int:
     _require_outputs(args)
-    model, (_, corpus) = chosen_model(args.model, args), read(args.file, args)
+    model = chosen_model(args.model, args)
+    _, corpus = read(args.file, args)
     show(corpus)
     if args.by is not None:
-        with warnings.catch_warnings(action="ignore"):  # they come with the results
+        # A column that cannot be used is refused now. Its warnings come with the results.
+        with warnings.catch_warnings(action="ignore"):
             groups.grouped(corpus, args.by, None)
-    options = given(
-        args, "method", "seed", "chains", "warmup", "draws", "max_memory", "learn_priors"
-    )
-    options |= given(args, "checkpoint", "checkpoint_every")
+
+    # A signal is held back from the first sweep until the fit is saved, with no gap between them.
+    began = time.perf_counter()
+    with interrupts.deferred() as stop:
+        fit = _fitted(model, corpus, args)
+        seconds = time.perf_counter() - began
+        outcomes = {}
+        if args.out is not None:
+            outcomes["out"] = _written(lambda: fit.save(args.out, draws=not args.no_draws))
+            if outcomes["out"] and stop.made:
+                print(f"The fit was finished, and is saved in {args.out}", file=sys.stderr)
+
+    _print_results(fit, seconds, args.by)
+    if outcomes.get("out"):
+        print(f"\nSaved to {args.out}", flush=True)
+    if args.report is not None:
+        outcomes["report"] = _written(lambda: fit.to_html(args.report, by=args.by))
+        if outcomes["report"]:
+            print(f"\nThe report is in {args.report}")
+    if args.tables is not None:
+        outcomes["tables"] = _written(lambda: fit.to_tables(args.tables, by=args.by))
+        if outcomes["tables"]:
+            print(f"\nThe tables are in {args.tables}")
+    return DONE if all(outcomes.values()) else BAD_INPUT
+
+
+def _fitted(model: Model, corpus: Corpus, args: argparse.Namespace) -> Fit:
+    """The finished fit. An interrupted one is saved, if there is anywhere to save it."""
+    options = given(args, *OPTIONS_OF_FIT)
     if args.method == "gibbs" and args.out is None and args.report is None:
         options["keep"] = []  # all that is printed comes from the means
-    began = time.perf_counter()
     try:
-        fit = model.fit(corpus, progress=sys.stderr.isatty(), **options)
+        return model.fit(corpus, progress=sys.stderr.isatty(), **options)
     except KeyboardInterrupt as stop:
-        if args.out is not None and (finished := getattr(stop, "fit", None)) is not None:
-            finished.save(args.out, draws=not args.no_draws)
-            print(f"What was finished is saved in {args.out}", file=sys.stderr)
+        unfinished = getattr(stop, "fit", None)
+        if args.out is not None and unfinished is not None:
+            _save_unfinished(unfinished, args)
         raise
-    print(f"{fit}\n  {time.perf_counter() - began:,.0f} seconds\n")
+
+
+def _save_unfinished(fit: Fit, args: argparse.Namespace) -> None:
+    """A file that is there already may hold a finished fit, so it is never replaced by this."""
+    out_exists = os.path.exists(os.path.expanduser(args.out))
+    path = beside(args.out, "interrupted") if out_exists else args.out
+    fit.save(path, draws=not args.no_draws)
+    message = f"What was finished is saved in {path}"
+    if out_exists:
+        message += f", and {args.out} is as it was."
+    print(message, file=sys.stderr)
+
+
+def _written(write: Callable[[], None]) -> bool:
+    """Write one file. A failure is reported here, so that the fit's other results still come."""
+    try:
+        write()
+    except (InputError, OSError) as error:
+        complain("error", error)
+        return False
+    return True
+
+
+def _print_results(fit: Fit, seconds: float, by: str | None) -> None:
+    print(f"{fit}\n  {seconds:,.0f} seconds\n")
     print(_findings(fit))
-    if args.by is not None:
-        print(_by_group(fit, args.by))
+    if by is not None:
+        print(_by_group(fit, by))
     diagnosis = fit.diagnose()
     advice = [with_flags(sentence) for sentence in diagnosis.advice if sentence not in fit.notes]
     print(f"\nDiagnosis: {diagnosis.state}\n{bulleted(advice)}", flush=True)
-    if args.out is not None:
-        fit.save(args.out, draws=not args.no_draws)
-        print(f"\nSaved to {args.out}")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(to group by|groups, such as)")  # said above
-        if args.report is not None:
-            fit.to_html(args.report, by=args.by)
-            print(f"\nThe report is in {args.report}")
-        if args.tables is not None:
-            fit.to_tables(args.tables, by=args.by)
-            print(f"\nThe tables are in {args.tables}")
-    return DONE
 
 
 def _require_outputs(args: argparse.Namespace) -> None:
-    examples = {"out": "fit.nc", "report": "report.html", "tables": "topics.xlsx"}
-    examples["checkpoint"] = "run.nc"
-    paths = given(args, *examples)
+    paths = given(args, *EXAMPLE_NAMES)
     for name, path in paths.items():
-        require_writable(f"--{name}", path, args.file, examples[name])
+        require_writable(f"--{name}", path, args.file, EXAMPLE_NAMES[name])
     for one, other in itertools.combinations(paths, 2):
         if is_same_file(paths[one], paths[other]):
             raise InputError(f"--{one} and --{other} name the same file. Give two names.")
@@ -81,10 +141,13 @@ def _require_outputs(args: argparse.Namespace) -> None:
 
 def _findings(fit: Fit) -> str:
     """Each topic or label with its top words and tags, and then the noise tags."""
-    words, lines = fit.top_words(10), []
-    tagged = isinstance(fit, TopicFit) and "topic_tag" in fit.posterior.means
-    tags = fit.top_tags(6) if isinstance(fit, TopicFit) and tagged else None
-    topics = fit.topics() if isinstance(fit, TopicFit) else None
+    words = fit.top_words(10)
+    topics = tags = None
+    if isinstance(fit, TopicFit):
+        topics = fit.topics()
+        if "topic_tag" in fit.posterior.means:
+            tags = fit.top_tags(6)
+    lines = []
     for name, row in words.iterrows():
         lines.append(f"{words.index.name} {name}: {' '.join(row)}")
         if tags is not None:

@@ -1,66 +1,80 @@
-"""From a model, a corpus and options to a fit, by each of the four methods."""
+"""From a model, a corpus and options to a fit.
 
-import dataclasses
-from collections.abc import Callable, Mapping
+`begin` and `resume` check what was asked for and set up a run. The run's `finish` then does the
+work: see run.py for Markov chains, and em.py and svi.py for the two optimizers.
+"""
 
-from ppl_models import arguments, limits
+from collections.abc import Mapping
+from types import TracebackType
+from typing import Protocol, Self
+
+from ppl_models import arguments
 from ppl_models.errors import InputError, warn
-from ppl_models.fitting import checkpoints, em, gibbs, nuts, svi
+from ppl_models.fitting import em, gibbs, nuts, svi
+from ppl_models.fitting.checkpoints import Checkpoint
 from ppl_models.fitting.job import Job
+from ppl_models.fitting.options import EMOptions, GibbsOptions, NutsOptions, Options
 from ppl_models.forking import refuse_if_forked
-from ppl_models.posterior import naming
 from ppl_models.results.fit import Fit
 
-METHODS: dict[str, Callable[..., Fit]] = {
-    "gibbs": gibbs.fit,
-    "em": em.fit,
-    "nuts": nuts.fit,
-    "svi": svi.fit,
-}
-RESUMERS: dict[str, Callable[..., Fit]] = {"gibbs": gibbs.resume, "nuts": nuts.resume}
+
+class Runnable(Protocol):
+    """A run of any of the four methods, set up and ready."""
+
+    def finish(self) -> Fit:
+        """Work until the end, or until a stop is requested, and return what there is."""
 
 
-def fit(job: Job, method: str, options: Mapping[str, object], caveats: list[str]) -> Fit:
-    """Check the options, and run the method."""
-    known = [*arguments.keywords(METHODS[method]), *checkpoints.OPTIONS * (method == "gibbs")]
-    arguments.known_options(f'method="{method}"', options, known)
-    limits.require_corpus(job.corpus)
-    for caveat in caveats:
-        warn(caveat)
-    run = checkpoints.fit if method == "gibbs" else METHODS[method]
-    return _handed_over(lambda: run(job, **options))
+def begin(job: Job, options: Options, given: Mapping[str, object]) -> Runnable:
+    """Set up a run. `given` has the options as the user spelled them, for a checkpoint to match."""
+    if isinstance(options, GibbsOptions):
+        if options.checkpoint is None:
+            return gibbs.begin(job, options)
+        checkpoint = Checkpoint(options.checkpoint, options.checkpoint_every, job, given)
+        return gibbs.begin_with_checkpoint(job, options, checkpoint)
+    if isinstance(options, NutsOptions):
+        return nuts.begin(job, options)
+    if isinstance(options, EMOptions):
+        return em.EMRun(job, options)
+    return svi.SVIRun(job, options)
 
 
-def resume(earlier: Fit, draws: int, progress: bool, warmup: int) -> Fit:
-    """Take more draws, after more warmup if that is asked for."""
-    draws, method = arguments.whole_number("draws", draws), earlier.method
+def resume(earlier: Fit, draws: int, progress: bool, warmup: int) -> Runnable:
+    """Set up a run that takes more draws, after more warmup if that is asked for."""
+    draws = arguments.whole_number("draws", draws)
     warmup = arguments.whole_number("warmup", warmup, least=0)
-    if method not in RESUMERS:
-        raise InputError(f"only Gibbs and NUTS fits can be resumed, and this is by {method}")
+    if earlier.method not in ("gibbs", "nuts"):
+        raise InputError(
+            f"only Gibbs and NUTS fits can be resumed, and this is by {earlier.method}"
+        )
     refuse_if_forked()
     corpus = earlier.posterior.require_corpus("resume")
     job = Job(earlier.model, corpus, earlier.settings["seed"], progress)
-
-    def run() -> Fit:
-        fit = RESUMERS[method](job, earlier.posterior, draws, warmup=warmup)
-        if not earlier.posterior.topic_names:
-            return fit
-        names = naming.carried(earlier.posterior, fit.posterior)
-        return type(fit)(fit.model, dataclasses.replace(fit.posterior, topic_names=names))
-
-    return _handed_over(run)
+    if earlier.method == "gibbs":
+        return gibbs.resume(job, earlier.posterior, draws, warmup=warmup)
+    return nuts.resume(job, earlier.posterior, draws, warmup=warmup)
 
 
-def _handed_over(run: Callable[[], Fit]) -> Fit:
-    """The fit with its warnings, or a Ctrl-C that carries what was finished, if anything was."""
-    try:
-        fit = run()
-    except KeyboardInterrupt:
-        fit = None
-    if fit is None or fit.stop_reason == "interrupted":
-        stop = KeyboardInterrupt("what was finished is in this exception's `.fit`")
-        vars(stop)["fit"] = fit
-        raise stop
-    for note in fit.notes:
-        warn(note)
-    return fit
+class Handover:
+    """A `with` block that makes a fit for a user, and sets `fit` to it.
+
+    If the fit is complete, the block ends by warning of its notes. If Ctrl-C came at any point,
+    the block ends in a KeyboardInterrupt whose own `fit` is what was finished, or None.
+    """
+
+    fit: Fit | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error is not None and not isinstance(error, KeyboardInterrupt):
+            return
+        if error is not None or self.fit is None or self.fit.stop_reason == "interrupted":
+            stop = KeyboardInterrupt("what was finished is in this exception's `.fit`")
+            vars(stop)["fit"] = self.fit
+            raise stop from None
+        for note in self.fit.notes:
+            warn(note)

@@ -10,6 +10,7 @@ import xarray as xr
 from inference.contracts import Arrays
 from inference.diagnostics.alignment import align
 from inference.drivers.sparse_mean import SparseMean
+from inference.drivers.whole_state import Part
 from ppl_models import limits
 from ppl_models.data.corpus import Corpus
 from ppl_models.fitting.job import Job
@@ -29,80 +30,100 @@ def assemble(
     draws: Sequence[list[Arrays]] = ([],),
     stats: Arrays | None = None,
     states: list[Arrays] | None = None,
+    state_parts: list[list[Part]] | None = None,
+    search_states: list[Arrays] | None = None,
 ) -> Fit:
-    """A fit from each chain's means and list of draws, which are used up. Topics are aligned."""
-    coords, dims, schema = job.coords, job.dims, job.schema
-    mean_data = labeled(_by_chain(job, means), coords, ("chain",), dims)
-    draw_data = labeled(_stacked(draws), coords, ("chain", "draw"), dims)
+    """A fit from each chain's means and draws, with its topics renumbered to match the best's.
+
+    The draws are emptied as they are copied, so that they are held only once.
+    """
+    mean_data = labeled(_stacked_means(job, means), job.coords, ("chain",), job.dims)
+    draw_data = labeled(_stacked_draws(draws), job.coords, ("chain", "draw"), job.dims)
     stat_data = labeled(stats or {}, {}, ("chain", "draw"), {})
-    best = int(stat_data["lp"].values.sum(1).argmax()) if "lp" in stat_data else 0
-    order, axis = None, permutable_axis(mean_data, schema.permutable)
-    if axis is not None and (along := schema.permutable[axis]).match_by in mean_data:
-        groups = mean_data[along.within].values[0].argmax(0) if along.within in mean_data else None
-        order = align(mean_data[along.match_by].values, best, groups)
-        reorder(mean_data, axis, order)
-        reorder(draw_data, axis, order)
+    best_chain = int(stat_data["lp"].values.sum(1).argmax()) if "lp" in stat_data else 0
+    order = _align_in_place(job, mean_data, draw_data, best_chain)
     posterior = Posterior(
         method=method,
         settings=settings,
         history=history,
         stop_reason=stop_reason,
         corpus=job.corpus,
-        best_chain=best,
+        best_chain=best_chain,
         means=mean_data,
         draws=draw_data,
         stats=stat_data,
         order=order,
         states=states,
+        state_parts=state_parts,
+        search_states=search_states,
         tokenizing=job.corpus.tokenizing,
         corpus_digest=_digest(job.corpus),
-        permutable=schema.permutable,
-        products=schema.products,
+        permutable=job.schema.permutable,
+        products=job.schema.products,
     )
     return job.model.fit_type(job.model, posterior)
 
 
-def _by_chain(job: Job, means: Sequence[Arrays]) -> Arrays:
-    """The means as (chain, ...) arrays. Sparse ones are spelled out where they belong."""
-    size = len(means) * sum(np.size(values) for values in means[0].values())
-    dtype = np.float32 if size > limits.MAX_MEANS_IN_FLOAT64 else float
-    arrays: Arrays = {}
-
-    def place(name: str, like: np.ndarray | SparseMean, chain: int) -> np.ndarray:
-        if name not in arrays:
-            arrays[name] = np.empty((len(means), *like.shape), dtype)
-        return arrays[name][chain, ...]
-
-    for c, chain in enumerate(means):
-        spelled = {
-            name: x.spelled_into(place(name, x, c))
-            if isinstance(x, SparseMean)
-            else np.asarray(x, dtype)
-            for name, x in chain.items()
-            if np.size(x)
-        }
-        for name, values in job.variables(spelled).items():
-            place(name, values, c)[...] = values  # which costs nothing if they are there already
-    return arrays
+def _align_in_place(
+    job: Job, means: xr.Dataset, draws: xr.Dataset, best_chain: int
+) -> np.ndarray | None:
+    """Renumber each chain's topics to match the best chain's, and return the order, if any."""
+    axis = permutable_axis(means, job.schema.permutable)
+    if axis is None:
+        return None
+    matching = job.schema.permutable[axis]
+    if matching.match_by not in means:
+        return None
+    groups = means[matching.within].values[0].argmax(0) if matching.within in means else None
+    order = align(means[matching.match_by].values, best_chain, groups)
+    reorder(means, axis, order)
+    reorder(draws, axis, order)
+    return order
 
 
-def _stacked(chains: Sequence[list[Arrays]]) -> Arrays:
-    """Lists of draws as (chain, draw, ...) arrays. Empties the draws, to hold them only once."""
+def _stacked_means(job: Job, means: Sequence[Arrays]) -> Arrays:
+    """The chains' means, and the variables derived from them, as (chain, ...) arrays."""
+    n_values = len(means) * sum(np.size(values) for values in means[0].values())
+    dtype = np.float32 if n_values > limits.MAX_MEANS_IN_FLOAT64 else float
+    stacked: Arrays = {}
+
+    def place_for(name: str, shape: tuple[int, ...], chain: int) -> np.ndarray:
+        if name not in stacked:
+            stacked[name] = np.empty((len(means), *shape), dtype)
+        return stacked[name][chain, ...]
+
+    for chain, of_chain in enumerate(means):
+        dense = {}
+        for name, values in of_chain.items():
+            if not np.size(values):
+                continue
+            if isinstance(values, SparseMean):  # which may be too large to hold twice
+                dense[name] = values.write_into(place_for(name, values.shape, chain))
+            else:
+                dense[name] = np.asarray(values, dtype)
+        for name, values in job.variables(dense).items():
+            place_for(name, values.shape, chain)[...] = values  # free, if they are there already
+    return stacked
+
+
+def _stacked_draws(chains: Sequence[list[Arrays]]) -> Arrays:
+    """Lists of draws as (chain, draw, ...) arrays. Each draw is left empty."""
     if not chains[0]:
         return {}
-    shape = (len(chains), len(chains[0]))
-    arrays = {name: np.empty(shape + np.shape(value)) for name, value in chains[0][0].items()}
-    for c, chain in enumerate(chains):
-        for d, draw in enumerate(chain):
-            for name, array in arrays.items():
-                array[c, d] = draw.pop(name)
-    return arrays
+    leading = (len(chains), len(chains[0]))
+    stacked = {name: np.empty(leading + np.shape(value)) for name, value in chains[0][0].items()}
+    for chain, draws in enumerate(chains):
+        for number, draw in enumerate(draws):
+            for name, array in stacked.items():
+                array[chain, number] = draw.pop(name)
+    return stacked
 
 
 def _digest(corpus: Corpus) -> str:
     """A hash of the documents, whatever the order of the vocabulary, and of words within them."""
 
     def hashed(names: Sequence[object]) -> np.ndarray:
+        """The last entry, 0, is what the label -1 of an unlabeled document picks."""
         return np.array([zlib.crc32(str(name).encode()) for name in names] + [0], np.int64)
 
     words = corpus.counts @ hashed(corpus.vocabulary)[:-1]

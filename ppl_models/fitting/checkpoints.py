@@ -1,86 +1,100 @@
-"""A Gibbs fit that saves itself as it goes, and carries on from there if it is run again."""
+"""The file in which a long run saves itself, and from which the same call carries it on."""
 
 import dataclasses
 import hashlib
-import math
 import os
 import time
-from typing import Any
+from collections.abc import Mapping
+from pathlib import Path
 
 import jax
 
-from ppl_models import arguments
-from ppl_models.errors import Argument, InputError
-from ppl_models.fitting import gibbs
+from ppl_models.errors import Argument, InputError, warn
+from ppl_models.files import ReplaceRefusedError
 from ppl_models.fitting.job import Job
 from ppl_models.results import archive, encoding, saving
 from ppl_models.results.fit import Fit
 
-OPTIONS = ("checkpoint", "checkpoint_every")
+# The setting under which the file holds its run's fingerprint.
+FINGERPRINT = "run"
 
 
-class _Alarm:
-    """Stops a run between rounds, as Ctrl-C does."""
+class Checkpoint:
+    """A saved fit that is rewritten every so often. `given` has the options of the call to `fit`.
 
-    def __init__(self, seconds: float) -> None:
-        self.due, self.rang = time.monotonic() + seconds, False
+    A checkpoint is only a safeguard, so one that cannot be written does not end the run. The user
+    is warned, `is_failing` is set, and the next one is tried when it is due.
+    """
 
-    def __call__(self) -> None:
-        if time.monotonic() >= self.due:
-            self.rang, self.due = True, math.inf
-            raise KeyboardInterrupt
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        every_seconds: float,
+        job: Job,
+        given: Mapping[str, object],
+    ) -> None:
+        folder = os.path.dirname(os.path.expanduser(path)) or "."
+        if not os.access(folder, os.W_OK):
+            raise InputError(
+                Argument("checkpoint"), f": {folder} is no folder that can be written to"
+            )
+        if jax.process_count() > 1:
+            raise InputError("checkpoint is for one host: several would not stop at the same sweep")
+        self.is_failing = False
+        self._path = path
+        self._every_seconds = every_seconds
+        self._model = job.model
+        self._fingerprint = _fingerprint(job, given)
+        self._last_tried_at = time.monotonic()
+        self._stand_in: Path | None = None  # the newest copy that could not take the file's name
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() - self._last_tried_at >= self._every_seconds
+
+    def load(self) -> Fit | None:
+        """The fit that an earlier run of this same call left, if there is one."""
+        if not os.path.exists(os.path.expanduser(self._path)):
+            return None
+        header, groups = archive.read(self._path)
+        if header.get("settings", {}).pop(FINGERPRINT, None) != self._fingerprint:
+            raise InputError(
+                Argument("checkpoint"),
+                f" {self._path} is not of this model, corpus, seed and options. Delete it, or "
+                "name another.",
+            )
+        model, posterior = saving.read(header, groups, lambda name: type(self._model), None)
+        return model.fit_type(model, posterior)
+
+    def save(self, fit: Fit) -> None:
+        settings = fit.settings | {FINGERPRINT: self._fingerprint}
+        posterior = dataclasses.replace(fit.posterior, settings=settings)
+        try:
+            if self._stand_in is not None:  # so that a file that stays locked fills no disk
+                self._stand_in.unlink(missing_ok=True)
+                self._stand_in = None
+            saving.save_checkpoint(fit.model, posterior, self._path)
+        except (OSError, InputError) as error:
+            if isinstance(error, ReplaceRefusedError):
+                self._stand_in = error.kept
+            if not self.is_failing:
+                warn(
+                    f"The checkpoint {self._path} could not be written: {error}. The run goes on, "
+                    "and any earlier checkpoint is intact."
+                )
+            self.is_failing = True
+        else:
+            self.is_failing = False
+        self._last_tried_at = time.monotonic()
 
 
-def fit(job: Job, *, checkpoint: Any = None, checkpoint_every: Any = 120, **options: Any) -> Fit:
-    """`gibbs.fit`, with the same result whether or not it was stopped on the way."""
-    if checkpoint is None:
-        return gibbs.fit(job, **options)
-    seconds = arguments.number("checkpoint_every", checkpoint_every, least=0)
-    _require_usable(checkpoint)
-    run, draws = _fingerprint(job, options), gibbs.draws_asked(job, options.get("draws"))
-    fit = _saved(job, checkpoint, run) if os.path.exists(os.path.expanduser(checkpoint)) else None
-    try:
-        while True:
-            timed = dataclasses.replace(job, between_rounds=(alarm := _Alarm(seconds)))
-            if fit is None:
-                fit = gibbs.fit(timed, **options)
-            else:  # with any priors that it has learned
-                timed = dataclasses.replace(timed, model=fit.model)
-                fit = gibbs.resume(timed, fit.posterior, draws - fit.settings["draws"])
-            marked = dataclasses.replace(fit.posterior, settings=fit.settings | {"run": run})
-            saving.save(fit.model, marked, checkpoint, include_data=True, draws=True, quiet=True)
-            if not alarm.rang:
-                return fit
-    except KeyboardInterrupt:  # while saving, or starting again
-        if fit is None:
-            raise
-        return type(fit)(fit.model, dataclasses.replace(fit.posterior, stop_reason="interrupted"))
-
-
-def _require_usable(path: object) -> None:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"checkpoint must be a path, not {type(path).__name__}")
-    if not os.access(folder := os.path.dirname(os.path.expanduser(path)) or ".", os.W_OK):
-        raise InputError(Argument("checkpoint"), f": {folder} is no folder that can be written to")
-    if jax.process_count() > 1:
-        raise InputError("checkpoint is for one host: several would not stop at the same sweep")
-
-
-def _fingerprint(job: Job, options: dict[str, object]) -> str:
-    corpus, fields = job.corpus, dataclasses.asdict(job.model)
+def _fingerprint(job: Job, given: Mapping[str, object]) -> str:
+    """A hash of all that decides the draws. Checkpoints of earlier releases must still match it."""
+    corpus = job.corpus
+    options = sorted(item for item in given.items() if not item[0].startswith("checkpoint"))
     names = corpus.vocabulary, corpus.tag_vocabulary, corpus.classes
-    asked = saving.class_name(type(job.model)), fields, job.seed, sorted(options.items()), names
-    digest = hashlib.sha256(encoding.dumps(asked).encode())
+    model = saving.class_name(type(job.model)), dataclasses.asdict(job.model)
+    digest = hashlib.sha256(encoding.dumps((*model, job.seed, options, names)).encode())
     for array in (*corpus.word_tokens, *corpus.tag_tokens, corpus.label_ids):
         digest.update(array.tobytes())
     return digest.hexdigest()
-
-
-def _saved(job: Job, path: str, run: str) -> Fit:
-    header, groups = archive.read(path)
-    if header.get("settings", {}).pop("run", None) != run:
-        raise InputError(
-            Argument("checkpoint"),
-            f" {path} is not of this model, corpus, seed and options. Delete it, or name another.",
-        )
-    return job.model.fit_type(*saving.read(header, groups, lambda _: type(job.model), None))

@@ -1,4 +1,4 @@
-"""What every method is given."""
+"""A model, a corpus and a seed: what every method of fitting is given."""
 
 import dataclasses
 from collections.abc import Callable
@@ -18,11 +18,12 @@ Shapes = dict[str, tuple[int, ...]]
 
 @dataclasses.dataclass(frozen=True)
 class Job(Problem):
+    """With `draws_only`, as `check` asks, there are no extra means and the warmup is plain."""
+
     model: Fittable
     seed: int
     progress: bool
-    bare: bool = False  # only draws are wanted, of a small problem: no extras, and a plain warmup
-    between_rounds: Callable[[], None] = lambda: None  # may raise KeyboardInterrupt
+    draws_only: bool = False
 
     def bar(self, method: str, total: int, unit: str) -> tqdm:
         """A text progress bar, which needs no notebook extension."""
@@ -43,23 +44,27 @@ class Job(Problem):
         return self.model.sampler(self.corpus)
 
     def kernel(self, sampler: Sampler) -> Gibbs:
-        return Gibbs(sampler, self.seed, exact_means=not self.bare)
+        return Gibbs(sampler, self.seed, exact_means=not self.draws_only)
 
-    def start(self, shapes: Shapes, chain: int) -> Arrays:
+    def starting_values(self, shapes: Shapes, chain: int) -> Arrays:
         """Where NUTS or SVI starts, less any values that a subclass's program has no place for."""
-        if not (start := self.model.routines and self.model.routines.start):
+        routines = self.model.routines
+        if not (routines and routines.start):
             return {}
-        values = start(self.model, self.corpus, np.random.default_rng([self.seed, chain]))
+        values = routines.start(self.model, self.corpus, np.random.default_rng([self.seed, chain]))
         return {
             name: np.broadcast_to(value, shapes[name])
             for name, value in self.sites(values).items()
             if name in shapes and value.shape in ((), shapes[name])
         }
 
-    def deriving(self) -> Callable[[Arrays], Arrays]:
-        """From a draw of the summed-out program to the variables, and the odds of latent sites."""
-        build = (routines := valid_routines(self.model)) and routines.latent_odds
-        if self.bare or not build:
+    def variables_of_draw(self) -> Callable[[Arrays], Arrays]:
+        """A function from a draw of the summed-out program to the variables that a fit reports.
+
+        Those include the probabilities of sites that were summed out, if the model can give them.
+        """
+        routines = valid_routines(self.model)
+        if self.draws_only or not (routines and routines.latent_odds):
             return self.variables
-        odds = build(self.model, self.corpus)
-        return lambda sites: self.variables({**sites, **odds(sites)})
+        probabilities = routines.latent_odds(self.model, self.corpus)
+        return lambda sites: self.variables({**sites, **probabilities(sites)})

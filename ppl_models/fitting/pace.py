@@ -9,30 +9,38 @@ from ppl_models.errors import warn
 
 # The newest release for each Python that `make bench-jax` has timed.
 GOOD_JAX = "0.12.2" if sys.version_info >= (3, 12) else "0.10.2"
-TOO_SLOW = 5  # times the expected cost; a loop that is not one kernel takes 10 to 25 times
-LEAST_TIMINGS, LEAST_SECONDS = 3, 0.5  # the first timings may include compiling
-CALL_SECONDS = 1e-3
+SLOWDOWN_TO_WARN_OF = 5  # times the expected cost; a badly compiled loop takes 10 to 25 times
+CALL_OVERHEAD_SECONDS = 1e-3
+
+# The first timings may include compiling, so no warning comes before there is this much evidence.
+MIN_TIMINGS = 3
+MIN_SECONDS_TIMED = 0.5
 
 
 class Pace:
     """Warns once, if even the fastest of a fit's steps so far was far slower than expected."""
 
-    def __init__(self, step: str, expected_seconds: float) -> None:
-        self._step, self._expected = step, expected_seconds + CALL_SECONDS
-        self._fastest, self._timings, self._steps, self._warned = math.inf, 0, 0, False
+    def __init__(self, step_name: str, expected_seconds: float) -> None:
+        self._step_name = step_name
+        self._expected = expected_seconds + CALL_OVERHEAD_SECONDS
+        self._fastest = math.inf
+        self._timings = 0
+        self._steps = 0
+        self._warned = False
 
     def observe(self, seconds: float, steps: int) -> None:
         """Take note that so many steps took so long."""
         self._fastest = min(self._fastest, seconds / steps)
-        self._timings, self._steps = self._timings + 1, self._steps + steps
-        sure = self._timings >= LEAST_TIMINGS and self._fastest * self._steps >= LEAST_SECONDS
-        slow = self._fastest > TOO_SLOW * self._expected and jax.default_backend() == "cpu"
+        self._timings += 1
+        self._steps += steps
+        sure = self._timings >= MIN_TIMINGS and self._fastest * self._steps >= MIN_SECONDS_TIMED
+        slowdown = self._fastest / self._expected
+        slow = slowdown > SLOWDOWN_TO_WARN_OF and jax.default_backend() == "cpu"
         if sure and slow and not self._warned:
             self._warned = True
             warn(
-                f"Each {self._step} takes {self._fastest:.2g} s, about "
-                f"{self._fastest / self._expected:.0f} times slower than expected at this size. "
-                f"The results are not affected. {_advice()}"
+                f"Each {self._step_name} takes {self._fastest:.2g} s, about {slowdown:.0f} times "
+                f"slower than expected at this size. The results are not affected. {_advice()}"
             )
 
 

@@ -1,14 +1,14 @@
-"""What Gibbs chains do besides sweeping, while their draws do not yet count."""
+"""The rules for what Gibbs chains do before their draws count: searching, and learning priors."""
 
-import dataclasses
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import PyTree
 
-from inference.contracts import Counting, Sampler
+from inference.backend import devices
+from inference.contracts import Arrays, Counting, Sampler
 from inference.dirichlet.minka import fitted_concentration
-from inference.drivers import chains as driver
-from inference.drivers.chains import Chain, Plan
 from inference.drivers.gibbs_kernel import Gibbs
 from ppl_models import arguments
 from ppl_models.errors import InputError
@@ -16,106 +16,104 @@ from ppl_models.fitting.job import Job
 from ppl_models.problem import valid_routines
 from ppl_models.results.fit import Fittable
 
-FIRST_SWEEPS = 50  # at most, and at most a quarter of the warmup
-LEARN_EVERY = 10  # sweeps
-SEARCH_SHARE = 7  # a search's sweeps for each of the warmup's, at most
-LONGEST_SEARCH, SHORTEST_CAP, DEAR_FROM = 700, 300, 20  # the cap falls from so many topics on
-MOST_MERGED = 300  # topics; the merges' cost grows with their square
+MAX_TOPICS_TO_SEARCH = 300  # the cost of merging grows with the square of the number of topics
+SEARCH_SWEEPS_PER_WARMUP_SWEEP = 7
+
+# A search's sweeps are capped. The cap is highest up to 20 topics, and then falls, since each
+# sweep costs more.
+HIGHEST_SEARCH_CAP = 700
+LOWEST_SEARCH_CAP = 300
+TOPICS_AT_HIGHEST_CAP = 20
+
+MAX_EARLY_SWEEPS = 50
+SWEEPS_BETWEEN_LEARNING = 10
 
 
-def start_chosen(start: str, job: Job, sampler: Sampler, worthwhile: bool) -> dict[str, str]:
-    """`start` as a setting, for a model that has a choice."""
-    arguments.one_of("start", start, ("auto", "random", "merged"))
-    if not ((routines := valid_routines(job.model)) and routines.search):
-        if start == "merged":
+def chosen_start(asked: str, job: Job, sampler: Sampler, search_would_help: bool) -> str | None:
+    """Settle the option `start` as "random" or "merged", or None for a model with no search."""
+    routines = valid_routines(job.model)
+    if not (routines and routines.search):
+        if asked == "merged":
             raise InputError('start="merged" is an option of CTM and NCTM only')
-        return {}
-    if start == "auto":  # a user's own sampler may not start from given assignments
-        worthwhile &= len(job.coords["topic"]) <= MOST_MERGED
-        start = "merged" if worthwhile and job.kernel(sampler).tuned else "random"
-    return {"start": start}
+        return None
+    if asked != "auto":
+        return asked
+    affordable = len(job.coords["topic"]) <= MAX_TOPICS_TO_SEARCH
+    # A user's own sampler may not start from the assignments that a search gives it.
+    is_ours = job.kernel(sampler).tuned is not None
+    return "merged" if search_would_help and affordable and is_ours else "random"
 
 
-def search_sweeps(warmup: int, n_topics: int) -> int:
-    """In step with the warmup, so that a trial run stays short, and fewer where each costs more."""
-    cap = np.clip(LONGEST_SEARCH * 2 * DEAR_FROM // (DEAR_FROM + n_topics), SHORTEST_CAP, None)
-    return int(np.clip(SEARCH_SHARE * warmup, 1, min(cap, LONGEST_SEARCH)))
+def search_sweeps(warmup: int, n_topics: int, warmup_factor: int) -> int:
+    """The number of sweeps in the search.
+
+    It is proportional to the warmup, so that a trial run stays short, and smaller with many topics.
+    `warmup_factor` is how many of the sampler's sweeps get as far as one collapsed sweep. The
+    search sweeps in that slower way only on an accelerator.
+    """
+    cap = HIGHEST_SEARCH_CAP * 2 * TOPICS_AT_HIGHEST_CAP // (TOPICS_AT_HIGHEST_CAP + n_topics)
+    cap = min(max(cap, LOWEST_SEARCH_CAP), HIGHEST_SEARCH_CAP)
+    wanted = SEARCH_SWEEPS_PER_WARMUP_SWEEP * math.ceil(warmup / warmup_factor)
+    sweeps = min(max(wanted, 1), cap)
+    return sweeps * warmup_factor if devices.accelerated() else sweeps
+
+
+def early_sweeps(warmup: int, warmup_factor: int) -> int:
+    """How many sweeps the warmup begins with that need not be exact: a quarter of it at most."""
+    return min(warmup // 4, MAX_EARLY_SWEEPS * warmup_factor)
+
+
+def learning_sweeps(warmup: int) -> range:
+    """The sweeps before which the priors are learned.
+
+    The first quarter has none, because in a random state the likelihood favors huge priors.
+    """
+    return range(warmup // 4 + SWEEPS_BETWEEN_LEARNING, warmup, SWEEPS_BETWEEN_LEARNING)
 
 
 def priors_to_learn(
     learn_priors: object, model: Fittable, sampler: Sampler, warmup: int
-) -> list[str]:
-    """`learn_priors` as a list of names, checked."""
-    if learn_priors is False or learn_priors is None:
-        return []
-    if not (learnable := model.routines and model.routines.learnable):
+) -> tuple[str, ...]:
+    """Check the option `learn_priors`, and return the names of the priors that it stands for."""
+    if learn_priors is False:
+        return ()
+    learnable = model.routines.learnable if model.routines else ()
+    if not learnable:
         raise InputError("learn_priors is an option of CTM and NCTM only")
     if not isinstance(sampler, Counting):
         raise InputError(
             "learn_priors needs a sampler with `tables(state)`, the counts to learn from"
         )
-    if warmup < 2 * LEARN_EVERY:
-        raise InputError(f"learn_priors works during warmup, so needs warmup >= {2 * LEARN_EVERY}")
-    if learn_priors is True:  # noise_gamma only if it has one: alone, it tends to shrink to nothing
-        return [name for name in learnable if getattr(model, name) is not None]
-    names = list(learn_priors) if isinstance(learn_priors, list | tuple) else [learn_priors]
+    if warmup < 2 * SWEEPS_BETWEEN_LEARNING:
+        raise InputError(
+            f"learn_priors works during warmup, so needs warmup >= {2 * SWEEPS_BETWEEN_LEARNING}"
+        )
+    if learn_priors is True:
+        # This leaves out noise_gamma unless it was given: learned alone, it tends to shrink to 0.
+        return tuple(name for name in learnable if getattr(model, name) is not None)
+    names = learn_priors if isinstance(learn_priors, list | tuple) else [learn_priors]
     for name in names:
         arguments.one_of("a name in learn_priors", name, learnable)
-    return list(map(str, names))
+    return tuple(map(str, names))
 
 
-@dataclasses.dataclass
-class Warmup:
-    """Holds the job and its kernel, which are replaced as priors are learned."""
+def learned_priors(
+    job: Job, kernel: Gibbs, states: Sequence[PyTree], names: Sequence[str]
+) -> Arrays:
+    """Fit each of these priors to the counts of all the chains together, by Minka's fixed point."""
+    model, schema = job.model, job.schema
+    assert isinstance(kernel.sampler, Counting)
+    counts = kernel.tuned.counts if kernel.tuned else kernel.sampler.tables
+    tables = [named_table for state in states for named_table in counts(state).items()]
 
-    job: Job
-    kernel: Gibbs
-    sweep: str
-    learn: list[str]
+    def prior_of(variable_name: str) -> str | None:
+        variable = schema.variables[variable_name]
+        is_set = variable.prior in names or getattr(model, variable.prior or "", None) is not None
+        return variable.prior if is_set else variable.else_prior
 
-    def search(
-        self, sweeps: int, chains: list[Chain], on_progress: Callable[[int], object]
-    ) -> None:
-        """Put each chain where a search of its own ends, or where Ctrl-C found it."""
-        job, searching = self.job, [Chain(None) for _ in chains]
-        assert job.model.routines and job.model.routines.search
-        search = job.model.routines.search(job.model, job.corpus, job.seed, sweeps)
-        try:
-            driver.run(search, Plan(sweeps, 1, 0, dict), searching, sweeps, on_progress=on_progress)
-        finally:
-            for c, (chain, searched) in enumerate(zip(chains, searching, strict=True)):
-                if searched.state is not None:
-                    chain.state = self.kernel.start(c, search.found(searched.state))
-
-    def run(self, length: int, chains: list[Chain], advance: Callable[[Gibbs, int], None]) -> None:
-        """Take the chains through whatever part of these stages they have not been through."""
-        tuned = None if self.job.bare else self.kernel.tuned
-        if tuned and tuned.early_warmup_sampler:
-            longest = FIRST_SWEEPS * tuned.warmup_factor
-            advance(Gibbs(tuned.early_warmup_sampler, self.job.seed), min(length // 4, longest))
-        # Not from the start: in a random state the likelihood favors huge concentrations.
-        for sweep in range(length // 4 + LEARN_EVERY, length, LEARN_EVERY):
-            if self.learn and len(chains[0].log_density) <= sweep:
-                advance(self.kernel, sweep)
-                self._learn(chains)
-
-    def _learn(self, chains: list[Chain]) -> None:
-        """Fit each prior to the tables of all the chains together."""
-        model, schema, sampler = self.job.model, self.job.schema, self.kernel.sampler
-        assert isinstance(sampler, Counting)
-        counts = self.kernel.tuned.counts if self.kernel.tuned else sampler.tables
-        tables = [item for chain in chains for item in counts(chain.state).items()]
-
-        def prior_of(name: str) -> str | None:
-            _, prior, else_prior, *_ = schema.variables[name]
-            unset = prior not in self.learn and getattr(model, prior or "", None) is None
-            return else_prior if unset else prior
-
-        learned = {}
-        for prior in self.learn:
-            now = getattr(model, prior) or getattr(model, schema.priors[prior].else_prior or "")
-            governed = (table for name, table in tables if prior_of(name) == prior)
-            learned[prior] = fitted_concentration(governed, np.asarray(now))
-        # Built anew, since a user's sampler may keep its priors anywhere.
-        job = dataclasses.replace(self.job, model=dataclasses.replace(model, **learned))
-        self.job, self.kernel = job, Gibbs(job.sampler(self.sweep), job.seed)
+    learned = {}
+    for prior in names:
+        present = getattr(model, prior) or getattr(model, schema.priors[prior].else_prior or "")
+        governed = (table for variable_name, table in tables if prior_of(variable_name) == prior)
+        learned[prior] = fitted_concentration(governed, np.asarray(present))
+    return learned

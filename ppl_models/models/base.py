@@ -1,19 +1,22 @@
 """What every model of the zoo can do, and what a model of your own inherits."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, TypeVar, cast
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
 
 import xarray as xr
 
 from inference.contracts import EM, Routines, Sampler
+from inference.drivers import interrupts
 from inference.programs import stories
 from inference.programs.tracing import Program
 from ppl_models import arguments, fitting, limits, markup
 from ppl_models.data.corpus import Corpus
 from ppl_models.display.story import Story, about, tell
-from ppl_models.errors import InputError
+from ppl_models.errors import InputError, warn
 from ppl_models.fitting.job import Job
+from ppl_models.fitting.options import options_of
 from ppl_models.forking import refuse_if_forked
 from ppl_models.models import blanks, simulation
 from ppl_models.problem import Problem, no_routine, require_generative, valid_routines
@@ -25,13 +28,19 @@ OwnFit = TypeVar("OwnFit", bound=Fit)
 
 @dataclasses.dataclass(frozen=True)
 class Model(Generic[OwnFit]):
-    """A generative model of text: priors and sizes. What is learned lives in the fit.
+    """A generative model of text: its priors and sizes. What is learned lives in the fit.
 
-    A subclass defines `program` to get `story` and `simulate`, and `marginal_program` to get NUTS
-    and SVI. Its observed sites are named "word" and "tag", in the order of `corpus.word_tokens`
-    and `corpus.tag_tokens`. Its `schema` names its variables' axes, and its `routines` bring Gibbs,
-    EM and `check`. Its `fit_type` is the class of its fits, and holds the formulas for predictions.
-    A subclass that replaces a program has no predictions until it declares `fit_type` again.
+    To write a model of your own, subclass this as a frozen dataclass. Defining `program` gives
+    you `story` and `simulate`, and defining `marginal_program` gives you NUTS and SVI. The observed
+    sites are named "word" and "tag", in the order of `corpus.word_tokens` and `corpus.tag_tokens`.
+
+    Attributes
+    ----------
+    routines : Routines or None
+        The model's hand-written samplers and EM routine, which bring Gibbs, EM and `check`.
+    fit_type : class
+        The class of the model's fits, which holds the formulas for predictions. A subclass that
+        replaces a program has no predictions until it declares `fit_type` again.
     """
 
     routines: ClassVar[Routines | None] = None
@@ -39,7 +48,8 @@ class Model(Generic[OwnFit]):
 
     def __post_init__(self) -> None:
         for name, variable in self.schema.priors.items():
-            if getattr(self, name) is not None or not variable.else_prior:
+            may_be_unset = variable.else_prior is not None
+            if getattr(self, name) is not None or not may_be_unset:
                 vars(self)[name] = arguments.concentration(name, getattr(self, name))
 
     @property
@@ -48,33 +58,74 @@ class Model(Generic[OwnFit]):
         return USUAL
 
     def program(self, corpus: Corpus) -> Program:
-        """The generative story of this corpus, as a NumPyro program that takes no arguments."""
+        """The generative story of a corpus, as a NumPyro program.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents whose words, tags and labels the program observes.
+
+        Returns
+        -------
+        function
+            A NumPyro program that takes no arguments. Its discrete sites are sampled.
+        """
         raise InputError(f"{type(self).__name__} needs a `program` method")
 
     def marginal_program(self, corpus: Corpus) -> Program:
-        """The story with its discrete sites summed out exactly, for NUTS and SVI."""
+        """The story with its discrete sites summed out exactly, for NUTS and SVI.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents whose words, tags and labels the program observes.
+
+        Returns
+        -------
+        function
+            A NumPyro program that takes no arguments, and whose latent sites are all continuous.
+        """
         raise InputError(f"NUTS and SVI need {type(self).__name__} to have a `marginal_program`")
 
     def forward_program(self, corpus: Corpus) -> Program:
-        """The story with nothing observed, for NumPyro's `Predictive`, at the corpus's sizes."""
+        """The story with nothing observed, for NumPyro's `Predictive`.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            Only its sizes are used: the documents' lengths, and the vocabularies.
+
+        Returns
+        -------
+        function
+            A NumPyro program that takes no arguments, and samples the words and tags too.
+        """
         require_generative(self)
         return stories.Unobserved(self.program(corpus))
 
     def story(self, corpus: Corpus | None = None) -> Story:
-        """The story in words and equations, its plate diagram, and the program's source.
+        """Tell the story in words, as equations, as a plate diagram and as source code.
 
-        Only a program that reads `corpus.metadata` needs a corpus.
+        Parameters
+        ----------
+        corpus : Corpus, optional
+            Only a program that reads `corpus.metadata` needs one.
+
+        Returns
+        -------
+        Story
+            Print it, or leave it as the last value of a notebook cell.
         """
         if corpus is not None:
             return tell(self, self.program(corpus[:20]))
-        priors = {
-            v.axes[-1]: p
-            for n, v in self.schema.priors.items()
-            if isinstance(p := getattr(self, n), tuple)
+        # The program is traced on a toy corpus, whose sizes must suit any vector of priors.
+        sizes = {
+            variable.axes[-1]: len(getattr(self, name))
+            for name, variable in self.schema.priors.items()
+            if isinstance(getattr(self, name), tuple)
         }
-        try:  # a vector of priors settles a size
-            toy = self.blank_corpus(2, {a: len(p) for a, p in priors.items()}, doc_length=2)
-            return tell(self, self.program(toy))
+        try:
+            return tell(self, self.program(self.blank_corpus(2, sizes, doc_length=2)))
         except (KeyError, InputError) as error:
             raise InputError(
                 f"this story needs a corpus: call story(corpus) ({error!r})"
@@ -85,11 +136,22 @@ class Model(Generic[OwnFit]):
         return markup.fragment([("title", describe(self)), ("text", f"{first_line} See .story().")])
 
     def sampler(self, corpus: Corpus, *, sweep: str = "auto") -> Sampler:
-        """The collapsed Gibbs sampler for this corpus, to be run a step at a time.
+        """The collapsed Gibbs sampler for a corpus, to be run a step at a time.
 
-        `sweep="textbook"` is the one to read; "auto" is the fastest on this machine.
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents to sample assignments for.
+        sweep : str, default="auto"
+            The kernel, as in `fit`. "textbook" is the one to read.
+
+        Returns
+        -------
+        Sampler
+            It has `init`, `step`, `log_joint`, `conditional` and `draw_parameters`.
         """
-        if not (routines := valid_routines(self)) or not routines.sweeps:
+        routines = valid_routines(self)
+        if not routines or not routines.sweeps:
             raise no_routine(self, "Gibbs sampler")
         self.check_corpus(corpus)
         arguments.one_of("sweep", sweep, ("auto", *routines.sweeps))
@@ -97,8 +159,20 @@ class Model(Generic[OwnFit]):
         return routines.sweeps[chosen](self, corpus)
 
     def em(self, corpus: Corpus) -> EM:
-        """The EM routine for this corpus, to be run a step at a time."""
-        if not (routines := valid_routines(self)) or not routines.em:
+        """The EM routine for a corpus, to be run a step at a time.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents to estimate the parameters from.
+
+        Returns
+        -------
+        EM
+            It has `init`, `e_step`, `m_step` and `objective`.
+        """
+        routines = valid_routines(self)
+        if not routines or not routines.em:
             raise no_routine(self, "EM routine")
         self.check_corpus(corpus)
         return routines.em(self, corpus)
@@ -110,15 +184,149 @@ class Model(Generic[OwnFit]):
         method: str = "gibbs",
         seed: int = 0,
         progress: bool = True,
-        **options: object,
+        chains: int | None = None,
+        warmup: int | None = None,
+        draws: int | None = None,
+        thin: int | None = None,
+        keep: Sequence[str] | None = None,
+        max_memory: float | None = None,
+        sweep: str | None = None,
+        start: str | None = None,
+        learn_priors: bool | Sequence[str] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float | None = None,
+        target_accept: float | None = None,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        restarts: int | None = None,
+        unlabeled_weight: float | Literal["auto"] | None = None,
+        anneal: bool | None = None,
+        steps: int | None = None,
+        **unknown: object,
     ) -> OwnFit:
-        """Fit by "gibbs", "em", "nuts" or "svi". `docs/api.md` lists each method's options."""
-        arguments.one_of("method", method, fitting.METHODS)
+        """Fit the model to a corpus.
+
+        Each option after `progress` belongs to the methods that its entry names, and None stands
+        for the default that the entry gives. An option of another method is refused.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents, from `read_corpus` or `Corpus.from_texts`.
+        method : {"gibbs", "em", "nuts", "svi"}, default="gibbs"
+            "gibbs" draws from the posterior by collapsed Gibbs sampling, at any size. "em" finds
+            one estimate. "nuts" draws from the posterior of the NumPyro program, on a small corpus,
+            and "svi" fits a mean-field approximation to it.
+        seed : int, default=0
+            On one machine, a seed gives the same fit in any process and on any number of cores.
+        progress : bool, default=True
+            Whether to show a progress bar.
+        chains : int, default=4
+            Gibbs, NUTS. The number of independent chains.
+        warmup : int, optional
+            Gibbs, NUTS. The steps of each chain that come before its draws. The default is 500.
+            For Gibbs on more than 20,000 tokens it is 200, or 100 after a merged start, and three
+            times that with the parallel sweep.
+        draws : int, optional
+            Gibbs, NUTS, SVI. The draws of each chain. The default is 1,000, but 100 for Gibbs on
+            more than 20,000 tokens, and 500 for SVI.
+        thin : int, default=1
+            Gibbs, NUTS. The steps for each draw.
+        keep : list of str, optional
+            Gibbs, NUTS. The variables whose draws are stored, by default all. Means are kept of
+            every variable in any case.
+        max_memory : float, default=5e8
+            All methods. The bytes allowed for stored draws, and for each array derived from them.
+            If the draws would take more, only every 2nd, 4th or 8th and so on is stored.
+        sweep : {"auto", "sequential", "sparse", "parallel", "textbook"}, default="auto"
+            Gibbs. The kernel. All have the same posterior, and "auto" is the fastest on this
+            machine. "sparse" is for topic models with many topics, "parallel" is for a GPU, and
+            "textbook" is slow and written to be read.
+        start : {"auto", "random", "merged"}, default="auto"
+            Gibbs, for topic models. "merged" starts each chain from a search that begins with too
+            many topics and merges them. "auto" is that above 20,000 tokens and up to 300 topics.
+        learn_priors : bool or list of str, default=False
+            Gibbs, for topic models. True, or some of "alpha", "beta", "gamma" and "noise_gamma".
+            They are fitted every 10 sweeps of warmup, and `fit.model` has the result.
+        checkpoint : str or path, optional
+            Gibbs. A file in which the run saves itself. If the run is killed, the same call
+            carries it on from there, and ends with the draws of an unbroken run.
+        checkpoint_every : float, default=120
+            Gibbs. The seconds between checkpoints.
+        target_accept : float, default=0.9
+            NUTS. The acceptance rate that warmup aims at. Nearer 1, steps are smaller and diverge
+            less often.
+        max_iter : int, default=200
+            EM. The most iterations. In a mixture, 0 gives naive Bayes.
+        tol : float, default=1e-6
+            EM. It stops once the objective changes by less than this share of itself.
+        restarts : int, optional
+            EM, SVI. The number of starts, of which the best is kept. The default is 1 for EM, and
+            6 for SVI, which often stops at a local optimum.
+        unlabeled_weight : float or "auto", default=1
+            EM, for mixtures. What an unlabeled document counts for, from 0 to 1. "auto" picks the
+            weight that best predicts left-out labels.
+        anneal : bool, default=False
+            EM, for mixtures. Whether to begin with deterministic annealing.
+        steps : int, default=2000
+            SVI. The gradient steps from each start.
+        **unknown
+            Any other option is refused, with a list of those that the method has.
+
+        Returns
+        -------
+        Fit
+            A `TopicFit` of a topic model, or a `MixtureFit` of a mixture.
+
+        Raises
+        ------
+        InputError
+            If the corpus or an option cannot be used.
+        KeyboardInterrupt
+            After Ctrl-C. The exception's `fit` is what was finished, or None.
+
+        Examples
+        --------
+        >>> from ppl_models import CTM, datasets
+        >>> fit = CTM(4).fit(datasets.bookmarks(), warmup=50, draws=20, progress=False)
+        >>> fit.mean("doc_topic").shape
+        (72, 4)
+        >>> CTM(4).fit(datasets.bookmarks(), method="em", progress=False).method
+        'em'
+        """
+        named = {
+            "chains": chains,
+            "warmup": warmup,
+            "draws": draws,
+            "thin": thin,
+            "keep": keep,
+            "max_memory": max_memory,
+            "sweep": sweep,
+            "start": start,
+            "learn_priors": learn_priors,
+            "checkpoint": checkpoint,
+            "checkpoint_every": checkpoint_every,
+            "target_accept": target_accept,
+            "max_iter": max_iter,
+            "tol": tol,
+            "restarts": restarts,
+            "unlabeled_weight": unlabeled_weight,
+            "anneal": anneal,
+            "steps": steps,
+        }
+        given = {name: value for name, value in named.items() if value is not None} | unknown
+        options = options_of(method, given)
         seed = arguments.whole_number("seed", seed, least=0, most=2**32 - 1)
         caveats = self.check_corpus(corpus)
-        return cast(
-            OwnFit, fitting.fit(Job(self, corpus, seed, progress), method, options, caveats)
-        )
+        limits.require_corpus(corpus)
+        for caveat in caveats:
+            warn(caveat)
+
+        with fitting.Handover() as handover:
+            run = fitting.begin(Job(self, corpus, seed, progress), options, given)
+            with interrupts.deferred():
+                handover.fit = run.finish()
+        return cast(OwnFit, handover.fit)
 
     def simulate(
         self,
@@ -129,11 +337,37 @@ class Model(Generic[OwnFit]):
         like: Corpus | None = None,
         **sizes: object,
     ) -> tuple[Corpus, xr.Dataset]:
-        """Run the story forward: a corpus, and the parameters and assignments behind it.
+        """Run the story forward, to make a corpus whose truth is known.
 
-        `params` fixes parameters instead of drawing them. Sizes are those of the corpus `like`, or
-        `n_docs`, `n_words` (50), `doc_length` (40) and, for topic models, `n_tags` (10) and
-        `tags_per_doc` (2), or for mixtures `n_labels` (3) and the share that is `labeled` (0.2).
+        Parameters
+        ----------
+        n_docs : int, default=100
+            The number of documents.
+        seed : int, default=0
+            The seed of every draw.
+        params : mapping, optional
+            Values of parameters by name, which are then fixed and not drawn from their priors. The
+            truth of an earlier simulation may be given whole.
+        like : Corpus, optional
+            A corpus whose sizes and vocabularies are used, in place of `n_docs` and `sizes`.
+        **sizes
+            `n_words` (50) and `doc_length` (40). For topic models also `n_tags` (10) and
+            `tags_per_doc` (2), and for mixtures `n_labels` (3) and the share that is `labeled`
+            (0.2). A length may be a list, with one for each document.
+
+        Returns
+        -------
+        corpus : Corpus
+            The simulated documents.
+        truth : xarray.Dataset
+            The parameters and assignments behind them.
+
+        Examples
+        --------
+        >>> from ppl_models import CTM
+        >>> corpus, truth = CTM(3).simulate(20, n_words=30)
+        >>> len(corpus), truth["topic_word"].shape
+        (20, (3, 30))
         """
         require_generative(self)
         given = simulation.checked_params(params, self.schema)
@@ -153,7 +387,18 @@ class Model(Generic[OwnFit]):
     # What follows is for the machinery, and for subclasses to refine.
 
     def check_corpus(self, corpus: Corpus) -> list[str]:
-        """Refuse a corpus that this model cannot be fitted to, and return what to warn of."""
+        """Refuse a corpus that this model cannot be fitted to.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents that are about to be fitted.
+
+        Returns
+        -------
+        list of str
+            Sentences to warn the user of, about a corpus that can be fitted all the same.
+        """
         refuse_if_forked()
         if not isinstance(corpus, Corpus):
             raise InputError(
@@ -165,18 +410,56 @@ class Model(Generic[OwnFit]):
         coords = Problem(self, corpus).coords
         if self.schema.reads == "labels":
             limits.require_classes(min(len(corpus.classes), len(coords.get("label", ()))))
-        for name, (axes, *_) in self.schema.priors.items():
-            if isinstance(prior := getattr(self, name), tuple) and axes and axes[-1] in coords:
-                arguments.spread(name, prior, len(coords[axes[-1]]), f"{axes[-1]}s")
+        for name, variable in self.schema.priors.items():
+            prior = getattr(self, name)
+            if isinstance(prior, tuple) and variable.axes and variable.axes[-1] in coords:
+                axis = variable.axes[-1]
+                arguments.spread(name, prior, len(coords[axis]), f"{axis}s")
         return []
 
     def blank_corpus(self, n_docs: int, known: blanks.Known, **sizes: Any) -> Corpus:
-        """A corpus for the story to overwrite. `known` has the axes that are already settled."""
+        """Make a corpus of given sizes, for a simulation to overwrite.
+
+        Parameters
+        ----------
+        n_docs : int
+            The number of documents.
+        known : mapping
+            For each axis that is already settled, such as "word", its length or its names.
+        **sizes
+            The other sizes, as `simulate` takes them.
+
+        Returns
+        -------
+        Corpus
+            Documents of the right lengths, whose words and tags mean nothing.
+        """
         if self.schema.reads == "labels":
             return blanks.with_labels(n_docs, known, **sizes)
         no_tags: blanks.Known = {"tag": []} if self.schema.reads == "words" else {}
         return blanks.with_tags(n_docs, {**known, **no_tags}, **sizes)
 
     def carry_on(self, fit: F, draws: int, progress: bool, warmup: int) -> F:
-        """What `fit.resume` does."""
-        return cast(F, fitting.resume(fit, draws, progress, warmup))
+        """Take more draws of a fit of this model. Call `fit.resume`, which comes here.
+
+        Parameters
+        ----------
+        fit : Fit
+            A fit by Gibbs or NUTS.
+        draws : int
+            The draws to add to each chain.
+        progress : bool
+            Whether to show a progress bar.
+        warmup : int
+            If it is not 0, the steps so far and this many more count as warmup.
+
+        Returns
+        -------
+        Fit
+            The longer fit. The one that was given is not changed.
+        """
+        with fitting.Handover() as handover:
+            run = fitting.resume(fit, draws, progress, warmup)
+            with interrupts.deferred():
+                handover.fit = run.finish()
+        return cast(F, handover.fit)

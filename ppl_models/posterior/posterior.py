@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from inference.contracts import Arrays
+from inference.drivers.whole_state import Part
 from ppl_models import arguments, limits
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.matching import match
@@ -19,6 +20,8 @@ from ppl_models.schema import Permutable, product
 
 Settings = dict[str, Any]  # options by name, as JSON can hold them
 Names = Iterable[str] | str | None
+
+REORDERED_AT_A_TIME = 2**22  # values, so that no large table is copied whole
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -31,19 +34,29 @@ class Posterior:
     stop_reason: str
     corpus: Corpus | None
     best_chain: int
+
     means: xr.Dataset  # (chain, ...), over every draw
-    draws: xr.Dataset  # (chain, draw, ...), as many as the budget allows
+    draws: xr.Dataset  # (chain, draw, ...), as many as the memory budget allows
     stats: xr.Dataset  # (chain, draw), for every draw
     order: np.ndarray | None  # aligned topic k of chain c is its own topic order[c, k]
-    states: list[Arrays] | None  # where each chain stopped
+
+    # Where each chain stopped, in its own numbering of the topics. For Gibbs, `states` has the
+    # assignments, `state_parts` whatever else the sampler's state holds, and `search_states` the
+    # place that a search for a merged start had reached, if it was cut short.
+    states: list[Arrays] | None
+    state_parts: list[list[Part]] | None = None
+    search_states: list[Arrays] | None = None
+
     tokenizing: Tokenizing | None
-    corpus_digest: str
-    permutable: Mapping[str, Permutable]  # from the schema, like the next
-    products: Mapping[str, tuple[str, str]]
-    by_tag: xr.Dataset | None = None  # what is left of the tag occurrences without the corpus
-    by_topic: xr.Dataset | None = None  # and of the documents
-    judgment: Settings | None = None  # and of R-hat and ESS without the draws
+    corpus_digest: str  # by which `agreement` tells whether two fits are of the same documents
+    permutable: Mapping[str, Permutable]  # from the model's schema
+    products: Mapping[str, tuple[str, str]]  # likewise
     topic_names: Mapping[int, str] = dataclasses.field(default_factory=dict)
+
+    # Summaries that stand in for what a saved file left out.
+    by_tag: xr.Dataset | None = None  # each tag's count and noise share, without the corpus
+    by_topic: xr.Dataset | None = None  # each topic's shares and coherence, without the corpus
+    judgment: Settings | None = None  # R-hat and ESS, without the draws
 
     @property
     def axis(self) -> str | None:
@@ -69,6 +82,7 @@ class Posterior:
         return [{name: array[c] for name, array in arrays.items()} for c in chains]
 
     def mean(self, name: str, chain: int | None = None) -> xr.DataArray:
+        """A variable's mean: over all chains, unless it has topics, which differ between them."""
         if str(name).startswith("doc_"):
             self.require_corpus(name)
         arguments.one_of("the variable", name, self.names)
@@ -84,12 +98,13 @@ class Posterior:
         return next((name for name in tables if name in self.means), None)
 
     def word_table(self, chain: int | None = None) -> xr.DataArray:
+        """The mean of `word_variable`, with the topics' names."""
         if self.word_variable is None:
             raise InputError("this model has no table of word probabilities")
         return self.named(self.mean(self.word_variable, chain))
 
     def named(self, table: xr.DataArray) -> xr.DataArray:
-        """With each topic that has a name under that, in place of its number."""
+        """The table with each named topic labeled by its name, in place of its number."""
         if not self.topic_names:
             return table
         shown = [self.topic_names.get(k, k) for k in range(table.sizes[self.axis])]
@@ -113,7 +128,7 @@ class Posterior:
         return draws.assign_coords(draw=(first + draws["draw"]) * stride)
 
     def select(self, var_names: Names = None) -> xr.Dataset:
-        """The same, products included; by default all that is stored."""
+        """The stored draws of these variables, or of all. Products are worked out if named."""
         if var_names is None:
             source = self.means if self.method == "em" else self.draws
             var_names = [name for name in self.names if name in source]
@@ -153,6 +168,7 @@ class Posterior:
         return {str(name): variable.values for name, variable in data.data_vars.items()}
 
     def require_corpus(self, what: str) -> Corpus:
+        """The training corpus, or an error that says that `what` needs it."""
         if self.corpus is None:
             raise InputError(
                 f"{what} needs the documents, but this was saved with include_data=False"
@@ -172,27 +188,34 @@ class Posterior:
 
 
 def permutable_axis(data: xr.Dataset | xr.DataArray, axes: Iterable[str]) -> str | None:
+    """The first of these axes that the data have."""
     return next((axis for axis in axes if axis in data.dims), None)
 
 
 def reorder(data: xr.Dataset, axis: Hashable, order: np.ndarray) -> None:
     """Renumber each chain's topics or subtopics, in place."""
     for variable in data.data_vars.values():
-        for at in (i for i, dim in enumerate(variable.dims) if dim == axis):
-            for values, permutation in zip(variable.values, order, strict=True):
-                topics_first = np.moveaxis(values, at - 1, 0)[..., None]
-                # In parts, so that no table is copied whole.
-                for part in np.array_split(topics_first, values.size // 2**22 + 1, axis=1):
+        positions = [position for position, dim in enumerate(variable.dims) if dim == axis]
+        for position in positions:
+            for of_chain, permutation in zip(variable.values, order, strict=True):
+                topics_first = np.moveaxis(of_chain, position - 1, 0)[..., None]
+                n_parts = of_chain.size // REORDERED_AT_A_TIME + 1
+                for part in np.array_split(topics_first, n_parts, axis=1):
                     part[...] = part[permutation]
 
 
 def largest(table: np.ndarray, n: int) -> np.ndarray:
     """The columns of each row's n largest entries, largest first; ties in their own order."""
-    n, found = min(n, table.shape[1]), []
-    for row in -table:
-        among = np.flatnonzero(~(row > np.partition(row, n - 1)[n - 1])) if n else np.zeros(0, int)
-        found.append(among[np.argsort(row[among], kind="stable")[:n]])
-    return np.array(found, int).reshape(len(table), n)
+    n = min(n, table.shape[1])
+    columns = np.empty((len(table), n), int)
+    if n == 0:
+        return columns
+    for number, negated in enumerate(-table):
+        # Only the entries up to the nth are sorted. "Not greater" keeps any NaN among them.
+        nth = np.partition(negated, n - 1)[n - 1]
+        candidates = np.flatnonzero(~(negated > nth))
+        columns[number] = candidates[np.argsort(negated[candidates], kind="stable")[:n]]
+    return columns
 
 
 def ranked(table: xr.DataArray, n: int) -> pd.DataFrame:

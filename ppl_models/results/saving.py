@@ -1,13 +1,16 @@
 """A fit as the groups and the header of a saved file."""
 
 import dataclasses
+import json
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 import xarray as xr
 
+from inference.contracts import Arrays
 from inference.diagnostics import arviz_compat
+from inference.drivers.whole_state import Part
 from ppl_models import limits
 from ppl_models.data.tokenizing import Tokenizer
 from ppl_models.errors import Argument, warn
@@ -18,29 +21,49 @@ from ppl_models.results import archive, exporting, stored_corpus
 from ppl_models.results.archive import Groups, Header
 from ppl_models.schema import labeled
 
-LARGE_BYTES = 100_000_000  # of draws, from which a save points out that they can be left out
-_BY_DOCUMENT = ("doc", "word_token", "tag_token")
+LARGE_DRAWS_BYTES = 100_000_000  # from here on, a save points out that the draws can be left out
+_AXES_OF_DOCUMENTS = ("doc", "word_token", "tag_token")
 
 M = TypeVar("M", bound=Generative)
 
 
 def save(
-    model: Generative,
-    posterior: Posterior,
-    path: archive.File,
-    include_data: bool,
-    draws: bool,
-    quiet: bool = False,
+    model: Generative, posterior: Posterior, path: archive.File, include_data: bool, draws: bool
 ) -> None:
-    """What `Fit.save` does."""
-    posterior = posterior if include_data else _without_documents(posterior)
+    """Write a fit to a file, without its documents or its draws if those are not wanted."""
+    if not include_data:
+        posterior = _without_documents(posterior)
     if not draws:
         judgment = summary.judgment(posterior) if posterior.method != "em" else None
         posterior = dataclasses.replace(posterior, draws=xr.Dataset(), judgment=judgment)
+    has_draws = bool(posterior.draws) or (posterior.method == "em" and draws)
+    for_arviz = exporting.groups(model, posterior, None) if has_draws else {}
+    size = archive.write(path, _header(model, posterior), _groups(posterior, for_arviz))
+    if posterior.draws.nbytes >= LARGE_DRAWS_BYTES:
+        warn(
+            f"The saved fit takes {limits.size_text(size)}, mostly for its draws. With ",
+            Argument("draws=False"),
+            " it is far smaller, gives the same tables and can still be resumed.",
+        )
+
+
+def save_checkpoint(model: Generative, posterior: Posterior, path: archive.File) -> None:
+    """Write a whole fit quickly, since the run waits for it and may have seconds left to live.
+
+    Nothing is compressed. Until the run is finished, the groups that only ArviZ reads are left out.
+    """
+    for_arviz = {}
+    if posterior.draws and posterior.stop_reason == "finished":
+        for_arviz = exporting.groups(model, posterior, None)
+    elif posterior.draws:
+        for_arviz = {"posterior": posterior.select()}
+    archive.write(path, _header(model, posterior), _groups(posterior, for_arviz), compress=False)
+
+
+def _groups(posterior: Posterior, for_arviz: Groups) -> Groups:
     groups = {"means": posterior.means, "history": posterior.history.to_dataset()}
-    if (posterior.method == "em" and draws) or posterior.draws:
-        for name, group in exporting.groups(model, posterior, None).items():
-            groups[name] = arviz_compat.without_label_axis(group)
+    for name, group in for_arviz.items():
+        groups[name] = arviz_compat.without_label_axis(group)
     if posterior.stats and not posterior.stats.equals(groups.get("sample_stats", xr.Dataset())):
         groups["every_draw"] = posterior.stats
     if posterior.by_tag is not None:
@@ -51,31 +74,66 @@ def save(
         names = posterior.word_table()[posterior.axis].values
         groups["names"] = xr.Dataset(coords={"topic_name": names})
     if posterior.states is not None:
-        stacked = {
-            name: np.stack([s[name] for s in posterior.states]) for name in posterior.states[0]
-        }
-        groups["state"] = labeled(stacked, {}, ("chain",), dims={})
+        groups["state"] = _stacked_states(posterior.states)
+    if posterior.state_parts and any(posterior.state_parts):
+        groups["state_parts"] = _group_of_parts(posterior.state_parts)
+    if posterior.search_states is not None:
+        groups["search"] = _stacked_states(posterior.search_states)
     if posterior.corpus is not None:
         groups["corpus"] = stored_corpus.arrays(posterior.corpus)
-    size = limits.size_text(archive.write(path, _header(model, posterior), groups))
-    if posterior.draws.nbytes >= LARGE_BYTES and not quiet:
-        warn(
-            f"The saved fit takes {size}, mostly for its draws. With ",
-            Argument("draws=False"),
-            " it is far smaller, gives the same tables and can still be resumed.",
-        )
+    return groups
+
+
+def _stacked_states(states: list[Arrays]) -> xr.Dataset:
+    stacked = {name: np.stack([state[name] for state in states]) for name in states[0]}
+    return labeled(stacked, {}, ("chain",), dims={})
+
+
+def _states_in(group: xr.Dataset | None) -> list[Arrays] | None:
+    if group is None:
+        return None
+    arrays = {str(name): variable.values for name, variable in group.items()}
+    chains = range(group.sizes["chain"])
+    return [{name: array[chain] for name, array in arrays.items()} for chain in chains]
+
+
+def _group_of_parts(parts_by_chain: list[list[Part]]) -> xr.Dataset:
+    """Each part is a variable of its own, since the chains' parts may differ in shape."""
+    arrays: Arrays = {}
+    places = {}
+    for chain, parts in enumerate(parts_by_chain):
+        for part in parts:
+            name = f"part_{len(arrays)}"
+            arrays[name] = part.value
+            places[name] = {"chain": chain, "path": json.dumps(part.path), "kind": part.kind}
+    group = labeled(arrays, {}, (), dims={})
+    for name, place in places.items():
+        group[name].attrs.update(place)
+    return group
+
+
+def _parts_in(group: xr.Dataset | None, n_chains: int) -> list[list[Part]] | None:
+    if group is None:
+        return None
+    parts_by_chain: list[list[Part]] = [[] for _ in range(n_chains)]
+    for variable in group.values():
+        path, kind = tuple(json.loads(variable.attrs["path"])), variable.attrs["kind"]
+        parts_by_chain[variable.attrs["chain"]].append(Part(path, kind, variable.values))
+    return parts_by_chain
 
 
 def _without_documents(posterior: Posterior) -> Posterior:
-    means, draws = (
-        x.drop_dims(_BY_DOCUMENT, errors="ignore") for x in (posterior.means, posterior.draws)
-    )
+    """The posterior with nothing about single documents, but with the summaries that need them."""
+    means = posterior.means.drop_dims(_AXES_OF_DOCUMENTS, errors="ignore")
+    draws = posterior.draws.drop_dims(_AXES_OF_DOCUMENTS, errors="ignore")
     by_tag = noise.by_tag(posterior) if noise.is_estimated(posterior) else None
     by_topic = shares.by_topic(posterior) if shares.has_shares(posterior) else None
     return dataclasses.replace(
         posterior,
         corpus=None,
         states=None,
+        state_parts=None,
+        search_states=None,
         means=means,
         draws=draws,
         by_tag=by_tag,
@@ -105,7 +163,7 @@ def _header(model: Generative, posterior: Posterior) -> Header:
 
 
 def class_name(cls: type) -> str:
-    """The zoo's models go by name alone, so that their modules may move."""
+    """The name of a model's class in a file. The zoo's have no module, so that they may move."""
     own = cls.__module__.startswith("ppl_models.")
     return cls.__name__ if own else f"{cls.__module__}.{cls.__qualname__}"
 
@@ -126,6 +184,7 @@ def read(
         coords["doc"] = np.asarray(corpus.ids)
 
     def group(name: str) -> xr.Dataset:
+        """A group as it was in memory, with the exact names from the header along its axes."""
         data = arviz_compat.with_label_axis(groups.get(name, xr.Dataset()))
         data = data.drop_encoding().drop_attrs()
         return data.assign_coords({axis: c for axis, c in coords.items() if axis in data.dims})
@@ -133,10 +192,6 @@ def read(
     draws = xr.Dataset() if header["method"] == "em" else group("posterior")
     if draws:
         draws = draws.assign_coords(draw=np.arange(draws.sizes["draw"]))
-    states = None
-    if "state" in groups:
-        arrays = {str(name): variable.values for name, variable in groups["state"].items()}
-        states = [{n: a[c] for n, a in arrays.items()} for c in groups["state"]["chain"].values]
     return model, Posterior(
         **{name: header[name] for name in ("method", "settings", "stop_reason", "best_chain")},
         history=next(iter(group("history").values())),
@@ -145,7 +200,7 @@ def read(
         draws=draws,
         stats=group("every_draw" if "every_draw" in groups else "sample_stats"),
         order=header["order"],
-        states=states,
+        states=_states_in(groups.get("state")),
         tokenizing=tokenizing,
         corpus_digest=header["corpus_digest"],
         permutable=model.schema.permutable,
@@ -155,4 +210,7 @@ def read(
         by_topic=group("topics") if "topics" in groups else None,
         judgment=header.get("judgment"),
         topic_names=header.get("topic_names", {}),
+        # Formats 1 and 2 have neither of these.
+        state_parts=_parts_in(groups.get("state_parts"), groups["means"].sizes["chain"]),
+        search_states=_states_in(groups.get("search")),
     )

@@ -43,16 +43,20 @@ def settle(monkeypatch, made_up):
     def run(*script, persist=True, diverges=False):
         runs, notes, left = [], [], [made_up[name] for name in script]
 
-        def fit(method, job, draws, **options):
-            runs.append((method, job.seed, draws, *options.values()))
-            stats = {"diverging": np.array([diverges and not options])}
+        def fit(method, job, draws, target_accept=0.9):
+            cautious = [target_accept] if target_accept > 0.9 else []
+            runs.append((method, job.seed, draws, *cautious))
+            stats = {"diverging": np.array([diverges and not cautious])}
             posterior = SimpleNamespace(stats=stats, draws=draws)
             return SimpleNamespace(settings={"draws": draws}, stop_reason="", posterior=posterior)
 
-        gibbs = SimpleNamespace(fit_with=lambda job, _, given: fit("gibbs", job, given["draws"]))
+        def run_of(*arguments):
+            return SimpleNamespace(finish=lambda: fit(*arguments))
+
+        gibbs = SimpleNamespace(begin_with=lambda job, _, given: run_of("gibbs", job, given.draws))
         nuts = SimpleNamespace(
-            fit=lambda job, chains, **options: fit("nuts", job, **options),
-            resume=lambda job, earlier, more: fit("nuts resumed", job, earlier.draws + more),
+            begin=lambda job, given: run_of("nuts", job, given.draws, given.target_accept),
+            resume=lambda job, earlier, more: run_of("nuts resumed", job, earlier.draws + more),
         )
         monkeypatch.setattr(check, "gibbs", gibbs)
         monkeypatch.setattr(check, "nuts", nuts)

@@ -1,5 +1,6 @@
 """The density, NUTS and SVI of a bare program, with draws as (chain, draw, ...) arrays."""
 
+import contextlib
 import itertools
 from types import SimpleNamespace
 
@@ -28,23 +29,21 @@ def run_nuts(program, *, seed, chains, warmup, draws, thin=1, resume=None, **opt
     for run in runs:
         run.log_density, run.diverged = [np.nan] * before, [False] * before
     plan, report = driver.Plan(max(warmup, before), thin, 1, dict), options.get("on_progress", int)
-
-    def work():
-        until = plan.warmup + draws * thin
-        driver.run(kernel, plan, runs, until, on_progress=lambda steps: report(steps // chains))
-
-    interrupted = driver.stop_reason(work, runs) == "interrupted"
+    rounds = driver.Rounds(kernel, plan, runs, until=plan.warmup + draws * thin)
+    with contextlib.suppress(KeyboardInterrupt):
+        while not rounds.finished:
+            report(rounds.advance().steps // chains)
     return SimpleNamespace(
         draws=stacked([run.tally.stored for run in runs]) or {"p": np.empty((chains, 0))},
         log_density=plan.by_draw(np.array([run.log_density for run in runs]))[..., -1],
         diverging=plan.by_draw(np.array([run.diverged for run in runs])).any(-1),
         states=[run.state.saved for run in runs],
-        interrupted=interrupted,
+        interrupted=not rounds.finished,
     )
 
 
-def run_svi(program, *, draws, init=None, **options):
-    run = svi.run_svi(program, starts=[init or {}], **options)
+def run_svi(program, *, seed, draws, init=None, **options):
+    run = svi.MeanField(program, seed=seed, starts=[init or {}]).fit(**options)
     return run._replace(draws=stacked([list(itertools.islice(run.draws, draws))]))
 
 

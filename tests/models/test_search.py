@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 from scipy.special import gammaln
 
+from inference.drivers import interrupts
 from inference.topics import search
 from inference.topics.merging import merged
 from inference.topics.parallel_sampler import ParallelSampler
@@ -80,21 +81,27 @@ def test_chains_start_independently_and_a_seed_repeats():
     assert model.fit(corpus, warmup=5, draws=1, progress=False).settings["start"] == "random"
 
 
-def test_ctrl_c_in_the_search_hands_over_a_fit_that_resumes_to_the_same_draws(tmp_path):
-    model, corpus, steps = NCTM(4), datasets.bookmarks(), search.Search.steps
+@pytest.mark.parametrize("at_sweep", [0, 20, "last"])
+def test_a_search_that_was_stopped_goes_on_from_there_to_the_same_draws(tmp_path, at_sweep):
+    model, corpus, steps, made = NCTM(4), datasets.bookmarks(), search.Search.steps, []
+    whole = model.fit(corpus, **SHORT)
+    sweeps = whole.settings["search"]
+    stop_at = sweeps - 1 if at_sweep == "last" else at_sweep
 
-    def interrupted(self, chain, numbers, state):
-        if numbers.start > 3:
-            raise KeyboardInterrupt
+    def noted(self, chain, numbers, state):
+        made.extend(numbers if chain == 0 else ())
+        request.made |= stop_at in numbers
         return steps(self, chain, numbers, state)
 
-    with mock.patch.object(search.Search, "steps", interrupted):  # noqa: SIM117
-        with pytest.raises(KeyboardInterrupt) as stop:
+    with mock.patch.object(search.Search, "steps", noted):
+        with interrupts.listening([]) as request, pytest.raises(KeyboardInterrupt) as stop:
             model.fit(corpus, **SHORT)
-    assert "interrupted" in repr(stop.value.fit) and not stop.value.fit.diagnose().ok
-    stop.value.fit.save(tmp_path / "fit.nc")
-    resumed = load(tmp_path / "fit.nc").resume(5, progress=False)
-    xr.testing.assert_identical(resumed.history, model.fit(corpus, **SHORT).history)
+        assert "interrupted" in repr(stop.value.fit) and not stop.value.fit.diagnose().ok
+        assert stop.value.fit.history.size == 0
+        stop.value.fit.save(tmp_path / "fit.nc")
+        resumed = load(tmp_path / "fit.nc").resume(5, progress=False)
+    xr.testing.assert_identical(resumed.history, whole.history)
+    assert made == list(range(sweeps))  # none was made twice
 
 
 @pytest.mark.parametrize("model", [CTM(1), CTM(2, alpha=[0.1, 5], beta=[0.1] * 88)], ids=["1", "2"])

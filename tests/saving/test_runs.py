@@ -17,10 +17,11 @@ from hypothesis import strategies as st
 
 from inference.backend import batching as blocks
 from inference.backend import compiling
-from inference.drivers import chains
+from inference.drivers import chains, interrupts
 from inference.drivers import gibbs_kernel as gibbs
 from inference.topics.sampler import TopicSampler
 from ppl_models import CTM, NCTM, Corpus, InputError, SubtopicMixture, datasets, limits
+from ppl_models.fitting import gibbs as gibbs_run
 
 MODEL, CORPUS = CASES["nctm"]
 
@@ -110,15 +111,18 @@ def test_ctrl_c_keeps_what_was_finished(monkeypatch, request, at_sweep):
 
 @pytest.mark.filterwarnings("ignore:To stay within max_memory")
 def test_a_thinned_run_that_was_cut_short_can_be_resumed(monkeypatch):
-    run = chains.run
+    def cut_short(kernel, plan, states, until):
+        return rounds(kernel, plan, states, min(until, 40))
 
-    def cut_short(sampler, plan, states, until, **options):
-        run(sampler, plan, states, min(until, 40), **options)
-        if until > 40:
-            raise KeyboardInterrupt
+    def then_stop(self):
+        made = advance(self)
+        interrupts.current().made = self.chains[0].length == 40
+        return made
 
+    rounds, advance = gibbs_run.Rounds, gibbs_run.GibbsRun.advance
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as caught:
-        patch.setattr(chains, "run", cut_short)
+        patch.setattr(gibbs_run, "Rounds", cut_short)
+        patch.setattr(gibbs_run.GibbsRun, "advance", then_stop)
         fitted(draws=800, max_memory=100_000)
     resumed = caught.value.fit.resume(draws=8, progress=False)
     assert resumed.settings["draws"] == 40

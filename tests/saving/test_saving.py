@@ -324,7 +324,7 @@ def test_more_warmup_leaves_the_earlier_draws_out(method):
 
 def test_a_large_save_names_the_option_that_makes_it_small(monkeypatch, tmp_path):
     fit = fitted("nctm", draws=300)
-    monkeypatch.setattr(saving, "LARGE_BYTES", 1000)
+    monkeypatch.setattr(saving, "LARGE_DRAWS_BYTES", 1000)
     with pytest.warns(ModelWarning, match="draws=False"):
         fit.save(tmp_path / "large.nc")
     fit.save(tmp_path / "small.nc", draws=False)

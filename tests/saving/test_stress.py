@@ -111,16 +111,17 @@ write_atomically(sys.argv[1], b"half")"""
 )
 @pytest.mark.long
 def test_checkpoints_change_nothing_and_a_lost_run_carries_on(tmp_path, monkeypatch, options):
-    options, save, saves = SHORT | {"draws": 6, "chains": 2} | options, saving.save, []
+    options, save, saves = SHORT | {"draws": 6, "chains": 2} | options, saving.save_checkpoint, []
     kept = {"checkpoint": tmp_path / "run.nc", "checkpoint_every": 0}
 
     def dying(*args, **kwargs):
         save(*args, **kwargs)
-        saves.append(args[1].history.sizes["step"])
+        searched = (args[1].search_states or [{"sweeps": 0}])[0]["sweeps"]
+        saves.append(args[1].history.sizes["step"] + int(searched))
         if len(saves) in (3, 10):
             raise SystemExit
 
-    monkeypatch.setattr(saving, "save", dying)
+    monkeypatch.setattr(saving, "save_checkpoint", dying)
     for _ in range(2):
         with pytest.raises(SystemExit):
             MODEL.fit(CORPUS, **options, **kept)
