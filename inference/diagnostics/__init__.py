@@ -1,1 +1,1 @@
-"""Topic alignment, convergence, agreement and calibration."""
+"""Statistics that judge a sampler: alignment, convergence, agreement, replay and calibration."""

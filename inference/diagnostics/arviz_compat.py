@@ -1,4 +1,4 @@
-"""The one place that knows ArviZ 0.23 from ArviZ 1.x."""
+"""One interface to ArviZ 0.23 and ArviZ 1.x. No other module depends on which is installed."""
 
 import functools
 import importlib
@@ -13,14 +13,17 @@ import xarray as xr
 
 @functools.cache
 def arviz() -> ModuleType:
-    """The ArviZ module. It is slow to import, and 0.23 announces its successor when it loads."""
+    """Import ArviZ on first use, because it is slow to load.
+
+    The warning with which ArviZ 0.23 announces its successor is silenced.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         return importlib.import_module("arviz")
 
 
 def to_arviz(groups: Mapping[str, xr.Dataset]) -> object:
-    """The installed ArviZ's container: `InferenceData` before 1.0, and `DataTree` since."""
+    """Put groups in ArviZ's container, which is `InferenceData` before 1.0 and `DataTree` since."""
     if arviz().__version__.startswith("0."):
         return arviz().InferenceData(**groups)
     if any("label" in group.dims for group in groups.values()):
@@ -30,37 +33,46 @@ def to_arviz(groups: Mapping[str, xr.Dataset]) -> object:
 
 @functools.cache
 def _let_summary_take_a_label_axis() -> None:
-    """ArviZ 1.x's `summary` stacks its rows along "label", and fails if the data have that axis.
+    """Patch ArviZ 1.x's `summary` so that it accepts data with an axis named "label".
 
-    Programs read ours by that name, so its rows get another. No table changes.
+    `summary` stacks its rows along a new axis of that name, and fails if the data already have one.
+    Users' code reads our axis as "label", so it is ArviZ's temporary axis that gets another name.
+    The tables that `summary` returns do not change.
     """
-    module = vars(importlib.import_module("arviz_stats.summary"))
-    if stack := module.get("dataset_to_dataframe"):
-        module["dataset_to_dataframe"] = functools.partial(stack, new_dim="__row__")
+    namespace = vars(importlib.import_module("arviz_stats.summary"))
+    if stack_rows := namespace.get("dataset_to_dataframe"):
+        namespace["dataset_to_dataframe"] = functools.partial(stack_rows, new_dim="__row__")
 
 
 def without_label_axis(data: xr.Dataset) -> xr.Dataset:
-    """For a file, which ArviZ may open without this package: "label" is only a coordinate."""
+    """Rename the axis "label" to "category" for a file, and keep "label" as a coordinate.
+
+    ArviZ may open the file without this package, and so without the patch to its `summary`.
+    """
     if "label" not in data.dims:
         return data
     return data.rename(label="category").assign_coords(label=("category", data["label"].values))
 
 
 def with_label_axis(data: xr.Dataset) -> xr.Dataset:
-    """The reverse."""
+    """Restore the axis "label" in data that `without_label_axis` prepared for a file."""
     if "category" in data.dims and "label" in data.coords and "label" not in data.dims:
         return data.drop_vars("label").rename(category="label")
     return data
 
 
 def group_of(data: Any, name: str) -> xr.Dataset | None:
-    """A group of either container, or None if it is absent. A bare Dataset is a posterior."""
+    """The named group of an `InferenceData` or a `DataTree`, or None if it is absent.
+
+    A bare `Dataset` is taken to be the posterior group.
+    """
     if isinstance(data, xr.Dataset):
         return data if name == "posterior" else None
     if isinstance(data, xr.DataTree):
         if name in data.children:
             return data.children[name].to_dataset()
         return data.to_dataset() if data.name == name else None
+    # The class is recognized by its name, because ArviZ 1.x no longer has it.
     if any(kind.__name__ == "InferenceData" for kind in type(data).__mro__):
         return data[name] if name in data.groups() else None
     raise TypeError(f"Expected InferenceData, a DataTree or a Dataset, not {type(data).__name__}.")
@@ -81,8 +93,10 @@ def rhat(draws: np.ndarray) -> np.ndarray:
 
 def ess(draws: np.ndarray, method: Literal["bulk", "tail", "mean"] = "bulk") -> np.ndarray:
     """Effective sample size of each cell of a (chain, draw, cell) array."""
-    # The versions have different default tails.
-    return _per_cell("ess", draws, method, **({"prob": (0.05, 0.95)} if method == "tail" else {}))
+    if method == "tail":
+        # The quantiles are given because the two versions have different defaults.
+        return _per_cell("ess", draws, method, prob=(0.05, 0.95))
+    return _per_cell("ess", draws, method)
 
 
 def mcse(draws: np.ndarray, method: Literal["mean", "sd"] = "mean") -> np.ndarray:
@@ -91,9 +105,11 @@ def mcse(draws: np.ndarray, method: Literal["mean", "sd"] = "mean") -> np.ndarra
 
 
 def _per_cell(function: str, draws: np.ndarray, method: str, **options: object) -> np.ndarray:
+    """Apply the ArviZ diagnostic of this name to each cell of a (chain, draw, cell) array."""
     if draws.shape[-1] == 0:
         return np.empty(0)
     cells = np.ascontiguousarray(np.moveaxis(draws, -1, 0), float)
     dataset = xr.Dataset({"x": (("cell", "chain", "draw"), cells)})
-    with np.errstate(invalid="ignore", divide="ignore"):  # constant cells give NaN
-        return np.asarray(getattr(arviz(), function)(dataset, method=method, **options)["x"])
+    diagnostic = getattr(arviz(), function)
+    with np.errstate(invalid="ignore", divide="ignore"):  # Constant cells give NaN.
+        return np.asarray(diagnostic(dataset, method=method, **options)["x"])

@@ -1,4 +1,7 @@
-"""Whether the chains of one sampler can be trusted, and what to change if not."""
+"""Whether the chains of one sampler can be trusted, and what to change if not.
+
+A cell is one scalar entry of a variable, such as one word's probability in one topic.
+"""
 
 import enum
 from collections.abc import Mapping
@@ -9,22 +12,42 @@ from scipy.special import chdtri
 
 from inference.diagnostics import arviz_compat
 
-MIN_ESS = 400
-MIN_DRAWS = 20  # per chain; with fewer, R-hat and ESS are themselves noise
+MIN_ESS = 400  # The least effective sample size, over all chains, that counts as converged.
+MIN_DRAWS = 20  # With fewer draws in each chain, R-hat and ESS are themselves noise.
 
-_FALSE_ALARM = 0.005  # the chance that healthy chains pass the R-hat limit in some cell
-_ROUNDING = 1e-14
+_RHAT_FALSE_ALARM = 0.005  # The chance that healthy chains exceed the R-hat limit in some cell.
+_RELATIVE_ROUNDING = 1e-14  # Values that differ by less than this share count as equal.
 
 
 class Finding(enum.Enum):
-    """What can be wrong with chains. Code decides by these, never by a sentence's wording."""
+    """What can be wrong with chains. Code should test for these, and not for a message's words."""
 
-    ONE_CHAIN, FEW_DRAWS, NOT_FINITE, FROZEN, DIVERGED, CHAINS_DIFFER, LOW_ESS = range(7)
+    ONE_CHAIN = 0
+    FEW_DRAWS = 1
+    NOT_FINITE = 2
+    FROZEN = 3
+    DIVERGED = 4
+    CHAINS_DIFFER = 5
+    LOW_ESS = 6
 
 
 @dataclass(frozen=True)
 class Convergence:
-    """Each variable's worst R-hat and least bulk or tail ESS: NaN if no cell could be measured."""
+    """The diagnostics of one sampler's chains.
+
+    Attributes
+    ----------
+    rhat : dict of str to float
+        The largest R-hat among each variable's cells, or NaN if no cell could be measured.
+    ess : dict of str to float
+        The least bulk or tail ESS among each variable's cells, or NaN likewise.
+    rhat_limit : float
+        The largest R-hat that counts as converged.
+    divergences : int
+        The number of NUTS's transitions that diverged.
+    findings : dict of Finding to str
+        Each thing that is wrong, with a message that says what to change.
+    """
 
     rhat: dict[str, float]
     ess: dict[str, float]
@@ -34,15 +57,17 @@ class Convergence:
 
     @property
     def problems(self) -> list[str]:
+        """The message of each finding."""
         return list(self.findings.values())
 
     @property
     def ok(self) -> bool:
+        """Whether nothing was found to be wrong."""
         return not self.problems
 
 
 def as_cells(draws: np.ndarray) -> np.ndarray:
-    """(chain, draw, ...) as (chain, draw, cell), in float64."""
+    """Flatten draws of shape (chain, draw, ...) to (chain, draw, cell), in float64."""
     array = np.asarray(draws, float)
     if array.ndim < 2:
         raise ValueError(f"Draws must be (chain, draw, ...), not of shape {array.shape}.")
@@ -51,9 +76,10 @@ def as_cells(draws: np.ndarray) -> np.ndarray:
 
 def is_still(cells: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
     """Whether values differ along the axis by no more than rounding."""
-    high, low = cells.max(axis, initial=-np.inf), cells.min(axis, initial=np.inf)
+    high = cells.max(axis, initial=-np.inf)
+    low = cells.min(axis, initial=np.inf)
     with np.errstate(invalid="ignore"):
-        return np.isfinite(high - low) & (high - low <= _ROUNDING * np.abs(high))
+        return np.isfinite(high - low) & (high - low <= _RELATIVE_ROUNDING * np.abs(high))
 
 
 def rhat_limit(n_cells: int, n_chains: int, ess: float) -> float:
@@ -62,9 +88,10 @@ def rhat_limit(n_cells: int, n_chains: int, ess: float) -> float:
     With m half-chains, R-hat squared is at most about 1 + (m / ESS) * chi2(m - 1) / (m - 1).
     Each cell is tested twice, for its location and for its spread.
     """
-    halves = 2 * n_chains
-    worst = chdtri(halves - 1, _FALSE_ALARM / (2 * max(n_cells, 1))) / (halves - 1)
-    return float(np.clip(np.sqrt(1 + halves / max(ess, MIN_ESS) * worst), 1.01, 1.1))
+    m = 2 * n_chains
+    n_tests = 2 * max(n_cells, 1)
+    chi2_per_degree = chdtri(m - 1, _RHAT_FALSE_ALARM / n_tests) / (m - 1)
+    return float(np.clip(np.sqrt(1 + m / max(ess, MIN_ESS) * chi2_per_degree), 1.01, 1.1))
 
 
 def convergence(
@@ -73,74 +100,100 @@ def convergence(
     diverging: np.ndarray | None = None,
     constant: Mapping[str, np.ndarray] | None = None,
 ) -> Convergence:
-    """Judge draws of shape (chain, draw, ...).
+    """Judge whether chains have converged, from each variable's draws of shape (chain, draw, ...).
 
-    `constant` masks the cells that are constant by construction. They are left out; any other cell
-    that does not move within a chain means that the chain is frozen.
+    `diverging` marks NUTS's divergent transitions. `constant` masks the cells that are constant by
+    construction, which are left out. If any other cell does not move within a chain, that chain is
+    frozen.
     """
     sizes = {np.shape(values)[:2] for values in draws.values()}
     if len(sizes) != 1:
         raise ValueError("Give one or more variables, with the same numbers of chains and draws.")
-    rhat, ess = dict.fromkeys(draws, np.nan), dict.fromkeys(draws, np.nan)
-    not_finite, frozen, n_cells = [], [], 0
+    constant = constant or {}
+    rhat = dict.fromkeys(draws, np.nan)
+    ess = dict.fromkeys(draws, np.nan)
+    not_finite: list[str] = []
+    frozen: list[str] = []
+    n_measured_cells = 0
     for name, values in draws.items():
         cells = as_cells(values)
         n_chains, n_draws, _ = cells.shape
-        finite = np.isfinite(cells).all((0, 1))
-        if not finite.all():
+        is_finite = np.isfinite(cells).all((0, 1))
+        if not is_finite.all():
             not_finite.append(name)
         if n_draws < MIN_DRAWS:
             continue
-        free = ~np.broadcast_to(np.asarray((constant or {}).get(name, 0), bool), values.shape[2:])
-        stuck = free.ravel() & is_still(cells, 1).any(0)
-        if stuck.any():
+        is_constant = np.broadcast_to(np.asarray(constant.get(name, False), bool), values.shape[2:])
+        should_move = ~is_constant.ravel()
+        is_stuck = should_move & is_still(cells, 1).any(0)
+        if is_stuck.any():
             frozen.append(name)
-        cells = cells[..., free.ravel() & finite & ~stuck]
-        if cells.size:
-            n_cells += cells.shape[-1]
-            ess[name] = float(
-                np.fmin(arviz_compat.ess(cells, "bulk"), arviz_compat.ess(cells, "tail")).min()
-            )
-            if n_chains > 1:
-                rhat[name] = float(np.fmax.reduce(arviz_compat.rhat(cells)))
+        measured = cells[..., should_move & is_finite & ~is_stuck]
+        if not measured.size:
+            continue
+        n_measured_cells += measured.shape[-1]
+        bulk_ess = arviz_compat.ess(measured, "bulk")
+        tail_ess = arviz_compat.ess(measured, "tail")
+        ess[name] = float(np.fmin(bulk_ess, tail_ess).min())
+        if n_chains > 1:
+            rhat[name] = float(np.fmax.reduce(arviz_compat.rhat(measured)))
 
-    least_ess = min((x for x in ess.values() if not np.isnan(x)), default=0.0)
-    limit = rhat_limit(n_cells, max(n_chains, 1), least_ess)
+    least_ess = min((value for value in ess.values() if not np.isnan(value)), default=0.0)
+    limit = rhat_limit(n_measured_cells, max(n_chains, 1), least_ess)
     divergences = 0 if diverging is None else int(np.sum(diverging))
-    found = {}
+    findings = _findings_of_the_run(n_chains, n_draws, not_finite, frozen, divergences)
+    findings |= _findings_of_mixing(rhat, ess, limit)
+    return Convergence(rhat, ess, limit, divergences, findings)
+
+
+def _findings_of_the_run(
+    n_chains: int, n_draws: int, not_finite: list[str], frozen: list[str], divergences: int
+) -> dict[Finding, str]:
+    """The problems that show without R-hat or ESS. The two lists hold names of variables."""
+    findings = {}
     if n_chains < 2:
-        found[Finding.ONE_CHAIN] = "One chain cannot show convergence. Run 4 chains."
+        findings[Finding.ONE_CHAIN] = "One chain cannot show convergence. Run 4 chains."
     if n_draws < MIN_DRAWS:
-        found[Finding.FEW_DRAWS] = (
+        findings[Finding.FEW_DRAWS] = (
             f"{n_draws} draws a chain are too few to judge. Take several hundred."
         )
     if not_finite:
-        found[Finding.NOT_FINITE] = (
+        findings[Finding.NOT_FINITE] = (
             f"Some draws of {', '.join(not_finite)} are NaN or infinite. "
             "Raise very small priors, and look for a fault in the sampler."
         )
     if frozen:
-        found[Finding.FROZEN] = (
+        findings[Finding.FROZEN] = (
             f"A chain is frozen: part of {', '.join(frozen)} never moves. "
             "Raise the priors or use shorter documents, and check that the sampler updates it."
         )
     if divergences:
-        found[Finding.DIVERGED] = (
-            f"NUTS had {divergences} divergence{'s' * (divergences > 1)}, which can bias the "
+        noun = "divergences" if divergences > 1 else "divergence"
+        findings[Finding.DIVERGED] = (
+            f"NUTS had {divergences} {noun}, which can bias the "
             "draws. Raise the priors towards 1, or use a longer warmup."
         )
-    if high := {name: x for name, x in rhat.items() if x > limit}:
-        found[Finding.CHAINS_DIFFER] = (
-            f"The chains differ: R-hat is {_listed(high, '.3f')}, above the limit of {limit:.3f}. "
+    return findings
+
+
+def _findings_of_mixing(
+    rhat: Mapping[str, float], ess: Mapping[str, float], limit: float
+) -> dict[Finding, str]:
+    """The problems of an R-hat above the limit, and of too small an ESS."""
+    findings = {}
+    high_rhat = [f"{value:.3f} for {name}" for name, value in rhat.items() if value > limit]
+    if high_rhat:
+        findings[Finding.CHAINS_DIFFER] = (
+            f"The chains differ: R-hat is {', '.join(high_rhat)}, above the limit of {limit:.3f}. "
             "Use a longer warmup and more draws; if it stays high, fewer topics or larger priors."
         )
-    if low := {name: np.floor(x) for name, x in ess.items() if x < MIN_ESS}:
-        found[Finding.LOW_ESS] = (
-            f"The effective sample size (ESS) is {_listed(low, '.0f')}, under {MIN_ESS}. "
+    # The ESS is rounded down, so that 399.7 is not reported as "400, under 400".
+    low_ess = [
+        f"{np.floor(value):.0f} for {name}" for name, value in ess.items() if value < MIN_ESS
+    ]
+    if low_ess:
+        findings[Finding.LOW_ESS] = (
+            f"The effective sample size (ESS) is {', '.join(low_ess)}, under {MIN_ESS}. "
             "Take more draws."
         )
-    return Convergence(rhat, ess, limit, divergences, found)
-
-
-def _listed(values: Mapping[str, float], form: str) -> str:
-    return ", ".join(f"{value:{form}} for {name}" for name, value in values.items())
+    return findings

@@ -1,1 +1,1 @@
-"""Do the hand-written routines and the NumPyro program describe the same model?"""
+"""Tests of whether the hand-written routines and the NumPyro program describe the same model."""

@@ -1,4 +1,8 @@
-"""A problem small and smooth enough for NUTS to converge on, cut from the user's own."""
+"""Cutting the user's model and corpus down to a problem on which NUTS can converge.
+
+Real posteriors have many modes, and NUTS is slow on a large corpus. The reduced problem has a few
+short documents, few topics and smooth priors. Every change is recorded, for the verdict to list.
+"""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -11,150 +15,208 @@ from ppl_models.data.labels import Label
 from ppl_models.data.tokens import Tokens
 from ppl_models.models.base import Model
 
-DOCS, WORDS, LENGTH = 8, 10, 5
-TAGS, TAGS_PER_DOC = 4, 2
-LABELS, COMPONENTS = 2, 2  # components: topics, or subtopics of a label
-LEAST_PRIOR = 1.0  # below this the posterior piles up in corners, where NUTS diverges
+MAX_DOCUMENTS = 8
+MAX_DISTINCT_WORDS = 10
+MAX_WORDS_PER_DOCUMENT = 5
+MAX_DISTINCT_TAGS = 4
+MAX_TAGS_PER_DOCUMENT = 2
+MAX_CLASSES = 2
+MAX_COMPONENTS = 2  # Components are topics, or the subtopics of one label.
+MIN_PRIOR = 1.0  # Under a smaller prior, the posterior piles up in corners, where NUTS diverges.
 
-Rows = tuple[np.ndarray, np.ndarray, Sequence[Label]]  # the rows, their labels, and the classes
+# These are the fields that are reduced even in a model that has no schema of its own.
+USUAL_SIZE_FIELDS = ("n_topics", "n_subtopics")
+USUAL_PRIOR_FIELDS = ("alpha", "beta", "gamma", "eta", "noise_gamma")
 
 
 class Reduced(NamedTuple):
-    """The smaller problem, and a phrase for each way in which it differs."""
+    """The smaller problem, and a phrase for each way in which it differs from the user's."""
 
     model: Model
     corpus: Corpus
     changes: list[str]
 
 
+class _Selection(NamedTuple):
+    """The documents that are chosen for an excerpt, and the labels that they have there."""
+
+    rows: np.ndarray
+    label_ids: np.ndarray
+    classes: Sequence[Label]
+
+
 def reduced(model: Model, corpus: Corpus, seed: int) -> Reduced:
-    """A seeded excerpt, fewer topics, and priors of at least 1."""
+    """A seeded excerpt of the corpus, and the model with fewer topics and priors of at least 1."""
     excerpt = _excerpt(corpus, model.schema.reads, np.random.default_rng(seed))
-    small = smaller_model(model, excerpt)
-    changes = _differences(_sizes(model, corpus), _sizes(small, excerpt))
-    return Reduced(small, excerpt, changes + model_changes(model, small))
-
-
-def model_changes(before: Model, after: Model) -> list[str]:
-    """A phrase for each field that differs."""
-    return _differences(*({k: _brief(v) for k, v in vars(m).items()} for m in (before, after)))
-
-
-def _differences(before: dict[str, str], after: dict[str, str]) -> list[str]:
-    return [f"{name}: {old} -> {after[name]}" for name, old in before.items() if old != after[name]]
+    small_model = smaller_model(model, excerpt)
+    corpus_changes = _changes(_corpus_sizes(model, corpus), _corpus_sizes(small_model, excerpt))
+    return Reduced(small_model, excerpt, corpus_changes + model_changes(model, small_model))
 
 
 def with_labels_to_draw(corpus: Corpus, seed: int) -> Corpus:
-    """The corpus, with half its labels hidden if over half of its documents have one.
+    """The corpus, with half of its labels hidden if over half of its documents have one.
 
     A labeled document's conditional is certain, and so could not show a wrong formula.
     """
-    ids = corpus.label_ids
-    if np.mean(ids >= 0) <= 0.5:
+    label_ids = corpus.label_ids
+    if np.mean(label_ids >= 0) <= 0.5:
         return corpus
-    hide = np.random.default_rng(seed).permutation(len(ids)) % 2 == 0
-    hide[np.unique(ids, return_index=True)[1]] = False  # each class keeps a label
-    return corpus.relabeled(np.where(hide, -1, ids))
+    hide = np.random.default_rng(seed).permutation(len(label_ids)) % 2 == 0
+    _, first_of_each_class = np.unique(label_ids, return_index=True)
+    hide[first_of_each_class] = False
+    return corpus.relabeled(np.where(hide, -1, label_ids))
 
 
-def _sizes(model: Model, corpus: Corpus) -> dict[str, str]:
+def smaller_model(model: Model, excerpt: Corpus) -> Model:
+    """The model with at most two topics or subtopics, and with priors of at least 1."""
+    fields = vars(model)
+    changed: dict[str, object] = {}
+
+    declared_sizes = [axis.size for axis in model.schema.permutable.values() if axis.size]
+    for name in {*USUAL_SIZE_FIELDS, *declared_sizes}:
+        size = fields.get(name)
+        if isinstance(size, Mapping):  # Each label has its own number of subtopics.
+            changed[name] = {
+                label: min(size.get(label, 1), MAX_COMPONENTS) for label in excerpt.classes
+            }
+        elif size is not None:
+            changed[name] = min(size, MAX_COMPONENTS)
+
+    if fields.get("normalize_length") is not None:
+        changed["normalize_length"] = min(fields["normalize_length"], MAX_WORDS_PER_DOCUMENT)
+
+    for name in {*USUAL_PRIOR_FIELDS, *model.schema.priors}:
+        if fields.get(name) is not None:
+            # A vector of priors would have the wrong length for the excerpt, so its mean is used.
+            changed[name] = max(float(np.mean(fields[name])), MIN_PRIOR)
+    return dataclasses.replace(model, **changed)
+
+
+def model_changes(before: Model, after: Model) -> list[str]:
+    """A phrase for each field that differs between two models, such as "n_topics: 4 -> 2"."""
+    fields_before = {name: _short_text(value) for name, value in vars(before).items()}
+    fields_after = {name: _short_text(value) for name, value in vars(after).items()}
+    return _changes(fields_before, fields_after)
+
+
+def _changes(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    """A phrase for each entry that differs between two descriptions."""
+    return [f"{name}: {old} -> {after[name]}" for name, old in before.items() if old != after[name]]
+
+
+def _short_text(value: object) -> str:
+    """A model's field as text, with a vector of priors given only by its length and range."""
+    if isinstance(value, tuple) and value and isinstance(value[0], float):
+        return f"{len(value):,} values from {min(value):g} to {max(value):g}"
+    return f"{value:g}" if isinstance(value, float) else repr(value)
+
+
+def _corpus_sizes(model: Model, corpus: Corpus) -> dict[str, str]:
+    """The sizes of a corpus that matter to this model, as text."""
     sizes = {
         "documents": len(corpus),
         "distinct words": len(corpus.vocabulary),
         "longest document": corpus.lengths.max(),
     }
     if model.schema.reads == "labels":
-        sizes |= {"classes": len(corpus.classes), "labeled": np.sum(corpus.label_ids >= 0)}
+        sizes["classes"] = len(corpus.classes)
+        sizes["labeled"] = np.sum(corpus.label_ids >= 0)
     elif model.schema.reads == "tags":
-        most_tags = np.bincount(corpus.tag_tokens.doc, minlength=1).max()
-        sizes |= {"distinct tags": len(corpus.tag_vocabulary), "most tags a document": most_tags}
+        sizes["distinct tags"] = len(corpus.tag_vocabulary)
+        sizes["most tags a document"] = np.bincount(corpus.tag_tokens.doc, minlength=1).max()
     return {name: f"{size:,}" for name, size in sizes.items()}
 
 
-def _brief(value: object) -> str:
-    if isinstance(value, tuple) and value and isinstance(value[0], float):
-        return f"{len(value):,} values from {min(value):g} to {max(value):g}"
-    return f"{value:g}" if isinstance(value, float) else repr(value)
-
-
 def _excerpt(corpus: Corpus, reads: str, rng: np.random.Generator) -> Corpus:
-    """A few documents, cut down to a few tokens of the words and tags that they share most."""
-    rows, labels, classes = (_labeled_rows if reads == "labels" else _tagged_rows)(corpus, rng)
-    part = corpus[rows]
-    words, vocabulary = _thinned(part.word_tokens, part.vocabulary, WORDS, LENGTH, rng)
-    tagged = np.isin(part.tag_tokens.doc, words.doc) & (reads == "tags")
-    tags = Tokens(*(array[tagged] for array in part.tag_tokens))
-    tags, tag_names = _thinned(tags, part.tag_vocabulary, TAGS, TAGS_PER_DOC, rng)
+    """A few documents, cut down to a few tokens of the words and tags that they share most.
+
+    `reads` is the schema's word for what the model reads: "words", "tags" or "labels".
+    """
+    if reads == "labels":
+        selection = _select_by_labels(corpus, rng)
+    else:
+        selection = _select_by_tags(corpus, rng)
+    selected = corpus[selection.rows]
+    words, vocabulary = _thin_tokens(
+        selected.word_tokens, selected.vocabulary, MAX_DISTINCT_WORDS, MAX_WORDS_PER_DOCUMENT, rng
+    )
+    # Tags are kept only if the model reads them, and only in documents that still have a word.
+    all_tags = selected.tag_tokens
+    is_kept = np.isin(all_tags.doc, words.doc) & (reads == "tags")
+    tags, tag_vocabulary = _thin_tokens(
+        Tokens(all_tags.doc[is_kept], all_tags.id[is_kept]),
+        selected.tag_vocabulary,
+        MAX_DISTINCT_TAGS,
+        MAX_TAGS_PER_DOCUMENT,
+        rng,
+    )
     return Corpus.from_arrays(
-        n_docs=len(rows),
+        n_docs=len(selection.rows),
         words=words,
         vocabulary=vocabulary,
-        label_ids=labels,
-        classes=classes,
+        label_ids=selection.label_ids,
+        classes=selection.classes,
         tags=tags,
-        tag_vocabulary=tag_names,
-        ids=part.ids,
-        metadata=part.other_columns,
+        tag_vocabulary=tag_vocabulary,
+        ids=selected.ids,
+        metadata=selected.other_columns,
     )
 
 
-def _preferring(scores: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
-    """The positions of the n highest scores, in order, with ties broken at random."""
-    return np.sort(np.lexsort([rng.random(len(scores)), -scores])[:n])
+def _top_positions(scores: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+    """The sorted positions of the n highest scores, with ties broken at random."""
+    tie_breakers = rng.random(len(scores))
+    highest_first = np.lexsort([tie_breakers, -scores])
+    return np.sort(highest_first[:n])
 
 
-def _tagged_rows(corpus: Corpus, rng: np.random.Generator) -> Rows:
+def _select_by_tags(corpus: Corpus, rng: np.random.Generator) -> _Selection:
+    """Choose documents, preferring those that have words and one of the commonest tags."""
     tags = corpus.tag_tokens
-    common = _preferring(np.bincount(tags.id), TAGS, rng)
-    hits = np.bincount(tags.doc[np.isin(tags.id, common)], minlength=len(corpus))
-    rows = _preferring(np.minimum(hits, 1) + (corpus.lengths > 0), DOCS, rng)
-    return rows, corpus.label_ids[rows], corpus.classes
+    common_tags = _top_positions(np.bincount(tags.id), MAX_DISTINCT_TAGS, rng)
+    n_common_tags = np.bincount(tags.doc[np.isin(tags.id, common_tags)], minlength=len(corpus))
+    priority = (n_common_tags > 0).astype(int) + (corpus.lengths > 0)
+    rows = _top_positions(priority, MAX_DOCUMENTS, rng)
+    return _Selection(rows, corpus.label_ids[rows], corpus.classes)
 
 
-def _labeled_rows(corpus: Corpus, rng: np.random.Generator) -> Rows:
-    """One labeled document of each class that is kept. The others' labels are hidden."""
-    ids, has_words = corpus.label_ids, (corpus.lengths > 0).astype(int)
-    kept = _preferring(np.isin(np.arange(len(corpus.classes)), ids).astype(int), LABELS, rng)
-    labels = np.full(len(corpus), -1)
-    for new, old in enumerate(kept):
-        members = np.flatnonzero(ids == old)
-        labels[members[_preferring(has_words[members], 1, rng)]] = new
-    scores = 4 * (labels >= 0) + 2 * has_words + ((ids < 0) | np.isin(ids, kept))
-    rows = _preferring(scores, DOCS, rng)
-    return rows, labels[rows], [corpus.classes[c] for c in kept]
+def _select_by_labels(corpus: Corpus, rng: np.random.Generator) -> _Selection:
+    """Choose a few classes, one labeled document of each, and others whose labels are hidden."""
+    old_ids = corpus.label_ids
+    has_words = (corpus.lengths > 0).astype(int)
+    class_is_used = np.isin(np.arange(len(corpus.classes)), old_ids).astype(int)
+    kept_classes = _top_positions(class_is_used, MAX_CLASSES, rng)
+    new_ids = np.full(len(corpus), -1)
+    for new_id, old_id in enumerate(kept_classes):
+        members = np.flatnonzero(old_ids == old_id)
+        example = members[_top_positions(has_words[members], 1, rng)]
+        new_ids[example] = new_id
+
+    # Each of the three preferences outweighs all the later ones together.
+    may_be_of_kept_class = (old_ids < 0) | np.isin(old_ids, kept_classes)
+    priority = 4 * (new_ids >= 0) + 2 * has_words + may_be_of_kept_class
+    rows = _top_positions(priority, MAX_DOCUMENTS, rng)
+    return _Selection(rows, new_ids[rows], [corpus.classes[c] for c in kept_classes])
 
 
-def _thinned(
-    tokens: Tokens, names: tuple[str, ...], n_names: int, per_doc: int, rng: np.random.Generator
+def _thin_tokens(
+    tokens: Tokens,
+    vocabulary: tuple[str, ...],
+    max_distinct: int,
+    max_per_document: int,
+    rng: np.random.Generator,
 ) -> tuple[Tokens, list[str]]:
-    """At most `per_doc` tokens a document, of the names that the most documents have."""
-    pairs = np.unique(np.stack(tokens), axis=1)
-    kept = _preferring(np.bincount(pairs[1], minlength=len(names)), n_names, rng)
-    chosen = [np.empty(0, int)]
+    """Keep the words or tags that the most documents have, and a few tokens of them a document.
+
+    The result is those tokens, renumbered, and their new vocabulary.
+    """
+    _, ids_once_per_document = np.unique(np.stack(tokens), axis=1)
+    document_frequency = np.bincount(ids_once_per_document, minlength=len(vocabulary))
+    kept_ids = _top_positions(document_frequency, max_distinct, rng)
+    chosen = [np.empty(0, int)]  # There may be no tokens at all, and `concatenate` needs an array.
     for doc in np.unique(tokens.doc):
-        own = np.flatnonzero((tokens.doc == doc) & np.isin(tokens.id, kept))
-        chosen.append(np.sort(rng.permutation(own)[:per_doc]))
-    at = np.concatenate(chosen)
-    return Tokens(tokens.doc[at], np.searchsorted(kept, tokens.id[at])), [names[i] for i in kept]
-
-
-def smaller_model(model: Model, excerpt: Corpus) -> Model:
-    """The model with two topics or subtopics at most, and priors of at least 1."""
-    # The usual names are for a model with no schema of its own.
-    fields = vars(model)
-    changed: dict[str, object] = {}
-    for name in {
-        "n_topics",
-        "n_subtopics",
-        *(a.size or "" for a in model.schema.permutable.values()),
-    }:
-        if isinstance(size := fields.get(name), Mapping):  # by label
-            changed[name] = {c: min(size.get(c, 1), COMPONENTS) for c in excerpt.classes}
-        elif size is not None:
-            changed[name] = min(size, COMPONENTS)
-    if fields.get("normalize_length") is not None:
-        changed["normalize_length"] = min(fields["normalize_length"], LENGTH)
-    for name in {"alpha", "beta", "gamma", "eta", "noise_gamma", *model.schema.priors}:
-        if fields.get(name) is not None:  # a vector no longer fits the excerpt, so take its mean
-            changed[name] = max(float(np.mean(fields[name])), LEAST_PRIOR)
-    return dataclasses.replace(model, **changed)
+        eligible = np.flatnonzero((tokens.doc == doc) & np.isin(tokens.id, kept_ids))
+        chosen.append(np.sort(rng.permutation(eligible)[:max_per_document]))
+    positions = np.concatenate(chosen)
+    new_ids = np.searchsorted(kept_ids, tokens.id[positions])
+    return Tokens(tokens.doc[positions], new_ids), [vocabulary[i] for i in kept_ids]

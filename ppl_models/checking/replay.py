@@ -1,7 +1,10 @@
-"""The replay: real sweeps over the user's corpus, held draw by draw to the exact conditionals."""
+"""The replay: a test of every draw of real sweeps against its exact conditional distribution.
 
-import functools
-import itertools
+A sweep draws each item once, in a known order. So the states before and after it are enough to
+reconstruct the state in which each draw was made. An oracle does that, and gives the distribution
+that each draw should have come from. The statistics are in `inference.diagnostics.replay`.
+"""
+
 import math
 from collections.abc import Callable, Iterator
 
@@ -9,8 +12,8 @@ import numpy as np
 from jaxtyping import PyTree
 
 from inference.contracts import Arrays, Conditionals, Oracle, Order, Sampler
-from inference.diagnostics import replay
-from inference.diagnostics.replay import ALL, Evidence
+from inference.diagnostics import replay as statistics
+from inference.diagnostics.replay import ALL_ITEMS, Evidence
 from inference.drivers.gibbs_kernel import INIT, STEP, Gibbs, key_for
 from ppl_models.checking import trials
 from ppl_models.checking.trials import Part, Trial
@@ -18,243 +21,380 @@ from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
 from ppl_models.problem import Problem, valid_routines
 
-TOKENS, CELLS = 2_500_000, 75_000_000  # in a sweep, at most; cells are tokens x outcomes
-TOKENS_BY_ASKING = 1000  # where each conditional has to be asked of the sampler
-FEWEST_SWEEPS, MOST_SWEEPS, WARM_SWEEPS = 2, 60, 10
-LEAST_DOUBT = 10.0
-ODDS_ROUNDING = 1e-6
+# A corpus that is larger than these limits is sampled.
+MAX_TOKENS = 2_500_000
+MAX_TOKENS_TIMES_OUTCOMES = 75_000_000
+MAX_TOKENS_WITHOUT_ORACLE = 1000  # Asking the sampler for each conditional is slow.
+
+MIN_SWEEPS = 2
+MAX_SWEEPS = 60
+SWEEPS_PER_CHAIN = 3  # The replay follows a chain's first sweep, and then two after its warmup.
+WARMUP_SWEEPS = 10
+
+MIN_VARIANCE_OF_MOVES = 10.0  # Below this, the tests of a site are reported as having little power.
+PROBABILITY_ROUNDING = 1e-6  # The probabilities that a sweep drew with may be off by this much.
+MAX_VALUES_LISTED = 8  # A message names at most this many values that were never drawn.
 
 
-def of_sampler(problem: Problem, make: Callable[[Corpus], Sampler], seed: int) -> Part:
-    """Replay two sweeps, or more of a small corpus. Every third is from a random state."""
-    whole, sampler = problem.corpus, make(problem.corpus)
+def of_sampler(problem: Problem, make_sampler: Callable[[Corpus], Sampler], seed: int) -> Part:
+    """Replay sweeps of the sampler that `make_sampler` builds for a corpus.
+
+    A large corpus gets two sweeps, and a small one more.
+    """
+    whole = problem.corpus
+    sampler = make_sampler(whole)
     if _declared_order(sampler) is None:
-        why = "the sampler declares no `order`, so its sweeps were not followed draw by draw"
-        return Part("replay", f"No replay: {why}.", [], {})
-    lone = trials.lone_documents(problem)
-    if not whole.lengths[~lone].any():
+        reason = "the sampler declares no `order`, so its sweeps were not followed draw by draw"
+        return Part("replay", f"No replay: {reason}.", [], {})
+    left_to_twins = trials.one_word_tagged_documents(problem)
+    if not whole.lengths[~left_to_twins].any():
         return Part("replay", "No replay: every document is one word with tags.", [], {})
-    sites = sampler.init(key_for(seed, 0, 0, INIT)).assignments
-    oracle = own_oracle(problem, sites)
-    budget = min(TOKENS, CELLS // max(oracle.outcomes.values())) if oracle else TOKENS_BY_ASKING
-    corpus = trials.sample_within(whole, budget, seed, allowed=~lone)
-    if corpus is not whole:
-        problem, sampler = Problem(problem.model, corpus), make(corpus)
-        oracle = own_oracle(problem, sites)
-    tokens = corpus.lengths.sum() + len(corpus.tag_tokens.id) * (problem.schema.reads == "tags")
-    sweeps = int(np.clip(budget // (4 * tokens), FEWEST_SWEEPS, MOST_SWEEPS))
-    walk = _Walk(problem, Gibbs(sampler, seed), oracle or _Asking(sampler))
-    for chain in range(math.ceil(sweeps / 3)):
-        walk.follow_chain(chain, min(3, sweeps - 3 * chain))
-    found, draws = walk.trials(), sum(evidence.draws for evidence in walk.evidence.values())
-    account = f"Replay: {draws:,} draws, in {sweeps} sweeps over "
-    account += f"{trials.extent(problem, whole)}."
-    if lone.any():
-        account += f" The {lone.sum():,} documents of one word with tags are left to the twins."
-    if found and not any(trial.fault for trial in found):
-        account += f" They follow the exact conditionals.{walk.power(found[0].limit)}"
-    return Part("replay", account, found, {"documents": len(corpus), "sweeps": sweeps})
+
+    assignments = sampler.init(key_for(seed, 0, 0, INIT)).assignments
+    oracle = model_oracle(problem, assignments)
+    max_tokens = _max_tokens(oracle)
+    sample = trials.sample_within(whole, max_tokens, seed, allowed=~left_to_twins)
+    if sample is not whole:
+        problem = Problem(problem.model, sample)
+        sampler = make_sampler(sample)
+        oracle = model_oracle(problem, assignments)
+    if oracle is None:
+        oracle = _SamplerAsOracle(sampler)
+
+    n_sweeps = _number_of_sweeps(problem, max_tokens)
+    replay = _Replay(problem, Gibbs(sampler, seed), oracle)
+    for chain, sweeps_done in enumerate(range(0, n_sweeps, SWEEPS_PER_CHAIN)):
+        replay.follow_chain(chain, min(SWEEPS_PER_CHAIN, n_sweeps - sweeps_done))
+    results = replay.judge()
+
+    n_draws = sum(evidence.n_draws for evidence in replay.evidence.values())
+    sentences = [
+        f"Replay: {n_draws:,} draws, in {n_sweeps} sweeps over {trials.extent(problem, whole)}."
+    ]
+    if left_to_twins.any():
+        sentences.append(
+            f"The {left_to_twins.sum():,} documents of one word with tags are left to the twins."
+        )
+    if results and not any(trial.fault for trial in results):
+        sentences.append("They follow the exact conditionals.")
+        if errors := replay.detectable_errors(results[0].limit):
+            sentences.append(f"The limit stands for a rate of moves off by {', '.join(errors)}.")
+    settings = {"documents": len(sample), "sweeps": n_sweeps}
+    return Part("replay", " ".join(sentences), results, settings)
+
+
+def _max_tokens(oracle: Oracle | None) -> int:
+    """The most words and tags that a replayed corpus may have."""
+    if oracle is None:
+        return MAX_TOKENS_WITHOUT_ORACLE
+    return min(MAX_TOKENS, MAX_TOKENS_TIMES_OUTCOMES // max(oracle.outcomes.values()))
+
+
+def _number_of_sweeps(problem: Problem, max_tokens: int) -> int:
+    """As many sweeps as cover a quarter of `max_tokens`, from MIN_SWEEPS to MAX_SWEEPS."""
+    n_tokens = problem.corpus.lengths.sum()
+    if problem.schema.reads == "tags":
+        n_tokens += len(problem.corpus.tag_tokens.id)
+    return int(np.clip(max_tokens // (4 * n_tokens), MIN_SWEEPS, MAX_SWEEPS))
 
 
 def _declared_order(sampler: Sampler) -> PyTree:
-    """A sampler's `order`, unless it came with a `step` that has since been replaced."""
+    """The `order` that a sampler declares, or None if it has none that describes its `step`.
+
+    An inherited order does not count if a subclass, or the instance, has since replaced `step`.
+    """
     for owner in (sampler, *type(sampler).__mro__):
-        own = getattr(owner, "__dict__", {})
-        if "order" in own:
-            order = getattr(sampler, "order")  # noqa: B009
+        attributes = getattr(owner, "__dict__", {})
+        if "order" in attributes:
+            order = getattr(sampler, "order")  # noqa: B009 (it is optional, so not in `Sampler`)
             return order() if callable(order) else order
-        if "step" in own:
+        if "step" in attributes:
             return None
     return None
 
 
-def own_oracle(problem: Problem, sites: Arrays) -> Oracle | None:
-    """The model's own, if it speaks of the same sites as the sampler."""
-    build = (routines := valid_routines(problem.model)) and routines.oracle
-    oracle = build(problem.model, problem.corpus) if build else None
-    return oracle if oracle and set(oracle.outcomes) == set(sites) else None
+def _validated_order(order: PyTree, assignments: Arrays) -> Order:
+    """A declared order as (site, items) pairs. It is refused unless it names each item once."""
+    advice = (
+        f"a sampler's order must name each item of {list(assignments)} once, as "
+        f"{tuple(assignments)} does, or as (site, items) pairs do"
+    )
+    entries = [order] if isinstance(order, str) else order
+    pairs = []
+    try:
+        for entry in entries:
+            if isinstance(entry, str):
+                pairs.append((entry, np.arange(len(assignments[entry]))))
+            else:
+                site, items = entry
+                pairs.append((site, np.asarray(items, np.int64).ravel()))
+    except (KeyError, TypeError, ValueError):
+        raise InputError(advice) from None
+
+    named_items: dict[str, list[int]] = {site: [] for site in assignments}
+    for site, items in pairs:
+        if site not in assignments:
+            raise InputError(advice)
+        named_items[site] += items.tolist()
+    for site, values in assignments.items():
+        if sorted(named_items[site]) != list(range(len(values))):
+            raise InputError(advice)
+    return [(site, items) for site, items in pairs if len(items)]
 
 
-class _Asking:
-    """An oracle for any sampler: its own `conditional`, which the identities hold to the story."""
+def model_oracle(problem: Problem, assignments: Arrays) -> Oracle | None:
+    """The model's own oracle, if it has one for the same sites as a sampler's assignments."""
+    routines = valid_routines(problem.model)
+    if routines is None or routines.oracle is None:
+        return None
+    oracle = routines.oracle(problem.model, problem.corpus)
+    if oracle and set(oracle.outcomes) == set(assignments):
+        return oracle
+    return None
+
+
+class _SamplerAsOracle:
+    """An oracle for a model that has none, which asks the sampler's own `conditional`.
+
+    That can be trusted, because the identities compare it with the story.
+    """
 
     def __init__(self, sampler: Sampler) -> None:
-        self._sampler, self._key = sampler, key_for(0, 0, 0, INIT)
+        self._sampler = sampler
+        self._key = key_for(0, 0, 0, INIT)
         state = sampler.init(self._key)
-        sites = (site for site, values in state.assignments.items() if len(values))
-        self.outcomes = {site: len(sampler.conditional(state, site, 0)) for site in sites}
+        self.outcomes = {
+            site: len(sampler.conditional(state, site, 0))
+            for site, values in state.assignments.items()
+            if len(values)
+        }
 
     def concentrations(self, assignments: Arrays) -> Arrays:
+        """This oracle knows nothing of any parameters that a sweep draws first."""
         return {}
 
     def conditionals(
         self, before: Arrays, after: Arrays, order: Order, given: Arrays
     ) -> Iterator[Conditionals]:
-        now = {site: values.copy() for site, values in before.items()}
+        """Go from `before` to `after` an item at a time, and ask for each conditional."""
+        current = {site: values.copy() for site, values in before.items()}
         for site, items in order:
-            odds = np.zeros((len(items), self.outcomes[site]))
-            for row, i in zip(odds, items.tolist(), strict=True):
-                row[:] = self._sampler.conditional(self._sampler.init(self._key, now), site, i)
-                now[site][i] = after[site][i]
-                if not row[after[site][i]] > 0:  # and `init` might refuse the state from here on
-                    break
+            probabilities = np.zeros((len(items), self.outcomes[site]))
+            for row, i in enumerate(items.tolist()):
+                state = self._sampler.init(self._key, current)
+                probabilities[row] = self._sampler.conditional(state, site, i)
+                drawn = after[site][i]
+                current[site][i] = drawn
+                if not probabilities[row, drawn] > 0:
+                    break  # The draw was impossible, so `init` might refuse every later state.
             with np.errstate(divide="ignore"):
-                log_odds = np.log(odds)
-            yield Conditionals(site, items, log_odds)
+                log_probabilities = np.log(probabilities)
+            yield Conditionals(site, items, log_probabilities)
 
 
-class _Walk:
-    """Runs sweeps as `fit` does, and gathers the evidence of each site."""
+class _Replay:
+    """Runs sweeps in the way that `fit` does, and gathers the evidence on each site."""
 
-    def __init__(self, problem: Problem, kernel: Gibbs, oracle: Oracle) -> None:
-        self.problem, self.kernel, self.oracle = problem, kernel, oracle
-        sites = _assignments(kernel.start(0))
-        self.order = _checked_order(_declared_order(kernel.sampler), sites)
-        self.evidence = {site: Evidence(self._kinds(site, sites[site])) for site, _ in self.order}
-        self.of_parameters: dict[str, np.ndarray] = {}
-
-    def _kinds(self, site: str, values: np.ndarray) -> dict[str, np.ndarray]:
-        """Items that a tuned loop may treat apart, and whose faults the others would dilute."""
-        kinds, corpus = {ALL: np.ones(len(values), bool)}, self.problem.corpus
-        if (doc := trials.documents_of(self.problem, site, len(values))) is None:
-            return kinds
-        sizes = {"words": corpus.lengths}
-        if self.problem.schema.reads == "tags":
-            sizes["tags"] = trials.tags_per_document(corpus)
-        for what, size in sizes.items():
-            kinds[f"documents with under 4 {what}"] = size[doc] < 4
-            for least in (16, 64, 256, 1024):
-                kinds[f"documents with {least:,} or more {what}"] = size[doc] >= least
-        kinds["a document's first item"] = np.diff(doc, prepend=-1) != 0
-        kinds["a document's last item"] = np.diff(doc, append=-1) != 0
-        kinds["the first document"], kinds["the last document"] = doc == doc[0], doc == doc[-1]
-        return {name: m for name, m in kinds.items() if name == ALL or 0 < m.sum() < len(m)}
-
-    def follow_chain(self, chain: int, sweeps: int) -> None:
-        """Follow a chain's first sweep, when most draws are in doubt, and then some warm ones."""
-        state, number = self._random_state(chain), 0
-        for followed in range(sweeps):
-            for _ in range(WARM_SWEEPS * (followed == 1)):
-                state, number = self._swept(chain, number, state), number + 1
-            if any(evidence.impossible for evidence in self.evidence.values()):
-                return
-            state, number = self._follow(chain, number, state), number + 1
-
-    def _random_state(self, chain: int) -> PyTree:
-        state, labels = self.kernel.start(chain), self.problem.corpus.label_ids
-        sites = _assignments(state)
-        if self.problem.schema.reads != "labels" or {*map(len, sites.values())} != {len(labels)}:
-            return state
-        # A mixture starts where its labels point, and few documents would then be in doubt.
-        source, unlabeled = np.arange(len(labels)), np.flatnonzero(labels < 0)
-        source[unlabeled] = np.random.default_rng([self.kernel.seed, chain]).permutation(unlabeled)
-        return self.kernel.start(chain, {site: values[source] for site, values in sites.items()})
-
-    def _swept(self, chain: int, number: int, state: PyTree) -> PyTree:
-        return next(self.kernel.steps(chain, range(number, number + 1), state)).state
-
-    def _follow(self, chain: int, number: int, state: PyTree) -> PyTree:
-        tuned, before = self.kernel.tuned, _assignments(state)
-        key = key_for(self.kernel.seed, chain, number, STEP)
-        given: Arrays = getattr(self.kernel.sampler, "drawn_first", lambda *_: {})(key, state)
-        state = self._swept(chain, number, state)
-        after, own_odds = _assignments(state), tuned.drawn_from(state) if tuned else {}
-        for site, values in after.items():
-            outside = (values < 0) | (values >= self.oracle.outcomes.get(site, np.inf))
-            if outside.any():
-                self.evidence[site].impossible = int(outside.argmax()), int(values[outside][0])
-                return state
-        concentrations = self.oracle.concentrations(before) if given else {}
-        tests = {
-            n: replay.of_dirichlet(given[n], c) for n, c in concentrations.items() if n in given
+    def __init__(self, problem: Problem, gibbs: Gibbs, oracle: Oracle) -> None:
+        self.problem = problem
+        self.gibbs = gibbs
+        self.oracle = oracle
+        assignments = trials.copy_assignments(gibbs.start(0), np.int64)
+        self.order = _validated_order(_declared_order(gibbs.sampler), assignments)
+        self.evidence = {
+            site: Evidence(_groups_of_items(problem, site, len(assignments[site])))
+            for site, _ in self.order
         }
-        for name, ranks in getattr(self.oracle, "ranks", lambda *_: {})(before, given).items():
-            tests[name] = replay.of_ranks(*ranks)
-        for name, found in tests.items():
-            for test, sums in found.items():
-                label = f"{name}: {test}"
-                self.of_parameters[label] = self.of_parameters.get(label, 0) + sums
-        for right in self.oracle.conditionals(before, after, self.order, given):
-            site, items, evidence = right.site, right.items, self.evidence[right.site]
-            odds = own_odds[site][items] if site in own_odds else None
-            evidence.add(right, before[site][items], after[site][items], odds)
-            if evidence.impossible:  # what follows is conditioned on a state that cannot be
-                break
+        # This holds the (excess, variance) of each test of the parameters that sweeps draw first.
+        self.parameter_sums: dict[str, np.ndarray] = {}
+
+    def follow_chain(self, chain: int, n_sweeps: int) -> None:
+        """Follow a chain's first sweep, in which most draws are in doubt, and then warm ones."""
+        state = self._random_start(chain)
+        sweep = 0
+        for n_followed in range(n_sweeps):
+            if n_followed == 1:
+                for _ in range(WARMUP_SWEEPS):
+                    state = self._run_sweep(chain, sweep, state)
+                    sweep += 1
+            if any(evidence.impossible_draw for evidence in self.evidence.values()):
+                return
+            state = self._follow_sweep(chain, sweep, state)
+            sweep += 1
+
+    def _random_start(self, chain: int) -> PyTree:
+        """A chain's first state, with a mixture's unlabeled documents shuffled among themselves.
+
+        A mixture starts where its labels point, and few of its documents would then be in doubt.
+        """
+        state = self.gibbs.start(chain)
+        assignments = trials.copy_assignments(state, np.int64)
+        labels = self.problem.corpus.label_ids
+        site_sizes = {len(values) for values in assignments.values()}
+        is_mixture = self.problem.schema.reads == "labels" and site_sizes == {len(labels)}
+        if not is_mixture:
+            return state
+        rng = np.random.default_rng([self.gibbs.seed, chain])
+        unlabeled = np.flatnonzero(labels < 0)
+        shuffle = np.arange(len(labels))
+        shuffle[unlabeled] = rng.permutation(unlabeled)
+        shuffled = {site: values[shuffle] for site, values in assignments.items()}
+        return self.gibbs.start(chain, shuffled)
+
+    def _run_sweep(self, chain: int, sweep: int, state: PyTree) -> PyTree:
+        """The state after the chain's sweep with this number."""
+        return trials.state_after(self.gibbs, chain, range(sweep, sweep + 1), state)
+
+    def _follow_sweep(self, chain: int, sweep: int, state: PyTree) -> PyTree:
+        """Run one sweep, add its draws to the evidence, and return the new state."""
+        before = trials.copy_assignments(state, np.int64)
+        # A parallel sweep draws the parameters first. Its key gives the same parameters again.
+        drawn_first: Arrays = {}
+        if hasattr(self.gibbs.sampler, "drawn_first"):
+            key = key_for(self.gibbs.seed, chain, sweep, STEP)
+            drawn_first = self.gibbs.sampler.drawn_first(key, state)
+        state = self._run_sweep(chain, sweep, state)
+        after = trials.copy_assignments(state, np.int64)
+        # Some tuned sweeps keep the probabilities that they drew with.
+        kept_probabilities = self.gibbs.tuned.drawn_from(state) if self.gibbs.tuned else {}
+
+        for site, values in after.items():
+            out_of_range = (values < 0) | (values >= self.oracle.outcomes.get(site, np.inf))
+            if out_of_range.any():
+                item = int(out_of_range.argmax())
+                self.evidence[site].impossible_draw = (item, int(values[item]))
+                return state
+
+        self._add_parameters(before, drawn_first)
+        for exact in self.oracle.conditionals(before, after, self.order, drawn_first):
+            site, items = exact.site, exact.items
+            kept = kept_probabilities[site][items] if site in kept_probabilities else None
+            self.evidence[site].add(exact, before[site][items], after[site][items], kept)
+            if self.evidence[site].impossible_draw:
+                break  # The later conditionals would be those of an impossible state.
         return state
 
-    def trials(self) -> list[Trial]:
-        scores = {site: evidence.scores() for site, evidence in self.evidence.items()}
-        tests = sum(map(len, scores.values())) + len(self.of_parameters)
-        limit = replay.limit(tests, trials.FALSE_ALARM["replay"])
-        found = [_of_site(site, self.evidence[site], scores[site], limit) for site in scores]
-        if drawn := {test: float(replay.score(*x)) for test, x in self.of_parameters.items()}:
-            worst = max(drawn, key=lambda test: abs(drawn[test]))
-            fault = f"The parameters that a sweep draws first are off, most of all {worst}."
-            found.append(Trial("parameters", drawn, limit, (abs(drawn[worst]) > limit) * fault))
-        return found
+    def _add_parameters(self, before: Arrays, drawn_first: Arrays) -> None:
+        """Add to the evidence whatever a sweep drew before the assignments, if anything."""
+        tests_by_parameter = {}
+        if drawn_first:
+            for name, concentration in self.oracle.concentrations(before).items():
+                if name in drawn_first:
+                    tests = statistics.dirichlet_tests(drawn_first[name], concentration)
+                    tests_by_parameter[name] = tests
+        if hasattr(self.oracle, "ranks"):
+            for name, (rank, n_choices) in self.oracle.ranks(before, drawn_first).items():
+                tests_by_parameter[name] = statistics.uniform_choice_tests(rank, n_choices)
+        for name, tests in tests_by_parameter.items():
+            for test, sums in tests.items():
+                label = f"{name}: {test}"
+                self.parameter_sums[label] = self.parameter_sums.get(label, 0) + sums
 
-    def power(self, limit: float) -> str:
-        shown = [
-            f"{limit * math.sqrt(evidence.doubt) / evidence.moves:.1%} in {site}"
-            for site, evidence in self.evidence.items()
-            if evidence.doubt >= LEAST_DOUBT
+    def judge(self) -> list[Trial]:
+        """A trial for each site, and one for any parameters that the sweeps drew first."""
+        scores_by_site = {site: evidence.scores() for site, evidence in self.evidence.items()}
+        n_tests = sum(len(scores) for scores in scores_by_site.values()) + len(self.parameter_sums)
+        limit = statistics.limit(n_tests, trials.FALSE_ALARM["replay"])
+        results = [
+            _judge_site(site, self.evidence[site], scores, limit)
+            for site, scores in scores_by_site.items()
         ]
-        return f" The limit stands for a rate of moves off by {', '.join(shown)}." if shown else ""
+        if self.parameter_sums:
+            results.append(_judge_parameters(self.parameter_sums, limit))
+        return results
+
+    def detectable_errors(self, limit: float) -> list[str]:
+        """Phrases for the relative error in each site's moves that would reach the limit."""
+        phrases = []
+        for site, evidence in self.evidence.items():
+            if evidence.variance_of_moves >= MIN_VARIANCE_OF_MOVES:
+                error = limit * math.sqrt(evidence.variance_of_moves) / evidence.expected_moves
+                phrases.append(f"{error:.1%} in {site}")
+        return phrases
 
 
-def _of_site(
+def _groups_of_items(problem: Problem, site: str, n_items: int) -> dict[str, np.ndarray]:
+    """Named masks of the items of a site that are tested together. The first has all of them.
+
+    A tuned loop may treat some items in a special way, such as those of long documents. A fault
+    that affects only those would be diluted by all the others.
+    """
+    groups = {ALL_ITEMS: np.ones(n_items, bool)}
+    doc = trials.document_of_each_item(problem, site, n_items)
+    if doc is None:
+        return groups
+    document_sizes = {"words": problem.corpus.lengths}
+    if problem.schema.reads == "tags":
+        document_sizes["tags"] = trials.tags_per_document(problem.corpus)
+    candidates = {}
+    for unit, sizes in document_sizes.items():
+        candidates[f"documents with under 4 {unit}"] = sizes[doc] < 4
+        for least in (16, 64, 256, 1024):
+            candidates[f"documents with {least:,} or more {unit}"] = sizes[doc] >= least
+    candidates["a document's first item"] = np.diff(doc, prepend=-1) != 0
+    candidates["a document's last item"] = np.diff(doc, append=-1) != 0
+    candidates["the first document"] = doc == doc[0]
+    candidates["the last document"] = doc == doc[-1]
+    for name, mask in candidates.items():
+        if mask.any() and not mask.all():
+            groups[name] = mask
+    return groups
+
+
+def _judge_site(
     site: str, evidence: Evidence, scores: dict[tuple[str, str], float], limit: float
 ) -> Trial:
-    named = {f"{test}, in {kind}": value for (test, kind), value in scores.items()}
-    trial = functools.partial(Trial, site, limit=limit)
-    test, kind = max(scores, key=lambda pair: abs(scores[pair]))
-    worst, faults = scores[test, kind], []
-    if shunned := evidence.shunned(limit):  # which would also show as this or that factor
-        listed = ", ".join(map(str, shunned[:8])) + ", ..." * (len(shunned) > 8)
+    """The trial of one site, with a sentence on each fault that its evidence shows."""
+    named_scores = {f"{test}, in {group}": value for (test, group), value in scores.items()}
+    worst_test, worst_group = max(scores, key=lambda pair: abs(scores[pair]))
+    worst_score = scores[worst_test, worst_group]
+    measure = f"(score {abs(worst_score):.1f}, limit {limit:.1f})"
+
+    faults = []
+    # A value that is never drawn also fails the tests of some factors, which would be misleading.
+    if unreached := evidence.unreached_values(limit):
+        listed = ", ".join(map(str, unreached[:MAX_VALUES_LISTED]))
+        if len(unreached) > MAX_VALUES_LISTED:
+            listed += ", ..."
         faults.append(
-            f"The draws of {site} never move to value {listed}, though they should "
-            f"(score {abs(worst):.1f}, limit {limit:.1f})."
+            f"The draws of {site} never move to value {listed}, though they should {measure}."
         )
-    elif abs(worst) > limit:
-        where = "" if kind == ALL else f", most of all in {kind}"
+    elif abs(worst_score) > limit:
+        where = "" if worst_group == ALL_ITEMS else f", most of all in {worst_group}"
+        amount = "much" if worst_score > 0 else "little"
         faults.append(
-            f"The draws of {site} are off{where}: they give too "
-            f"{'much' if worst > 0 else 'little'} weight to {test} "
-            f"(score {abs(worst):.1f}, limit {limit:.1f})."
+            f"The draws of {site} are off{where}: they give too {amount} weight to {worst_test} "
+            f"{measure}."
         )
-    if evidence.odds_gap > ODDS_ROUNDING:
-        named["the sweep's own odds"] = math.inf
+    if evidence.probability_error > PROBABILITY_ROUNDING:
+        named_scores["the sweep's own odds"] = math.inf
         faults.append(
-            f"The odds that the sweep drew {site} with are off by up to {evidence.odds_gap:.2g}, "
-            f"mostly along {evidence.leaning}."
+            f"The odds that the sweep drew {site} with are off by up to "
+            f"{evidence.probability_error:.2g}, mostly along {evidence.most_biased_test()}."
         )
-    if evidence.impossible:
-        named["impossible draws"], (item, value) = math.inf, evidence.impossible
+    if evidence.impossible_draw:
+        named_scores["impossible draws"] = math.inf
+        item, value = evidence.impossible_draw
         faults.append(f"The sweep set {site}[{item}] to {value}, which has probability 0 there.")
-    if faults or evidence.doubt >= LEAST_DOUBT:
-        return trial(named, fault=" ".join(faults))
-    why = f"only about {evidence.moves:,.0f} of its {evidence.draws:,} draws should have moved"
-    return trial(named, powerless=f"The replay of {site} had little power: {why}.")
 
-
-def _assignments(state: PyTree) -> Arrays:
-    return {site: np.array(values, np.int64) for site, values in state.assignments.items()}
-
-
-def _checked_order(order: PyTree, sites: Arrays) -> Order:
-    """A declared order as (site, items) pairs, once it is known to name each item once."""
-    advice = (
-        f"a sampler's order must name each item of {list(sites)} once, as {tuple(sites)} does, "
-        "or as (site, items) pairs do"
+    if faults:
+        return Trial(site, named_scores, limit, fault=" ".join(faults))
+    if evidence.variance_of_moves >= MIN_VARIANCE_OF_MOVES:
+        return Trial(site, named_scores, limit)
+    low_power = (
+        f"The replay of {site} had little power: only about {evidence.expected_moves:,.0f} of its "
+        f"{evidence.n_draws:,} draws should have moved."
     )
-    try:
-        entries = [order] if isinstance(order, str) else order
-        pairs = [(x, np.arange(len(sites[x]))) if isinstance(x, str) else x for x in entries]
-        blocks = [(site, np.asarray(items, np.int64).ravel()) for site, items in pairs]
-    except (KeyError, TypeError, ValueError):
-        raise InputError(advice) from None
-    for site in {*sites, *(site for site, _ in blocks)}:
-        named = sorted(itertools.chain(*(items.tolist() for s, items in blocks if s == site)))
-        if site not in sites or named != list(range(len(sites[site]))):
-            raise InputError(advice)
-    return [(site, items) for site, items in blocks if len(items)]
+    return Trial(site, named_scores, limit, low_power=low_power)
+
+
+def _judge_parameters(sums: dict[str, np.ndarray], limit: float) -> Trial:
+    """The trial of the parameters that sweeps draw first, from each test's (excess, variance)."""
+    scores = {
+        test: float(statistics.score(excess, variance)) for test, (excess, variance) in sums.items()
+    }
+    worst = trials.worst_test(scores)
+    fault = None
+    if abs(scores[worst]) > limit:
+        fault = f"The parameters that a sweep draws first are off, most of all {worst}."
+    return Trial("parameters", scores, limit, fault)

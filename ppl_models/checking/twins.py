@@ -1,7 +1,9 @@
-"""The twins: corpora simulated at the user's sizes, and sweeps that start at their truth.
+"""The twins: a test that sweeps leave the posterior as it is.
 
-The true assignments are an exact draw from a twin's posterior. A right sampler, in whatever order
-it goes, leaves their distribution as it is, so every summary keeps its mean.
+A twin is a corpus that is simulated from the model, with the sizes of the user's corpus. The true
+assignments behind a twin are an exact draw from its posterior. A right sampler leaves their
+distribution unchanged, in whatever order it draws them. So any summary of the assignments has the
+same mean before and after some sweeps, which a paired t test checks.
 """
 
 import inspect
@@ -10,9 +12,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 from jaxtyping import PyTree
+from scipy import special
 
 from inference.contracts import Arrays, Sampler
-from inference.diagnostics import twins
 from inference.drivers.gibbs_kernel import Gibbs
 from inference.programs import stories
 from ppl_models.checking import trials
@@ -21,126 +23,226 @@ from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
 from ppl_models.problem import Problem, require_generative
 
-TWINS, SWEEPS = 20, 5
-TOKENS, TOKENS_IF_OWN = 100_000, 20_000  # in a twin; a user's own sampler may be plain Python
-FIRST_CHAIN = 1000  # so that no key is one of the replay's
-LEAST_MOVES = 20  # over all twins
-ASKED, OVERDUE = 200, 2.0  # so many of a twin's conditionals, and the moves that they promise
+TWINS = 20
+SWEEPS = 5  # Each twin gets this many sweeps from its true assignments.
+MAX_TOKENS = 100_000  # A twin has at most this many words and tags.
+MAX_TOKENS_IF_NOT_TUNED = 20_000  # This is smaller because a user's sampler may be plain Python.
+FIRST_CHAIN = 1000  # The twins' chains are numbered from here, to share no key with the replay's.
+ROUNDING = 1e-9  # A summary that changes by less than this has not changed.
 
-JOINT = "the log joint"
+MIN_MOVES = 20  # If fewer of a site's items change over all the twins, its tests have little power.
+ITEMS_ASKED = 200  # The sampler is then asked for the conditionals of this many items of one twin.
+MIN_EXPECTED_MOVES = 2.0  # If these predict this many moves, a site that never moved has a fault.
+
+LOG_JOINT = "the log joint"
+
+Summaries = dict[tuple[str, str], float]  # Each key is a site and the description of a summary.
 
 
-def of_sampler(problem: Problem, make: Callable[[Corpus], Sampler], seed: int) -> Part:
-    whole, kernel = problem.corpus, Gibbs(make(problem.corpus), seed)
-    if why := _obstacle(problem, kernel):
-        return Part("twins", f"No twins: {why}.", [], {})
-    budget = TOKENS if kernel.tuned else TOKENS_IF_OWN
-    corpus = trials.sample_within(whole, budget, seed, allowed=np.ones(len(whole), bool))
-    like, before, after = Problem(problem.model, corpus), [], []
+def of_sampler(problem: Problem, make_sampler: Callable[[Corpus], Sampler], seed: int) -> Part:
+    """Run the twins on the sampler that `make_sampler` builds for a corpus."""
+    whole = problem.corpus
+    gibbs = Gibbs(make_sampler(whole), seed)
+    if reason := _reason_to_skip(problem, gibbs):
+        return Part("twins", f"No twins: {reason}.", [], {})
+    max_tokens = MAX_TOKENS if gibbs.tuned else MAX_TOKENS_IF_NOT_TUNED
+    sample = trials.sample_within(whole, max_tokens, seed, allowed=np.ones(len(whole), bool))
+    template = Problem(problem.model, sample)
+
+    before: list[Summaries] = []
+    after: list[Summaries] = []
     moves: dict[str, int] = {}
-    for chain, (twin, truth) in enumerate(_simulated(like, seed), FIRST_CHAIN):
-        kernel = Gibbs(make(twin.corpus), seed)
-        state = kernel.start(chain, truth)
-        start = {site: np.array(values) for site, values in state.assignments.items()}
-        before.append(_summaries(twin, kernel.sampler, state))
-        for step in kernel.steps(chain, range(SWEEPS), state):
-            state = step.state
-        after.append(_summaries(twin, kernel.sampler, state))
-        for site, values in start.items():
+    for chain, (twin, truth) in enumerate(_simulate_twins(template, seed), FIRST_CHAIN):
+        gibbs = Gibbs(make_sampler(twin.corpus), seed)
+        state = gibbs.start(chain, truth)
+        at_start = trials.copy_assignments(state)
+        before.append(_summaries(twin, gibbs.sampler, state))
+        state = trials.state_after(gibbs, chain, range(SWEEPS), state)
+        after.append(_summaries(twin, gibbs.sampler, state))
+        for site, values in at_start.items():
             moves[site] = moves.get(site, 0) + int((values != state.assignments[site]).sum())
-    first, last = pd.DataFrame(before), pd.DataFrame(after)
-    scores = {name: twins.paired_t(first[name].to_numpy(), last[name].to_numpy()) for name in first}
-    limit = twins.limit(TWINS, len(scores), trials.FALSE_ALARM["twins"])
-    found = []
-    for site in dict.fromkeys(site for site, _ in scores):
-        trial = _trial(site, {name: t for (of, name), t in scores.items() if of == site}, limit)
-        if not trial.fault and moves.get(site, LEAST_MOVES) < LEAST_MOVES:
-            trial = _hardly_moved(trial, moves[site], kernel.sampler, state)
-        found.append(trial)
-    account = (
+
+    scores_by_site = _t_scores(before, after)
+    n_tests = sum(len(scores) for scores in scores_by_site.values())
+    limit = _t_limit(n_tests)
+    results = []
+    for site, scores in scores_by_site.items():
+        trial = _judge_drift(site, scores, limit)
+        if not trial.fault and site in moves and moves[site] < MIN_MOVES:
+            # The sampler and the state are those of the last twin.
+            trial = _judge_few_moves(trial, moves[site], gibbs.sampler, state)
+        results.append(trial)
+
+    summary = (
         f"Twins: {SWEEPS} sweeps from the truth, in each of {TWINS} corpora simulated like "
-        f"{trials.extent(like, whole)}."
+        f"{trials.extent(template, whole)}."
     )
-    if not any(trial.fault for trial in found):
-        account += f" None of {len(scores)} summaries drifted."
-    return Part("twins", account, found, {"documents": len(corpus), "twins": TWINS})
+    if not any(trial.fault for trial in results):
+        summary += f" None of {n_tests} summaries drifted."
+    return Part("twins", summary, results, {"documents": len(sample), "twins": TWINS})
 
 
-def _obstacle(problem: Problem, kernel: Gibbs) -> str | None:
+def _reason_to_skip(problem: Problem, gibbs: Gibbs) -> str | None:
+    """Why this model or sampler can have no twins, or None if it can."""
     try:
         require_generative(problem.model)
     except InputError:
         return "a model with normalize_length generates nothing"
+    # A few documents are enough to show which sites the story has.
     if "word" not in stories.sites(problem.model.program(problem.corpus[:20])):
         return 'the story has no site "word", so its corpora cannot be simulated'
-    deaf = "the sampler's `init` does not start from given assignments"
-    if len(inspect.signature(kernel.sampler.init).parameters) < 2:
-        return deaf
-    given = {site: np.array(values) for site, values in kernel.start(0).assignments.items()}
-    kept = kernel.start(1, given).assignments
-    return None if all(np.array_equal(kept[site], given[site]) for site in given) else deaf
+    if not _starts_from_given_assignments(gibbs):
+        return "the sampler's `init` does not start from given assignments"
+    return None
 
 
-def _simulated(like: Problem, seed: int) -> Iterator[tuple[Problem, Arrays]]:
-    """Each twin, and the assignments behind it."""
-    program, rng = like.model.program(like.corpus), np.random.default_rng([seed, FIRST_CHAIN])
-    sites, simulate = stories.sites(program), None
+def _starts_from_given_assignments(gibbs: Gibbs) -> bool:
+    """Whether the sampler's `init` takes assignments, and returns a state that has them."""
+    if len(inspect.signature(gibbs.sampler.init).parameters) < 2:
+        return False
+    given = trials.copy_assignments(gibbs.start(0))
+    # An `init` that ignored them would draw other assignments from another chain's key.
+    returned = gibbs.start(1, given).assignments
+    return all(np.array_equal(returned[site], given[site]) for site in given)
+
+
+def _simulate_twins(template: Problem, seed: int) -> Iterator[tuple[Problem, Arrays]]:
+    """Yield each twin, with the sizes of the template, and the true assignments behind it."""
+    program = template.model.program(template.corpus)
+    sites = stories.sites(program)
+    rng = np.random.default_rng([seed, FIRST_CHAIN])
+    simulate = None
     for _ in range(TWINS):
         parameters = stories.draw_priors(sites, rng)
-        simulate = simulate or stories.simulator(program, parameters)
-        values = simulate(rng.integers(2**32, size=2, dtype=np.uint32), parameters)
+        if simulate is None:  # It is compiled once, with the first parameters as an example.
+            simulate = stories.simulator(program, parameters)
+        key = rng.integers(2**32, size=2, dtype=np.uint32)
+        values = simulate(key, parameters)
         truth = {name: values[name] for name, site in sites.items() if site.discrete}
-        yield Problem(like.model, like.filled(values)), truth
+        yield Problem(template.model, template.filled(values)), truth
 
 
-def _summaries(twin: Problem, sampler: Sampler, state: PyTree) -> dict[tuple[str, str], float]:
-    """By site and name. Sums of log counts stand in for the log joint's parts, in any model."""
-    found = {("log joint", JOINT): float(sampler.log_joint(state))}
-    corpus, lone = twin.corpus, trials.lone_documents(twin)
+def _summaries(twin: Problem, sampler: Sampler, state: PyTree) -> Summaries:
+    """The log joint of a state, and the summaries of each of its sites.
+
+    Several are sums of log counts. These resemble the terms of a log joint, and suit any model.
+    """
+    summaries = {("log joint", LOG_JOINT): float(sampler.log_joint(state))}
     for site, assigned in state.assignments.items():
-        if not (values := np.asarray(assigned, np.int64)).size:
+        values = np.asarray(assigned, np.int64)
+        if not values.size:
             continue
-        last = len(sampler.conditional(state, site, 0)) - 1
-        found[site, "its mean"] = values.mean()
-        found[site, "the use of its first value"] = np.mean(values == 0)
-        found[site, "the use of its last value"] = np.mean(values == last)
-        found[site, "how unevenly its values are used"] = np.log(np.bincount(values)[values]).sum()
-        doc = trials.documents_of(twin, site, len(values))
-        if doc is None:
-            continue
-        groups = {"document": doc, "word": corpus.word_tokens.id}
-        if doc is corpus.tag_tokens.doc:
-            groups = {"document": doc, "tag": corpus.tag_tokens.id}
-        elif doc is not corpus.word_tokens.doc:  # a document's value is that of its words
-            doc = corpus.word_tokens.doc
-            values, groups = values[doc], {"word": corpus.word_tokens.id}
-        for name, group in groups.items():
-            together = twins.company(group, values)
-            found[site, f"the number of its values that each {name} has"] = (1 / together).sum()
-            found[site, f"how far each {name} keeps to one value"] = np.log(together).sum()
-            if lone.any() and name != "document":
-                summary = np.log(together[lone[doc]]).sum()
-                found[site, f"how well a one-word document's {name} fits its value"] = summary
-    return found
+        last_value = len(sampler.conditional(state, site, 0)) - 1
+        of_site = {
+            "its mean": values.mean(),
+            "the use of its first value": np.mean(values == 0),
+            "the use of its last value": np.mean(values == last_value),
+            "how unevenly its values are used": np.log(np.bincount(values)[values]).sum(),
+            **_summaries_by_group(twin, site, values),
+        }
+        for description, value in of_site.items():
+            summaries[site, description] = value
+    return summaries
 
 
-def _trial(site: str, scores: dict[str, float], limit: float) -> Trial:
-    worst = max(scores, key=lambda name: abs(scores[name]))
-    if abs(scores[worst]) <= limit:
+def _summaries_by_group(twin: Problem, site: str, values: np.ndarray) -> dict[str, float]:
+    """Summaries of how far the items of one document, one word or one tag share their values."""
+    words = twin.corpus.word_tokens
+    tags = twin.corpus.tag_tokens
+    doc = trials.document_of_each_item(twin, site, len(values))
+    if doc is None:
+        return {}
+    if doc is tags.doc:
+        groupings = {"document": doc, "tag": tags.id}
+    elif doc is words.doc:
+        groupings = {"document": doc, "word": words.id}
+    else:
+        # The items are documents, so each word token is given the value of its document.
+        doc = words.doc
+        values = values[doc]
+        groupings = {"word": words.id}
+
+    is_one_word = trials.one_word_tagged_documents(twin)
+    summaries = {}
+    for unit, group in groupings.items():
+        n_alike = _count_alike(group, values)
+        summaries[f"the number of its values that each {unit} has"] = (1 / n_alike).sum()
+        summaries[f"how far each {unit} keeps to one value"] = np.log(n_alike).sum()
+        if is_one_word.any() and unit != "document":
+            # The replay cannot follow these documents, so they get a summary of their own.
+            in_one_word_documents = np.log(n_alike[is_one_word[doc]]).sum()
+            description = f"how well a one-word document's {unit} fits its value"
+            summaries[description] = in_one_word_documents
+    return summaries
+
+
+def _count_alike(group: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each item, the number of items in its group that have its value, itself included."""
+    n_values = int(values.max(initial=0)) + 1
+    pair_ids = group.astype(np.int64) * n_values + values
+    _, pair_of_item, counts = np.unique(pair_ids, return_inverse=True, return_counts=True)
+    return counts[pair_of_item]
+
+
+def _t_scores(before: list[Summaries], after: list[Summaries]) -> dict[str, dict[str, float]]:
+    """The paired t statistic of each summary over the twins, by site and then by description."""
+    table_before = pd.DataFrame(before)
+    table_after = pd.DataFrame(after)
+    scores: dict[str, dict[str, float]] = {}
+    for column in table_before:
+        site, description = column
+        t = _paired_t(table_before[column].to_numpy(), table_after[column].to_numpy())
+        scores.setdefault(site, {})[description] = t
+    return scores
+
+
+def _paired_t(before: np.ndarray, after: np.ndarray) -> float:
+    """The mean change divided by its standard error, or infinity if any value is not finite."""
+    if not (np.isfinite(before).all() and np.isfinite(after).all()):
+        return np.inf
+    unchanged = np.isclose(after, before, rtol=ROUNDING, atol=ROUNDING)
+    change = np.where(unchanged, 0, after - before)
+    if not change.any():
+        return 0.0
+    standard_error = change.std(ddof=1) / np.sqrt(len(change))
+    with np.errstate(divide="ignore"):
+        return float(change.mean() / standard_error)
+
+
+def _t_limit(n_tests: int) -> float:
+    """The largest |t| allowed, by Bonferroni's correction for so many two-sided tests."""
+    return float(-special.stdtrit(TWINS - 1, trials.FALSE_ALARM["twins"] / (2 * n_tests)))
+
+
+def _judge_drift(site: str, scores: dict[str, float], limit: float) -> Trial:
+    """The trial of one site, which has a fault if any summary drifted by more than the limit."""
+    worst = trials.worst_test(scores)
+    t = scores[worst]
+    if abs(t) <= limit:
         return Trial(site, scores, limit)
-    what = JOINT if worst == JOINT else f"{site} changes: {worst}"
-    way = "is not finite" if np.isinf(scores[worst]) else "rises" if scores[worst] > 0 else "falls"
-    measure = f"(t = {abs(scores[worst]):.1f}, limit {limit:.1f})"
-    return Trial(site, scores, limit, f"In sweeps from the truth, {what} {way} {measure}.")
+    subject = LOG_JOINT if worst == LOG_JOINT else f"{site} changes: {worst}"
+    if np.isinf(t):
+        change = "is not finite"
+    elif t > 0:
+        change = "rises"
+    else:
+        change = "falls"
+    fault = f"In sweeps from the truth, {subject} {change} (t = {abs(t):.1f}, limit {limit:.1f})."
+    return Trial(site, scores, limit, fault)
 
 
-def _hardly_moved(trial: Trial, moves: int, sampler: Sampler, state: PyTree) -> Trial:
-    """A sampler that stands still drifts nowhere, so its own conditionals say if it should."""
-    site, values = trial.name, np.asarray(state.assignments[trial.name])
-    items = np.unique(np.linspace(0, len(values) - 1, ASKED).astype(int)).tolist()
-    promised = sum(1 - float(sampler.conditional(state, site, i)[values[i]]) for i in items)
-    if moves == 0 and promised >= OVERDUE:
+def _judge_few_moves(trial: Trial, moves: int, sampler: Sampler, state: PyTree) -> Trial:
+    """The trial of a site that hardly moved, marked as a fault or as having little power.
+
+    A sampler that never moves would pass every test of drift. Its own conditionals tell whether it
+    should have moved.
+    """
+    site = trial.name
+    values = np.asarray(state.assignments[site])
+    items = np.unique(np.linspace(0, len(values) - 1, ITEMS_ASKED).astype(int)).tolist()
+    expected_moves = sum(1 - float(sampler.conditional(state, site, i)[values[i]]) for i in items)
+    if moves == 0 and expected_moves >= MIN_EXPECTED_MOVES:
         fault = f"{site} never changed in any twin, though its conditionals say that it should."
         return trial._replace(scores=trial.scores | {"moves": np.inf}, fault=fault)
-    why = f"only {moves} assignments changed in all of them"
-    return trial._replace(powerless=f"The twins of {site} had little power: {why}.")
+    reason = f"only {moves} assignments changed in all of them"
+    return trial._replace(low_power=f"The twins of {site} had little power: {reason}.")

@@ -1,4 +1,4 @@
-"""`agreement`: its three verdicts, its matching by name, and what it refuses."""
+"""`agreement` gives the right verdict, matches entries by name, and refuses unlike fits."""
 
 import dataclasses
 
@@ -15,7 +15,9 @@ MODEL, CORPUS = CASES["ctm"]
 
 
 def fitted(model=MODEL, corpus=CORPUS, **options):
-    return model.fit(corpus, progress=False, **{"warmup": 100, "draws": 700} | options)
+    """A Gibbs fit that is long enough to converge, unless the options say otherwise."""
+    options = {"warmup": 100, "draws": 700} | options
+    return model.fit(corpus, progress=False, **options)
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +39,8 @@ def test_two_seeds_agree_in_what_does_not_depend_on_topic_order(first, second):
 
 
 def test_other_priors_disagree(first):
-    assert agreement(first, fitted(dataclasses.replace(MODEL, beta=2.0))).verdict == "disagree"
+    with_other_prior = fitted(dataclasses.replace(MODEL, beta=2.0))
+    assert agreement(first, with_other_prior).verdict == "disagree"
 
 
 @pytest.mark.parametrize(
@@ -52,7 +55,7 @@ def test_short_and_single_chains_are_inconclusive(first, options, advice):
 def test_a_frozen_chain_is_inconclusive(first, second):
     frozen = posterior_of(second.to_arviz()).copy(deep=True)
     for variable in frozen.values():
-        variable.values[0] = variable.values[0, 0]
+        variable.values[0] = variable.values[0, 0]  # The first chain repeats its first draw.
     result = agreement(first.to_arviz(), frozen)
     assert result.verdict == "inconclusive"
     assert "frozen" in " ".join(result.reasons)
@@ -60,15 +63,16 @@ def test_a_frozen_chain_is_inconclusive(first, second):
 
 def test_entries_are_matched_by_coordinate(first, second):
     draws = posterior_of(second.to_arviz())
-    assert agreement(first, draws.isel(word=[2, 0, 1])).verdict == "agree"
+    reordered = draws.isel(word=[2, 0, 1])
+    assert agreement(first, reordered).verdict == "agree"
     misnamed = draws.assign_coords(word=np.roll(draws["word"].values, 1))
     assert agreement(first, misnamed).verdict == "disagree"
 
 
 def test_what_cannot_be_compared_is_refused(first):
-    other = Corpus.from_tokens([["a", "b", "b"], ["c"], [], ["b"]], tags=CORPUS.tags)
+    other_corpus = Corpus.from_tokens([["a", "b", "b"], ["c"], [], ["b"]], tags=CORPUS.tags)
     with pytest.raises(InputError, match="different corpora"):
-        agreement(first, fitted(corpus=other, draws=5).to_arviz())
+        agreement(first, fitted(corpus=other_corpus, draws=5).to_arviz())
     with pytest.raises(InputError, match="3 and 2 topics.*perplexity"):
         agreement(first, fitted(dataclasses.replace(MODEL, n_topics=2, alpha=1.0), draws=5))
     with pytest.raises(InputError, match="approximation.*perplexity"):

@@ -1,3 +1,5 @@
+"""`compare` keeps to its false-alarm rate, and catches draws from different distributions."""
+
 import numpy as np
 import pytest
 from scipy import signal, special, stats
@@ -6,23 +8,25 @@ from inference.diagnostics.agreement import compare
 
 
 def normals(rng, cells, correlation, draws=1000):
+    """Four AR(1) chains of standard normal cells, after 50 draws of warmup."""
     noise = rng.normal(size=(4, draws + 50, cells)) * np.sqrt(1 - correlation**2)
     return signal.lfilter([1], [1, -correlation], noise, axis=1)[:, 50:]
 
 
 def skewed(rng, cells, correlation):
     """Autocorrelated Dirichlet(1) cells, and probabilities near 0 and near 1."""
-    z = np.split(normals(rng, cells, correlation), 3, axis=-1)
-    gamma = -special.log_ndtr(z[0])
+    for_simplex, for_rare, for_sure = np.split(normals(rng, cells, correlation), 3, axis=-1)
+    gamma = -special.log_ndtr(for_simplex)  # Minus the log of a uniform is Gamma(1).
     return {
         "simplex": gamma / gamma.sum(-1, keepdims=True),
-        "rare": special.expit(3 * z[1] - 12),
-        "sure": special.expit(2 * z[2] + 5),
+        "rare": special.expit(3 * for_rare - 12),
+        "sure": special.expit(2 * for_sure + 5),
     }
 
 
 @pytest.fixture
 def pair():
+    """Two sets of draws from the same distribution, of which the second is autocorrelated."""
     rng = np.random.default_rng(0)
     return normals(rng, 6, 0.0), normals(rng, 6, 0.5)
 
@@ -38,7 +42,9 @@ def test_false_alarms_on_skewed_cells_stay_within_the_stated_rate():
 
 def test_z_scores_are_standard_normal():
     rng = np.random.default_rng(0)
-    cells = compare({"x": normals(rng, 200, 0.0)}, {"x": normals(rng, 200, 0.6)}).cells["x"]
+    independent = normals(rng, cells=200, correlation=0.0)
+    correlated = normals(rng, cells=200, correlation=0.6)
+    cells = compare({"x": independent}, {"x": correlated}).cells["x"]
     for z in (cells.z_mean, cells.z_sd):
         assert z.std() == pytest.approx(1, abs=4 / np.sqrt(2 * 200))
 
@@ -48,10 +54,12 @@ def test_one_shifted_mean_is_caught(pair, scale):
     a, b = pair
     healthy = compare({"x": a * scale}, {"x": b * scale})
     assert healthy.verdict == "agree"
+    # The 4,000 draws of b are worth a third as many independent ones, so 1/ESS sums to 4/4000.
     assert healthy.detectable == pytest.approx(healthy.threshold * np.sqrt(4 / 4000), rel=0.2)
     b[..., 4] += 2 * healthy.detectable
     result = compare({"x": a * scale}, {"x": b * scale})
-    assert result.verdict == "disagree" and "mean of x[4]" in result.reasons[0]
+    assert result.verdict == "disagree"
+    assert "mean of x[4]" in result.reasons[0]
 
 
 def test_the_p_value_is_the_false_alarm_rate_whose_threshold_the_gap_just_reaches(pair):
@@ -66,14 +74,20 @@ def test_the_p_value_is_the_false_alarm_rate_whose_threshold_the_gap_just_reache
 def test_one_wider_spread_is_caught(pair):
     a, b = pair
     result = compare({"x": a[..., 0]}, {"x": 1.25 * b[..., 0]})
-    assert result.verdict == "disagree" and "standard deviation of x is" in result.reasons[0]
+    assert result.verdict == "disagree"
+    assert "standard deviation of x is" in result.reasons[0]
 
 
 def test_a_difference_means_nothing_without_convergence(pair):
     a, b = pair
-    for spoiled in (b[:1], b[:, :0], b[:, :50], b * np.nan, b * np.inf, b * 0):
+    one_chain = b[:1]
+    no_draws = b[:, :0]
+    few_draws = b[:, :50]
+    frozen = b * 0
+    for spoiled in (one_chain, no_draws, few_draws, b * np.nan, b * np.inf, frozen):
         result = compare({"x": a}, {"x": spoiled + 1})
-        assert result.verdict == "inconclusive" and result.convergence[0].ok
+        assert result.verdict == "inconclusive"
+        assert result.convergence[0].ok
     assert compare({"x": a}, {"x": b}, diverging=(None, np.ones(1))).verdict == "inconclusive"
 
 

@@ -1,3 +1,5 @@
+"""`convergence` passes healthy chains and names each fault, with either version of ArviZ."""
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -7,54 +9,64 @@ from inference.diagnostics.convergence import convergence, rhat_limit
 
 
 @pytest.fixture
-def x():
+def draws():
+    """Independent normal draws, of shape (chain, draw, cell)."""
     return np.random.default_rng(0).normal(size=(4, 500, 3))
 
 
-def test_healthy_chains_pass_at_any_scale(x):
-    result = convergence({"x": x, "tiny": 1e-200 * np.exp(x[..., 0])}, diverging=np.zeros((4, 500)))
-    assert result.ok and result.ess["tiny"] > 1000 and result.rhat["x"] < 1.01
+def test_healthy_chains_pass_at_any_scale(draws):
+    tiny = 1e-200 * np.exp(draws[..., 0])
+    result = convergence({"x": draws, "tiny": tiny}, diverging=np.zeros((4, 500)))
+    assert result.ok
+    assert result.ess["tiny"] > 1000
+    assert result.rhat["x"] < 1.01
 
 
 @pytest.mark.parametrize(
-    "spoil, words",
+    ("spoil", "expected_words"),
     [
-        (lambda x: x[:1], "One chain"),
-        (lambda x: x[:, :3], "too few"),
-        (lambda x: x[:, :0], "too few"),
-        (lambda x: np.where(x > 3, np.nan, x), "NaN"),
-        (lambda x: np.where(x > 3, np.inf, x), "infinite"),
-        (lambda x: x * np.array([1, 1, 0, 1])[:, None, None], "frozen"),
-        (lambda x: x + np.array([0, 0, 0, 1])[:, None, None], "R-hat"),
-        (lambda x: x[:, :50].repeat(10, axis=1), "ESS"),
+        (lambda draws: draws[:1], "One chain"),
+        (lambda draws: draws[:, :3], "too few"),
+        (lambda draws: draws[:, :0], "too few"),
+        (lambda draws: np.where(draws > 3, np.nan, draws), "NaN"),
+        (lambda draws: np.where(draws > 3, np.inf, draws), "infinite"),
+        (lambda draws: draws * np.array([1, 1, 0, 1])[:, None, None], "frozen"),
+        (lambda draws: draws + np.array([0, 0, 0, 1])[:, None, None], "R-hat"),
+        (lambda draws: draws[:, :50].repeat(10, axis=1), "ESS"),
     ],
 )
-def test_each_fault_is_named(x, spoil, words):
-    result = convergence({"x": spoil(x)})
-    assert not result.ok and words in " ".join(result.problems)
+def test_each_fault_is_named(draws, spoil, expected_words):
+    result = convergence({"x": spoil(draws)})
+    assert not result.ok
+    assert expected_words in " ".join(result.problems)
 
 
-def test_divergences(x):
-    assert "4 divergences" in convergence({"x": x}, diverging=np.eye(4, 500)).problems[0]
+def test_divergences_are_counted(draws):
+    one_in_each_chain = np.eye(4, 500)
+    assert "4 divergences" in convergence({"x": draws}, diverging=one_in_each_chain).problems[0]
 
 
-def test_only_declared_constants_may_stand_still(x):
-    x[..., 1] = 1
-    assert not convergence({"x": x}).ok
-    assert convergence({"x": x}, constant={"x": np.array([False, True, False])}).ok
+def test_only_declared_constants_may_stand_still(draws):
+    draws[..., 1] = 1
+    assert not convergence({"x": draws}).ok
+    assert convergence({"x": draws}, constant={"x": np.array([False, True, False])}).ok
 
 
-def test_the_limit_allows_for_many_cells():
-    assert 1.01 == rhat_limit(1, 4, 4e3) < rhat_limit(1, 4, 1e3) < rhat_limit(500, 4, 1e3) < 1.03
+def test_the_rhat_limit_allows_for_fewer_draws_and_more_cells():
+    strictest = rhat_limit(n_cells=1, n_chains=4, ess=4000)
+    with_fewer_draws = rhat_limit(n_cells=1, n_chains=4, ess=1000)
+    with_more_cells = rhat_limit(n_cells=500, n_chains=4, ess=1000)
+    assert strictest == 1.01
+    assert strictest < with_fewer_draws < with_more_cells < 1.03
 
 
-def test_standard_errors_of_independent_draws(x):
-    np.testing.assert_allclose(arviz_compat.mcse(x), 2000**-0.5, rtol=0.15)
-    np.testing.assert_allclose(arviz_compat.mcse(x, "sd"), 4000**-0.5, rtol=0.2)
+def test_standard_errors_of_independent_draws(draws):
+    np.testing.assert_allclose(arviz_compat.mcse(draws), 2000**-0.5, rtol=0.15)
+    np.testing.assert_allclose(arviz_compat.mcse(draws, "sd"), 4000**-0.5, rtol=0.2)
 
 
-def test_groups_survive_the_arviz_container(x):
-    posterior = xr.Dataset({"x": (("chain", "draw", "cell"), x)})
+def test_groups_survive_the_arviz_container(draws):
+    posterior = xr.Dataset({"x": (("chain", "draw", "cell"), draws)})
     container = arviz_compat.to_arviz({"posterior": posterior})
     for data in (container, posterior, xr.DataTree.from_dict({"posterior": posterior})):
         xr.testing.assert_equal(arviz_compat.posterior_of(data), posterior)
