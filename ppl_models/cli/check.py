@@ -1,7 +1,6 @@
-"""`ppl-models check`: whether Gibbs, EM and NumPyro agree."""
+"""The command `ppl-models check`, which tests whether Gibbs, EM and NumPyro agree."""
 
 import argparse
-import functools
 import gc
 import pickle
 import subprocess
@@ -39,69 +38,113 @@ and ess (effective draws) over 400 show that both samplers ran long enough to te
 
 
 def run(args: argparse.Namespace) -> int:
-    models = {name: chosen_model(name, args) for name in ([args.model] if args.model else MODELS)}
+    """Check the model that is named, or all four, and return the command's exit status."""
+    names = [args.model] if args.model else MODELS
+    models = {name: chosen_model(name, args) for name in names}
     require_writable("--report", args.report, args.file, "report.html")
     refuse_without_file(args)
     if args.sweep == "sparse" and args.model not in ("ctm", "nctm"):
         raise InputError("--sweep sparse is a kernel of ctm and nctm. Name one of them.")
+
     print(INTRODUCTION)
-    corpus = datasets.bookmarks() if args.file is None else read(args.file, args)[1]
+    if args.file is None:
+        corpus = datasets.bookmarks()
+    else:
+        _, corpus = read(args.file, args)
     show(corpus)
     results = []
-    for result in _verdicts(models, corpus, args):
+    for result in _check_all(models, corpus, args):
         print(result, end="\n\n", flush=True)
         results.append(result)
     if args.report is not None:
         pages.write_verdicts(args.report, results)
         print(f"The report is in {args.report}")
+
     verdicts = [result.verdict for result in results]
     if "disagree" in verdicts:
         return DISAGREE
-    return INCONCLUSIVE if "inconclusive" in verdicts else DONE
+    if "inconclusive" in verdicts:
+        return INCONCLUSIVE
+    return DONE
 
 
-def _verdicts(
+def _check_one(model: Model, corpus: Corpus, args: argparse.Namespace) -> Verdict:
+    """Check one model, with the command's options."""
+    return check(model, corpus, seed=args.seed, sweep=args.sweep)
+
+
+def _check_all(
     models: Mapping[str, Model], corpus: Corpus, args: argparse.Namespace
 ) -> Iterator[Verdict]:
-    """In order. Tracing holds the interpreter, so only a second process uses a second core."""
-    checked = functools.partial(check, corpus=corpus, seed=args.seed, sweep=args.sweep)
-    if args.model or cores() < 2 or jax.default_backend() != "cpu":  # a GPU is not to be shared
-        yield from map(checked, models.values())
-        return
-    with tempfile.TemporaryDirectory() as claims:
-        command = [sys.executable, "-P", "-m", __name__, pickle.dumps(args).hex(), claims]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as aside:
+    """Yield each model's verdict, in order."""
+    # A second process needs a second core, and two processes should not share a GPU.
+    if len(models) > 1 and cores() >= 2 and jax.default_backend() == "cpu":
+        yield from _check_in_two_processes(models, corpus, args)
+    else:
+        for model in models.values():
+            yield _check_one(model, corpus, args)
+
+
+def _check_in_two_processes(
+    models: Mapping[str, Model], corpus: Corpus, args: argparse.Namespace
+) -> Iterator[Verdict]:
+    """Yield the verdicts of all four models in order, sharing the work with a worker process.
+
+    A thread would not help, because JAX holds Python's interpreter lock while it traces. This
+    process checks the first model, and each of the others goes to whichever process is free first.
+    """
+    first_name, *other_names = MODELS
+    verdicts = {}
+    with tempfile.TemporaryDirectory() as claims_folder:
+        # The worker runs this module. `-P` keeps the current folder off its import path.
+        command = [sys.executable, "-P", "-m", __name__, pickle.dumps(args).hex(), claims_folder]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as worker:
             try:
-                yield checked(models[MODELS[0]])
-                found = {name: checked(models[name]) for name in _claimed(claims)}
+                yield _check_one(models[first_name], corpus, args)
+                for name in _claim_models(claims_folder):
+                    verdicts[name] = _check_one(models[name], corpus, args)
                 with status_line() as show_status:
                     show_status("waiting for the other core")
-                    output = aside.communicate()[0]
+                    output, _ = worker.communicate()
             finally:
-                aside.kill()
-    # If it failed, this process does its work, and so meets and reports the same error.
-    found |= {} if aside.returncode else pickle.loads(output)
-    yield from (found.get(name) or checked(models[name]) for name in MODELS[1:])
+                worker.kill()
+    if worker.returncode == 0:
+        verdicts.update(pickle.loads(output))
+    for name in other_names:
+        if name in verdicts:
+            yield verdicts[name]
+        else:
+            # The worker failed. Doing its work here meets the same error, and so reports it.
+            yield _check_one(models[name], corpus, args)
 
 
-def _claimed(claims: str) -> Iterator[str]:
-    """The models that this process gets to first. Any may need a second, longer comparison."""
+def _claim_models(claims_folder: str) -> Iterator[str]:
+    """Yield each model after the first that the other process has not yet claimed.
+
+    A process claims a model by making a folder with its name, which only one of them can do. The
+    models are not divided up in advance, because any of them may need a second, longer comparison.
+    """
     for name in MODELS[1:]:
         try:
-            Path(claims, name).mkdir()
+            Path(claims_folder, name).mkdir()
         except FileExistsError:
             continue
         yield name
 
 
-def _work_aside(args: argparse.Namespace, claims: str) -> dict[str, Verdict]:
-    gc.set_threshold(100_000)
+def _run_worker(pickled_args_in_hex: str, claims_folder: str) -> None:
+    """Check the models that this worker can claim, and pickle their verdicts to standard output."""
+    args = pickle.loads(bytes.fromhex(pickled_args_in_hex))
+    gc.set_threshold(100_000)  # Tracing makes many objects, and little garbage.
     if not args.no_cache:
         keep_compiled()
-    corpus, options = datasets.bookmarks(), {"seed": args.seed, "sweep": args.sweep}
-    return {name: check(chosen_model(name, args), corpus, **options) for name in _claimed(claims)}
+    # A file can only be given after a model's name, so all four are always checked on this corpus.
+    corpus = datasets.bookmarks()
+    verdicts = {}
+    for name in _claim_models(claims_folder):
+        verdicts[name] = _check_one(chosen_model(name, args), corpus, args)
+    pickle.dump(verdicts, sys.stdout.buffer)
 
 
 if __name__ == "__main__":
-    verdicts = _work_aside(pickle.loads(bytes.fromhex(sys.argv[1])), sys.argv[2])
-    pickle.dump(verdicts, sys.stdout.buffer)
+    _run_worker(sys.argv[1], sys.argv[2])
