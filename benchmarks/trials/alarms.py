@@ -1,43 +1,66 @@
-"""False alarms of right samplers."""
+"""How often the replay and the twins raise a false alarm about a sampler that is right."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.trials import common
 from ppl_models import CTM, NCTM, Model, MultinomialMixture, SubtopicMixture
 
-DOCUMENTS = 600  # of a real corpus
-RUNS = [  # a model, a corpus, a sweep, and how many seeds
-    (NCTM(20), "citeulike", "auto", 10),
-    (NCTM(40, relevance_by_topic=True), "citeulike", "auto", 10),
-    (CTM(20), "reuters", "auto", 10),
-    (MultinomialMixture(), "20newsgroups", "auto", 10),
-    (SubtopicMixture(2), "20newsgroups", "auto", 10),
-    (NCTM(4), "bookmarks", "parallel", 10),
-    (NCTM(4, relevance_by_topic=True), "bookmarks", "parallel", 10),
-    (CTM(4), "bookmarks", "auto", 26),
-    (NCTM(4), "bookmarks", "auto", 26),
-    (NCTM(4, relevance_by_topic=True), "bookmarks", "auto", 26),
-    (MultinomialMixture(), "bookmarks", "auto", 26),
-    (SubtopicMixture(2), "bookmarks", "auto", 26),
+MAX_DOCUMENTS = 600  # A larger corpus is sampled.
+
+
+class Case(NamedTuple):
+    """A sampler and a corpus, which are tested once with each of `n_seeds` seeds."""
+
+    model: Model
+    corpus_name: str
+    sweep: str
+    n_seeds: int
+
+
+CASES = [
+    Case(NCTM(20), "citeulike", "auto", 10),
+    Case(NCTM(40, relevance_by_topic=True), "citeulike", "auto", 10),
+    Case(CTM(20), "reuters", "auto", 10),
+    Case(MultinomialMixture(), "20newsgroups", "auto", 10),
+    Case(SubtopicMixture(2), "20newsgroups", "auto", 10),
+    Case(NCTM(4), "bookmarks", "parallel", 10),
+    Case(NCTM(4, relevance_by_topic=True), "bookmarks", "parallel", 10),
+    Case(CTM(4), "bookmarks", "auto", 26),
+    Case(NCTM(4), "bookmarks", "auto", 26),
+    Case(NCTM(4, relevance_by_topic=True), "bookmarks", "auto", 26),
+    Case(MultinomialMixture(), "bookmarks", "auto", 26),
+    Case(SubtopicMixture(2), "bookmarks", "auto", 26),
 ]
 
 
-def _alarms(folder: Path, model: Model, name: str, sweep: str, seeds: int) -> int:
-    whole = common.corpus(folder, name)
-    part = whole[np.sort(np.random.default_rng(0).permutation(len(whole))[:DOCUMENTS])]
-    runs = [common.parts(model, part, seed, sweep) for seed in range(seeds)]
-    print(model, name, *(t.fault for run in runs for p in run for t in p.trials if t.fault))
-    return sum(any(map(common.alarmed, parts)) for parts in runs)
+def _count_alarms(folder: Path, case: Case) -> int:
+    """The number of a case's seeds that raise an alarm. The alarms are printed."""
+    whole = common.load_corpus(folder, case.corpus_name)
+    rows = np.random.default_rng(0).permutation(len(whole))[:MAX_DOCUMENTS]
+    sample = whole[np.sort(rows)]
+    n_alarms = 0
+    messages = []
+    for seed in range(case.n_seeds):
+        parts = common.replay_and_twins(case.model, sample, seed, case.sweep)
+        if faults := common.fault_messages(parts):
+            n_alarms += 1
+            messages += faults
+    print(case.model, case.corpus_name, *messages)
+    return n_alarms
 
 
 def run(folder: Path) -> str:
-    alarms = sum(common.on_all_cores(_alarms, [(folder, *job) for job in RUNS]))
-    real = sum(seeds for _, name, _, seeds in RUNS if name != "bookmarks")
+    """A sentence on the number of false alarms in all the cases."""
+    n_alarms = sum(common.on_all_cores(_count_alarms, [(folder, case) for case in CASES]))
+    n_runs = sum(case.n_seeds for case in CASES)
+    n_real_runs = sum(case.n_seeds for case in CASES if case.corpus_name != "bookmarks")
+    noun = "alarm" if n_alarms == 1 else "alarms"
     return (
-        f"Right samplers raised {alarms} alarm{'s' * (alarms != 1)} in "
-        f"{sum(job[-1] for job in RUNS)} seeded runs of the replay and the twins: all four models,"
-        f"\nwith {real} runs on {DOCUMENTS} documents of CiteULike, Reuters or 20 Newsgroups, and "
-        "the rest on the built-in corpus."
+        f"Right samplers raised {n_alarms} {noun} in {n_runs} seeded runs of the replay and the "
+        "twins: all four models,\n"
+        f"with {n_real_runs} runs on {MAX_DOCUMENTS} documents of CiteULike, Reuters or "
+        "20 Newsgroups, and the rest on the built-in corpus."
     )

@@ -1,4 +1,4 @@
-"""Running the replay and the twins alone, many times over."""
+"""Running the replay and the twins many times over, without the rest of `check`."""
 
 import argparse
 import contextlib
@@ -21,34 +21,47 @@ from tests import planted
 
 
 @functools.cache
-def corpus(folder: Path, name: str) -> Corpus:
-    """As the command reads it."""
+def load_corpus(folder: Path, name: str) -> Corpus:
+    """The built-in corpus, or one from the folder as the command would read it by default."""
     if name == "bookmarks":
         return datasets.bookmarks()
     parser = argparse.ArgumentParser()
     options.add_reading(parser)
-    return reading.read(str(folder / f"{name}.jsonl.gz"), parser.parse_args([]))[1]
+    _, corpus = reading.read(str(folder / f"{name}.jsonl.gz"), parser.parse_args([]))
+    return corpus
 
 
-def parts(model: Model, documents: Corpus, seed: int, sweep: str = "auto") -> list[Part]:
-    """As `check` runs them."""
+def replay_and_twins(model: Model, corpus: Corpus, seed: int, sweep: str = "auto") -> list[Part]:
+    """Run the replay and the twins in the same way that `check` does."""
     if model.schema.reads == "labels":
-        documents = with_labels_to_draw(documents, seed)
-    make = functools.partial(model.sampler, sweep=sweep)
+        corpus = with_labels_to_draw(corpus, seed)
+    make_sampler = functools.partial(model.sampler, sweep=sweep)
+    problem = Problem(model, corpus)
     with jax.enable_x64(True):
-        return [part.of_sampler(Problem(model, documents), make, seed) for part in (replay, twins)]
+        return [
+            replay.of_sampler(problem, make_sampler, seed),
+            twins.of_sampler(problem, make_sampler, seed),
+        ]
 
 
-def with_fault(family: str, fault: str | None) -> contextlib.AbstractContextManager[None]:
+def with_fault(table: str, fault: str | None) -> contextlib.AbstractContextManager[None]:
+    """Plant a fault for a `with` block, from the table of that name in tests/planted.py.
+
+    A fault of None leaves the sampler as it is.
+    """
     if fault is None:
         return contextlib.nullcontext()
-    return planted.compiled_afresh(getattr(planted, family)[fault]())
+    make_patch = getattr(planted, table)[fault]
+    return planted.compiled_afresh(make_patch())
 
 
-def alarmed(part: Part) -> bool:
-    return any(trial.fault for trial in part.trials)
+def fault_messages(parts: Sequence[Part]) -> list[str]:
+    """The message of each fault that these parts found. If there is any, they raised an alarm."""
+    return [trial.fault for part in parts for trial in part.trials if trial.fault]
 
 
 def on_all_cores(function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """Call the function with each job's arguments, in new processes, and keep the jobs' order."""
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        return list(pool.map(function, *zip(*jobs, strict=True)))
+        argument_columns = zip(*jobs, strict=True)
+        return list(pool.map(function, *argument_columns))

@@ -1,39 +1,56 @@
-"""Faults in the tuned sweeps, at full size."""
+"""The scores of the replay and the twins for each fault planted in a tuned sweep, at full size."""
 
+import math
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from benchmarks import pages
 from benchmarks.trials import common
-from ppl_models import NCTM, MultinomialMixture
+from ppl_models import NCTM, Model, MultinomialMixture
 from tests import planted
 
-FAMILIES = {
-    "OF_PARALLEL": ("Parallel", NCTM(50), "citeulike", "parallel"),
-    "OF_SPARSE": ("Sparse", NCTM(50), "citeulike", "sparse"),
-    "OF_TOPICS": ("NCTM", NCTM(50), "citeulike", "sequential"),
-    "OF_MIXTURES": ("Mixture", MultinomialMixture(), "20newsgroups", "auto"),
-}
+
+class Case(NamedTuple):
+    """A tuned sweep, the faults that can be planted in it, and the problem that it is run on."""
+
+    title: str
+    fault_table: str  # The name of a table in tests/planted.py.
+    model: Model
+    corpus_name: str
+    sweep: str
 
 
-def _scores(folder: Path, family: str, fault: str | None) -> dict[str, str]:
-    _, model, name, sweep = FAMILIES[family]
-    with common.with_fault(family, fault):
-        parts = common.parts(model, common.corpus(folder, name), 0, sweep)
-    print(
-        fault, *(trial.fault for part in parts for trial in part.trials if trial.fault), sep="\n  "
-    )
+CASES = [
+    Case("Parallel", "OF_PARALLEL", NCTM(50), "citeulike", "parallel"),
+    Case("Sparse", "OF_SPARSE", NCTM(50), "citeulike", "sparse"),
+    Case("NCTM", "OF_TOPICS", NCTM(50), "citeulike", "sequential"),
+    Case("Mixture", "OF_MIXTURES", MultinomialMixture(), "20newsgroups", "auto"),
+]
+
+
+def _row(folder: Path, case: Case, fault: str | None) -> dict[str, str]:
+    """The largest score of the replay and of the twins, each in bold if it raised an alarm."""
+    with common.with_fault(case.fault_table, fault):
+        corpus = common.load_corpus(folder, case.corpus_name)
+        parts = common.replay_and_twins(case.model, corpus, seed=0, sweep=case.sweep)
+    print(fault, *common.fault_messages(parts), sep="\n  ")
     row = {}
     for part in parts:
         gap = max(trial.gap for trial in part.trials)
-        shown = "certain" if gap == float("inf") else f"{gap:.1f}"
-        row[part.name.title()] = f"**{shown}**" if common.alarmed(part) else shown
+        cell = "certain" if gap == math.inf else f"{gap:.1f}"
+        row[part.name.title()] = f"**{cell}**" if common.fault_messages([part]) else cell
     return row
 
 
 def run(folder: Path) -> str:
-    jobs = [(folder, f, fault) for f in FAMILIES for fault in (None, *getattr(planted, f))]
-    names = [f"{FAMILIES[family][0]}: {fault or 'none'}" for _, family, fault in jobs]
-    table = pd.DataFrame(common.on_all_cores(_scores, jobs), pd.Index(names, name="Fault"))
+    """A Markdown table with a row for each sweep as it is, and for each of its faults."""
+    jobs = []
+    row_names = []
+    for case in CASES:
+        for fault in (None, *getattr(planted, case.fault_table)):
+            jobs.append((folder, case, fault))
+            row_names.append(f"{case.title}: {fault or 'none'}")
+    table = pd.DataFrame(common.on_all_cores(_row, jobs), pd.Index(row_names, name="Fault"))
     return pages.markdown(table)

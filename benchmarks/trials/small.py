@@ -1,23 +1,32 @@
-"""How often a prior that is 10% too large shows on the built-in corpus."""
+"""How often a sweep whose prior is 10% too large is caught on the small built-in corpus."""
 
 from pathlib import Path
 
 from benchmarks.trials import common
-from ppl_models import NCTM, MultinomialMixture
+from ppl_models import NCTM, Model, MultinomialMixture
 
-SEEDS = 20
+N_SEEDS = 20
 
 
-def _caught(folder: Path, family: str, prior: str) -> int:
-    model = NCTM(4) if family == "OF_TOPICS" else MultinomialMixture()
-    with common.with_fault(family, f"{prior} 10% too large"):
-        runs = [common.parts(model, common.corpus(folder, "bookmarks"), s) for s in range(SEEDS)]
-    return sum(any(map(common.alarmed, parts)) for parts in runs)
+def _count_caught(folder: Path, model: Model, fault_table: str, prior: str) -> int:
+    """The number of seeds with which the replay or the twins catch the wrong prior."""
+    corpus = common.load_corpus(folder, "bookmarks")
+    with common.with_fault(fault_table, f"{prior} 10% too large"):
+        runs = [common.replay_and_twins(model, corpus, seed) for seed in range(N_SEEDS)]
+    return sum(1 for parts in runs if common.fault_messages(parts))
 
 
 def run(folder: Path) -> str:
-    jobs = [(folder, f, prior) for f in ("OF_TOPICS", "OF_MIXTURES") for prior in ("alpha", "beta")]
+    """A sentence on how often a wrong alpha and a wrong beta were caught, in two models."""
+    jobs = [
+        (folder, NCTM(4), "OF_TOPICS", "alpha"),
+        (folder, NCTM(4), "OF_TOPICS", "beta"),
+        (folder, MultinomialMixture(), "OF_MIXTURES", "alpha"),
+        (folder, MultinomialMixture(), "OF_MIXTURES", "beta"),
+    ]
+    nctm_alpha, nctm_beta, mixture_alpha, mixture_beta = common.on_all_cores(_count_caught, jobs)
     return (
-        "On the 72 built-in documents, of {} seeds, an alpha 10% too large in NCTM's sweep was "
-        "caught in {}\nand such a beta in {}; in the mixture's, {} and {}."
-    ).format(SEEDS, *common.on_all_cores(_caught, jobs))
+        f"On the 72 built-in documents, of {N_SEEDS} seeds, an alpha 10% too large in NCTM's sweep "
+        f"was caught in {nctm_alpha}\n"
+        f"and such a beta in {nctm_beta}; in the mixture's, {mixture_alpha} and {mixture_beta}."
+    )
