@@ -30,7 +30,7 @@ RUN = {"start": "merged", "warmup": 30, "draws": 25, "progress": False}
 
 @pytest.fixture(scope="module")
 def fit():
-    """Fruit comes late, and the last document has no words."""
+    """A fit of three themes. Fruit is only in the later documents, and the last has no words."""
     theme = [1 + d % 2 if d < 30 else d % 3 for d in range(60)]
     texts = [f"{THEMES[k]} " * 3 + "thing" for k in theme] + ["123"]
     texts[0] = f"{HOSTILE} {texts[0]}"
@@ -47,12 +47,14 @@ def fit():
 
 
 def topic_of(fit, word):
+    """The number of the topic in which this word is likeliest."""
     return int(fit.mean("topic_word").sel(word=word).argmax("topic"))
 
 
 def test_topics_has_each_ones_share_status_and_words(fit):
     table, fruit = fit.topics(), topic_of(fit, "apple")
-    assert list(table) == "name share share_low share_high chains status coherence words".split()  # noqa: SIM905
+    share_columns = ["share", "share_low", "share_high"]
+    assert list(table) == ["name", *share_columns, "chains", "status", "coherence", "words"]
     assert set(table["status"]) == {"reliable"} and set(table["chains"]) == {4}
     np.testing.assert_allclose(table["share"], fit.mean("doc_topic")[:60].mean("doc"))
     assert table.loc[fruit, "share_low"] < 10 / 60 < table.loc[fruit, "share_high"]
@@ -144,6 +146,7 @@ def test_a_bad_grouping_is_named(fit, by, message):
 
 
 def texts_of(figure):
+    """All the text in a figure, as one string."""
     return " ".join(text.get_text() for text in figure.findobj(matplotlib.text.Text))
 
 
@@ -196,11 +199,19 @@ def test_a_workbook_has_each_documents_main_topic_and_no_formula(fit, tmp_path):
     documents = sheets["documents"].set_index("id")
     assert documents.loc["d30", "main_topic"] == "=fruit"
     assert pd.isna(documents.loc["d60", "main_topic"])
-    assert documents.loc["d0", "who"] == HOSTILE.replace("\x07", "\ufffd")
+    assert documents.loc["d0", "who"] == HOSTILE
     fit.to_tables(tmp_path / "folder")
     assert pd.read_csv(tmp_path / "folder" / "documents.csv")["who"][0].startswith("'=")
     with pytest.raises(InputError, match="ends in .xlsx"):
         fit.to_tables(tmp_path / "out.csv")
+
+
+def test_a_topics_name_reads_back_from_cells_and_headers_as_it_was(fit, tmp_path):
+    name = "_x000D_x0041_"
+    fit.named({0: name}).to_tables(tmp_path / "out.xlsx")
+    sheets = pd.read_excel(tmp_path / "out.xlsx", None, engine="calamine")
+    assert sheets["topics"].loc[0, "name"] == sheets["words"].loc[0, "topic"] == name
+    assert f"topic {name}" in sheets["documents"].columns
 
 
 @pytest.mark.long
