@@ -18,13 +18,14 @@ from ppl_models import CTM, NCTM, Corpus, ModelWarning, agreement, datasets
 from ppl_models.display import style
 
 matplotlib.use("agg")
-ODD = {"toread": "<script>document.title='ran'</script>", "food": r"$\notmath$"}
+# Two tags are renamed: one as a script, and one as broken Matplotlib mathtext.
+AWKWARD_TAGS = {"toread": "<script>document.title='ran'</script>", "food": r"$\notmath$"}
 
 
 @pytest.fixture(scope="module")
 def fit():
     plain = datasets.bookmarks()
-    tags = [[ODD.get(tag, tag) for tag in tags] for tags in plain.tags]
+    tags = [[AWKWARD_TAGS.get(tag, tag) for tag in tags] for tags in plain.tags]
     corpus = Corpus.from_counts(plain.counts, plain.vocabulary, tags=tags, ids=plain.ids)
     return NCTM(4).fit(corpus, warmup=200, draws=50, progress=False)
 
@@ -51,11 +52,9 @@ def test_a_story_has_words_equations_and_source(case):
 
 
 def test_the_diagram_is_traced_from_the_program():
-    edges = {
-        model: model.story().diagram.source
-        for model in (CTM(2), NCTM(2), NCTM(2, relevance_by_topic=True))
-    }
-    ctm, nctm, by_topic = edges.values()
+    ctm = CTM(2).story().diagram.source
+    nctm = NCTM(2).story().diagram.source
+    by_topic = NCTM(2, relevance_by_topic=True).story().diagram.source
     assert "z -> y" in ctm
     assert "doc_topic -> y" not in ctm
     assert "relevance -> r" in nctm
@@ -75,6 +74,7 @@ def test_words_and_tags_lie_in_documents_and_a_plate_holds_only_its_own_sites(ca
     axes = CASES[case][0].story().plot().axes[0]
     boxes = [patch.get_bbox() for patch in axes.patches if isinstance(patch, Rectangle)]
     at = {text.get_text().replace("\n", ""): text.get_position() for text in axes.texts}
+    # The plates' labels are drawn first, in the order of their boxes.
     plates, sites = list(at)[: len(boxes)], list(at)[len(boxes) :]
     inside = {
         plate: {site for site in sites if box.contains(*at[site])}
@@ -88,7 +88,7 @@ def test_words_and_tags_lie_in_documents_and_a_plate_holds_only_its_own_sites(ca
 
 
 def test_plots_show_the_fit_and_keep_dollars_as_text(fit, verdict):
-    assert {ODD["food"], fit.top_words(1).iloc[0, 0]} <= set(texts(fit.plot_topics()))
+    assert {AWKWARD_TAGS["food"], fit.top_words(1).iloc[0, 0]} <= set(texts(fit.plot_topics()))
     assert any(text.endswith("(36)") for text in texts(fit.plot_noise()))
     assert any(": noise, " in text for text in texts(fit.plot_document("b01")))
     assert {"sweep", "log joint", "chain 3"} <= set(texts(fit.plot_history()))
@@ -145,7 +145,7 @@ def test_pyldavis_takes_few_topics_and_empty_documents(model):
 
 
 def test_notebook_displays_escape_users_words(fit, verdict):
-    labeled = Corpus.from_tokens([["a"]], labels=[ODD["toread"]])
+    labeled = Corpus.from_tokens([["a"]], labels=[AWKWARD_TAGS["toread"]])
     for thing in (labeled, fit, fit.model, fit.diagnose(), verdict):
         assert thing._repr_html_().strip().startswith("<div")
         assert "<script" not in thing._repr_html_()
@@ -162,7 +162,8 @@ def test_a_report_in_chromium_has_no_error_no_request_and_no_script(request, tmp
         pytest.skip("Chromium is not installed")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
     flags += "disable-component-update disable-sync enable-logging=stderr dump-dom"
-    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += " no-sandbox"  # Chromium refuses to run as root otherwise.
     options = [f"--user-data-dir={tmp_path / 'profile'}", f"--log-net-log={log}"]
     options += ["--host-resolver-rules=MAP * ~NOTFOUND", *(f"--{flag}" for flag in flags.split())]
     run = subprocess.run(
@@ -176,6 +177,5 @@ def test_a_report_in_chromium_has_no_error_no_request_and_no_script(request, tmp
     ]
     assert [p["url"] for p in started if p["initiator"] != "not an origin"] == []
     assert "<title>ran" not in run.stdout
-    assert (
-        html.escape(ODD["toread"], quote=False) if subject == "fit" else "Settings"
-    ) in run.stdout
+    expected = html.escape(AWKWARD_TAGS["toread"], quote=False) if subject == "fit" else "Settings"
+    assert expected in run.stdout

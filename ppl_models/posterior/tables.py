@@ -1,8 +1,12 @@
-"""The analyst's tables: topics, their words and documents, and their shares by group."""
+"""The analyst's tables: topics, their words and documents, and their shares by group.
+
+Estimates are those of the best chain. Their intervals span all the chains: see `shares.interval`.
+"""
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from ppl_models import arguments
@@ -10,122 +14,176 @@ from ppl_models.data.corpus import Corpus
 from ppl_models.posterior import groups, noise, recurrence, shares
 from ppl_models.posterior.posterior import Posterior, largest, ranked
 
-RELEVANCE_WEIGHT = 0.6  # Sievert and Shirley's (2014) lambda
-OPENING_WORDS = 30  # of a document whose text is not known
+# Sievert and Shirley's (2014) lambda: in a word's relevance, the weight of its probability in the
+# topic, as against its lift over its probability in the corpus.
+RELEVANCE_WEIGHT = 0.6
+
+# A document whose text is not known is shown as this many of its commonest words.
+OPENING_WORDS = 30
+
+# A topic that the user has not named is called by this many of its top words.
+WORDS_IN_NAME = 3
 
 
 def word_scores(posterior: Posterior, by: str, chain: int | None) -> xr.DataArray:
-    """Probability; FREX (Bischof and Airoldi 2012), which adds exclusivity; or relevance."""
+    """The score by which each topic's words are ranked: "probability", "frex" or "relevance".
+
+    FREX (Bischof and Airoldi 2012) is the harmonic mean of a word's ranks in a topic by frequency
+    and by exclusivity. Relevance discounts the words that are common in the whole corpus.
+    """
     arguments.one_of("by", by, ("probability", "frex", "relevance"))
-    table = posterior.word_table(chain)
+    topic_word = posterior.word_table(chain)
     if by == "probability":
-        return table
-    p = np.maximum(table.values, np.finfo(float).tiny)
+        return topic_word
+    tiny = np.finfo(float).tiny
+    p = np.maximum(topic_word.values, tiny)
     if by == "frex":
-        frequent, exclusive = (stats.rankdata(x, axis=1) for x in (p, p / p.sum(0)))
-        return table.copy(data=2 / (1 / frequent + 1 / exclusive) / p.shape[1])
-    usual = np.maximum(shares.word_frequencies(posterior), np.finfo(float).tiny)
-    return table.copy(data=np.log(p) - (1 - RELEVANCE_WEIGHT) * np.log(usual))
+        frequency_rank = stats.rankdata(p, axis=1)
+        exclusivity_rank = stats.rankdata(p / p.sum(0), axis=1)
+        n_words = p.shape[1]
+        return topic_word.copy(data=2 / (1 / frequency_rank + 1 / exclusivity_rank) / n_words)
+    p_in_corpus = np.maximum(shares.word_frequencies(posterior), tiny)
+    return topic_word.copy(data=np.log(p) - (1 - RELEVANCE_WEIGHT) * np.log(p_in_corpus))
 
 
 def topics(posterior: Posterior) -> pd.DataFrame:
-    """What `Fit.topics` returns."""
+    """A row for each topic: its name, mean share of a document, status, coherence and top words."""
     shares.require_shares(posterior, "topics()")
-    known, words = shares.by_topic(posterior), posterior.mean("topic_word")
-    bounds = shares.interval(known["share"].values, known["variance"].values, posterior.best_chain)
-    unnamed = recurrence.joined(words, 3)
+    statistics = shares.by_topic(posterior)
+    topic_word = posterior.mean("topic_word")
+    share, low, high = shares.interval(
+        statistics["share"].values, statistics["variance"].values, posterior.best_chain
+    )
+    default_names = recurrence.joined(topic_word, WORDS_IN_NAME)
     return pd.DataFrame(
         {
-            "name": [posterior.topic_names.get(k, name) for k, name in unnamed.items()],
-            **dict(zip(("share", "share_low", "share_high"), bounds, strict=True)),
+            "name": [posterior.topic_names.get(k, name) for k, name in default_names.items()],
+            "share": share,
+            "share_low": low,
+            "share_high": high,
             **recurrence.statuses(posterior),
-            "coherence": known["coherence"].values,
-            "words": recurrence.joined(words, 10),
+            "coherence": statistics["coherence"].values,
+            "words": recurrence.joined(topic_word, 10),
         },
-        unnamed.index,
+        index=default_names.index,
     )
 
 
-def _long(posterior: Posterior, each: int, **columns: object) -> pd.DataFrame:
-    """`each` rows a topic."""
-    flat = {name: np.ravel(np.asarray(values)) for name, values in columns.items()}
-    return pd.DataFrame({"topic": posterior.word_table().get_index("topic").repeat(each), **flat})
-
-
 def words(posterior: Posterior, n: int, by: str) -> pd.DataFrame:
-    """What `Fit.word_table` returns."""
+    """A row for each of the top `n` words of each topic, with its probability and an interval."""
     shares.require_shares(posterior, "word_table()")
-    scores = word_scores(posterior, by, None)
-    top = largest(scores.values, arguments.whole_number("n", n))
-    p = np.take_along_axis(posterior.means["topic_word"].values, top[None], 2)
-    variance = p * (1 - p) / (shares.by_topic(posterior)["tokens"].values[..., None] + 1)
+    scores = word_scores(posterior, by, chain=None)
+    top = largest(scores.values, arguments.whole_number("n", n))  # (topic, rank)
+    p = np.take_along_axis(posterior.means["topic_word"].values, top[None], axis=2)
+    # Within a chain, this is the variance of a Dirichlet whose total is the topic's tokens.
+    topic_tokens = shares.by_topic(posterior)["tokens"].values
+    variance = p * (1 - p) / (topic_tokens[..., None] + 1)
     weight, low, high = shares.interval(p, variance, posterior.best_chain)
-    rank, word = np.indices(top.shape)[1] + 1, scores["word"].values[top]
-    return _long(posterior, top.shape[1], rank=rank, word=word, weight=weight, low=low, high=high)
-
-
-def _opening(corpus: Corpus, d: int) -> str:
-    if corpus.openings is not None:
-        return str(corpus.openings[d])
-    row = corpus.counts[d]
-    commonest = row.indices[np.argsort(-row.data, kind="stable")[:OPENING_WORDS]]
-    return " ".join(corpus.vocabulary[v] for v in commonest)
+    return _long_form(
+        posterior,
+        rows_per_topic=top.shape[1],
+        rank=np.indices(top.shape)[1] + 1,
+        word=scores["word"].values[top],
+        weight=weight,
+        low=low,
+        high=high,
+    )
 
 
 def top_documents(posterior: Posterior, n: int) -> pd.DataFrame:
-    """What `Fit.top_documents` returns."""
-    share = shares.of_documents(posterior, "top_documents()")[posterior.best_chain].T
+    """A row for each of the `n` documents in which each topic has its largest shares."""
+    topic_doc = shares.of_documents(posterior, "top_documents()")[posterior.best_chain].T
     corpus = posterior.require_corpus("top_documents()")
-    worded = np.flatnonzero(corpus.lengths)
-    top = worded[largest(share[:, worded], arguments.whole_number("n", n))]
-    text = pd.Series([_opening(corpus, d) for d in top.ravel().tolist()])
-    own = np.take_along_axis(share, top, 1)
-    return _long(posterior, top.shape[1], id=corpus.ids[top.ravel()], share=own, text=text)
+    with_words = np.flatnonzero(corpus.lengths)
+    top = with_words[largest(topic_doc[:, with_words], arguments.whole_number("n", n))]
+    return _long_form(
+        posterior,
+        rows_per_topic=top.shape[1],
+        id=corpus.ids[top.ravel()],
+        share=np.take_along_axis(topic_doc, top, axis=1),
+        text=pd.Series([_opening(corpus, d) for d in top.ravel().tolist()]),
+    )
 
 
 def by_group(posterior: Posterior, by: object, bins: int | None) -> pd.DataFrame:
-    """What `Fit.topics_by` returns."""
-    shares.of_documents(posterior, "topics_by()")
-    group, names = groups.grouped(posterior.require_corpus("topics_by()"), by, bins)
-    bounds = shares.interval(*shares.of_groups(posterior, group), posterior.best_chain)
-    share, low, high = (values.T for values in bounds)
-    sizes = np.tile(np.bincount(group[group >= 0]), len(share))
-    table = _long(posterior, len(names), share=share, low=low, high=high, documents=sizes)
-    table.insert(1, "group", names[np.tile(np.arange(len(names)), len(share))])
-    table.attrs["by"] = names.name
+    """A row for each topic and group of documents: the topic's mean share, with an interval."""
+    shares.of_documents(posterior, "topics_by()")  # This refuses a fit that has no such shares.
+    corpus = posterior.require_corpus("topics_by()")
+    doc_group, group_names = groups.grouped(corpus, by, bins)
+    means, variances = shares.of_groups(posterior, doc_group)
+    share, low, high = shares.interval(means, variances, posterior.best_chain)
+    n_groups, n_topics = share.shape
+    group_sizes = np.bincount(doc_group[doc_group >= 0])
+    table = _long_form(
+        posterior,
+        rows_per_topic=n_groups,
+        share=share.T,
+        low=low.T,
+        high=high.T,
+        documents=np.tile(group_sizes, n_topics),
+    )
+    # The names are inserted as an index, so that periods and intervals keep their type.
+    table.insert(1, "group", group_names[np.tile(np.arange(n_groups), n_topics)])
+    table.attrs["by"] = group_names.name
     return table
 
 
 def documents(posterior: Posterior) -> pd.DataFrame:
-    """Each document's main topic, its text and other columns, and all its shares."""
-    share = shares.of_documents(posterior, "to_tables()")[posterior.best_chain]
-    corpus, names = posterior.require_corpus("to_tables()"), posterior.word_table()["topic"].values
-    worded = corpus.lengths > 0  # the others have only the prior's shares
-    own = {
+    """A row for each document: its main topic, its text, its metadata and all its topic shares."""
+    doc_topic = shares.of_documents(posterior, "to_tables()")[posterior.best_chain]
+    corpus = posterior.require_corpus("to_tables()")
+    topic_names = posterior.word_table()["topic"].values
+    # A document without words has only the prior's shares, so its cells are left empty.
+    has_words = corpus.lengths > 0
+    first_columns = {
         "id": corpus.ids,
-        "main_topic": np.where(worded, names.astype(object)[share.argmax(1)], None),
-        "main_share": np.where(worded, share.max(1), np.nan),
+        "main_topic": np.where(has_words, topic_names.astype(object)[doc_topic.argmax(1)], None),
+        "main_share": np.where(has_words, doc_topic.max(1), np.nan),
         "text": [_opening(corpus, d) for d in range(len(corpus))],
-        **({"label": pd.Series(corpus.labels, dtype=object)} if corpus.classes else {}),
     }
-    every = pd.DataFrame(np.where(worded[:, None], share, np.nan), columns=names)
-    parts = pd.DataFrame(own), corpus.metadata.reset_index(drop=True), every.add_prefix("topic ")
+    if corpus.classes:
+        first_columns["label"] = pd.Series(corpus.labels, dtype=object)
+    all_shares = pd.DataFrame(np.where(has_words[:, None], doc_topic, np.nan), columns=topic_names)
+    parts = [
+        pd.DataFrame(first_columns),
+        corpus.metadata.reset_index(drop=True),
+        all_shares.add_prefix("topic "),
+    ]
     return pd.concat(parts, axis=1)
 
 
 def sheets(posterior: Posterior, by: object) -> dict[str, pd.DataFrame]:
-    """What `Fit.to_tables` writes."""
-    found = {
+    """All the tables that this fit has for export, by the names of their sheets."""
+    tables = {
         "topics": topics(posterior).reset_index(),
-        "words": words(posterior, 20, "probability"),
+        "words": words(posterior, n=20, by="probability"),
     }
     if "topic_tag" in posterior.means:
-        tags = ranked(posterior.named(posterior.mean("topic_tag")), 10)
-        found["topics"]["tags"] = tags.agg(", ".join, axis=1).to_numpy()
+        top_tags = ranked(posterior.named(posterior.mean("topic_tag")), 10)
+        tables["topics"]["tags"] = top_tags.agg(", ".join, axis=1).to_numpy()
     if posterior.corpus is not None:
-        found |= {"top documents": top_documents(posterior, 10), "documents": documents(posterior)}
+        tables["top documents"] = top_documents(posterior, n=10)
+        tables["documents"] = documents(posterior)
     if by is not None:
-        found["by group"] = by_group(posterior, by, None)
+        tables["by group"] = by_group(posterior, by, bins=None)
     if noise.is_estimated(posterior):
-        found["noise tags"] = noise.surest_first(posterior)
-    return found
+        tables["noise tags"] = noise.surest_first(posterior)
+    return tables
+
+
+def _long_form(posterior: Posterior, rows_per_topic: int, **columns: ArrayLike) -> pd.DataFrame:
+    """A table with a column of topics, and then these arrays, each flattened topic by topic."""
+    topic = posterior.word_table().get_index("topic").repeat(rows_per_topic)
+    flattened = {name: np.ravel(np.asarray(values)) for name, values in columns.items()}
+    return pd.DataFrame({"topic": topic, **flattened})
+
+
+def _opening(corpus: Corpus, d: int) -> str:
+    """How document `d` begins, or its commonest words if the corpus was built without texts."""
+    if corpus.openings is not None:
+        return str(corpus.openings[d])
+    # Slicing the matrix's own arrays is many times faster than asking it for a row.
+    counts = corpus.counts
+    row = slice(counts.indptr[d], counts.indptr[d + 1])
+    commonest = counts.indices[row][np.argsort(-counts.data[row], kind="stable")[:OPENING_WORDS]]
+    return " ".join(corpus.vocabulary[v] for v in commonest.tolist())
