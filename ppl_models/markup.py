@@ -1,4 +1,7 @@
-"""HTML: fragments for notebooks, and self-contained pages. Users' words are always escaped."""
+"""HTML: fragments for notebooks, and self-contained pages. Users' words are always escaped.
+
+Callers describe what to show as a list of blocks, and `templates/blocks.html` renders them.
+"""
 
 import base64
 import functools
@@ -10,7 +13,9 @@ import pandas as pd
 
 from ppl_models.files import write_atomically
 
-Block = tuple[str, object]  # a kind that blocks.html knows, and its content
+# A block is a kind, such as "heading" or "list", and its content. The top of blocks.html lists the
+# kinds. A block whose content is empty is not shown.
+Block = tuple[str, object]
 
 
 @functools.cache
@@ -20,32 +25,38 @@ def _templates() -> jinja2.Environment:
 
 
 def fragment(blocks: Iterable[Block]) -> str:
-    """For a notebook."""
+    """Render blocks as HTML for a notebook's output cell."""
     return _templates().get_template("blocks.html").render(blocks=list(blocks))
 
 
 def write_page(path: str | os.PathLike[str], title: str, blocks: Iterable[Block]) -> None:
-    """One file that needs nothing else, and runs no script."""
+    """Write blocks as an HTML page that needs no other file, and runs no script."""
     page = _templates().get_template("page.html").render(title=title, blocks=list(blocks))
     write_atomically(path, page.encode(errors="xmlcharrefreplace"))
 
 
 def table(frame: pd.DataFrame) -> Block:
-    def cell(value: object) -> str:
-        if not isinstance(value, float):
-            return str(value)
-        return "" if pd.isna(value) else format(value, ",.0f" if abs(value) >= 1000 else ".4g")
-
-    rows = [[cell(value) for value in row] for row in frame.itertuples()]
+    """A block that shows a table, with its index as the first column."""
+    rows = [[_cell_text(value) for value in row] for row in frame.itertuples()]
     return "table", {"head": [frame.index.name or "", *frame.columns], "rows": rows}
 
 
+def _cell_text(value: object) -> str:
+    """A table's cell as it is shown. Floats get four digits, or are whole from 1,000 up."""
+    if not isinstance(value, float):
+        return str(value)
+    if pd.isna(value):
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
 def image(data: bytes, kind: str, description: str) -> Block:
+    """A block that holds an image of a kind such as "png". The description is its alt text."""
     address = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
     return "image", {"address": address, "description": description}
 
 
 def headed(text: str) -> list[Block]:
-    """A repr whose first line is a title, and whose others are facts."""
+    """Blocks that show a repr: its first line as a title, and its other lines as a list."""
     title, *facts = (line.strip() for line in text.splitlines())
     return [("title", title), ("list", facts)]

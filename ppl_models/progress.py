@@ -1,4 +1,4 @@
-"""A line that says what is being done, and whose clock runs on while JAX compiles."""
+"""A status line on stderr that says what is being done, and for how long it has gone on."""
 
 import contextlib
 import sys
@@ -7,15 +7,19 @@ from collections.abc import Callable, Iterator
 
 from tqdm import tqdm
 
+# How often the line's clock is redrawn.
 TICK_SECONDS = 0.5
 
 
 @contextlib.contextmanager
 def status_line(shown: bool | None = None) -> Iterator[Callable[[str], None]]:
-    """Gives a function that sets the line's text. By default, terminals and notebooks show it."""
+    """Show a status line during a `with` block, which is given a function that sets its text.
+
+    By default it is shown only in terminals and notebooks. A thread redraws it, so that its clock
+    runs on even while JAX compiles.
+    """
     if shown is None:
-        in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
-        shown = in_notebook or bool(sys.stderr and sys.stderr.isatty())
+        shown = _is_terminal_or_notebook()
     line = tqdm(bar_format="[{elapsed}] {desc}", disable=not shown, leave=False)
     done = threading.Event()
 
@@ -31,3 +35,10 @@ def status_line(shown: bool | None = None) -> Iterator[Callable[[str], None]]:
         done.set()
         clock.join()
         line.close()
+
+
+def _is_terminal_or_notebook() -> bool:
+    """Whether stderr is where a person would see it as it is written."""
+    if type(sys.stderr).__module__.startswith("ipykernel"):
+        return True
+    return sys.stderr is not None and sys.stderr.isatty()

@@ -124,7 +124,7 @@ def _csv_bytes(rows: Iterable[Row]) -> memoryview:
     content = io.BytesIO()
     # Without the byte-order mark, Excel reads the file in the computer's legacy encoding.
     content.write(codecs.BOM_UTF8)
-    encoder = codecs.getwriter("utf-8")(content, errors="backslashreplace")
+    encoder = codecs.getwriter("utf-8")(content, "backslashreplace")
     # All text is quoted, so that a semicolon or tab in it cannot begin a new cell.
     writer = csv.writer(encoder, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows(map(_csv_cell, row) for row in rows)

@@ -1,4 +1,8 @@
-"""What goes on the page of a fit, and of a verdict. Plots are imported late, as they are slow."""
+"""What goes on the HTML page of a fit, and on that of a verdict.
+
+The modules that draw figures are imported only when one is needed, since Matplotlib is slow to
+import.
+"""
 
 import abc
 import os
@@ -17,93 +21,163 @@ from ppl_models.posterior.posterior import Posterior, Settings
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_DRAWN = 52  # topics with bars on a page; of more, only the first few get them
+# A page draws bars for every topic if there are at most this many, and else for the first few.
+MAX_TOPICS_WITH_BARS = 52
+
+# How many of the surest noise tags a page shows.
+NOISE_TAGS_SHOWN = 15
 
 
-def _figure(figure: "Figure", description: str) -> Block:
-    from ppl_models.display.style import png
+def of_fit(text: str, posterior: Posterior, by: object) -> list[Block]:
+    """The blocks of a fit's page. `text` is the fit's repr, and `by` is a grouping or None."""
+    from ppl_models.display import fit_plots, table_plots
 
-    return markup.image(png(figure), "png", description)
-
-
-def _settings(settings: Settings) -> list[Block]:
-    versions = ", ".join(f"{p} {metadata.version(p)}" for p in ("jax", "numpyro", "arviz"))
-    shown = {name: value for name, value in settings.items() if value not in ([], {})}
-    rows = pd.Series({**shown, "versions": versions}, dtype=object).map(str)
-    return [("heading", "Settings"), markup.table(rows.rename_axis("setting").to_frame("value"))]
+    blocks = markup.headed(text)
+    diagnosed = diagnosis.diagnose(posterior)
+    notes = summary.notes(posterior)  # The repr has shown these already.
+    advice = [sentence for sentence in diagnosed.advice if sentence not in notes]
+    blocks += [("heading", f"Diagnosis: {diagnosed.state}"), ("list", advice)]
+    if posterior.word_variable:
+        blocks += _findings(posterior)
+    if by is not None:
+        table = tables.by_group(posterior, by, bins=None)
+        plot = table_plots.by_group(posterior, table, chosen=None)
+        blocks += [("heading", "By group"), _figure(plot, "Topic shares by group")]
+    if noise.is_estimated(posterior):
+        table = noise.surest_first(posterior).head(NOISE_TAGS_SHOWN).set_index("tag").round(2)
+        plot = fit_plots.noise_shares(posterior, NOISE_TAGS_SHOWN)
+        blocks += [("heading", "Noise tags"), markup.table(table), _figure(plot, "Noise shares")]
+    blocks += [("heading", "Diagnostics"), markup.table(diagnosed.table)]
+    blocks.append(_figure(fit_plots.history(posterior), "The fit's progress"))
+    return blocks + _settings(posterior.settings)
 
 
 def topics(posterior: Posterior, n_words: int, most: int | None = None) -> list[Block]:
+    """A table of the top words and tags of every topic or label, or of the first `most`."""
     if posterior.word_variable is None:
         return []
     table = recurrence.joined(posterior.word_table(), n_words).to_frame("top words")
     if posterior.axis:
         table.insert(0, "status", recurrence.statuses(posterior)["status"].to_numpy())
     if "topic_tag" in posterior.means:
-        table["top tags"] = _tags(posterior, n_words // 2)
-    cut = [("text", f"The first {most} of {len(table)}.")] if most and most < len(table) else []
-    return [markup.table(table.iloc[:most]), *cut]
+        table["top tags"] = _top_tags(posterior, n_words // 2)
+    blocks = [markup.table(table.iloc[:most])]
+    if most and most < len(table):
+        blocks.append(("text", f"The first {most} of {len(table)}."))
+    return blocks
 
 
-def _tags(posterior: Posterior, n: int) -> list[str]:
-    return recurrence.joined(posterior.mean("topic_tag"), n, ", ").tolist()
+def _findings(posterior: Posterior) -> list[Block]:
+    """The section of a fit's page that describes each topic or label, and draws its top words."""
+    from ppl_models.display import fit_plots
+
+    blocks: list[Block] = [("heading", "What it found")]
+    if posterior.axis:
+        blocks.append(("text", recurrence.LEGEND))
+    if shares.has_shares(posterior):
+        blocks.append(_topic_cards(posterior))
+    else:
+        blocks += topics(posterior, n_words=10)
+    topic_word = posterior.word_table()
+    all_names = topic_word[topic_word.dims[0]].values.tolist()
+    chosen = all_names if len(all_names) <= MAX_TOPICS_WITH_BARS else None
+    blocks.append(_figure(fit_plots.topics(posterior, n=8, chosen=chosen, chain=None), "Top words"))
+    return blocks
 
 
-def _cards(posterior: Posterior) -> Block:
-    """Every topic, the largest first, with all that is needed to name it."""
+def _topic_cards(posterior: Posterior) -> Block:
+    """A card for each topic, the largest first, with its top words, tags and documents."""
     table = tables.topics(posterior)
-    table["frex"] = recurrence.joined(tables.word_scores(posterior, "frex", None), 10).tolist()
-    table["tags"] = _tags(posterior, 6) if "topic_tag" in posterior.means else ""
+    frex = tables.word_scores(posterior, "frex", chain=None)
+    table["frex"] = recurrence.joined(frex, 10).tolist()
+    table["tags"] = _top_tags(posterior, 6) if "topic_tag" in posterior.means else ""
     cards = table.reset_index().to_dict("records")
     if posterior.corpus is not None and "doc_topic" in posterior.means:
         documents = tables.top_documents(posterior, 3).to_dict("records")
-        each = len(documents) // len(cards)
-        cards = [c | {"documents": documents[k * each :][:each]} for k, c in enumerate(cards)]
-    return "topics", [cards[k] for k in table["share"].sort_values(ascending=False).index]
+        per_topic = len(documents) // len(cards)
+        for k, card in enumerate(cards):
+            card["documents"] = documents[k * per_topic : (k + 1) * per_topic]
+    largest_first = table["share"].sort_values(ascending=False).index
+    return "topics", [cards[k] for k in largest_first]
 
 
-def of_fit(text: str, posterior: Posterior, by: object) -> list[Block]:
-    from ppl_models.display import fit_plots, table_plots
+def _top_tags(posterior: Posterior, n: int) -> list[str]:
+    """Each topic's top `n` tags, joined by commas."""
+    return recurrence.joined(posterior.mean("topic_tag"), n, ", ").tolist()
 
-    blocks, judged = markup.headed(text), diagnosis.diagnose(posterior)
-    advice = [sentence for sentence in judged.advice if sentence not in summary.notes(posterior)]
-    blocks += [("heading", f"Diagnosis: {judged.state}"), ("list", advice)]
-    if posterior.word_variable:
-        found = [_cards(posterior)] if shares.has_shares(posterior) else topics(posterior, 10)
-        shown = posterior.word_table()
-        drawn = shown[shown.dims[0]].values.tolist() if len(shown) <= MOST_DRAWN else None
-        bars = _figure(fit_plots.topics(posterior, 8, drawn, None), "Top words")
-        legend = "text", recurrence.LEGEND * bool(posterior.axis)
-        blocks += [("heading", "What it found"), legend, *found, bars]
-    if by is not None:
-        plot = table_plots.by_group(posterior, tables.by_group(posterior, by, None), None)
-        blocks += [("heading", "By group"), _figure(plot, "Topic shares by group")]
-    if noise.is_estimated(posterior):
-        table = markup.table(noise.surest_first(posterior).head(15).set_index("tag").round(2))
-        plot = fit_plots.noise_shares(posterior, 15)
-        blocks += [("heading", "Noise tags"), table, _figure(plot, "Noise shares")]
-    blocks += [("heading", "Diagnostics"), markup.table(judged.table)]
-    history = _figure(fit_plots.history(posterior), "The fit's progress")
-    return [*blocks, history, *_settings(posterior.settings)]
+
+def _figure(figure: "Figure", description: str) -> Block:
+    """A block that holds the figure as an image. The figure is closed."""
+    from ppl_models.display.style import png
+
+    return markup.image(png(figure), "png", description)
+
+
+def _settings(settings: Settings) -> list[Block]:
+    """The section that lists a run's settings, and the versions of the main libraries."""
+    shown = {name: value for name, value in settings.items() if value not in ([], {})}
+    libraries = ("jax", "numpyro", "arviz")
+    shown["versions"] = ", ".join(f"{name} {metadata.version(name)}" for name in libraries)
+    table = pd.Series(shown, dtype=object).map(str).rename_axis("setting").to_frame("value")
+    return [("heading", "Settings"), markup.table(table)]
 
 
 class Report(abc.ABC):
-    """The outcome of a test of a sampler, which prints, displays and writes itself."""
+    """The outcome of a test of a sampler, such as `check`, `agreement`, `sbc` or `geweke`.
 
-    legend: ClassVar[str]  # how to read the table
+    Print it, leave it as the last value of a notebook cell, or write it as a page.
+
+    Attributes
+    ----------
+    title : str
+        What was tested.
+    verdict : {"agree", "disagree", "inconclusive"}
+        The outcome.
+    reasons : list of str
+        Sentences that explain the verdict. If it is "inconclusive", they say what to change.
+    remarks : list of str
+        Sentences about what was changed or left out on the way.
+    settings : dict
+        All that is needed to run the test again.
+    table : pandas.DataFrame
+        The numbers on which the verdict rests.
+    legend : str
+        How to read the table.
+    """
+
+    legend: ClassVar[str]
     title: str
-    verdict: str  # "agree", "disagree" or "inconclusive"
-    reasons: list[str]  # why, in sentences; for "inconclusive" they say what to change
-    remarks: list[str]  # what was changed or left out on the way
-    settings: Settings  # all that is needed to run it again
+    verdict: str
+    reasons: list[str]
+    remarks: list[str]
+    settings: Settings
     table: pd.DataFrame
 
     @abc.abstractmethod
     def plot(self) -> "Figure":
-        """The evidence."""
+        """Draw the evidence for the verdict.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A new figure, whose panels depend on the kind of test.
+        """
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained page: the reasons, the plot, and the settings to repeat it."""
+        """Write the verdict as an HTML page, with its reasons, table, plot and settings.
+
+        The page is one file that runs no script and makes no network request.
+
+        Parameters
+        ----------
+        path : str or os.PathLike
+            The file to write. An earlier file is replaced only once the new one is complete.
+
+        Raises
+        ------
+        InputError
+            If the file's folder does not exist, or `path` is not that of an ordinary file.
+        """
         write_verdicts(path, [self])
 
     def _repr_html_(self) -> str:
@@ -111,24 +185,26 @@ class Report(abc.ABC):
 
 
 def printed(report: Report, table: pd.DataFrame) -> str:
-    """A verdict for the terminal."""
+    """A report as text for the terminal, with `table` as its table, formatted by the caller."""
     sentences = report.reasons + report.remarks
     wrapped = [textwrap.fill(sentence, 96, subsequent_indent="  ") for sentence in sentences]
     body = "\n".join([table.rename_axis(None).to_string(), "", *wrapped])
     return f"{report.title}: {report.verdict}\n\n{textwrap.indent(body, '  ')}"
 
 
-def _verdict(report: Report) -> list[Block]:
-    return [
-        ("verdict", report),
-        ("list", report.reasons + report.remarks),
-        markup.table(report.table),
-    ]
-
-
 def write_verdicts(path: str | os.PathLike[str], reports: Sequence[Report]) -> None:
+    """Write one page that shows each of these reports in full."""
     blocks: list[Block] = []
     for report in reports:
         plot = _figure(report.plot(), "The evidence for the verdict")
         blocks += [*_verdict(report), ("text", report.legend), plot, *_settings(report.settings)]
     markup.write_page(path, "Does the sampler agree with the story?", blocks)
+
+
+def _verdict(report: Report) -> list[Block]:
+    """The blocks that both a notebook and a page show: the verdict, its reasons and its table."""
+    return [
+        ("verdict", report),
+        ("list", report.reasons + report.remarks),
+        markup.table(report.table),
+    ]

@@ -1,4 +1,8 @@
-"""Plate diagrams as the papers draw them: a document's sites left to right, the rest beside."""
+"""Plate diagrams as papers draw them, laid out on a grid and drawn with Matplotlib.
+
+The main plate is the one that holds the observed sites, which is usually that of the documents.
+Its sites run from left to right, parents before children, and all other sites stand beside it.
+"""
 
 import functools
 import itertools
@@ -6,13 +10,17 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:  # slow to import
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-COLUMN, ROW, RADIUS = 1.3, 1.35, 0.38  # inches
+# The size of a cell of the grid, and of a site's circle, in inches.
+COLUMN_WIDTH = 1.3
+ROW_HEIGHT = 1.35
+RADIUS = 0.38
 
 
 class Node(NamedTuple):
-    """A site of the program."""
+    """A site of the program, which is one circle of the diagram."""
 
     parents: list[str]
     plates: tuple[str, ...]  # outermost first
@@ -20,100 +28,171 @@ class Node(NamedTuple):
     observed: bool
 
 
+class Cell(NamedTuple):
+    """A place on the grid. Columns count to the right, and rows count down."""
+
+    column: int
+    row: int
+
+
 Nodes = Mapping[str, Node]
-Places = dict[str, tuple[int, int]]  # column and row
 
 
-def places(nodes: Nodes) -> Places:
-    """A cell for each site, so that no plate covers a site that is not in it."""
-    home = next((node.plates[:1] for node in nodes.values() if node.observed), ())
-    inner = {name: node for name, node in nodes.items() if node.plates[:1] == home}
-    found = _within_home(inner)
-    columns = {False: -1, True: 1 + max((column for column, _ in found.values()), default=0)}
-    free_from = {False: 0, True: 0}
-    outer: dict[object, list[str]] = {}
-    for name in (name for name in nodes if name not in inner):
-        outer.setdefault(nodes[name].plates[:1] or name, []).append(name)
-    for group in outer.values():
-        children = [name for name, node in inner.items() if set(group) & set(node.parents)]
-        right = any(inner[name].observed for name in children)
-        row = max(free_from[right], min((found[name][1] for name in children), default=0))
-        found |= {name: (columns[right], row + i) for i, name in enumerate(group)}
-        free_from[right] = row + len(group)
-    return found
+def layout(nodes: Nodes) -> dict[str, Cell]:
+    """Give each site a cell, so that no plate covers a site that is not in it."""
+    main_plate = next((node.plates[:1] for node in nodes.values() if node.observed), ())
+    inside = {name: node for name, node in nodes.items() if node.plates[:1] == main_plate}
+    cells = _layout_in_main_plate(inside)
+
+    # Sites that share another plate are stacked together. A site in no plate is a stack by itself.
+    stacks: dict[object, list[str]] = {}
+    for name, node in nodes.items():
+        if name not in inside:
+            stacks.setdefault(node.plates[:1] or name, []).append(name)
+
+    # A stack goes on the right if it is a parent of an observed site, and otherwise on the left.
+    # It begins level with its highest child, or lower if that place is taken.
+    left_column = -1
+    right_column = 1 + max((cell.column for cell in cells.values()), default=0)
+    first_free_row = {left_column: 0, right_column: 0}
+    for stack in stacks.values():
+        children = [name for name, node in inside.items() if set(stack) & set(node.parents)]
+        column = right_column if any(inside[name].observed for name in children) else left_column
+        highest_child_row = min((cells[name].row for name in children), default=0)
+        first_row = max(first_free_row[column], highest_child_row)
+        for row, name in enumerate(stack, start=first_row):
+            cells[name] = Cell(column, row)
+        first_free_row[column] = first_row + len(stack)
+    return cells
 
 
-def _within_home(nodes: Nodes) -> Places:
-    @functools.cache
-    def column(name: str) -> int:
-        return max(
-            (column(parent) + 1 for parent in nodes[name].parents if parent in nodes), default=0
-        )
-
-    columns = {name: column(name) for name in nodes}
-    for name in reversed(list(nodes)):  # a site with no parent here stands next to its first child
-        children = [columns[child] for child, node in nodes.items() if name in node.parents]
-        if children and not columns[name]:
-            columns[name] = min(children) - 1
-    found: Places = {}
-    taken: set[tuple[int, int]] = set()
-    # Each inner plate has rows of its own. The other sites go wherever there is room.
-    for plates in sorted(dict.fromkeys(n.plates for n in nodes.values()), key=lambda p: len(p) < 2):
-        first = max((row + 1 for _, row in taken), default=0) if len(plates) > 1 else 0
+def _layout_in_main_plate(nodes: Nodes) -> dict[str, Cell]:
+    """Give each inner plate rows of its own, and put the other sites wherever there is room."""
+    columns = _columns(nodes)
+    nestings = dict.fromkeys(node.plates for node in nodes.values())
+    inner_first = sorted(nestings, key=lambda plates: len(plates) < 2)
+    cells: dict[str, Cell] = {}
+    taken: set[Cell] = set()
+    for plates in inner_first:
+        is_inner_plate = len(plates) > 1
+        first_row = max((cell.row + 1 for cell in taken), default=0) if is_inner_plate else 0
         members = [name for name, node in nodes.items() if node.plates == plates]
         for name in members:
-            cells = ((columns[name], row) for row in itertools.count(first))
-            found[name] = next(cell for cell in cells if cell not in taken)
-            taken.add(found[name])
-        across, down = _extent(found[name] for name in members)
-        taken |= set(itertools.product(across, down))
-    return found
+            row = first_row
+            while Cell(columns[name], row) in taken:
+                row += 1
+            cells[name] = Cell(columns[name], row)
+            taken.add(cells[name])
+        # The plate is drawn as a rectangle, so the empty cells in that rectangle are taken too.
+        rectangle = itertools.product(*_extent(cells[name] for name in members))
+        taken.update(Cell(column, row) for column, row in rectangle)
+    return cells
 
 
-def _extent(cells: Iterable[tuple[int, int]]) -> list[range]:
-    return [range(min(along), max(along) + 1) for along in zip(*cells, strict=True)]
+def _columns(nodes: Nodes) -> dict[str, int]:
+    """Give each site the first column that is to the right of all its parents among `nodes`."""
+
+    @functools.cache
+    def depth(name: str) -> int:
+        parents = [parent for parent in nodes[name].parents if parent in nodes]
+        return max((depth(parent) + 1 for parent in parents), default=0)
+
+    columns = {name: depth(name) for name in nodes}
+    # A site with no parent here moves right, until it stands next to its first child.
+    for name in reversed(list(nodes)):
+        child_columns = [columns[child] for child, node in nodes.items() if name in node.parents]
+        if child_columns and columns[name] == 0:
+            columns[name] = min(child_columns) - 1
+    return columns
+
+
+def _extent(cells: Iterable[Cell]) -> tuple[range, range]:
+    """The columns and the rows of the smallest rectangle that holds these cells."""
+    columns, rows = zip(*cells, strict=True)
+    return range(min(columns), max(columns) + 1), range(min(rows), max(rows) + 1)
 
 
 def draw(nodes: Nodes) -> "Figure":
-    from matplotlib.patches import Circle, FancyArrowPatch, Rectangle
+    """Draw the plate diagram of these sites. Observed ones are shaded."""
+    from matplotlib.patches import Circle
 
     from ppl_models.display import style
 
-    cells = places(nodes)
-    at = {name: complex(column * COLUMN, -row * ROW) for name, (column, row) in cells.items()}
+    cells = layout(nodes)
     columns, rows = _extent(cells.values())
-    figure = style.new_figure(len(columns) * COLUMN + 0.4, len(rows) * ROW + 0.6)
+    figure = style.new_figure(len(columns) * COLUMN_WIDTH + 0.4, len(rows) * ROW_HEIGHT + 0.6)
     axes = figure.add_subplot(aspect="equal")
-    lettering: dict[str, Any] = style.Lettering(nodes).style | {"fontsize": 9}
-    paths = {node.plates[: i + 1] for node in nodes.values() for i in range(len(node.plates))}
-    for path in sorted(paths):
-        across, down = _extent(cells[n] for n in nodes if nodes[n].plates[: len(path)] == path)
-        nested = any(len(other) > len(path) and other[: len(path)] == path for other in paths)
-        side, below = RADIUS + 0.1 + 0.1 * nested, RADIUS + 0.3 + 0.27 * nested
-        left, right = across[0] * COLUMN - side, across[-1] * COLUMN + side
-        bottom, top = -down[-1] * ROW - below, -down[0] * ROW + side
-        box = Rectangle((left, bottom), right - left, top - bottom, fill=False, color=style.GRAY)
-        axes.add_patch(box)
-        axes.text(right - 0.05, bottom + 0.06, path[-1], ha="right", color="#555555", **lettering)
+    font: dict[str, Any] = style.Lettering(nodes).style | {"fontsize": 9}
+    _draw_plates(axes, nodes, cells, font)
+
+    # Points are complex numbers, x + iy, which makes the geometry of the arrows short.
+    centers = {
+        name: complex(cell.column * COLUMN_WIDTH, -cell.row * ROW_HEIGHT)
+        for name, cell in cells.items()
+    }
     for name, node in nodes.items():
-        center, fill = (at[name].real, at[name].imag), "#CCCCCC" if node.observed else "white"
-        axes.add_patch(Circle(center, RADIUS, facecolor=fill, edgecolor="black", zorder=2))
-        axes.text(*center, name.replace("_", "_\n"), ha="center", va="center", **lettering)
+        x, y = centers[name].real, centers[name].imag
+        fill = "#CCCCCC" if node.observed else "white"
+        axes.add_patch(Circle((x, y), RADIUS, facecolor=fill, edgecolor="black", zorder=2))
+        axes.text(x, y, name.replace("_", "_\n"), ha="center", va="center", **font)
         for parent in node.parents:
-            length, others = abs(at[name] - at[parent]), set(at) - {name, parent}
-            along = (at[name] - at[parent]) / length
-            offsets = [(at[other] - at[parent]) / along for other in others]
-            blocked = any(0 < x.real < length and abs(x.imag) < RADIUS for x in offsets)
-            ends = at[parent] + RADIUS * along, at[name] - RADIUS * along
-            arrow = FancyArrowPatch(
-                *((end.real, end.imag) for end in ends),
-                arrowstyle="-|>",
-                mutation_scale=12,
-                connectionstyle=f"arc3,rad={blocked * 1.2 / length}",
-                color="black",
-            )
-            axes.add_patch(arrow)
+            others = [center for other, center in centers.items() if other not in (name, parent)]
+            _draw_arrow(axes, centers[parent], centers[name], others)
     axes.autoscale()
     axes.margins(0.01)
     axes.set_axis_off()
     return figure
+
+
+def _draw_plates(
+    axes: "Axes", nodes: Nodes, cells: Mapping[str, Cell], font: Mapping[str, Any]
+) -> None:
+    """Draw a labeled rectangle around the sites of each plate."""
+    from matplotlib.patches import Rectangle
+
+    from ppl_models.display.style import GRAY
+
+    # A plate is known by its path from the outermost one, such as ("docs", "words").
+    members: dict[tuple[str, ...], list[str]] = {}
+    for name, node in nodes.items():
+        for depth in range(len(node.plates)):
+            members.setdefault(node.plates[: depth + 1], []).append(name)
+
+    for path, names in sorted(members.items()):
+        padding = RADIUS + 0.1
+        bottom_padding = RADIUS + 0.3  # The label goes at the bottom.
+        holds_a_plate = any(len(nodes[name].plates) > len(path) for name in names)
+        if holds_a_plate:
+            padding += 0.1
+            bottom_padding += 0.27
+        columns, rows = _extent(cells[name] for name in names)
+        left = columns[0] * COLUMN_WIDTH - padding
+        right = columns[-1] * COLUMN_WIDTH + padding
+        top = -rows[0] * ROW_HEIGHT + padding
+        bottom = -rows[-1] * ROW_HEIGHT - bottom_padding
+        box = Rectangle((left, bottom), right - left, top - bottom, fill=False, color=GRAY)
+        axes.add_patch(box)
+        axes.text(right - 0.05, bottom + 0.06, path[-1], ha="right", color="#555555", **font)
+
+
+def _draw_arrow(axes: "Axes", parent: complex, child: complex, others: Iterable[complex]) -> None:
+    """Draw an arrow between the circles at two centers. It bends if another is in its way."""
+    from matplotlib.patches import FancyArrowPatch
+
+    length = abs(child - parent)
+    direction = (child - parent) / length
+    # Dividing by the direction turns the plane, so that the arrow lies along the real axis.
+    offsets = [(other - parent) / direction for other in others]
+    is_blocked = any(0 < offset.real < length and abs(offset.imag) < RADIUS for offset in offsets)
+    bend = 1.2 / length if is_blocked else 0.0
+    tail = parent + RADIUS * direction
+    head = child - RADIUS * direction
+    arrow = FancyArrowPatch(
+        (tail.real, tail.imag),
+        (head.real, head.imag),
+        arrowstyle="-|>",
+        mutation_scale=12,
+        connectionstyle=f"arc3,rad={bend}",
+        color="black",
+    )
+    axes.add_patch(arrow)

@@ -20,41 +20,74 @@ from ppl_models.schema import describe
 if TYPE_CHECKING:  # slow to import
     from matplotlib.figure import Figure
 
-# The programs keep all tokens in one flat plate, since documents differ in length.
-NESTED = {"word_tokens": ("docs", "words"), "tag_tokens": ("docs", "tags")}
+# The programs keep all tokens in one flat plate, since documents differ in length. The diagram
+# shows each such plate as papers do, nested in the plate of documents.
+NESTED_PLATES = {"word_tokens": ("docs", "words"), "tag_tokens": ("docs", "tags")}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Story:
-    """What `Model.story` returns. Print it, or leave it as the last value of a notebook cell."""
+    """A model's generative story: in words, as equations, as a plate diagram and as source.
+
+    `Model.story` returns one. Print it, or leave it as the last value of a notebook cell.
+
+    Attributes
+    ----------
+    title : str
+        The model's name and settings.
+    text : str
+        The story in words, from the model's docstring. Blank lines separate its paragraphs.
+    equations : list of str
+        The story as equations, one to a line, from the same docstring.
+    source : str
+        The source code of the NumPyro program, after that of its priors.
+    textbook : str
+        The source code of the textbook Gibbs sampler, which is written to be read. It is empty if
+        the model has none.
+
+    Examples
+    --------
+    >>> from ppl_models import CTM
+    >>> story = CTM(4).story()
+    >>> any(line.startswith("word[d, n] ~") for line in story.equations)
+    True
+    >>> "z -> word" in story.diagram.source
+    True
+    """
 
     title: str
     text: str
     equations: list[str]
     source: str
-    textbook: str  # the source of the sampler that is written to be read, if there is one
+    textbook: str
     _nodes: dict[str, Node]
 
     def plot(self) -> "Figure":
-        """The plate diagram, traced from the NumPyro program. Observed sites are shaded."""
+        """Draw the plate diagram, which is traced from the NumPyro program.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A circle for each site, an arrow from each of its parents, and a rectangle for each
+            plate. Observed sites are shaded.
+        """
         return plates.draw(self._nodes)
 
     @property
     def diagram(self) -> graphviz.Digraph:
-        """The same for Graphviz. Only its `render` needs the `dot` program."""
+        """The plate diagram as a Graphviz graph.
+
+        Rendering the graph needs Graphviz's ``dot`` program, but reading its ``source`` does not.
+        """
         font = {"fontname": "Helvetica", "fontsize": "12"}
         graph = graphviz.Digraph(graph_attr={**font, "rankdir": "LR"}, node_attr=font)
-        _draw_plates(graph, self._nodes, depth=0)
-        graph.edges((parent, name) for name, node in self._nodes.items() for parent in node.parents)
+        _add_to_graph(graph, self._nodes, depth=0)
+        for name, node in self._nodes.items():
+            graph.edges((parent, name) for parent in node.parents)
         return graph
 
     def __repr__(self) -> str:
-        sites = [
-            f"{name}{' (observed)' * node.observed}: {node.distribution}"
-            + (f" given {', '.join(node.parents)}" if node.parents else "")
-            + (f", over {' and '.join(node.plates)}" if node.plates else "")
-            for name, node in self._nodes.items()
-        ]
+        sites = [_site_in_words(name, node) for name, node in self._nodes.items()]
         parts = [
             self.title,
             *(textwrap.fill(paragraph, 96) for paragraph in self.text.split("\n\n")),
@@ -64,7 +97,7 @@ class Story:
             self.source,
             self.textbook,
         ]
-        return "\n\n".join(filter(None, parts))
+        return "\n\n".join(part for part in parts if part)
 
     def _repr_html_(self) -> str:
         from ppl_models.display import style
@@ -76,17 +109,29 @@ class Story:
         return markup.fragment([("title", self.title), *words, equations, drawing, sources])
 
 
-def _draw_plates(graph: graphviz.Digraph, nodes: dict[str, Node], depth: int) -> None:
-    inner: dict[str, dict[str, Node]] = {}
+def _site_in_words(name: str, node: Node) -> str:
+    """A line such as "z: Categorical given doc_topic, over docs and words"."""
+    line = f"{name} (observed)" if node.observed else name
+    line += f": {node.distribution}"
+    if node.parents:
+        line += f" given {', '.join(node.parents)}"
+    if node.plates:
+        line += f", over {' and '.join(node.plates)}"
+    return line
+
+
+def _add_to_graph(graph: graphviz.Digraph, nodes: dict[str, Node], depth: int) -> None:
+    """Add sites that share their first `depth` plates, with a cluster for each further plate."""
+    inner_plates: dict[str, dict[str, Node]] = {}
     for name, node in nodes.items():
         if len(node.plates) > depth:
-            inner.setdefault(node.plates[depth], {})[name] = node
+            inner_plates.setdefault(node.plates[depth], {})[name] = node
         else:
             graph.node(name, style="filled", fillcolor="#CCCCCC" if node.observed else "white")
-    for plate, members in inner.items():
-        with graph.subgraph(name=f"cluster_{plate}") as box:
-            box.attr(label=plate, labelloc="t", labeljust="l", color="#777777")
-            _draw_plates(box, members, depth + 1)
+    for plate, members in inner_plates.items():
+        with graph.subgraph(name=f"cluster_{plate}") as cluster:
+            cluster.attr(label=plate, labelloc="t", labeljust="l", color="#777777")
+            _add_to_graph(cluster, members, depth + 1)
 
 
 def about(model: Generative) -> str:
@@ -103,40 +148,81 @@ def about(model: Generative) -> str:
 
 
 def tell(model: Generative, program: Program) -> Story:
-    """What `Model.story` does."""
-    paragraphs, routines = about(model).split("\n\n"), valid_routines(model)
-    equations = [x.strip() for p in paragraphs if " ~ " in p for x in p.splitlines()]
-    text = "\n\n".join(" ".join(p.split()) for p in paragraphs if " ~ " not in p)
-    shown = _source(routines.textbook) if routines and routines.textbook else ""
-    textbook = shown and f"# The collapsed Gibbs sampler that was derived from it.\n\n{shown}"
-    source = _source(_with_priors(getattr(program, "func", program)))
-    return Story(describe(model), text, equations, source, textbook, _trace(program))
+    """Put a model's story together from its docstring, its program and its textbook sampler."""
+    equations = []
+    prose = []
+    for paragraph in about(model).split("\n\n"):
+        if " ~ " in paragraph:
+            equations += [line.strip() for line in paragraph.splitlines()]
+        else:
+            prose.append(" ".join(paragraph.split()))
+
+    textbook = ""
+    routines = valid_routines(model)
+    if routines and routines.textbook:
+        heading = "# The collapsed Gibbs sampler that was derived from it."
+        textbook = f"{heading}\n\n{_source(routines.textbook)}"
+
+    # A program is usually a functools.partial, which binds a function to the model and the corpus.
+    function = getattr(program, "func", program)
+    source = _source([*_prior_functions(function), function])
+    return Story(describe(model), "\n\n".join(prose), equations, source, textbook, _trace(program))
 
 
 def _trace(program: Program) -> dict[str, Node]:
-    """Sites such as `name[0]` and `name[1]` are drawn as one, in a plate of labels."""
-    parents, nodes = stories.parents(program), {}
-    for site, facts in stories.sites(program).items():
-        name, indexed, _ = site.partition("[")
-        above = sorted({parent.partition("[")[0] for parent in parents[site]})
-        kind = facts.distribution.removesuffix("Given").removesuffix("Probs")
-        nested = dict.fromkeys(x for plate in facts.plates for x in NESTED.get(plate, [plate]))
-        nodes[name] = Node(above, ("labels",) if indexed else (*nested,), kind, facts.observed)
+    """The diagram's nodes, which are found by running the program.
+
+    Sites such as `name[0]` and `name[1]` become one node, in a plate of labels.
+    """
+    parents = stories.parents(program)
+    nodes = {}
+    for site_name, site in stories.sites(program).items():
+        # For a reader, CategoricalGiven and NumPyro's CategoricalProbs are both Categorical.
+        distribution = site.distribution.removesuffix("Given").removesuffix("Probs")
+        nodes[_without_index(site_name)] = Node(
+            parents=sorted({_without_index(parent) for parent in parents[site_name]}),
+            plates=("labels",) if "[" in site_name else _nested(site.plates),
+            distribution=distribution,
+            observed=site.observed,
+        )
     return nodes
 
 
-def _with_priors(function: Callable[..., object]) -> list[Callable[..., object]]:
-    """A program's function, after the functions of priors that it calls."""
+def _without_index(site_name: str) -> str:
+    return site_name.partition("[")[0]
+
+
+def _nested(flat_plates: Sequence[str]) -> tuple[str, ...]:
+    """A site's plates as the diagram shows them, each named once."""
+    names: list[str] = []
+    for plate in flat_plates:
+        names += NESTED_PLATES.get(plate, [plate])
+    return tuple(dict.fromkeys(names))
+
+
+def _prior_functions(function: Callable[..., object]) -> list[Callable[..., object]]:
+    """The functions that a program's function calls whose names end in "priors".
+
+    They may be in its own module, or in a module that it names, as in `ctm.priors`.
+    """
     if not inspect.isfunction(function):
-        return [function]
-    scope, names = function.__globals__, function.__code__.co_names
-    homes = [scope, *(vars(scope[n]) for n in names if inspect.ismodule(scope.get(n)))]
-    helpers = [home[n] for n in names if n.endswith("priors") for home in homes if n in home]
-    return [*helpers, function]
+        return []
+    own_namespace = function.__globals__
+    used_names = function.__code__.co_names
+    namespaces = [own_namespace]
+    for name in used_names:
+        if inspect.ismodule(own_namespace.get(name)):
+            namespaces.append(vars(own_namespace[name]))
+    found = []
+    for name in used_names:
+        if name.endswith("priors"):
+            found += [namespace[name] for namespace in namespaces if name in namespace]
+    return found
 
 
 def _source(functions: Sequence[Callable[..., object]]) -> str:
+    """The source code of these functions, or a comment if Python cannot find it."""
     try:
-        return "\n\n".join(textwrap.dedent(inspect.getsource(f)) for f in functions)
+        return "\n\n".join(textwrap.dedent(inspect.getsource(function)) for function in functions)
     except (OSError, TypeError):
         return "# The source of this program is not available."

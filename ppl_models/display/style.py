@@ -14,11 +14,24 @@ from ppl_models.errors import warn
 
 # Okabe and Ito's palette, which color-blind readers can tell apart.
 COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
-BLUE, ORANGE, RED, GRAY = COLORS[0], COLORS[1], COLORS[5], "#777777"
+BLUE = COLORS[0]
+ORANGE = COLORS[1]
+RED = COLORS[5]
+GRAY = "#777777"
 
+# Matplotlib's own font has no Japanese, so whichever of these are installed fill its gaps.
 _FALLBACK_FONTS = (
-    *("Noto Sans CJK JP", "Noto Sans JP", "Source Han Sans JP", "IPAexGothic", "IPAGothic"),
-    *("TakaoGothic", "Hiragino Sans", "Yu Gothic", "Meiryo", "MS Gothic", "Arial Unicode MS"),
+    "Noto Sans CJK JP",
+    "Noto Sans JP",
+    "Source Han Sans JP",
+    "IPAexGothic",
+    "IPAGothic",
+    "TakaoGothic",
+    "Hiragino Sans",
+    "Yu Gothic",
+    "Meiryo",
+    "MS Gothic",
+    "Arial Unicode MS",
 )
 
 
@@ -32,7 +45,7 @@ class Plot(Figure):
 
 
 def png(figure: Figure) -> bytes:
-    """The figure as an image, which also releases it."""
+    """Render the figure as a PNG image, and close it so that pyplot lets go of it."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=90)
     plt.close(figure)
@@ -40,7 +53,7 @@ def png(figure: Figure) -> bytes:
 
 
 def new_figure(width: float, height: float) -> Figure:
-    """An empty figure that lays itself out."""
+    """An empty figure that lays itself out. Its size is in inches."""
     return plt.figure(figsize=(width, height), layout="constrained", FigureClass=Plot)
 
 
@@ -52,7 +65,7 @@ def tidy(axes: Axes, **labels: str) -> None:
 
 @functools.cache
 def _fonts() -> dict[str, frozenset[int]]:
-    """The usable fonts, with the characters that each has."""
+    """The names of the usable fonts, with the code points of the characters that each has."""
     installed = {font.name: font.fname for font in font_manager.fontManager.ttflist}
     paths = {"DejaVu Sans": str(font_manager.findfont("DejaVu Sans"))}
     paths |= {name: installed[name] for name in _FALLBACK_FONTS if name in installed}
@@ -60,14 +73,19 @@ def _fonts() -> dict[str, frozenset[int]]:
 
 
 class Lettering:
-    """How to draw users' words: never as mathtext, and in a font that has their characters."""
+    """How to draw users' words: never as mathtext, and in a font that has their characters.
+
+    It is built from all the words of a figure, and warns once if no font has some of their
+    letters. Call it on a word for the text to draw, and pass `style` to Matplotlib with that text.
+    """
 
     def __init__(self, words: Iterable[object]) -> None:
-        used = {ord(c) for word in words for c in str(word)}
+        used = {ord(character) for word in words for character in str(word)}
         missing = used.difference(*_fonts().values())
         self._boxes = dict.fromkeys(missing, "□")
         self.style: dict[str, Any] = {"fontfamily": list(_fonts()), "parse_math": False}
-        if letters := sorted(chr(c) for c in missing if chr(c).isalpha()):
+        letters = sorted(chr(code) for code in missing if chr(code).isalpha())
+        if letters:
             warn(
                 f"No font that Matplotlib knows has {''.join(letters[:5])!r}, so boxes are drawn. "
                 "For Japanese, install Noto Sans CJK JP (Debian: fonts-noto-cjk), delete the "
@@ -75,5 +93,6 @@ class Lettering:
             )
 
     def __call__(self, word: object, longest: int = 22) -> str:
+        """The word with a box for each missing character, cut to `longest` characters."""
         text = str(word).translate(self._boxes)
         return text if len(text) <= longest else text[: longest - 1] + "…"

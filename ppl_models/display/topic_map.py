@@ -1,4 +1,4 @@
-"""A map of topics in the plane, on which topics with like words lie close together."""
+"""A map of topics in the plane, on which topics with similar words lie close together."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,4 +20,5 @@ def coordinates(topic_word: ArrayLike) -> np.ndarray:
     centering = np.eye(len(topics)) - 1 / len(topics)
     variances, directions = np.linalg.eigh(-centering @ divergence**2 @ centering / 2)
     widest_first = (directions * np.sqrt(variances.clip(min=0)))[:, ::-1]
-    return np.pad(widest_first, [(0, 0), (0, 1)])[:, :2]  # a single topic has only one direction
+    # A single topic has only one direction, so a column of zeros stands ready as the second.
+    return np.pad(widest_first, [(0, 0), (0, 1)])[:, :2]
