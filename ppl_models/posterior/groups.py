@@ -10,33 +10,77 @@ from ppl_models.data.labels import spelling_key
 from ppl_models.data.validation import is_collection, is_missing, is_row_numbers
 from ppl_models.errors import InputError, warn
 
-MOST_STEPS, BINS = 40, 10  # more distinct numbers than the first are cut into so many bins
-_NUMBER = r"[-+]?(?!0\d)(\d{1,15}\.?\d*|\.\d+)"  # codes such as 007 are names
-_DATE = r"\d{4}([-/])\d\d?(\1\d\d?([ T]\d.*)?)?"  # with the day or month first, they are ambiguous
+MAX_GROUPS = 40  # By default, more distinct numbers or dates than this are put into coarser groups.
+QUANTILE_BINS = 10  # By default, such numbers are cut into this many bins.
+PERIODS = ("D", "W", "M", "Q", "Y")  # pandas's names for day, week, month, quarter and year
+
+# A number has no leading zero, because codes such as 007 are names.
+_NUMBER = r"[-+]?(?!0\d)(\d{1,15}\.?\d*|\.\d+)"
+# A date begins with its year, because with the day or the month first it would be ambiguous.
+_DATE = r"\d{4}([-/])\d\d?(\1\d\d?([ T]\d.*)?)?"
 
 
-def column(corpus: Corpus, by: object) -> pd.Series:
-    """A value for each document: from a column's name, a Series by id, or a list."""
+def grouped(corpus: Corpus, by: object, bins: int | None) -> tuple[np.ndarray, pd.Index]:
+    """Return the number of each document's group, and the groups' values in sorted order.
+
+    A document without a value or without words gets the number -1. `Fit.topics_by` describes `by`
+    and `bins`.
+    """
+    if bins is not None:
+        bins = arguments.whole_number("bins", bins, least=2)
+    values = _value_of_each_document(corpus, by)
+    is_scalar = values.map(types.is_scalar)
+    if not is_scalar.all():
+        raise InputError(f"a document can be in one group only, not {values[~is_scalar].iloc[0]!r}")
+
+    is_blank = np.array([is_missing(value) or not str(value).strip() for value in values])
+    values = values[~is_blank & (corpus.lengths > 0)].infer_objects()
+    if values.empty:
+        raise InputError("no document with words has a value to group by")
+    if is_blank.any():
+        warn(f"{is_blank.sum():,} documents have no value to group by, and are left out.")
+
+    codes, groups = pd.factorize(_coarsen(_parse_numbers_and_dates(values), bins), sort=True)
+    if len(groups) > max(MAX_GROUPS, len(values) / 2):
+        warn(
+            f"There are {len(groups):,} groups, such as {groups[0]!r}, so most are tiny. If they "
+            "are dates, write them year first, as 2024-03-31, or pass a Series of datetimes."
+        )
+    doc_group = np.full(len(corpus), -1)
+    doc_group[values.index] = codes
+    return doc_group, pd.Index(list(groups), name=values.name)
+
+
+def _value_of_each_document(corpus: Corpus, by: object) -> pd.Series:
+    """Turn a column's name, a Series by id, or a list into a Series indexed by position."""
+    if not is_collection(by):
+        return _metadata_column(corpus, by)
     if isinstance(by, pd.Series) and not by.index.equals(corpus.ids):
         by = _in_order_of_documents(corpus, by)
-    if is_collection(by):
-        if getattr(by, "ndim", 1) > 1 or len(values := pd.Series(by)) != len(corpus):
-            raise InputError(f"give one value for each of the {len(corpus):,} documents")
-        return values.reset_index(drop=True)
+    values = pd.Series(by) if getattr(by, "ndim", 1) <= 1 else None
+    if values is None or len(values) != len(corpus):
+        raise InputError(f"give one value for each of the {len(corpus):,} documents")
+    return values.reset_index(drop=True)
+
+
+def _metadata_column(corpus: Corpus, name: object) -> pd.Series:
+    """The column with this name, or else the only one spelled nearly so. "label" counts as one."""
     table = corpus.metadata.reset_index(drop=True)
     if corpus.classes and "label" not in table:
         table["label"] = pd.Series(corpus.labels, dtype=object)
-    alike = [name for name in table if spelling_key(name) == spelling_key(by)]
-    if by not in table and len(alike) != 1:
-        raise InputError(f"there is no column {by!r} to group by; there are {list(table)}")
-    return table[by if by in table else alike[0]]
+    spelled_alike = [column for column in table if spelling_key(column) == spelling_key(name)]
+    if name in table:
+        return table[name]
+    if len(spelled_alike) == 1:
+        return table[spelled_alike[0]]
+    raise InputError(f"there is no column {name!r} to group by; there are {list(table)}")
 
 
 def _in_order_of_documents(corpus: Corpus, series: pd.Series) -> pd.Series:
-    """A Series whose index is not the corpus's ids as they stand, with a row for each document."""
+    """Put a Series into the documents' order, given that its index differs from their ids."""
     # If the corpus has this very column, its values show how the rows go together.
-    own = corpus.metadata.get(series.name)
-    if own is not None and _same_values(own, series):
+    own_column = corpus.metadata.get(series.name)
+    if own_column is not None and _same_values(own_column, series):
         return series
     if not series.index.is_unique or not corpus.ids.isin(series.index).all():
         raise InputError(
@@ -44,20 +88,21 @@ def _in_order_of_documents(corpus: Corpus, series: pd.Series) -> pd.Series:
             "order, pass its .to_numpy()"
         )
     by_id = series.reindex(corpus.ids)
-    if own is None or not _same_values(own, by_id):
+    if own_column is None or not _same_values(own_column, by_id):
         _warn_if_ids_match_by_chance(corpus, series)
     return by_id
 
 
 def _same_values(a: pd.Series, b: pd.Series) -> bool:
-    """Compared as text, which is how a file's cells are read."""
+    """Whether two columns are equal as text, which is how a file's cells are read."""
     return a.shape == b.shape and list(map(str, a)) == list(map(str, b))
 
 
 def _warn_if_ids_match_by_chance(corpus: Corpus, series: pd.Series) -> None:
-    """Warn where one side's labels were made up, since any table's row numbers would match them.
+    """Warn if the corpus's ids or the Series's index are mere row numbers.
 
-    The table may have been sorted before the corpus was made, or after. Nothing here tells which.
+    Any table's row numbers would match those. The table may have been sorted before the corpus was
+    made or after, and nothing here tells which.
     """
     is_numbered = is_row_numbers(series.index) and series.index.name is None
     may_share_a_table = corpus.ids_from == "index" and series.name is not None
@@ -74,52 +119,47 @@ def _warn_if_ids_match_by_chance(corpus: Corpus, series: pd.Series) -> None:
     )
 
 
-def _typed(values: pd.Series) -> pd.Series:
-    """Files give text, so numbers and dates are told by their looks, if all cells have them."""
+def _parse_numbers_and_dates(values: pd.Series) -> pd.Series:
+    """Give numbers and dates pandas's own types. Dates keep their local time, whatever the zone."""
     kind = types.infer_dtype(values)
     if kind == "string":
-        values = values.astype(str).str.strip()
-        if values.str.fullmatch(_NUMBER).all():
-            return pd.to_numeric(values)
-        if not values.str.fullmatch(_DATE).all():
-            return values
-        # The local date counts, whatever the zone.
-        dates = pd.to_datetime(values.str.split("[ T]").str[0], format="mixed", errors="coerce")
-        return values if dates.isna().any() else dates
+        return _parse_text(values.astype(str).str.strip())
     if kind in ("date", "datetime", "datetime64"):
         return pd.to_datetime(values.map(lambda moment: pd.Timestamp(moment).tz_localize(None)))
-    return pd.to_numeric(values) if kind in ("decimal", "mixed-integer-float") else values
-
-
-def _coarsened(values: pd.Series, bins: int | None) -> pd.Series:
-    if types.is_datetime64_any_dtype(values):
-        options = [values.dt.to_period(period) for period in "DWMQY"]
-        fitting = [x for x in options if x.nunique() <= (bins or MOST_STEPS)] or options[-1:]
-        # Of those that tell the dates apart alike, the coarsest: 2020, not 2020-01-01.
-        return [x for x in fitting if x.nunique() == fitting[0].nunique()][-1]
-    if types.is_numeric_dtype(values) and values.nunique() > (bins or MOST_STEPS):
-        return pd.qcut(values, bins or BINS, duplicates="drop")
+    if kind in ("decimal", "mixed-integer-float"):
+        return pd.to_numeric(values)
     return values
 
 
-def grouped(corpus: Corpus, by: object, bins: int | None) -> tuple[np.ndarray, pd.Index]:
-    """Each document's group, or -1 without a value or words; and the groups, in their order."""
-    bins = bins if bins is None else arguments.whole_number("bins", bins, least=2)
-    values = column(corpus, by)
-    if not (is_one := values.map(types.is_scalar)).all():
-        raise InputError(f"a document can be in one group only, not {values[~is_one].iloc[0]!r}")
-    missing = np.array([is_missing(x) or not str(x).strip() for x in values])
-    values = values[~missing & (corpus.lengths > 0)].infer_objects()
-    if values.empty:
-        raise InputError("no document with words has a value to group by")
-    if missing.any():
-        warn(f"{missing.sum():,} documents have no value to group by, and are left out.")
-    codes, groups = pd.factorize(_coarsened(_typed(values), bins), sort=True)
-    if len(groups) > max(MOST_STEPS, len(values) / 2):
-        warn(
-            f"There are {len(groups):,} groups, such as {groups[0]!r}, so most are tiny. If they "
-            "are dates, write them year first, as 2024-03-31, or pass a Series of datetimes."
-        )
-    group = np.full(len(corpus), -1)
-    group[values.index] = codes
-    return group, pd.Index(list(groups), name=values.name)
+def _parse_text(texts: pd.Series) -> pd.Series:
+    """Read a column as numbers or as dates if every cell looks so. Files give only text."""
+    if texts.str.fullmatch(_NUMBER).all():
+        return pd.to_numeric(texts)
+    if texts.str.fullmatch(_DATE).all():
+        without_time = texts.str.split("[ T]").str[0]
+        dates = pd.to_datetime(without_time, format="mixed", errors="coerce")
+        if dates.notna().all():
+            return dates
+    return texts
+
+
+def _coarsen(values: pd.Series, bins: int | None) -> pd.Series:
+    """Replace dates by periods, and numbers by quantile bins if there are too many distinct."""
+    max_groups = bins or MAX_GROUPS
+    if types.is_datetime64_any_dtype(values):
+        return _as_periods(values, max_groups)
+    if types.is_numeric_dtype(values) and values.nunique() > max_groups:
+        return pd.qcut(values, bins or QUANTILE_BINS, duplicates="drop")
+    return values
+
+
+def _as_periods(dates: pd.Series, max_groups: int) -> pd.Series:
+    """Each date's period, of the finest kind that makes at most `max_groups`, or else its year."""
+    finest_first = [dates.dt.to_period(period) for period in PERIODS]
+    within_limit = [periods for periods in finest_first if periods.nunique() <= max_groups]
+    if not within_limit:
+        return finest_first[-1]
+    # If a coarser kind makes as many groups, it reads better: 2020, not 2020-01-01.
+    n_groups = within_limit[0].nunique()
+    equally_fine = [periods for periods in within_limit if periods.nunique() == n_groups]
+    return equally_fine[-1]

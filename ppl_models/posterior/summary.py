@@ -1,4 +1,6 @@
-"""A fit in a few lines, and in a short table."""
+"""Short descriptions of a fit: its convergence statistics, summary table, `repr` and notes."""
+
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
@@ -9,107 +11,162 @@ from ppl_models.errors import Argument, Message
 from ppl_models.posterior import noise
 from ppl_models.posterior.posterior import Posterior, Settings
 
+# The convergence statistics of a fit, in plain values that a saved file can keep as JSON. "r_hat"
+# and "ess" map each variable to a number, and "findings" maps each `Finding`'s name to a sentence.
 Judgment = Settings
 
-CELLS = 100  # entries judged for each variable: the largest, which are the ones that people read
+# Only this many entries of each variable are judged: the largest, which are those that people read.
+MAX_JUDGED_ENTRIES = 100
 METHOD_NAMES = {"gibbs": "collapsed Gibbs", "em": "EM", "nuts": "NUTS", "svi": "SVI"}
 
 
-def judged_draws(posterior: Posterior) -> dict[str, np.ndarray]:
-    """The (chain, draw, cell) draws by which an MCMC fit is judged."""
-    if "lp" not in posterior.stats:
-        return {}
-    result = {}
-    for name, variable in posterior.draws.items():
-        cells = variable.values.reshape(*variable.shape[:2], -1)
-        means = posterior.means[name].values.reshape(len(cells), -1).mean(0)
-        means[means >= 1 - 1e-9] = 0  # certainties, such as a known label, say nothing
-        cells = cells[..., _largest(means)]
-        result[str(name)] = cells[..., ~is_still(cells, (0, 1))]
-    # Equal states differ by rounding with each chain's topic order, which ranks would magnify.
-    return result | {"log_joint": posterior.stats["lp"].values[..., None].round(6)}
-
-
 def judgment(posterior: Posterior) -> Judgment:
-    """R-hat and ESS by variable, and a sentence for each `Finding`, as a saved fit keeps them."""
+    """Compute the fit's `Judgment`, unless it was saved with one in place of its draws."""
     if posterior.judgment is not None:
         return posterior.judgment
-    found: Judgment = {"r_hat": {}, "ess": {}, "findings": {}}
-    if not (judged := judged_draws(posterior)):
-        return found
-    for name, cells in judged.items():
-        if cells.shape[1] >= MIN_DRAWS:
-            alone = convergence({name: cells})
-            found["r_hat"][name], found["ess"][name] = alone.rhat[name], np.floor(alone.ess[name])
+    if "lp" not in posterior.stats:  # EM and SVI have no chains to judge.
+        return {"r_hat": {}, "ess": {}, "findings": {}}
+
+    draws = _draws_to_judge(posterior)
+    r_hat = {}
+    ess = {}
+    for name, entries in draws.items():
+        if entries.shape[1] >= MIN_DRAWS:
+            result = convergence({name: entries})
+            r_hat[name] = result.rhat[name]
+            ess[name] = np.floor(result.ess[name])
+    findings = {finding.name: sentence for finding, sentence in _findings(posterior, draws).items()}
+    return {"r_hat": r_hat, "ess": ess, "findings": findings}
+
+
+def _draws_to_judge(posterior: Posterior) -> dict[str, np.ndarray]:
+    """The draws of each variable's largest entries, and of the log joint: (chain, draw, entry)."""
+    draws = {}
+    for name, variable in posterior.draws.items():
+        n_chains, n_draws = variable.shape[:2]
+        means = posterior.means[name].values.reshape(n_chains, -1).mean(0)
+        means[means >= 1 - 1e-9] = 0  # Certainties, such as a known label, say nothing of mixing.
+        entries = variable.values.reshape(n_chains, n_draws, -1)[..., _largest_entries(means)]
+        draws[str(name)] = entries[..., ~is_still(entries, (0, 1))]
+    # The log joint of one state differs by rounding with each chain's order of topics. R-hat works
+    # on ranks, which would magnify those differences.
+    draws["log_joint"] = posterior.stats["lp"].values[..., None].round(6)
+    return draws
+
+
+def _largest_entries(values: np.ndarray) -> np.ndarray:
+    """The positions of the `MAX_JUDGED_ENTRIES` largest values, in no particular order."""
+    if len(values) <= MAX_JUDGED_ENTRIES:
+        return np.arange(len(values))
+    return np.argpartition(-values, MAX_JUDGED_ENTRIES)[:MAX_JUDGED_ENTRIES]
+
+
+def _findings(posterior: Posterior, draws: dict[str, np.ndarray]) -> dict[Finding, str]:
+    """The tests of convergence that these draws fail, each with a sentence."""
     diverging = posterior.stats["diverging"].values if "diverging" in posterior.stats else None
-    if len({cells.shape[1] for cells in judged.values()}) == 1:
-        findings = convergence(judged, diverging=diverging).findings
-    else:  # fewer draws understate the effective size, but still show chains that differ
-        findings = convergence({"log_joint": judged.pop("log_joint")}, diverging=diverging).findings
-        if differ := convergence(judged).findings.get(Finding.CHAINS_DIFFER):
-            findings[Finding.CHAINS_DIFFER] = differ
-    return found | {"findings": {finding.name: text for finding, text in findings.items()}}
+    numbers_of_draws = {entries.shape[1] for entries in draws.values()}
+    if len(numbers_of_draws) == 1:
+        return convergence(draws, diverging=diverging).findings
 
-
-def _largest(values: np.ndarray) -> np.ndarray:
-    return (
-        np.argpartition(-values, CELLS)[:CELLS] if len(values) > CELLS else np.arange(len(values))
-    )
-
-
-def _counted(size: int, axis: object) -> str:
-    return f"{size:,} {str(axis).removesuffix('s')}{'' if size == 1 else 's'}"
+    # Only some draws of the variables are stored, whereas the log joint has all. Those few would
+    # understate the effective sample size, but they still show whether the chains differ.
+    findings = convergence({"log_joint": draws["log_joint"]}, diverging=diverging).findings
+    variables = {name: entries for name, entries in draws.items() if name != "log_joint"}
+    chains_differ = convergence(variables).findings.get(Finding.CHAINS_DIFFER)
+    if chains_differ:
+        findings[Finding.CHAINS_DIFFER] = chains_differ
+    return findings
 
 
 def table(posterior: Posterior, judged: Judgment) -> pd.DataFrame:
-    """What `Fit.summary` returns."""
+    """A row for each variable and one for the log joint or objective. See `Fit.summary`."""
     rows = {}
-    for name, mean in posterior.means.items():
-        if name != "tag_noise":
-            shape = " x ".join(_counted(mean.sizes[dim], dim) for dim in mean.dims[1:])
-            rows[name] = {"shape": shape, "mean": float(mean.mean()) if mean.ndim == 1 else np.nan}
+    for name, means in posterior.means.items():
+        if name == "tag_noise":  # It is internal, and shown by `noise_probability`.
+            continue
+        axes = means.dims[1:]  # The first is the chain.
+        rows[name] = {
+            "shape": " x ".join(_count_in_words(means.sizes[axis], axis) for axis in axes),
+            "mean": np.nan if axes else float(means.mean()),
+        }
     if "lp" in posterior.stats and posterior.stats["lp"].size:
         rows["log_joint"] = {"shape": "", "mean": float(posterior.stats["lp"].mean())}
     elif posterior.history.size:
-        rows[posterior.history.name] = {
-            "shape": "",
-            "mean": float(posterior.history[..., -1].mean()),
-        }
+        final_value = float(posterior.history[..., -1].mean())
+        rows[posterior.history.name] = {"shape": "", "mean": final_value}
     for name, r_hat in judged["r_hat"].items():
         rows[name] |= {"r_hat": r_hat, "ess": judged["ess"][name]}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("variable")
 
 
+def _count_in_words(size: int, axis: Hashable) -> str:
+    """The size of an axis, such as "1 topic" or "2,000 words"."""
+    noun = str(axis).removesuffix("s")
+    return f"{size:,} {noun}" if size == 1 else f"{size:,} {noun}s"
+
+
 def text(model: str, posterior: Posterior) -> str:
-    """What `repr(fit)` returns."""
-    settings, steps = posterior.settings, posterior.history.sizes["step"]
-    name = METHOD_NAMES[posterior.method]
+    """The `repr` of a fit: its model and method, its sizes, how the run went, and any notes."""
+    shown_axes = ("doc", "word", "tag", "label", *posterior.permutable)
+    sizes = [
+        _count_in_words(size, axis)
+        for axis, size in posterior.means.sizes.items()
+        if axis in shown_axes
+    ]
+    lines = [
+        f"{model} fitted by {_describe_method(posterior)}",
+        ", ".join(sizes),
+        f"{_describe_run(posterior)}; stopped: {posterior.stop_reason}",
+        *notes(posterior),
+    ]
+    return "\n  ".join(lines)
+
+
+def _describe_method(posterior: Posterior) -> str:
+    """The name of the method of fitting, which says so if it is an approximation."""
+    if posterior.method == "svi":
+        return "SVI, an approximation"
     if posterior.method == "em":
-        exact = settings.get("exact", "topic_word" not in posterior.means)  # older fits lack it
-        name = name if exact else "variational EM, an approximation"
-        run = f"{steps - 1:,} iterations, objective {float(posterior.history[-1]):,.1f}"
-    elif posterior.method == "svi":
-        name, run = f"{name}, an approximation", f"{steps:,} steps, {settings['draws']:,} draws"
-    else:
-        run = "{chains} x {draws:,} draws after {warmup:,} of warmup".format(**settings)
-        run += ", from merged topics" * (settings.get("start") == "merged")
-    axes = "doc", "word", "tag", "label", *posterior.permutable
-    sizes = ", ".join(_counted(n, dim) for dim, n in posterior.means.sizes.items() if dim in axes)
-    lines = [f"{model} fitted by {name}", sizes, f"{run}; stopped: {posterior.stop_reason}"]
-    return "\n  ".join([*lines, *notes(posterior)])
+        # Older fits lack this setting. Their EM was exact unless they were of a topic model.
+        is_exact = posterior.settings.get("exact", "topic_word" not in posterior.means)
+        if not is_exact:
+            return "variational EM, an approximation"
+    return METHOD_NAMES[posterior.method]
+
+
+def _describe_run(posterior: Posterior) -> str:
+    """How long the run was, in the terms of its method."""
+    settings = posterior.settings
+    steps = posterior.history.sizes["step"]
+    if posterior.method == "em":  # Its history begins with the objective before any iteration.
+        return f"{steps - 1:,} iterations, objective {float(posterior.history[-1]):,.1f}"
+    if posterior.method == "svi":
+        return f"{steps:,} steps, {settings['draws']:,} draws"
+    run = "{chains} x {draws:,} draws after {warmup:,} of warmup".format(**settings)
+    if settings.get("start") == "merged":
+        run += ", from merged topics"
+    return run
 
 
 def notes(posterior: Posterior) -> list[str]:
-    """What a reader of these results should know."""
-    settings, stride = posterior.settings, posterior.settings.get("stride", 1)
+    """The caveats that a reader of the fit's results should know."""
+    return _memory_notes(posterior) + noise.notes(posterior)
+
+
+def _memory_notes(posterior: Posterior) -> list[str]:
+    """A note if `max_memory` limited the draws that were taken or stored, and otherwise nothing."""
+    settings = posterior.settings
+    stride = settings.get("stride", 1)  # One draw in so many is stored, or none if this is 0.
+    left_out_on_purpose = settings.get("keep") == [] or posterior.judgment is not None
     if settings.get("draws", 0) < settings.get("draws_asked", 0):
-        loss, cure = f"the means rest on only {settings['draws']:,} draws", "to get more"
-    elif stride != 1 and settings.get("keep") != [] and posterior.judgment is None:
+        loss = f"the means rest on only {settings['draws']:,} draws"
+        remedy = "to get more"
+    elif stride != 1 and not left_out_on_purpose:
         stored = f"one draw in {stride} is" if stride else "no draws are"
         loss = f"{stored} stored; means still use every draw"
-        cure = "or, in Python, name the variables needed in keep="
+        remedy = "or, in Python, name the variables needed in keep="
     else:
-        return noise.notes(posterior)
-    option, size = Argument("max_memory"), limits.size_text(settings["max_memory"])
-    note = Message("To stay within ", option, f" ({size}), {loss}. Raise ", option, f" {cure}.")
-    return [note, *noise.notes(posterior)]
+        return []
+    option = Argument("max_memory")
+    size = limits.size_text(settings["max_memory"])
+    return [Message("To stay within ", option, f" ({size}), {loss}. Raise ", option, f" {remedy}.")]

@@ -1,7 +1,7 @@
-"""A fit as the groups that ArviZ knows."""
+"""Converting a fit to ArviZ's groups, such as "posterior", "log_likelihood" and "prior"."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import xarray as xr
@@ -14,10 +14,11 @@ from ppl_models.posterior.posterior import Names, Posterior
 from ppl_models.problem import Generative, Problem, require_generative, valid_routines
 from ppl_models.schema import labeled
 
-USUAL = ("posterior", "sample_stats", "log_likelihood", "observed_data")
-SIMULATED = ("prior", "prior_predictive", "posterior_predictive")
-PRIOR_DRAWS = 500
-_TOKENS = {"word": ("word_token",), "tag": ("tag_token",)}
+DEFAULT_GROUPS = ("posterior", "sample_stats", "log_likelihood", "observed_data")
+SIMULATED_GROUPS = ("prior", "prior_predictive", "posterior_predictive")
+PRIOR_DRAWS = 500  # unless `max_memory` has room for fewer
+FLOAT_BYTES = 8
+_TOKEN_AXES = {"word": ("word_token",), "tag": ("tag_token",)}  # of the two observed sites
 
 Groups = dict[str, xr.Dataset]
 
@@ -25,34 +26,54 @@ Groups = dict[str, xr.Dataset]
 def groups(
     model: Generative, posterior: Posterior, var_names: Names, asked: Names = None, seed: int = 0
 ) -> Groups:
-    """The usual groups that this fit has, and those asked for, or the reason why not."""
+    """Return those of the default groups that the fit has, and the groups that are `asked` for.
+
+    If the fit cannot give a group that is asked for, an `InputError` says why.
+    """
     asked = [asked] if isinstance(asked, str) else list(asked or ())
     for name in asked:
-        arguments.one_of("a name in groups", name, (*USUAL, *SIMULATED))
-    found = {"posterior": posterior.select(var_names)}
+        arguments.one_of("a name in groups", name, (*DEFAULT_GROUPS, *SIMULATED_GROUPS))
+    result = {"posterior": posterior.select(var_names)}
+
     if posterior.stats:
-        found["sample_stats"] = posterior.stats.sel(draw=found["posterior"]["draw"].values)
+        result["sample_stats"] = posterior.stats.sel(draw=result["posterior"]["draw"].values)
     elif "sample_stats" in asked:
         raise InputError("only Gibbs and NUTS have sample_stats")
-    if not (obstacle := _obstacle_to_likelihood(model, posterior)):
-        found |= _log_likelihood(model, posterior, "log_likelihood" in asked)
+
+    reason = _why_no_log_likelihood(model, posterior)
+    if reason is None:
+        result |= _log_likelihood(model, posterior, required="log_likelihood" in asked)
     elif "log_likelihood" in asked:
-        raise InputError(f"this fit has no log_likelihood: {obstacle}")
+        raise InputError(f"this fit has no log_likelihood: {reason}")
     else:
-        found["posterior"].attrs["no_log_likelihood"] = obstacle
-    if posterior.corpus is not None or set(asked) & {"observed_data", *SIMULATED}:
+        result["posterior"].attrs["no_log_likelihood"] = reason
+
+    simulated = [name for name in asked if name in SIMULATED_GROUPS]
+    if posterior.corpus is not None or simulated or "observed_data" in asked:
         problem = Problem(model, posterior.require_corpus("a group of words and tags"))
-        found["observed_data"] = _observed(problem)
-        found |= _simulated(problem, posterior, asked, found["observed_data"], seed)
-    return found
+        result["observed_data"] = _observed_data(problem)
+        if simulated:
+            result |= _Simulation(problem, posterior, result["observed_data"], seed).run(simulated)
+    return result
 
 
-def _parameters(model: Generative) -> list[str]:
+def parameter_draws(problem: Problem, posterior: Posterior) -> xr.Dataset:
+    """The stored draws of the variables that are the story's parameters."""
+    sites = stories.parameters(problem.model.program(problem.corpus))
+    # Sites such as "label_subtopic[0]" and "label_subtopic[1]" are rows of one variable.
+    variables = dict.fromkeys(site.partition("[")[0] for site in sites)
+    return posterior.stored(list(variables))
+
+
+def _variables_with_priors(model: Generative) -> list[str]:
+    """The names of the model's parameters, as opposed to the variables derived from them."""
     return [name for name, variable in model.schema.variables.items() if variable.prior]
 
 
-def _obstacle_to_likelihood(model: Generative, posterior: Posterior) -> str | None:
-    if not ((routines := valid_routines(model)) and routines.log_likelihood):
+def _why_no_log_likelihood(model: Generative, posterior: Posterior) -> str | None:
+    """The reason why the fit has no log likelihood that suits `az.loo`, or None if it has one."""
+    routines = valid_routines(model)
+    if routines is None or routines.log_likelihood is None:
         return "a document with parameters of its own cannot be left out; compare by `perplexity`"
     if getattr(model, "normalize_length", None) is not None:
         return "normalize_length makes it that of rescaled counts; compare by `perplexity`"
@@ -60,97 +81,132 @@ def _obstacle_to_likelihood(model: Generative, posterior: Posterior) -> str | No
         return "it was saved with include_data=False"
     if model.schema.reads != "labels" and (posterior.corpus.label_ids >= 0).any():
         return "it leaves out the corpus's labels, which others count; fit a corpus without them"
-    if not set(_parameters(model)) <= set(posterior.draws):
+    if not set(_variables_with_priors(model)) <= set(posterior.draws):
         return "that needs draws of every parameter, which EM and keep= do not give"
     return None
 
 
 def _log_likelihood(model: Generative, posterior: Posterior, required: bool) -> Groups:
+    """The group of each document's log likelihood at each stored draw.
+
+    If it would exceed `max_memory`, it is left out with a warning, or refused if it is `required`.
+    """
     assert model.routines and model.routines.log_likelihood and posterior.corpus is not None
-    draws, budget = posterior.stored(_parameters(model)), posterior.settings["max_memory"]
+    draws = posterior.stored(_variables_with_priors(model))
+    budget = posterior.settings["max_memory"]
     shape = draws.sizes["chain"], draws.sizes["draw"], len(posterior.corpus)
     if required:
         limits.require_memory("log_likelihood", math.prod(shape), budget, "fit with a larger one")
-    if 8 * math.prod(shape) > budget:
+    if FLOAT_BYTES * math.prod(shape) > budget:
         warn("The log likelihood of each document is over max_memory, and is left out.")
         return {}
-    arrays, values = {str(name): x.values for name, x in draws.items()}, np.empty(shape)
-    for at in np.ndindex(shape[:2]):
-        drawn = {name: array[at] for name, array in arrays.items()}
-        values[at] = model.routines.log_likelihood(model, posterior.corpus, drawn)
+
+    arrays = {str(name): variable.values for name, variable in draws.items()}
+    values = np.empty(shape)
+    for chain, draw in np.ndindex(shape[:2]):
+        parameters = {name: array[chain, draw] for name, array in arrays.items()}
+        values[chain, draw] = model.routines.log_likelihood(model, posterior.corpus, parameters)
     coords = [draws["chain"], draws["draw"], posterior.means["doc"]]
     return {"log_likelihood": xr.Dataset({"documents": xr.DataArray(values, coords)})}
 
 
-def _observed(problem: Problem) -> xr.Dataset:
-    """Each token's place in its vocabulary, as the story observes it."""
-    tokens = {"word": problem.corpus.word_tokens.id}
+def _observed_data(problem: Problem) -> xr.Dataset:
+    """Each word and tag token as its place in its vocabulary, which is how the story sees it."""
+    tokens = {"word": problem.corpus.word_tokens.id.astype(np.int32)}
     if problem.schema.reads == "tags" and len(problem.corpus.tag_tokens.id):
-        tokens["tag"] = problem.corpus.tag_tokens.id
-    return labeled({name: ids.astype(np.int32) for name, ids in tokens.items()}, {}, (), _TOKENS)
+        tokens["tag"] = problem.corpus.tag_tokens.id.astype(np.int32)
+    return labeled(tokens, {}, (), _TOKEN_AXES)
 
 
-def _simulated(
-    problem: Problem, posterior: Posterior, asked: list[str], observed: xr.Dataset, seed: int
-) -> Groups:
-    """Each group has as many draws as `max_memory` has room for."""
-    if not set(asked) & set(SIMULATED):
-        return {}
-    require_generative(problem.model)
-    rng = np.random.default_rng(arguments.whole_number("seed", seed, least=0))
-    story, budget = problem.model.program(problem.corpus), posterior.settings["max_memory"]
-    sites, parameters = stories.sites(story), stories.parameters(story)
+class _Simulation:
+    """Makes the simulated groups, each with as many draws as `max_memory` has room for."""
 
-    def room(name: str, bytes_each: int) -> int:
-        limits.require_memory(f"a draw of {name}", bytes_each // 8, budget, "fit with a larger one")
-        return max(int(budget // bytes_each), 1)
+    def __init__(
+        self, problem: Problem, posterior: Posterior, observed: xr.Dataset, seed: int
+    ) -> None:
+        require_generative(problem.model)
+        self.problem = problem
+        self.posterior = posterior
+        self.observed = observed
+        self.rng = np.random.default_rng(arguments.whole_number("seed", seed, least=0))
+        self.story = problem.model.program(problem.corpus)
+        self.sites = stories.sites(self.story)
+        self.parameter_names = list(stories.parameters(self.story))
 
-    def forward(example: Arrays) -> Callable[[Arrays], Arrays]:
-        simulate = stories.simulator(story, example)
-        return lambda fixed: simulate(rng.integers(2**32, size=2, dtype=np.uint32), fixed)
+    def run(self, names: list[str]) -> Groups:
+        """Simulate the groups with these names."""
+        result = {}
+        if "prior" in names or "prior_predictive" in names:
+            result["prior"], result["prior_predictive"] = self._prior_groups()
+        if "posterior_predictive" in names:
+            result["posterior_predictive"] = self._posterior_predictive()
+        return {name: group for name, group in result.items() if name in names}
 
-    def tokens(values: Arrays) -> Arrays:
-        return {str(name): values[str(name)].astype(np.int32) for name in observed}
+    def _prior_groups(self) -> tuple[xr.Dataset, xr.Dataset]:
+        """Draws of the variables from the prior, and of the tokens given each, as one chain."""
+        simulate = stories.simulator(self.story, stories.draw_priors(self.sites, self.rng))
+        # A first draw is made only to learn its size.
+        bytes_per_draw = sum(array.nbytes for array in self._draw_from_prior(simulate).values())
+        n_draws = min(PRIOR_DRAWS, self._max_draws("prior", bytes_per_draw))
 
-    found = {}
-    if {"prior", "prior_predictive"} & set(asked):
-        run = forward(stories.draw_priors(sites, rng))
-
-        def from_prior() -> Arrays:
-            values = run(stories.draw_priors(sites, rng))
-            with np.errstate(all="ignore"):  # small priors draw exact zeros
-                return tokens(values) | problem.variables({n: values[n] for n in parameters})
-
-        size = min(PRIOR_DRAWS, room("prior", sum(x.nbytes for x in from_prior().values())))
-        arrays = _stacked((from_prior() for _ in range(size)), (1, size))
-        predicted = {str(name): arrays.pop(str(name)) for name in observed}
-        arrays.pop("doc_label", None)  # it is given the words, so it is no draw from the prior
-        found["prior"] = labeled(arrays, problem.coords, ("chain", "draw"), problem.dims)
-        found["prior_predictive"] = labeled(predicted, {}, ("chain", "draw"), _TOKENS)
-    if "posterior_predictive" in asked:
-        draws = parameter_draws(problem, posterior)
-        most = room("posterior_predictive", draws.sizes["chain"] * observed.nbytes)
-        draws = draws.isel(draw=slice(None, None, math.ceil(draws.sizes["draw"] / most)))
-        arrays, shape = problem.sites(draws), (draws.sizes["chain"], draws.sizes["draw"])
-        run = forward({name: arrays[name][0, 0] for name in parameters})
-        each = (tokens(run({n: arrays[n][at] for n in parameters})) for at in np.ndindex(shape))
-        coords = {"draw": draws["draw"].values}
-        found["posterior_predictive"] = labeled(
-            _stacked(each, shape), coords, ("chain", "draw"), _TOKENS
+        variables = _stack((self._draw_from_prior(simulate) for _ in range(n_draws)), (1, n_draws))
+        tokens = {str(name): variables.pop(str(name)) for name in self.observed}
+        variables.pop("doc_label", None)  # It depends on the real words, so it is no prior draw.
+        return (
+            labeled(variables, self.problem.coords, ("chain", "draw"), self.problem.dims),
+            labeled(tokens, {}, ("chain", "draw"), _TOKEN_AXES),
         )
-    return {name: group for name, group in found.items() if name in asked}
+
+    def _draw_from_prior(self, simulate: Callable[..., Arrays]) -> Arrays:
+        """One draw of the tokens and the variables together."""
+        priors = stories.draw_priors(self.sites, self.rng)
+        sites = simulate(self._new_key(), priors)
+        parameters = {name: sites[name] for name in self.parameter_names}
+        with np.errstate(all="ignore"):  # Small priors draw exact zeros.
+            return self._tokens_among(sites) | self.problem.variables(parameters)
+
+    def _posterior_predictive(self) -> xr.Dataset:
+        """Tokens simulated at each stored draw, or at evenly spaced ones if memory is short."""
+        draws = parameter_draws(self.problem, self.posterior)
+        n_chains = draws.sizes["chain"]
+        max_draws = self._max_draws("posterior_predictive", n_chains * self.observed.nbytes)
+        stride = math.ceil(draws.sizes["draw"] / max_draws)
+        draws = draws.isel(draw=slice(None, None, stride))
+
+        shape = n_chains, draws.sizes["draw"]
+        tokens = _stack(self._simulate_tokens(self.problem.sites(draws), shape), shape)
+        return labeled(tokens, {"draw": draws["draw"].values}, ("chain", "draw"), _TOKEN_AXES)
+
+    def _simulate_tokens(self, draws: Arrays, shape: tuple[int, int]) -> Iterator[Arrays]:
+        """Simulate the tokens at each draw of the sites. `shape` is (chains, draws)."""
+        example = {name: draws[name][0, 0] for name in self.parameter_names}
+        simulate = stories.simulator(self.story, example)
+        for chain, draw in np.ndindex(shape):
+            parameters = {name: draws[name][chain, draw] for name in self.parameter_names}
+            yield self._tokens_among(simulate(self._new_key(), parameters))
+
+    def _tokens_among(self, sites: Arrays) -> Arrays:
+        """The simulated values of the sites that the story observes."""
+        return {str(name): sites[str(name)].astype(np.int32) for name in self.observed}
+
+    def _new_key(self) -> np.ndarray:
+        """The two numbers of a fresh JAX random key."""
+        return self.rng.integers(2**32, size=2, dtype=np.uint32)
+
+    def _max_draws(self, group: str, bytes_per_draw: int) -> int:
+        """The number of draws that `max_memory` has room for. It must have room for one."""
+        budget = self.posterior.settings["max_memory"]
+        cells = bytes_per_draw // FLOAT_BYTES
+        limits.require_memory(f"a draw of {group}", cells, budget, "fit with a larger one")
+        return max(int(budget // bytes_per_draw), 1)
 
 
-def parameter_draws(problem: Problem, posterior: Posterior) -> xr.Dataset:
-    """The stored draws of what the story takes as parameters."""
-    sites = stories.parameters(problem.model.program(problem.corpus))
-    return posterior.stored(list(dict.fromkeys(name.partition("[")[0] for name in sites)))
-
-
-def _stacked(draws: Iterable[Arrays], shape: Sequence[int]) -> Arrays:
+def _stack(draws: Iterable[Arrays], shape: Sequence[int]) -> Arrays:
+    """Copy draws, one at a time, into arrays whose leading axes have this shape."""
     arrays: Arrays = {}
-    for at, draw in zip(np.ndindex(*shape), draws, strict=True):
-        arrays = arrays or {n: np.empty((*shape, *x.shape), x.dtype) for n, x in draw.items()}
+    for index, draw in zip(np.ndindex(*shape), draws, strict=True):
         for name, values in draw.items():
-            arrays[name][at] = values
+            if name not in arrays:
+                arrays[name] = np.empty((*shape, *values.shape), values.dtype)
+            arrays[name][index] = values
     return arrays

@@ -1,7 +1,10 @@
-"""Whether corpora simulated from a fit look like the one that it was fitted to."""
+"""Posterior predictive checks: whether corpora simulated from a fit look like the real one."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from inference.programs import stories
 from ppl_models import arguments
@@ -10,46 +13,68 @@ from ppl_models.posterior.posterior import Posterior
 from ppl_models.problem import Generative, Problem, require_generative
 
 
-def _statistics(corpus: Corpus, tagged: bool) -> dict[str, float]:
-    counts, total = corpus.counts, corpus.lengths.sum()
-    by_word = np.bincount(counts.indices, counts.data, len(corpus.vocabulary))
-    found = {
-        "share of words that repeat within their document": 1 - counts.nnz / total,
-        "share of the commonest word": by_word.max() / total,
-        "distinct words": np.count_nonzero(by_word),
-    }
-    if tagged:
-        doc, tag = corpus.tag_tokens
-        pairs = np.unique(doc.astype(np.int64) * len(corpus.tag_vocabulary) + tag)
-        found["share of tags that repeat within their document"] = 1 - len(pairs) / len(tag)
-        found["share of the commonest tag"] = np.bincount(tag).max() / len(tag)
-    return found
-
-
 def check(model: Generative, posterior: Posterior, replicates: int, seed: int) -> pd.DataFrame:
-    """What `Fit.predictive_check` does."""
+    """Tabulate the corpus's statistics and their simulated range. See `Fit.predictive_check`."""
     corpus = posterior.require_corpus("predictive_check")
     require_generative(model)
     replicates = arguments.whole_number("replicates", replicates, least=2)
     rng = np.random.default_rng(arguments.whole_number("seed", seed, least=0))
-    problem, story = Problem(model, corpus), model.program(corpus)
-    needed = list(stories.parameters(story))
-    tagged = "topic_tag" in posterior.means and len(corpus.tag_tokens.id) > 0
-    stored = set(posterior.draws) >= set(posterior.means) - {"tag_noise"}
-    source = posterior.draws if stored else posterior.means.expand_dims("draw", 1)
-    arrays, rows, generate = {str(n): x.values for n, x in source.items()}, [], None
-    for _ in range(replicates):
-        at = rng.integers(source.sizes["chain"]), rng.integers(source.sizes["draw"])
-        sites = problem.sites({name: array[at] for name, array in arrays.items()})
-        fixed = {name: sites[name] for name in needed}
-        generate = generate or stories.simulator(story, fixed)
-        values = generate(rng.integers(2**32, size=2, dtype=np.uint32), fixed)
-        rows.append(_statistics(problem.filled(values), tagged))
-    observed, replicated = pd.Series(_statistics(corpus, tagged)), pd.DataFrame(rows)
+
+    with_tags = "topic_tag" in posterior.means and len(corpus.tag_tokens.id) > 0
+    corpora = _simulate_corpora(Problem(model, corpus), _draws_or_means(posterior), replicates, rng)
+    simulated = pd.DataFrame([_statistics(replicate, with_tags) for replicate in corpora])
+    observed = pd.Series(_statistics(corpus, with_tags))
     columns = {
         "observed": observed,
-        "low": replicated.quantile(0.025),
-        "high": replicated.quantile(0.975),
-        "p_value": ((replicated > observed) + 0.5 * (replicated == observed)).mean(),
+        "low": simulated.quantile(0.025),
+        "high": simulated.quantile(0.975),
+        "p_value": ((simulated > observed) + 0.5 * (simulated == observed)).mean(),
     }
     return pd.DataFrame(columns).rename_axis("statistic")
+
+
+def _draws_or_means(posterior: Posterior) -> xr.Dataset:
+    """The stored draws if every variable has them, or else each chain's means as its only draw."""
+    variables = set(posterior.means) - {"tag_noise"}
+    if variables <= set(posterior.draws):
+        return posterior.draws
+    return posterior.means.expand_dims("draw", 1)
+
+
+def _simulate_corpora(
+    problem: Problem, draws: xr.Dataset, replicates: int, rng: np.random.Generator
+) -> Iterator[Corpus]:
+    """Simulate corpora with the real one's sizes, each from the parameters of a random draw."""
+    story = problem.model.program(problem.corpus)
+    parameter_names = list(stories.parameters(story))
+    arrays = {str(name): variable.values for name, variable in draws.items()}
+    simulate = None
+    for _ in range(replicates):
+        chain = rng.integers(draws.sizes["chain"])
+        draw = rng.integers(draws.sizes["draw"])
+        sites = problem.sites({name: array[chain, draw] for name, array in arrays.items()})
+        parameters = {name: sites[name] for name in parameter_names}
+        if simulate is None:  # It is compiled once, for the shapes of the first parameters.
+            simulate = stories.simulator(story, parameters)
+        key = rng.integers(2**32, size=2, dtype=np.uint32)
+        yield problem.filled(simulate(key, parameters))
+
+
+def _statistics(corpus: Corpus, with_tags: bool) -> dict[str, float]:
+    """The statistics that are compared, by the names that the table shows."""
+    counts = corpus.counts
+    n_tokens = corpus.lengths.sum()
+    word_counts = np.bincount(counts.indices, weights=counts.data, minlength=len(corpus.vocabulary))
+    statistics = {
+        "share of words that repeat within their document": 1 - counts.nnz / n_tokens,
+        "share of the commonest word": word_counts.max() / n_tokens,
+        "distinct words": np.count_nonzero(word_counts),
+    }
+    if with_tags:
+        doc_ids, tag_ids = corpus.tag_tokens
+        n_uses = len(tag_ids)
+        # Each pair of a document and a tag is coded as one number, to count the distinct pairs.
+        n_pairs = len(np.unique(doc_ids.astype(np.int64) * len(corpus.tag_vocabulary) + tag_ids))
+        statistics["share of tags that repeat within their document"] = 1 - n_pairs / n_uses
+        statistics["share of the commonest tag"] = np.bincount(tag_ids).max() / n_uses
+    return statistics

@@ -1,4 +1,10 @@
-"""A corpus and its tokenizing, as a saved file holds them."""
+"""Converting a corpus and its rules of tokenizing to the parts of a saved file, and back.
+
+A corpus is saved in two parts. Its numbers go into a netCDF group (`arrays`), and all the rest goes
+into the file's JSON header (`names`). `corpus` puts them together again. The rules of tokenizing go
+into the header separately (`rules`, and back with `tokenizing`), because a fit that is saved
+without its corpus still needs them.
+"""
 
 import dataclasses
 
@@ -16,17 +22,28 @@ from ppl_models.results.archive import Header
 
 
 def arrays(corpus: Corpus) -> xr.Dataset:
-    tags = corpus.all_tags
-    arrays = {"label_id": corpus.label_ids, "tag_doc": tags.doc, "tag_id": tags.id}
+    """A corpus's labels, tags and words as numbers.
+
+    Words are saved as they were given: as tokens in their order, or as entries of a count matrix.
+    """
+    variables = {
+        "label_id": ("label_entry", corpus.label_ids),
+        "tag_doc": ("tag_entry", corpus.all_tags.doc),
+        "tag_id": ("tag_entry", corpus.all_tags.id),
+    }
     if isinstance(corpus.given_words, Tokens):
-        arrays |= {"word_doc": corpus.given_words.doc, "word_id": corpus.given_words.id}
+        variables["word_doc"] = "word_entry", corpus.given_words.doc
+        variables["word_id"] = "word_entry", corpus.given_words.id
     else:
-        pairs = corpus.counts.tocoo()
-        arrays |= {"word_doc": pairs.row, "word_id": pairs.col, "word_count": pairs.data}
-    return xr.Dataset({n: (f"{n.split('_')[0]}_entry", array) for n, array in arrays.items()})
+        entries = corpus.counts.tocoo()
+        variables["word_doc"] = "word_entry", entries.row
+        variables["word_id"] = "word_entry", entries.col
+        variables["word_count"] = "word_entry", entries.data
+    return xr.Dataset(variables)
 
 
 def names(corpus: Corpus) -> Header:
+    """The parts of a corpus that go into the header: vocabularies, ids, metadata and openings."""
     return {
         "vocabulary": list(corpus.vocabulary),
         "tag_vocabulary": list(corpus.tag_vocabulary),
@@ -39,40 +56,57 @@ def names(corpus: Corpus) -> Header:
     }
 
 
-def rules(given: Tokenizing | None) -> Header | None:
-    return None if given is None else vars(given) | {"tokenizer": None}
-
-
-def tokenizing(saved: Header | None, tokenizer: Tokenizer | None) -> Tokenizing | None:
-    if tokenizer is not None and not (saved and saved["custom"]):
-        raise InputError("this fit was not made with a tokenizer of your own; leave tokenizer out")
-    if tokenizer is not None and not callable(tokenizer):
-        raise InputError("tokenizer must be a function from a text to a list of words")
-    return None if saved is None else dataclasses.replace(Tokenizing(**saved), tokenizer=tokenizer)
-
-
 def corpus(data: xr.Dataset, names: Header, tokenizing: Tokenizing | None) -> Corpus:
-    arrays = {name: variable.values for name, variable in data.items()}
-    n_docs = len(arrays["label_id"])
-    words: Tokens | sparse.csr_matrix = Tokens(arrays["word_doc"], arrays["word_id"])
-    if "word_count" in arrays:
+    """Rebuild a corpus from its saved `arrays` and `names`."""
+    label_ids = data["label_id"].values
+    n_docs = len(label_ids)
+    word_docs = data["word_doc"].values
+    word_ids = data["word_id"].values
+    words: Tokens | sparse.csr_matrix
+    if "word_count" in data:
         shape = n_docs, len(names["vocabulary"])
-        words = sparse.csr_matrix((arrays["word_count"], tuple(words)), shape)
+        words = sparse.csr_matrix((data["word_count"].values, (word_docs, word_ids)), shape)
+    else:
+        words = Tokens(word_docs, word_ids)
     columns = [encoding.to_column(column) for column in names["metadata"]]
-    found = Corpus.from_arrays(
+    restored = Corpus.from_arrays(
         n_docs=n_docs,
         words=words,
-        label_ids=arrays["label_id"],
-        tags=Tokens(arrays["tag_doc"], arrays["tag_id"]),
-        **{name: names[name] for name in ("vocabulary", "tag_vocabulary", "classes")},
+        label_ids=label_ids,
+        tags=Tokens(data["tag_doc"].values, data["tag_id"].values),
+        vocabulary=names["vocabulary"],
+        tag_vocabulary=names["tag_vocabulary"],
+        classes=names["classes"],
         ids=encoding.to_column(names["ids"]),
         metadata=pd.concat(columns, axis=1) if columns else None,
         tokenizing=tokenizing,
     )
-    # Formats 1 and 2 do not say. Positions stay in their order, also in a part of a corpus.
-    like_positions = found.ids.dtype.kind == "i" and found.ids.is_monotonic_increasing
-    found.ids_from = names.get("ids_from", "position" if like_positions else "index")
-    found.notes = tuple(names["notes"])
-    if openings := names.get("openings"):
-        found.openings = np.array(openings, object)
-    return found
+    # Files of formats 1 and 2 do not say where the ids came from. Ascending whole numbers are then
+    # taken for positions, since those stay in their order even in a part of a corpus.
+    like_positions = restored.ids.dtype.kind == "i" and restored.ids.is_monotonic_increasing
+    restored.ids_from = names.get("ids_from", "position" if like_positions else "index")
+    restored.notes = tuple(names["notes"])
+    if names.get("openings"):  # Format 1 has none.
+        restored.openings = np.array(names["openings"], object)
+    return restored
+
+
+def rules(given: Tokenizing | None) -> Header | None:
+    """The rules of tokenizing, for the header. A user's own tokenizer is code, and is left out."""
+    if given is None:
+        return None
+    return vars(given) | {"tokenizer": None}
+
+
+def tokenizing(saved: Header | None, tokenizer: Tokenizer | None) -> Tokenizing | None:
+    """Rebuild the saved `rules`, with the user's own tokenizer if one was passed to `load`."""
+    if tokenizer is not None:
+        if not saved or not saved["custom"]:
+            raise InputError(
+                "this fit was not made with a tokenizer of your own; leave tokenizer out"
+            )
+        if not callable(tokenizer):
+            raise InputError("tokenizer must be a function from a text to a list of words")
+    if saved is None:
+        return None
+    return dataclasses.replace(Tokenizing(**saved), tokenizer=tokenizer)
