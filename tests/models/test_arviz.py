@@ -1,4 +1,4 @@
-"""Every ArviZ call of the docs, on every model and method."""
+"""Every ArviZ call in the docs works, for every model and method."""
 
 import dataclasses
 import subprocess
@@ -16,12 +16,12 @@ from ppl_models import InputError, MultinomialMixture, load
 
 SIMULATED = ["prior", "prior_predictive", "posterior_predictive"]
 
-# ArviZ's own deprecations, and its remarks on short chains and discrete data.
+# This ignores ArviZ's own deprecations, and its remarks on short chains and discrete data.
 pytestmark = pytest.mark.filterwarnings("ignore:::arviz.*", "ignore:::xarray.*", "ignore:::scipy.*")
 
 
-def small(data):
-    """Plots take a while for each panel."""
+def one_entry(data):
+    """ArviZ's arguments that select one entry of one variable, since each panel takes a while."""
     if "label_weight" in data.posterior:
         return {
             "var_names": ["label_weight"],
@@ -39,20 +39,22 @@ def small(data):
 @pytest.mark.parametrize("name", quick_only(MODELS, "mixture", "nctm", otherwise="statistical"))
 @pytest.mark.long
 def test_every_documented_call_runs_fresh_and_after_load(name, method, tmp_path):
-    az, fit = arviz(), fitted(name, method)
+    az = arviz()
+    fit = fitted(name, method)
     fit.save(tmp_path / "fit.nc")
-    fresh, data = (each.to_arviz(groups=SIMULATED) for each in (fit, load(tmp_path / "fit.nc")))
+    fresh = fit.to_arviz(groups=SIMULATED)
+    data = load(tmp_path / "fit.nc").to_arviz(groups=SIMULATED)
     for group in "posterior", "sample_stats", "log_likelihood", "observed_data", *SIMULATED:
         if group_of(fresh, group) is not None:
             xr.testing.assert_equal(group_of(fresh, group), group_of(data, group))
-    chosen = small(data)
+    chosen = one_entry(data)
     table = az.summary(data, **chosen, kind="stats" if method == "em" else "all", round_to="none")
     expected = data.posterior[chosen["var_names"][0]].sel(chosen["coords"]).mean()
     assert table["mean"].item() == pytest.approx(float(expected))
     if method != "em":
         az.plot_trace(data, **chosen)
         az.plot_forest(data, **chosen)
-    if method in ("gibbs", "nuts"):  # ranks compare chains
+    if method in ("gibbs", "nuts"):  # A rank plot needs several chains.
         az.plot_rank(data, **chosen)
     if method == "nuts":
         az.plot_energy(data)
@@ -84,7 +86,9 @@ print(len(az.summary(data, var_names=["label_weight"])), az.loo(data).n_data_poi
 
 
 def test_a_likelihood_of_other_data_is_not_exported_and_the_advice_ranks_the_fits():
-    (train, test, _), scores = simulated("mixture"), []
+    """The advice is to compare such fits by `perplexity`."""
+    train, test, _ = simulated("mixture")
+    scores = []
     for model in MultinomialMixture(normalize_length=0.01), MultinomialMixture(n_clusters=3):
         fit = model.fit(train, warmup=10, draws=10, progress=False)
         assert group_of(fit.to_arviz(), "log_likelihood") is None
@@ -98,17 +102,20 @@ def test_a_likelihood_of_other_data_is_not_exported_and_the_advice_ranks_the_fit
 def test_the_simulated_groups_have_the_means_that_their_parameters_give():
     data = fitted("mixture", "gibbs").to_arviz(groups=SIMULATED)
     for source in "prior", "posterior":
-        drawn, words = group_of(data, source), group_of(data, f"{source}_predictive")["word"]
+        drawn = group_of(data, source)
+        words = group_of(data, f"{source}_predictive")["word"]
         expected = (drawn["label_weight"] * drawn["label_word"]).sum("label").isel(word=0)
         found = (words == 0).mean("word_token")
         gap = (found - expected).values.ravel()
         assert abs(gap.mean()) < 4 * gap.std() / np.sqrt(gap.size)
-        assert xr.corr(found, expected) > 0.3  # so each goes with its own draw
+        assert xr.corr(found, expected) > 0.3  # So each corpus goes with its own draw.
 
 
 @pytest.mark.filterwarnings("ignore:To stay within max_memory")
 def test_a_thinned_fit_keeps_its_groups_in_step_and_within_the_budget(tmp_path):
-    model, corpus, budget = MODELS["mixture"][0], simulated("mixture")[0], 100_000
+    model, _ = MODELS["mixture"]
+    corpus, _, _ = simulated("mixture")
+    budget = 100_000  # bytes
     fit = model.fit(corpus, warmup=10, draws=100, max_memory=budget, progress=False)
     data = fit.to_arviz(groups=SIMULATED)
     assert 0 < data.posterior_predictive["word"].nbytes <= budget
@@ -117,7 +124,8 @@ def test_a_thinned_fit_keeps_its_groups_in_step_and_within_the_budget(tmp_path):
     fit.save(tmp_path / "fit.nc")
     with xr.open_datatree(tmp_path / "fit.nc") as tree:
         draws = [tree[g]["draw"].values for g in ("posterior", "sample_stats", "log_likelihood")]
-    assert len(draws[0]) < 100 and np.ptp(draws, axis=0).max() == 0
+    assert len(draws[0]) < 100
+    assert np.ptp(draws, axis=0).max() == 0  # The groups have the same draws.
     xr.testing.assert_equal(load(tmp_path / "fit.nc").posterior.stats, fit.posterior.stats)
 
 
@@ -125,8 +133,9 @@ def test_a_thinned_fit_keeps_its_groups_in_step_and_within_the_budget(tmp_path):
 def test_energy_exceeds_the_potential_by_half_the_number_of_parameters():
     fit = fitted("mixture", "nuts")
     kinetic = (fit.posterior.stats["energy"] + fit.posterior.stats["lp"]).values
-    size = 2 + 3 * 19
-    assert abs(kinetic.mean() - size / 2) < 4 * np.sqrt(size / 2 / kinetic.size)
+    # A distribution over n outcomes has n - 1 free parameters. There are 3 labels and 20 words.
+    n_parameters = 2 + 3 * 19
+    assert abs(kinetic.mean() - n_parameters / 2) < 4 * np.sqrt(n_parameters / 2 / kinetic.size)
 
 
 @pytest.mark.long

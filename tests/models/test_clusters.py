@@ -1,4 +1,4 @@
-"""`MultinomialMixture(n_clusters=...)`, which reads no labels."""
+"""`MultinomialMixture(n_clusters=...)` finds clusters of documents, and reads no labels."""
 
 import itertools
 
@@ -25,7 +25,8 @@ def test_every_method_finds_the_clusters_and_saves_them(simulated, method, tmp_p
     corpus, truth = simulated
     fit = MODEL.fit(corpus, method=method, progress=False, **METHODS[method])
     assert adjusted_rand_score(truth["assigned_label"], fit.predict(corpus)) == 1
-    assert len(fit.top_words(3)) == 3 and fit.diagnose().advice
+    assert len(fit.top_words(3)) == 3
+    assert fit.diagnose().advice
     fit.save(tmp_path / "fit.nc")
     loaded = load(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(loaded.predict_proba(corpus), fit.predict_proba(corpus))
@@ -34,18 +35,22 @@ def test_every_method_finds_the_clusters_and_saves_them(simulated, method, tmp_p
 def test_a_corpus_own_labels_are_not_read(simulated):
     plain = simulated[0]
     labeled = Corpus.from_counts(plain.counts, plain.vocabulary, labels=["a", "b"] * 30)
-    a, b = (MODEL.fit(corpus, method="em", progress=False) for corpus in (plain, labeled))
-    np.testing.assert_allclose(a.mean("label_word"), b.mean("label_word"))
+    plain_fit = MODEL.fit(plain, method="em", progress=False)
+    labeled_fit = MODEL.fit(labeled, method="em", progress=False)
+    np.testing.assert_allclose(plain_fit.mean("label_word"), labeled_fit.mean("label_word"))
 
 
 @pytest.mark.statistical
 @pytest.mark.parametrize("sweep", ["sequential", "parallel", "textbook"])
 def test_which_documents_share_a_cluster_matches_enumeration(sweep):
     counts = np.array([[2, 0, 1], [1, 1, 0], [0, 2, 1], [0, 0, 2]])
+    # These are all 16 ways to put 4 documents in 2 clusters, one-hot, as (state, doc, cluster).
     states = np.eye(2)[list(itertools.product(range(2), repeat=4))]
+    # Each state's collapsed log joint, up to a constant, under priors of 1.
     words = np.einsum("sdk,dv->skv", states, counts) + 1
     log_p = gammaln(states.sum(1) + 1).sum(1)
     log_p += (gammaln(words).sum(2) - gammaln(words.sum(2))).sum(1)
+    # Clusters have no fixed numbers, so compare P(each later document is with document 0).
     exact = np.einsum("s,sk,sdk->d", softmax(log_p), states[:, 0], states)[1:]
 
     fit = MultinomialMixture(n_clusters=2).fit(
@@ -53,8 +58,11 @@ def test_which_documents_share_a_cluster_matches_enumeration(sweep):
     )
     draws = fit.posterior.select(["doc_label"])["doc_label"].values
     together = np.einsum("csk,csdk->csd", draws[:, :, 0], draws[:, :, 1:])
-    batches = together.reshape(40, -1, 3).mean(1)
-    assert (abs(batches.mean(0) - exact) < 4 * batches.std(0) / np.sqrt(40)).all()
+    # The draws are correlated, so the standard error comes from the means of long batches.
+    n_batches = 40
+    batch_means = together.reshape(n_batches, -1, 3).mean(1)
+    standard_error = batch_means.std(0) / np.sqrt(n_batches)
+    assert (abs(batch_means.mean(0) - exact) < 4 * standard_error).all()
 
 
 @pytest.mark.statistical

@@ -1,4 +1,4 @@
-"""Advice, recurring topics, predictive checks and leave-one-out."""
+"""A fit gives sound advice, and right results for stability, predictive checks and `az.loo`."""
 
 import numpy as np
 import pytest
@@ -20,18 +20,18 @@ def test_advice_says_what_to_change(fit):
     assert model.fit(corpus, progress=False).diagnose().ok
     assert not fit.diagnose().ok
     assert "Take more draws" in " ".join(fit.diagnose().advice)
-    short = model.fit(corpus, method="em", max_iter=1, tol=0, progress=False)
-    assert "Raise max_iter" in str(short.diagnose())
+    stopped_early = model.fit(corpus, method="em", max_iter=1, tol=0, progress=False)
+    assert "Raise max_iter" in str(stopped_early.diagnose())
 
 
 @pytest.mark.long
 def test_real_themes_recur_and_a_topic_of_one_chain_does_not(fit):
     assert fit.topic_stability()["chains"].max() == 4
-    other = fit.resume(draws=1, progress=False)
-    other.posterior.means["topic_word"].values[other.best_chain, 0] = (
-        1 / other.posterior.means.sizes["word"]
-    )
-    assert other.topic_stability()["chains"][0] == 1
+    # Resuming gives a copy, in which the best chain's topic 0 can be made uniform.
+    altered = fit.resume(draws=1, progress=False)
+    means = altered.posterior.means
+    means["topic_word"].values[altered.best_chain, 0] = 1 / means.sizes["word"]
+    assert altered.topic_stability()["chains"][0] == 1
     with pytest.raises(InputError, match="two or more chains"):
         NCTM(4).fit(datasets.bookmarks(), chains=1, draws=1, progress=False).topic_stability()
 

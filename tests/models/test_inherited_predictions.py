@@ -10,12 +10,12 @@ from enumeration import CASES, LABELED, TAGGED
 
 from ppl_models import NCTM, InputError, MultinomialMixture, SubtopicMixture, load
 
-BRIEF = {"method": "svi", "steps": 5, "restarts": 1, "draws": 4, "progress": False}
+BRIEF_SVI = {"method": "svi", "steps": 5, "restarts": 1, "draws": 4, "progress": False}
 REFUSAL = r"has a program of its own.*fit_type = \w+\.fit_type"
 
 
 class Tempered:
-    """Another story for any model: every density is raised to the power of a half."""
+    """A mixin that changes any model's story, by raising every density to the power of a half."""
 
     def program(self, corpus):
         return numpyro.handlers.scale(super().program(corpus), 0.5)
@@ -37,32 +37,31 @@ class TemperedSubtopics(Tempered, SubtopicMixture):
 
 
 def test_a_topic_model_refuses_every_prediction_also_after_saving(tmp_path):
-    fresh = TemperedNCTM(2).fit(TAGGED, **BRIEF)
+    fresh = TemperedNCTM(2).fit(TAGGED, **BRIEF_SVI)
     fresh.save(tmp_path / "fit.nc")
     for fit in fresh, load(tmp_path / "fit.nc"):
         for name in "transform", "perplexity", "predict_tags", "suggest_tags", "tag_perplexity":
             with pytest.raises(InputError, match=REFUSAL):
                 getattr(fit, name)(TAGGED)
-        for method, argument in (
-            (fit.mean, "doc_word"),
-            (fit.mean, "doc_tag"),
-            (fit.plot_document, 0),
-        ):
+        for variable in "doc_word", "doc_tag":
             with pytest.raises(InputError, match=REFUSAL):
-                method(argument)
+                fit.mean(variable)
+        with pytest.raises(InputError, match=REFUSAL):
+            fit.plot_document(0)
         assert fit.top_words(2).shape == (2, 2)
 
 
 @pytest.mark.parametrize("model", [TemperedMixture(), TemperedSubtopics(2)], ids=str)
 @pytest.mark.long
-def test_so_does_a_mixture_for_its_own_documents_too(model):
-    fit = model.fit(LABELED, **BRIEF)
+def test_a_mixture_refuses_predictions_for_new_and_training_documents(model):
+    fit = model.fit(LABELED, **BRIEF_SVI)
     for name in "predict", "predict_proba", "perplexity":
         with pytest.raises(InputError, match=REFUSAL):
             getattr(fit, name)(LABELED)
-    for of_training in (lambda: fit.mean("doc_label")), fit.to_pyldavis:
-        with pytest.raises(InputError, match=REFUSAL):
-            of_training()
+    with pytest.raises(InputError, match=REFUSAL):
+        fit.mean("doc_label")
+    with pytest.raises(InputError, match=REFUSAL):
+        fit.to_pyldavis()
     assert "doc_label" not in fit.summary().index
     np.testing.assert_allclose(fit.mean("label_word").sum("word"), 1)
 
@@ -84,12 +83,12 @@ def test_a_subclass_predicts_if_it_keeps_the_story_or_follows_the_advice():
     class SameStory(NCTM):
         pass
 
-    class Vouching(TemperedNCTM):
+    class KeepsPredictions(TemperedNCTM):
         fit_type = NCTM.fit_type
 
     model, corpus = CASES["nctm"]
-    parents = model.fit(corpus, warmup=8, draws=20, progress=False)
-    same = SameStory(**vars(model)).fit(corpus, warmup=8, draws=20, progress=False)
-    pd.testing.assert_frame_equal(same.transform(corpus), parents.transform(corpus))
-    shares = Vouching(2).fit(corpus, **BRIEF).transform(corpus)
+    parent_fit = model.fit(corpus, warmup=8, draws=20, progress=False)
+    subclass_fit = SameStory(**vars(model)).fit(corpus, warmup=8, draws=20, progress=False)
+    pd.testing.assert_frame_equal(subclass_fit.transform(corpus), parent_fit.transform(corpus))
+    shares = KeepsPredictions(2).fit(corpus, **BRIEF_SVI).transform(corpus)
     np.testing.assert_allclose(shares.sum(axis=1), 1)

@@ -16,6 +16,7 @@ each_topic_model = pytest.mark.parametrize("name", ["ctm", "nctm"])
 
 
 def predictions(fit, new):
+    """A mixture's label probabilities, or a topic model's topic proportions."""
     return fit.predict_proba(new) if hasattr(fit, "predict_proba") else fit.transform(new)
 
 
@@ -29,7 +30,8 @@ def test_perplexity_is_the_vocabulary_size_for_uniform_topics(name):
 
 @each_model
 def test_perplexity_is_the_same_for_a_doubled_test_set(name):
-    fit, test = fitted(name, "gibbs"), simulated(name)[1][:30]
+    fit = fitted(name, "gibbs")
+    test = simulated(name)[1][:30]
     twice = Corpus.from_counts(np.tile(test.counts.toarray(), (2, 1)), test.vocabulary)
     assert fit.perplexity(twice) == pytest.approx(fit.perplexity(test), rel=1e-4)
 
@@ -46,13 +48,15 @@ def test_perplexity_is_best_near_the_true_number_of_topics():
 
 @each_model
 def test_words_are_matched_by_name_and_unknown_ones_counted(name):
-    fit, test = fitted(name, "gibbs"), simulated(name)[1]
+    fit = fitted(name, "gibbs")
+    _, test, _ = simulated(name)
+    # These are the same documents with the vocabulary reversed, and an unknown word twice in each.
     counts = np.column_stack([test.counts.toarray()[:, ::-1], np.full(len(test), 2)])
-    other = Corpus.from_counts(counts, [*test.vocabulary[::-1], "novel"], ids=test.ids)
-    result = predictions(fit, other)
+    reordered = Corpus.from_counts(counts, [*test.vocabulary[::-1], "novel"], ids=test.ids)
+    result = predictions(fit, reordered)
     pd.testing.assert_frame_equal(result, predictions(fit, test))
     assert result.attrs["unknown_words"] == 2 * len(test)
-    assert fit.perplexity(other) == pytest.approx(fit.perplexity(test))
+    assert fit.perplexity(reordered) == pytest.approx(fit.perplexity(test))
     with pytest.warns(ModelWarning, match="none of these 2 words"):
         predictions(fit, ["wholly novel"])
 
@@ -70,14 +74,17 @@ def test_an_empty_document_gets_the_prediction_of_the_prior(name):
 @pytest.mark.parametrize("name", ["mixture", "subtopic"])
 @pytest.mark.parametrize("method", quick_only(METHODS, "gibbs", "em"))
 def test_mixtures_predict_the_true_labels_by_name(name, method):
-    fit, (train, test, truth) = fitted(name, method), simulated(name)
-    labels, predicted = truth["assigned_label"].values, fit.predict(test)
+    fit = fitted(name, method)
+    train, test, truth = simulated(name)
+    labels = truth["assigned_label"].values
+    predicted = fit.predict(test)
     assert list(predicted.index) == list(test.ids)
     assert (predicted == labels[TRAIN:]).mean() > 0.9
     for chain in range(fit.settings.get("chains", 1)):
         found = fit.mean("doc_label", chain=chain).idxmax("label").values
         assert (found == labels[:TRAIN]).mean() > 0.9
-        assert all(label in (None, f) for label, f in zip(train.labels, found, strict=True))
+        for given, inferred in zip(train.labels, found, strict=True):
+            assert given is None or given == inferred
 
 
 def test_em_with_every_document_labeled_is_naive_bayes():
@@ -93,13 +100,19 @@ def test_em_with_every_document_labeled_is_naive_bayes():
 @each_topic_model
 @pytest.mark.parametrize("method", quick_only(METHODS, "gibbs", "em"))
 def test_tag_predictions_are_distributions_that_give_the_tag_perplexity(name, method):
-    fit, test = fitted(name, method), simulated(name)[1]
-    plain, noisy = (fit.predict_tags(test, include_noise=flag) for flag in (False, True))
-    assert tuple(plain.columns) == test.tag_vocabulary and list(plain.index) == list(test.ids)
+    fit = fitted(name, method)
+    _, test, _ = simulated(name)
+    plain = fit.predict_tags(test, include_noise=False)
+    noisy = fit.predict_tags(test, include_noise=True)
+    assert tuple(plain.columns) == test.tag_vocabulary
+    assert list(plain.index) == list(test.ids)
     np.testing.assert_allclose([plain.sum(axis=1), noisy.sum(axis=1)], 1, atol=1e-4)
     assert np.allclose(plain, noisy) == (name == "ctm")
-    odds = [noisy.loc[d, t] for d, tags in zip(test.ids, test.tags, strict=True) for t in tags]
-    assert fit.tag_perplexity(test) == pytest.approx(np.exp(-np.log(odds).mean()), rel=1e-5)
+    probabilities = []
+    for doc, tags in zip(test.ids, test.tags, strict=True):
+        probabilities += [noisy.loc[doc, tag] for tag in tags]
+    expected = np.exp(-np.log(probabilities).mean())
+    assert fit.tag_perplexity(test) == pytest.approx(expected, rel=1e-5)
     assert fit.tag_perplexity(test) < len(test.tag_vocabulary)
     np.testing.assert_allclose(fit.predict_tags(["", "word01"]).sum(axis=1), 1, atol=1e-4)
 
@@ -111,7 +124,10 @@ def test_noise_needs_nctm():
 
 @pytest.fixture(scope="module")
 def plainly_noisy():
-    """A corpus in which tag0 is all of the noise, and every topic has tags of its own."""
+    """A model, a corpus simulated from it, and the noise probabilities that Gibbs finds there.
+
+    In the corpus, tag0 is all of the noise, and every topic has tags of its own.
+    """
     topic_tag = np.array([[0, 1, 1, 0, 0, 0, 0, 0], [0, 0, 0, 1, 1, 0, 0, 0], [0] * 5 + [1] * 3])
     params = {
         "topic_word": simulated("nctm")[2]["topic_word"],
@@ -138,7 +154,9 @@ def test_noise_probabilities_match_those_of_gibbs(plainly_noisy, method):
     error = np.sqrt(np.mean((found["probability"] - p) ** 2))
     # NUTS is exact, so it gets three standard errors of 50 independent draws of the indicator.
     # SVI and EM are approximations, and get half of the indicator's posterior spread.
-    assert error < np.sqrt(np.mean(p * (1 - p))) * (3 / np.sqrt(50) if method == "nuts" else 0.5)
+    spread = np.sqrt(np.mean(p * (1 - p)))
+    allowed_share = 3 / np.sqrt(50) if method == "nuts" else 0.5
+    assert error < spread * allowed_share
 
 
 def test_a_tag_seen_once_cannot_lead_the_noise_tags():
@@ -146,11 +164,10 @@ def test_a_tag_seen_once_cannot_lead_the_noise_tags():
     train = fit.corpus
     tags = [["once", *train.tags[0][1:]], *train.tags[1:]]
     corpus = Corpus.from_counts(train.counts, train.vocabulary, tags=tags)
-    # EM leaves this tag somewhere in between, so make it as sure to be noise as a tag can be.
-    names = list(corpus.tag_vocabulary)
-    rare = corpus.tag_tokens.id == names.index("once")
     fit = fit.model.fit(corpus, method="em", max_iter=1, progress=False)
-    fit.posterior.means["tag_noise"][:] = np.where(rare, 1.0, 0.01)
+    # EM leaves this tag somewhere in between, so make it as sure to be noise as a tag can be.
+    is_rare = corpus.tag_tokens.id == corpus.tag_vocabulary.index("once")
+    fit.posterior.means["tag_noise"][:] = np.where(is_rare, 1.0, 0.01)
     table = fit.noise_tags()
     assert table["tag"][0] != "once"
     assert table.set_index("tag").loc["once"].tolist() == [1, 1.0]
@@ -158,9 +175,11 @@ def test_a_tag_seen_once_cannot_lead_the_noise_tags():
 
 @pytest.mark.statistical
 def test_toread_is_the_noise_among_the_bookmarks():
-    corpus, right = datasets.bookmarks(), 0
+    corpus = datasets.bookmarks()
+    successes = 0
     for seed in range(10):
         table = NCTM(4).fit(corpus, seed=seed, progress=False).noise_tags()
-        right += table["tag"][0] == "toread" and (table["noise_share"][1:] < 0.5).all()
-    assert right >= 9
+        if table["tag"][0] == "toread" and (table["noise_share"][1:] < 0.5).all():
+            successes += 1
+    assert successes >= 9
     assert "toread" in CTM(4).fit(corpus, progress=False).top_tags(3).to_numpy()
