@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from typing import Any
 
 from ppl_models.cli.options import READING, flag, given
 from ppl_models.cli.output import with_flags
@@ -55,7 +56,7 @@ def read(source: str, args: argparse.Namespace) -> tuple[Table, Corpus]:
     # An empty value, as in --tags "", means that the column is not to be read.
     columns = {name: column or None for name, column in given(args, "labels", "tags", "id").items()}
     _require_named_columns(table, columns, source)
-    options = given(args, *_PLAIN_OPTIONS) | columns
+    options: dict[str, Any] = given(args, *_PLAIN_OPTIONS) | columns
     corpus = read_corpus(table, stop_words=_stop_words(args), **options)
     return table, _prune(corpus, args)
 
