@@ -1,6 +1,7 @@
 """`SemiSupervisedNB` with its defaults, beside the papers' figures and scikit-learn's peers."""
 
 from collections import Counter
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,25 @@ from benchmarks.pages import markdown, rows
 from ppl_models import SemiSupervisedNB
 
 SEEDS = range(5)
-OURS, CATCH_ALL = "`SemiSupervisedNB()`", "`SemiSupervisedNB(catch_all=...)`"
-BAYES, LOGISTIC = "`MultinomialNB`", "Logistic regression"
+
+# The methods, by the names of their rows in the tables.
+OURS = "`SemiSupervisedNB()`"
+CATCH_ALL = "`SemiSupervisedNB(catch_all=...)`"
+BAYES = "`MultinomialNB`"
+LOGISTIC = "Logistic regression"
 SELF_TRAINING = "`SelfTrainingClassifier(MultinomialNB())`"
-PAPER_EM = {20: 35.3, 100: 55.4, 300: 66.3, 1000: 72.5}
-SKEWED_SIZES = (16, 40, 80, 240, 800, 2400)
+
+# The numbers of labeled Reuters documents: in proportion to the classes, and equal for each.
+PROPORTIONAL_LABELS = (16, 40, 80, 240, 800, 2400)
+BALANCED_LABELS = (8, 40, 80, 240)
+
+# The paper's protocol for one topic against the rest.
+NEGATIVE_LABELS = 40
+POSITIVE_LABELS = 10
+UNLABELED_DOCUMENTS = 7000
+
+# The published figures, in percent. Accuracy on 20 Newsgroups is by the number of labels.
+PAPER_ACCURACY = {20: 35.3, 100: 55.4, 300: 66.3, 1000: 72.5}
 PAPER_BREAKEVEN = {
     "Paper: naive Bayes": 58.8,
     "Paper: EM, one negative subtopic": 56.0,
@@ -32,95 +47,110 @@ class Split:
     """Training and test documents, as counts and as TF-IDF."""
 
     def __init__(self, records: list[dict[str, Any]]) -> None:
-        self.train, self.test = (
-            pd.DataFrame([record for record in records if record["split"] == part])
-            for part in ("train", "test")
-        )
-        words = CountVectorizer(token_pattern="[a-z]{2,}", stop_words="english", min_df=2)
-        self.counts = words.fit_transform(self.train["text"])
-        self.test_counts = words.transform(self.test["text"])
+        self.train = pd.DataFrame([record for record in records if record["split"] == "train"])
+        self.test = pd.DataFrame([record for record in records if record["split"] == "test"])
+        vectorizer = CountVectorizer(token_pattern="[a-z]{2,}", stop_words="english", min_df=2)
+        self.counts = vectorizer.fit_transform(self.train["text"])
+        self.test_counts = vectorizer.transform(self.test["text"])
         weighting = TfidfTransformer(sublinear_tf=True).fit(self.counts)
-        self.tfidf, self.test_tfidf = map(weighting.transform, (self.counts, self.test_counts))
+        self.tfidf = weighting.transform(self.counts)
+        self.test_tfidf = weighting.transform(self.test_counts)
 
-    def scores(self, name: str, y: np.ndarray, labeled: np.ndarray, used: np.ndarray) -> np.ndarray:
-        """Test log probabilities, after training on the rows `used` with the labels of some."""
-        if name == LOGISTIC:
+    def test_log_probability(
+        self, method: str, y: np.ndarray, labeled: np.ndarray, used: np.ndarray
+    ) -> np.ndarray:
+        """Train on the rows `used`, with the labels of the rows `labeled`, and predict the test."""
+        if method == LOGISTIC:
             # Words outside the labeled documents keep a zero weight, so they need no fitting.
             words = np.unique(self.tfidf[labeled].indices)
             model = LogisticRegression(C=100, max_iter=1000)
             model.fit(self.tfidf[labeled][:, words], y[labeled])
             return model.predict_log_proba(self.test_tfidf[:, words])
-        partial = np.where(np.isin(used, labeled), y[used], -1)
-        if name == BAYES:
+        partial_y = np.where(np.isin(used, labeled), y[used], -1)
+        if method == BAYES:
             model = MultinomialNB().fit(self.counts[labeled], y[labeled])
-        elif name == SELF_TRAINING:
-            model = SelfTrainingClassifier(MultinomialNB()).fit(self.counts[used], partial)
+        elif method == SELF_TRAINING:
+            model = SelfTrainingClassifier(MultinomialNB()).fit(self.counts[used], partial_y)
         else:
-            model = SemiSupervisedNB(0 if name == CATCH_ALL else None)
-            model.fit(self.counts[used], partial)
+            model = SemiSupervisedNB(catch_all=0 if method == CATCH_ALL else None)
+            model.fit(self.counts[used], partial_y)
         return model.predict_log_proba(self.test_counts)
 
 
-def choose(y: np.ndarray, sizes: Any, rng: np.random.Generator) -> np.ndarray:
-    """Random rows: `sizes[c]` of each class c."""
+def sample_rows(y: np.ndarray, sizes: Iterable[int], rng: np.random.Generator) -> np.ndarray:
+    """Draw `sizes[c]` random rows of each class c."""
     parts = [rng.choice(np.flatnonzero(y == c), n, replace=False) for c, n in enumerate(sizes)]
     return np.concatenate(parts)
 
 
-def quotas(y: np.ndarray, size: int, balanced: bool) -> np.ndarray:
-    """One of each class, and the others evenly or by the classes' shares, so that they add up."""
+def labels_per_class(y: np.ndarray, n_labels: int, balanced: bool) -> np.ndarray:
+    """Give each class one label, and divide the rest evenly or by the classes' shares."""
     n_classes = y.max() + 1
     shares = np.full(n_classes, 1 / n_classes) if balanced else np.bincount(y) / len(y)
-    return 1 + np.diff(np.rint(np.cumsum(np.append(0, shares)) * (size - n_classes)).astype(int))
+    # The running total is rounded, not each class's number, so that the numbers add up.
+    running_total = np.rint(np.cumsum(np.append(0, shares)) * (n_labels - n_classes))
+    return 1 + np.diff(running_total.astype(int))
 
 
-def accuracies(data: Split, sizes: Any, names: list[str], *, balanced: bool) -> pd.DataFrame:
-    """Mean test accuracy, methods by numbers of labels."""
+def accuracies(
+    data: Split, label_counts: Collection[int], methods: list[str], *, balanced: bool
+) -> pd.DataFrame:
+    """Mean test accuracy in percent, with a row for each method and a column for each count."""
     classes, y = np.unique(data.train["label"], return_inverse=True)
-    table = pd.DataFrame(0.0, pd.Index(names, name="Labeled documents"), list(sizes))
-    for size in sizes:
+    all_rows = np.arange(len(y))
+    table = pd.DataFrame(0.0, pd.Index(methods, name="Labeled documents"), list(label_counts))
+    for n_labels in label_counts:
         for seed in SEEDS:
-            labeled = choose(y, quotas(y, size, balanced), np.random.default_rng(seed))
-            for name in names:
-                best = data.scores(name, y, labeled, np.arange(len(y))).argmax(axis=1)
-                table.loc[name, size] += 100 * np.mean(classes[best] == data.test["label"])
+            rng = np.random.default_rng(seed)
+            labeled = sample_rows(y, labels_per_class(y, n_labels, balanced), rng)
+            for method in methods:
+                best = data.test_log_probability(method, y, labeled, all_rows).argmax(axis=1)
+                table.loc[method, n_labels] += 100 * np.mean(classes[best] == data.test["label"])
     return table / len(SEEDS)
 
 
 def breakeven(log_probability: np.ndarray, truth: np.ndarray) -> float:
-    """Precision among as many top-ranked documents as there are positives: it equals recall."""
+    """The precision among as many top-ranked documents as there are positives, in percent.
+
+    At that rank precision equals recall.
+    """
     order = np.argsort(log_probability[:, 0] - log_probability[:, 1], kind="stable")
     return 100 * truth[order[: truth.sum()]].mean()
 
 
-def breakevens(data: Split, names: list[str]) -> pd.DataFrame:
-    """Mean breakeven, methods by the ten largest topics."""
-    uses = Counter(tag for tags in data.train["tags"] for tag in tags)
-    topics = [topic for topic, _ in uses.most_common(10)]
-    table = pd.DataFrame(0.0, pd.Index(names, name="Breakeven"), topics)
+def has_topic(documents: pd.DataFrame, topic: str) -> np.ndarray:
+    """1 for each document that is tagged with the topic, and 0 for the others."""
+    return np.array([topic in tags for tags in documents["tags"]], int)
+
+
+def breakevens(data: Split, methods: list[str]) -> pd.DataFrame:
+    """Mean breakeven, with a row for each method and a column for each of the ten top topics."""
+    topic_sizes = Counter(tag for tags in data.train["tags"] for tag in tags)
+    topics = [topic for topic, _ in topic_sizes.most_common(10)]
+    table = pd.DataFrame(0.0, pd.Index(methods, name="Breakeven"), topics)
     for topic in topics:
-        y, truth = (
-            np.array([topic in tags for tags in part["tags"]], int)
-            for part in (data.train, data.test)
-        )
+        y = has_topic(data.train, topic)
+        truth = has_topic(data.test, topic)
         for seed in SEEDS:
             rng = np.random.default_rng(seed)
-            labeled = choose(y, (40, 10), rng)
-            others = rng.choice(np.delete(np.arange(len(y)), labeled), 7000, replace=False)
-            for name in names:
-                scores = data.scores(name, y, labeled, np.append(labeled, others))
-                table.loc[name, topic] += breakeven(scores, truth)
+            labeled = sample_rows(y, (NEGATIVE_LABELS, POSITIVE_LABELS), rng)
+            others = np.delete(np.arange(len(y)), labeled)
+            used = np.append(labeled, rng.choice(others, UNLABELED_DOCUMENTS, replace=False))
+            for method in methods:
+                log_probability = data.test_log_probability(method, y, labeled, used)
+                table.loc[method, topic] += breakeven(log_probability, truth)
     return table / len(SEEDS)
 
 
-def span(gaps: pd.Series) -> str:
-    return f"from {gaps.min():+.1f} to {gaps.max():+.1f} points"
+def describe_range(leads: pd.Series) -> str:
+    return f"from {leads.min():+.1f} to {leads.max():+.1f} points"
 
 
 def newsgroups(folder: Path) -> str:
+    """The section on 20 Newsgroups, whose classes are of nearly equal size."""
     data = Split(rows(folder, "20newsgroups"))
-    table = accuracies(data, PAPER_EM, [BAYES, SELF_TRAINING, LOGISTIC, OURS], balanced=True)
-    paper = pd.DataFrame([PAPER_EM], pd.Index(["Paper: EM"], name=table.index.name))
+    table = accuracies(data, PAPER_ACCURACY, [BAYES, SELF_TRAINING, LOGISTIC, OURS], balanced=True)
+    paper = pd.DataFrame([PAPER_ACCURACY], pd.Index(["Paper: EM"], name=table.index.name))
     ours = table.loc[OURS]
     return f"""### 20 Newsgroups
 
@@ -129,25 +159,28 @@ on `test`, in percent. The paper has another split and stop list.
 
 {markdown(pd.concat([paper, table]))}
 
-The classifier's lead is {span(ours - paper.iloc[0])} over the paper's EM, and
-{span(ours - table.drop(OURS).max())} over the best of the peers."""
+The classifier's lead is {describe_range(ours - paper.iloc[0])} over the paper's EM, and
+{describe_range(ours - table.drop(OURS).max())} over the best of the peers."""
 
 
 def largest_topics(records: list[dict[str, Any]]) -> Split:
+    """The Reuters documents that have a single topic, if that is one of the eight largest."""
     single = [{**row, "label": row["tags"][0]} for row in records if len(row["tags"]) == 1]
-    largest = dict(Counter(row["label"] for row in single).most_common(8))
+    topic_sizes = Counter(row["label"] for row in single)
+    largest = {topic for topic, _ in topic_sizes.most_common(8)}
     return Split([row for row in single if row["label"] in largest])
 
 
 def skewed(records: list[dict[str, Any]]) -> str:
+    """The section on Reuters, whose classes are of very unequal size."""
     data = largest_topics(records)
-    table = accuracies(data, SKEWED_SIZES, [BAYES, LOGISTIC, OURS], balanced=False)
-    even = accuracies(data, (8, 40, 80, 240), [BAYES, LOGISTIC, OURS], balanced=True)
+    methods = [BAYES, LOGISTIC, OURS]
+    proportional = accuracies(data, PROPORTIONAL_LABELS, methods, balanced=False)
+    balanced = accuracies(data, BALANCED_LABELS, methods, balanced=True)
     shares = data.train["label"].value_counts(normalize=True)
-    bayes, logistic = (
-        pd.concat([part.loc[OURS] - part.loc[peer] for part in (table, even)])
-        for peer in (BAYES, LOGISTIC)
-    )
+    both = pd.concat([proportional, balanced], axis=1, ignore_index=True)
+    over_bayes = describe_range(both.loc[OURS] - both.loc[BAYES])
+    over_logistic = describe_range(both.loc[OURS] - both.loc[LOGISTIC])
     return f"""### Skewed classes: Reuters
 
 Documents with a single topic, of the eight largest: {len(data.train):,} to train on and \
@@ -156,19 +189,21 @@ The classes hold from {shares.min():.0%} to {shares.max():.0%} of them, which is
 data can hurt. Test accuracy with
 one label for each class and the other labels in proportion to the classes' sizes:
 
-{markdown(table)}
+{markdown(proportional)}
 
 With the same number of labels for each class:
 
-{markdown(even)}
+{markdown(balanced)}
 
-The classifier's lead (negative for a loss) is {span(bayes)} over supervised naive
-Bayes, and {span(logistic)} over logistic regression."""
+The classifier's lead (negative for a loss) is {over_bayes} over supervised naive
+Bayes, and {over_logistic} over logistic regression."""
 
 
 def one_against_the_rest(records: list[dict[str, Any]]) -> str:
+    """The section on binary tasks, in which the negative class is a catch-all."""
     table = breakevens(Split(records), [BAYES, LOGISTIC, OURS, CATCH_ALL])
-    mean, wins = table.mean(axis=1), (table.loc[CATCH_ALL] > table.loc[LOGISTIC]).sum()
+    mean = table.mean(axis=1)
+    wins = (table.loc[CATCH_ALL] > table.loc[LOGISTIC]).sum()
     table.insert(0, "Mean", mean)
     paper = pd.DataFrame({"Mean": PAPER_BREAKEVEN}).rename_axis(table.index.name)
     return f"""### One topic against the rest: Reuters
@@ -187,6 +222,7 @@ has {mean[LOGISTIC]:.1f}, and
 
 
 def run(folder: Path) -> str:
+    """Run the experiments on the corpora in this folder, and return their text for the docs."""
     reuters = rows(folder, "reuters")
     protocol = f"""## The classifier
 

@@ -1,17 +1,31 @@
 """Whether the classifier knows how good it is, which rows it asks for, and what pruning costs."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import pages
-from benchmarks.experiments.classifier import SEEDS, Split, choose, largest_topics, quotas
+from benchmarks.experiments.classifier import (
+    SEEDS,
+    Split,
+    labels_per_class,
+    largest_topics,
+    sample_rows,
+)
 from ppl_models import Corpus, TextClassifier
 from ppl_models.cli.options import CLASSIFIER_PRUNING, USUAL_PRUNING
 
-RUNS, BINS = 10, 10
-FIRST, ROUNDS, ROUND = 40, 3, 20
+CALIBRATION_SEEDS = 10
+CONFIDENCE_BINS = 10
+
+# The experiment on `label_next` starts from some labels, and adds more in rounds.
+FIRST_LABELS = 40
+ROUNDS = 3
+LABELS_PER_ROUND = 20
+
+# The limits that each command applies to the largest files, by the names of their columns.
 PRUNINGS = {
     "None": {},
     "`classify`'s": CLASSIFIER_PRUNING[max(CLASSIFIER_PRUNING)],
@@ -20,116 +34,170 @@ PRUNINGS = {
 
 
 class Task:
+    """A corpus with all of its true labels, of which an experiment shows the classifier a few."""
+
     def __init__(self, data: Split, *, balanced: bool) -> None:
+        self.data = data
+        self.balanced = balanced  # whether a sample has as many labels for each class
         classes, self.y = np.unique(data.train["label"], return_inverse=True)
-        self.data, self.balanced = data, balanced
-        self.test, self.truth = data.test_counts, classes.searchsorted(data.test["label"])
+        self.test_y = classes.searchsorted(data.test["label"])
 
-    def sample(self, size: int, seed: int) -> np.ndarray:
-        return choose(self.y, quotas(self.y, size, self.balanced), np.random.default_rng(seed))
+    def sample(self, n_labels: int, seed: int) -> np.ndarray:
+        """Draw the training rows to label."""
+        sizes = labels_per_class(self.y, n_labels, self.balanced)
+        return sample_rows(self.y, sizes, np.random.default_rng(seed))
 
-    def shown(self, rows: np.ndarray) -> np.ndarray:
-        return np.where(np.isin(np.arange(len(self.y)), rows), self.y, None)
+    def partial_labels(self, labeled: np.ndarray) -> np.ndarray:
+        """The true labels of these rows, and None for all the others."""
+        return np.where(np.isin(np.arange(len(self.y)), labeled), self.y, None)
 
-    def fit(self, rows: np.ndarray) -> TextClassifier:
-        return TextClassifier().fit(Corpus.from_counts(self.data.counts, labels=self.shown(rows)))
+    def fit(self, labeled: np.ndarray) -> TextClassifier:
+        corpus = Corpus.from_counts(self.data.counts, labels=self.partial_labels(labeled))
+        return TextClassifier().fit(corpus)
 
-    def on_test(self, model: TextClassifier) -> tuple[np.ndarray, np.ndarray]:
-        """Each test document's confidence, and whether it is right."""
-        odds = model.predict_proba(Corpus.from_counts(self.test))
-        return odds.max(axis=1).to_numpy(), odds.idxmax(axis=1).to_numpy() == self.truth
+    def test(self, model: TextClassifier) -> tuple[np.ndarray, np.ndarray]:
+        """The confidence in each test document's prediction, and whether it is right."""
+        probabilities = model.predict_proba(Corpus.from_counts(self.data.test_counts))
+        confidence = probabilities.max(axis=1).to_numpy()
+        return confidence, probabilities.idxmax(axis=1).to_numpy() == self.test_y
 
-    def on_unlabeled(self, model: TextClassifier, labeled: np.ndarray) -> float:
-        return np.delete(model.explain(n=1)["predicted_label"] == self.y, labeled).mean()
-
-
-def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
-    bins = np.minimum(confidence * BINS, BINS - 1).astype(int)
-    return np.abs(np.bincount(bins, confidence - right)).sum() / len(bins)
-
-
-def believability(task: Task, size: int) -> dict[str, object]:
-    runs, held = [], np.zeros(2, int)
-    for seed in range(RUNS):
-        model = task.fit(rows := task.sample(size, seed))
-        (confidence, right), said = task.on_test(model), model.estimated_accuracy
-        truths = np.array([task.on_unlabeled(model, rows), right.mean()])
-        held += (said.low <= truths) & (truths <= said.high)
-        means = confidence.mean(), calibration_error(confidence, right)
-        runs.append((said.estimate, said.high - said.low, *truths, *means))
-    names = ["Estimate", "Width", "Unlabeled", "Test", "Confidence", "Calibration error"]
-    counts = {"Held, unlabeled": str(held[0]), "Held, test": str(held[1])}
-    return dict(zip(names, np.mean(runs, axis=0), strict=True)) | counts
+    def unlabeled_accuracy(self, model: TextClassifier, labeled: np.ndarray) -> float:
+        """The accuracy on the training rows whose labels the model was not shown."""
+        is_right = model.explain(n=1)["predicted_label"] == self.y
+        return np.delete(is_right, labeled).mean()
 
 
-def asking(task: Task, seed: int, balanced: bool) -> dict[str, float]:
-    order = np.random.default_rng([seed, 1]).permutation(len(task.y))
-    rows = task.sample(FIRST, seed) if balanced else order[:FIRST]
-    more = np.append(rows, order[~np.isin(order, rows)][: ROUNDS * ROUND])
-    model = task.fit(rows)
-    found = {"At first": model, "More at random": task.fit(more)}
+class Case(NamedTuple):
+    """A task with a number of labels, which is one row of a table."""
+
+    corpus_name: str
+    task: Task
+    n_labels: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.corpus_name}, {self.n_labels}"
+
+
+def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, in bins of confidence of equal width."""
+    bins = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
+    return np.abs(np.bincount(bins, confidence - is_right)).sum() / len(bins)
+
+
+def measure_calibration(task: Task, n_labels: int) -> dict[str, object]:
+    """Compare the classifier's estimate of accuracy, and its confidence, with the truth."""
+    runs = []
+    held_unlabeled = 0
+    held_test = 0
+    for seed in range(CALIBRATION_SEEDS):
+        labeled = task.sample(n_labels, seed)
+        model = task.fit(labeled)
+        estimated = model.estimated_accuracy
+        confidence, is_right = task.test(model)
+        run = {
+            "Estimate": estimated.estimate,
+            "Width": estimated.high - estimated.low,
+            "Unlabeled": task.unlabeled_accuracy(model, labeled),
+            "Test": is_right.mean(),
+            "Confidence": confidence.mean(),
+            "Calibration error": calibration_error(confidence, is_right),
+        }
+        runs.append(run)
+        if estimated.low <= run["Unlabeled"] <= estimated.high:
+            held_unlabeled += 1
+        if estimated.low <= run["Test"] <= estimated.high:
+            held_test += 1
+    means = pd.DataFrame(runs).mean(skipna=False).to_dict()
+    return means | {"Held, unlabeled": str(held_unlabeled), "Held, test": str(held_test)}
+
+
+def measure_label_next(task: Task, seed: int, balanced: bool) -> dict[str, float]:
+    """Compare adding the labels that `label_next` asks for with adding as many at random."""
+    shuffled = np.random.default_rng([seed, 1]).permutation(len(task.y))
+    labeled = task.sample(FIRST_LABELS, seed) if balanced else shuffled[:FIRST_LABELS]
+    random_rows = shuffled[~np.isin(shuffled, labeled)][: ROUNDS * LABELS_PER_ROUND]
+    model = task.fit(labeled)
+    models = {"At first": model, "More at random": task.fit(np.append(labeled, random_rows))}
     for _ in range(ROUNDS):
-        rows = np.append(rows, model.label_next(ROUND)["row"])
-        model = found["More by `label_next`"] = task.fit(rows)
-    said = model.estimated_accuracy
-    accuracies = {name: 100 * task.on_test(each)[1].mean() for name, each in found.items()}
-    return accuracies | {"Its estimate": 100 * said.estimate, "Flagged": 100.0 * said.pessimistic}
+        labeled = np.append(labeled, model.label_next(LABELS_PER_ROUND)["row"])
+        model = task.fit(labeled)
+    models["More by `label_next`"] = model
+
+    percentages = {}
+    for name, fitted in models.items():
+        _, is_right = task.test(fitted)
+        percentages[name] = 100 * is_right.mean()
+    percentages["Its estimate"] = 100 * model.estimated_accuracy.estimate
+    percentages["Flagged"] = 100.0 if model.estimated_accuracy.pessimistic else 0.0
+    return percentages
 
 
-def by_pruning(task: Task, size: int) -> dict[str, float]:
-    """Accuracy on the unlabeled training documents, as the command reads them."""
-    found = dict.fromkeys(PRUNINGS, 0.0)
+def measure_pruning(task: Task, n_labels: int) -> dict[str, float]:
+    """Mean accuracy on the unlabeled training documents, read as each command reads them."""
+    accuracy = dict.fromkeys(PRUNINGS, 0.0)
     for seed in SEEDS:
-        shown = task.shown(task.sample(size, seed))
-        corpus = Corpus.from_texts(task.data.train["text"], labels=shown, stop_words="english")
+        labels = task.partial_labels(task.sample(n_labels, seed))
+        corpus = Corpus.from_texts(task.data.train["text"], labels=labels, stop_words="english")
         for name, limits in PRUNINGS.items():
-            filled = TextClassifier().fit(corpus.pruned(**limits)).explain(n=1)["predicted_label"]
-            found[name] += 100 * (filled == task.y)[pd.isna(shown)].mean() / len(SEEDS)
-    return found
+            model = TextClassifier().fit(corpus.pruned(**limits))
+            is_right = model.explain(n=1)["predicted_label"] == task.y
+            accuracy[name] += 100 * is_right[pd.isna(labels)].mean() / len(SEEDS)
+    return accuracy
 
 
-def on_trust(cases: list[tuple[str, Task, int]]) -> str:
-    trust = {f"{name}, {size}": believability(task, size) for name, task, size in cases}
+def calibration_section(cases: list[Case]) -> str:
+    rows = [measure_calibration(case.task, case.n_labels) for case in cases]
+    table = pd.DataFrame(rows, pd.Index([case.name for case in cases], name="Labels"))
     return f"""### Confidence and the estimate of accuracy
 
-Means of {RUNS} seeds, on the first two tasks above. The estimate and its 90% interval's width are
+Means of {CALIBRATION_SEEDS} seeds, on the first two tasks above. The estimate and its \
+90% interval's width are
 beside the true accuracy on the unlabeled training rows, and on the test documents, which were
 written later. "Held" counts the intervals that hold each. Confidence is on the test documents, and
-so is the calibration error: its mean gap to accuracy in {BINS} bins of equal width.
+so is the calibration error: its mean gap to accuracy in {CONFIDENCE_BINS} bins of equal width.
 
-{pages.markdown(pd.DataFrame(trust.values(), list(trust)).rename_axis("Labels"), ".3f")}"""
+{pages.markdown(table, ".3f")}"""
 
 
-def on_asking(task: Task) -> str:
-    starts = {"Two of each class": True, "At random": False}
-    runs = [pd.DataFrame([asking(task, s, even) for s in SEEDS]).mean() for even in starts.values()]
+def label_next_section(task: Task) -> str:
+    means = {}
+    for start, balanced in {"Two of each class": True, "At random": False}.items():
+        runs = [measure_label_next(task, seed, balanced) for seed in SEEDS]
+        means[start] = pd.DataFrame(runs).mean()
+    table = pd.DataFrame(means).T.rename_axis("The first labels")
     return f"""### Which rows to label
 
-Test accuracy on 20 Newsgroups from {FIRST} labels, and after {ROUNDS} rounds of {ROUND} more \
-({len(SEEDS)} seeds).
+Test accuracy on 20 Newsgroups from {FIRST_LABELS} labels, and after {ROUNDS} rounds of \
+{LABELS_PER_ROUND} more ({len(SEEDS)} seeds).
 "Flagged" is the percentage of estimates called pessimistic from the labels alone, with no record of
 how they were chosen.
 
-{pages.markdown(pd.DataFrame(runs, pd.Index(list(starts), name="The first labels")))}"""
+{pages.markdown(table)}"""
 
 
-def on_pruning(cases: list[tuple[str, Task, int]]) -> str:
-    found = {f"{name}, {size}": by_pruning(task, size) for name, task, size in cases}
+def pruning_section(cases: list[Case]) -> str:
+    rows = [measure_pruning(case.task, case.n_labels) for case in cases]
+    table = pd.DataFrame(rows, pd.Index([case.name for case in cases], name="Labels"))
     return f"""### Pruning
 
 Accuracy on the unlabeled training rows under each [command's pruning](input.md), over
 {len(SEEDS)} seeds:
 
-{pages.markdown(pd.DataFrame(found.values(), list(found)).rename_axis("Labels"))}"""
-
-
-def tasks(folder: Path) -> list[tuple[str, Task, int]]:
-    news = Task(Split(pages.rows(folder, "20newsgroups")), balanced=True)
-    reuters = Task(largest_topics(pages.rows(folder, "reuters")), balanced=False)
-    cases = [("20 Newsgroups", news, n) for n in (100, 300)]
-    return cases + [("Reuters", reuters, n) for n in (40, 240)]
+{pages.markdown(table)}"""
 
 
 def run(folder: Path) -> str:
-    cases = tasks(folder)
-    return "\n\n".join([on_trust(cases), on_asking(cases[0][1]), on_pruning(cases[::2])])
+    """Run the experiments on the corpora in this folder, and return their text for the docs."""
+    news = Task(Split(pages.rows(folder, "20newsgroups")), balanced=True)
+    reuters = Task(largest_topics(pages.rows(folder, "reuters")), balanced=False)
+    news_few = Case("20 Newsgroups", news, 100)
+    news_many = Case("20 Newsgroups", news, 300)
+    reuters_few = Case("Reuters", reuters, 40)
+    reuters_many = Case("Reuters", reuters, 240)
+    sections = [
+        calibration_section([news_few, news_many, reuters_few, reuters_many]),
+        label_next_section(news),
+        pruning_section([news_few, reuters_few]),
+    ]
+    return "\n\n".join(sections)

@@ -1,1 +1,4 @@
-"""The classifier's recipe. There are D documents, V words, C labels and J components."""
+"""The text classifier: four experts, and a blend of their scores. Start at `blend.py`.
+
+In the shapes of arrays, D counts documents, V words, C classes and J mixture components.
+"""

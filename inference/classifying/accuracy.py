@@ -1,4 +1,4 @@
-"""How often a classifier will be right, from labels that it was not trained on."""
+"""How often a classifier will be right, estimated from labels that it was not trained on."""
 
 from typing import NamedTuple
 
@@ -7,18 +7,37 @@ from scipy.special import ndtri
 
 from inference.classifying.features import Floats, Integers
 
-Z = ndtri(0.95)  # for a 90% interval
-HARDER = ndtri(0.01)
+Z_90 = ndtri(0.95)  # standard errors on each side of a 90% interval
+Z_HARDER = ndtri(0.01)  # the critical value of a one-sided test at the 1% level
 
 
 class Accuracy(NamedTuple):
-    """An estimate of accuracy, with a 90% interval."""
+    """An estimate of a classifier's accuracy, with a 90% interval.
 
-    estimate: float  # NaN if no class has two labels
+    It comes from five-fold cross-validation of the labeled rows. Each class counts by its
+    predicted share of all the rows, and the interval is Wilson's. Printing it gives a sentence.
+
+    Attributes
+    ----------
+    estimate : float
+        The share of texts that the classifier is expected to get right, among texts like those
+        that it was fitted to. It is NaN if no class has two labeled rows.
+    low : float
+        The lower end of the interval.
+    high : float
+        The upper end of the interval. A class with one label cannot be tested, and widens it.
+    labels : int
+        The number of labels that were held out.
+    pessimistic : bool
+        Whether the labeled rows are harder than the others, as those chosen by ``label_next``
+        are. The estimate is then too low.
+    """
+
+    estimate: float
     low: float
     high: float
-    labels: int  # how many were held out
-    pessimistic: bool  # the labeled rows are harder than the others
+    labels: int
+    pessimistic: bool
 
     def __str__(self) -> str:
         if not self.labels:
@@ -27,47 +46,74 @@ class Accuracy(NamedTuple):
             f"Estimated accuracy: {self.estimate:.0%} (90% interval {self.low:.0%} to "
             f"{self.high:.0%}), from {self.labels:,} labels that were held out in turn."
         )
-        return text + self.pessimistic * (
-            " That is pessimistic: the labeled rows are harder than the rest, as those chosen by "
-            "label_next are. Labels on rows picked at random bring it nearer the truth."
-        )
+        if self.pessimistic:
+            text += (
+                " That is pessimistic: the labeled rows are harder than the rest, as those chosen "
+                "by label_next are. Labels on rows picked at random bring it nearer the truth."
+            )
+        return text
 
 
-def estimated(
-    held_out: Floats, labels: Integers, shares: Floats, others: list[tuple[Integers, Floats]]
+def estimate(
+    held_out: Floats, labels: Integers, class_shares: Floats, folds: list[tuple[Integers, Floats]]
 ) -> Accuracy:
-    """From (D, C) log probabilities, which are NaN where a document was not held out.
+    """Estimate accuracy, counting each class by its share of the corpus, not of the labels.
 
-    Each class counts by its share of the corpus, not of the labels. `others` has each fold's rows,
-    and that fold's log probabilities of some unlabeled documents.
+    `held_out` has (D, C) log probabilities, which are NaN where a document was not held out.
+    `folds` has each fold's rows, and that fold's log probabilities of some unlabeled documents.
     """
-    if not others:
-        return Accuracy(np.nan, 0.0, 1.0, 0, False)
-    rows = np.concatenate([rows for rows, _ in others])
-    weight = shares[labels[rows]] / np.bincount(labels[rows])[labels[rows]]
-    covered, weight = min(weight.sum(), 1.0), weight / weight.sum()
-    size, right = 1 / (weight @ weight), weight @ (held_out[rows].argmax(1) == labels[rows])
-    low, high = wilson(min(right, 1.0), size)
-    harder = False
-    if compared := len(others[0][1]):
-        ranks = np.concatenate([_ranks(held_out[rows], sample) for rows, sample in others])
-        harder = weight @ ranks - 0.5 < HARDER * np.sqrt((1 / size + 1 / compared) / 12)
-    # A class with one label may be always right, or never.
-    bounds = float(covered * low), float(covered * high + 1 - covered)
-    return Accuracy(float(np.clip(right, *bounds)), *bounds, len(rows), bool(harder))
+    if not folds:
+        return Accuracy(estimate=np.nan, low=0.0, high=1.0, labels=0, pessimistic=False)
+    rows = np.concatenate([fold_rows for fold_rows, _ in folds])
+    truth = labels[rows]
+    weight = class_shares[truth] / np.bincount(truth)[truth]
+    tested_share = min(weight.sum(), 1.0)  # of the corpus, in classes with a held-out label
+    weight = weight / weight.sum()
+    effective_size = 1 / (weight @ weight)
+    share_right = weight @ (held_out[rows].argmax(1) == truth)
+
+    # A class with one label is not tested. It may be always right, or never.
+    low, high = wilson(min(share_right, 1.0), effective_size)
+    low = float(tested_share * low)
+    high = float(tested_share * high + 1 - tested_share)
+    return Accuracy(
+        estimate=float(np.clip(share_right, low, high)),
+        low=low,
+        high=high,
+        labels=len(rows),
+        pessimistic=_labeled_are_harder(held_out, folds, weight, effective_size),
+    )
 
 
 def wilson(share: float, size: float) -> tuple[float, float]:
-    """Wilson's (1927) interval for a proportion."""
-    middle, half = (
-        share + Z**2 / (2 * size),
-        np.sqrt(share * (1 - share) / size + (Z / size) ** 2 / 4),
-    )
-    low, high = np.clip((middle + Z * half * np.array([-1, 1])) / (1 + Z**2 / size), 0, 1)
+    """Wilson's (1927) 90% interval for a proportion that was seen in `size` trials."""
+    center = share + Z_90**2 / (2 * size)
+    spread = np.sqrt(share * (1 - share) / size + (Z_90 / size) ** 2 / 4)
+    ends = (center + Z_90 * spread * np.array([-1, 1])) / (1 + Z_90**2 / size)
+    low, high = np.clip(ends, 0, 1)
     return low, high
 
 
-def _ranks(own: Floats, sample: Floats) -> Floats:
+def _labeled_are_harder(
+    held_out: Floats, folds: list[tuple[Integers, Floats]], weight: Floats, effective_size: float
+) -> bool:
+    """Whether a Mann-Whitney test finds smaller margins in labeled than in unlabeled documents."""
+    _, first_sample = folds[0]
+    n_unlabeled = len(first_sample)
+    if n_unlabeled == 0:
+        return False
+    ranks = np.concatenate([_margin_ranks(held_out[rows], sample) for rows, sample in folds])
+    standard_error = np.sqrt((1 / effective_size + 1 / n_unlabeled) / 12)
+    return bool(weight @ ranks - 0.5 < Z_HARDER * standard_error)
+
+
+def _margin_ranks(log_p: Floats, sample_log_p: Floats) -> Floats:
     """For each document, the share of the sample of which the classifier is less sure."""
-    lead, leads = (np.diff(np.sort(x)[:, -2:]).sum(1) for x in (own, sample))
-    return (1 + np.sign(lead[:, None] - leads).mean(1)) / 2
+    comparisons = np.sign(margins(log_p)[:, None] - margins(sample_log_p))
+    return (1 + comparisons.mean(1)) / 2
+
+
+def margins(scores: Floats) -> Floats:
+    """How far each row's largest score is ahead of its second largest, or 0 with one class."""
+    best_two = np.sort(scores)[:, -2:]
+    return np.diff(best_two).sum(1)

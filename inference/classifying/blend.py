@@ -1,9 +1,8 @@
-"""The classifier: its experts' scores, weighed by how well they predict held-out labels.
+"""The classifier: a sum of its experts' scores, weighted by how well they predict held-out labels.
 
-What comes out is NumPy arrays, and predicting needs no JAX.
+A fitted classifier holds only NumPy arrays, and predicting needs no JAX.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,94 +11,146 @@ from scipy.special import entr, log_softmax
 
 from inference.backend.sparse_rows import CSR
 from inference.classifying import accuracy
-from inference.classifying.experts import Experts, Fold, Trained, cross_validated
-from inference.classifying.features import Features, Floats, Integers, Space, space_of
-from inference.classifying.generative import Learner
+from inference.classifying.experts import Experts, Fold, Trained, cross_validate
+from inference.classifying.features import Features, Floats, Integers, Space, fit_space
+from inference.classifying.generative import EMRunner
+from inference.classifying.progress import OnProgress, Stage, ignore_progress
 from inference.mixture.problem import UNLABELED
 
-USUAL_BLEND = np.array([3.3, 0.65, 0.2, 8.0])  # in the order of `Experts`
-EVENNESS_POWER = 5.0
-PENALTY, SHARED_PENALTY = 1.0, 5.0
+PRIOR_WEIGHTS = np.array([3.3, 0.65, 0.2, 8.0])  # of the experts, in the order of `Experts`
+EVENNESS_POWER = 5.0  # how fast the first weight falls as the classes' sizes grow unequal
+PENALTY = 1.0  # on the square of the log factor by which one weight leaves its prior value
+SHARED_PENALTY = 5.0  # on the square of the log factor that all the weights share
+MAX_LOG_FACTOR = 20  # bounds the optimizer's search, in both directions
 
 
 class Classifier(NamedTuple):
-    """All that predicting needs."""
+    """Everything that predicting needs.
+
+    Saved files name each array by its path of fields, such as "experts.ridge.intercept", so the
+    fields of this class and of those within it must keep their names.
+    """
 
     space: Space
     experts: Experts
     blend: Floats  # the weight of each expert's scores
 
-    def log_probability(self, rows: Features) -> Floats:
-        """log P(label | document), as (D, C)."""
-        return blended(self.experts.scores(rows), self.blend)
+    def log_probability(self, features: Features) -> Floats:
+        """log P(class | document), as (D, C)."""
+        return blended(self.experts.scores(features), self.blend)
 
 
 class Fitted(NamedTuple):
+    """A classifier, with what fitting it found out about the training documents."""
+
     classifier: Classifier
     accuracy: accuracy.Accuracy
-    iterations: int
-    # log P(label) of the training documents: by its fold for a labeled one, or NaN if it had none.
-    of_training: Callable[[], Floats]
+    trained: Trained
+    features: Features
+    labels: Integers
+    cross_validated: Floats  # (D, C) log probabilities from the folds; NaN outside every fold
+
+    @property
+    def iterations(self) -> int:
+        """The number of iterations in the longer run of EM."""
+        return max(self.trained.even_run.iterations, self.trained.learned_run.iterations)
+
+    def held_out_log_probability(self, on_progress: OnProgress = ignore_progress) -> Floats:
+        """log P(class | document) of each training document as if it were new, as (D, C).
+
+        A labeled document is judged by its fold, and has NaN if it was in none. An unlabeled one
+        is judged without its own counts.
+        """
+        rows = np.flatnonzero(self.labels == UNLABELED)
+        stage = Stage("predicting the unlabeled rows", len(rows), on_progress)
+        scores = self.trained.leave_one_out_scores(self.features, rows, stage.advance)
+        log_p = self.cross_validated.copy()
+        log_p[rows] = blended(scores, self.classifier.blend)
+        return log_p
 
 
-def blended(scores: Floats, blend: Floats) -> Floats:
-    return log_softmax(scores @ blend, axis=1)
+def blended(scores: Floats, weights: Floats) -> Floats:
+    """Turn (D, C, experts) scores into (D, C) log probabilities."""
+    return log_softmax(scores @ weights, axis=1)
 
 
 def fit(
-    counts: CSR, labels: Integers, *, catch_all: int | None, smoothing: float, max_iter: int
+    counts: CSR,
+    labels: Integers,
+    *,
+    catch_all: int | None,
+    smoothing: float,
+    max_iter: int,
+    on_progress: OnProgress = ignore_progress,
 ) -> Fitted:
-    """`labels` holds -1 or 0 to C - 1, each of the latter at least once. Some count is positive."""
-    space = space_of(counts)
+    """Fit the classifier to (D, V) counts, of which at least one must be positive.
+
+    `labels` holds -1 for an unlabeled document, and otherwise a class from 0 to C - 1. Each class
+    must occur. `on_progress` may be called from other threads, but from one at a time.
+    """
+    stage = Stage("computing features", 3, on_progress)
+    space = fit_space(counts)
+    stage.advance()
     features = space.features(counts)
-    learner = Learner(features.damped, smoothing, max_iter)
-    trained, folds = cross_validated(features, learner, labels, catch_all)
-    blend = blend_weights(folds, labels, usual_blend(trained))
-    classifier = Classifier(space, trained.experts, blend)
-    held_out = np.full((len(labels), labels.max() + 1), np.nan)
+    stage.advance()
+    runner = EMRunner(features.damped, smoothing, max_iter)
+    stage.advance()
+
+    trained, folds = cross_validate(features, runner, labels, catch_all, on_progress)
+
+    stage = Stage("calibrating and estimating accuracy", 2, on_progress)
+    weights = fit_weights(folds, labels, prior_weights(trained))
+    classifier = Classifier(space, trained.experts, weights)
+    stage.advance()
+
+    cross_validated = np.full((len(labels), labels.max() + 1), np.nan)
     for fold in folds:
-        held_out[fold.rows] = blended(fold.scores, blend)
-
-    def of_training() -> Floats:
-        rows, found = np.flatnonzero(labels == UNLABELED), held_out.copy()
-        found[rows] = blended(trained.left_out(features, rows), blend)
-        return found
-
-    best = np.where(labels == UNLABELED, classifier.log_probability(features).argmax(1), labels)
-    others = [(fold.rows, blended(fold.of_unlabeled, blend)) for fold in folds]
-    estimate = accuracy.estimated(held_out, labels, np.bincount(best) / len(best), others)
-    return Fitted(classifier, estimate, max(run.iterations for run in trained.runs), of_training)
+        cross_validated[fold.rows] = blended(fold.scores, weights)
+    predicted = classifier.log_probability(features).argmax(1)
+    class_shares = np.bincount(np.where(labels == UNLABELED, predicted, labels)) / len(labels)
+    samples = [(fold.rows, blended(fold.unlabeled_scores, weights)) for fold in folds]
+    estimate = accuracy.estimate(cross_validated, labels, class_shares, samples)
+    stage.advance()
+    return Fitted(classifier, estimate, trained, features, labels, cross_validated)
 
 
-def usual_blend(trained: Trained) -> Floats:
-    """The weights before any label is held out. Even classes count as far as EM finds them so."""
-    run = trained.runs[1]
-    shares = np.bincount(run.owner, run.sizes) / run.sizes.sum()
-    evenness = np.exp(entr(shares).sum()) / len(shares)
-    return USUAL_BLEND * [evenness**EVENNESS_POWER, 1, 1, 1]
+def prior_weights(trained: Trained) -> Floats:
+    """The experts' weights before any held-out label is seen.
+
+    The expert that assumes equal class sizes counts for less, the more unequal the sizes that the
+    other run of EM learned. Their evenness is the effective number of classes over the real one.
+    """
+    run = trained.learned_run
+    class_shares = np.bincount(run.component_class, run.sizes) / run.sizes.sum()
+    evenness = np.exp(entr(class_shares).sum()) / len(class_shares)
+    return PRIOR_WEIGHTS * [evenness**EVENNESS_POWER, 1, 1, 1]
 
 
-def blend_weights(folds: list[Fold], labels: Integers, usual: Floats) -> Floats:
-    """The weights usual_m exp(u_m + g) that best predict the held-out labels.
+def fit_weights(folds: list[Fold], labels: Integers, prior: Floats) -> Floats:
+    """The experts' weights that best predict the held-out labels.
 
-    Minimizes their cross-entropy, plus penalties on each u_m^2 and on g^2.
+    Expert m has the weight prior_m exp(u_m + g). The log factors u_m and g minimize the labels'
+    cross-entropy, plus penalties on each u_m^2 and on g^2.
     """
     if not folds:
-        return usual
+        return prior
     scores = np.concatenate([fold.scores for fold in folds])
-    right = np.arange(len(scores)), np.concatenate([labels[fold.rows] for fold in folds])
-    penalty = np.append(np.full_like(usual, PENALTY), SHARED_PENALTY)
+    truth = np.concatenate([labels[fold.rows] for fold in folds])
+    rows = np.arange(len(truth))
+    penalty = np.append(np.full_like(prior, PENALTY), SHARED_PENALTY)
 
-    def weights(point: Floats) -> Floats:
-        return usual * np.exp(point[:-1] + point[-1])
+    def weights_at(log_factors: Floats) -> Floats:
+        return prior * np.exp(log_factors[:-1] + log_factors[-1])  # g comes last
 
-    def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
-        log_p = blended(scores, weights(point))
-        excess = np.einsum("dc,dcm->m", np.exp(log_p), scores) - scores[right].sum(0)
-        slope = excess * weights(point)
-        loss = -log_p[right].sum() + penalty @ point**2
-        return loss, np.append(slope, slope.sum()) + 2 * penalty * point
+    def loss_and_gradient(log_factors: Floats) -> tuple[float, Floats]:
+        weights = weights_at(log_factors)
+        log_p = blended(scores, weights)
+        loss = -log_p[rows, truth].sum() + penalty @ log_factors**2
+        expected_scores = np.einsum("dc,dcm->m", np.exp(log_p), scores)
+        slope = (expected_scores - scores[rows, truth].sum(0)) * weights
+        return loss, np.append(slope, slope.sum()) + 2 * penalty * log_factors
 
     start = np.zeros_like(penalty)
-    best = optimize.minimize(loss_and_gradient, start, jac=True, bounds=[(-20, 20)] * len(start))
-    return weights(best.x)
+    bounds = [(-MAX_LOG_FACTOR, MAX_LOG_FACTOR)] * len(start)
+    best = optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds)
+    return weights_at(best.x)

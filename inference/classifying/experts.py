@@ -1,6 +1,10 @@
-"""The four experts, trained together, and what they say of labels that they never saw."""
+"""Training the four experts, and scoring by cross-validation the labels that they never saw.
 
-from concurrent.futures import ThreadPoolExecutor
+An expert is a simple classifier that gives each document a score for each class.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from typing import NamedTuple
 
 import numpy as np
@@ -9,93 +13,164 @@ from scipy.special import softmax
 from inference.backend.devices import cores
 from inference.classifying import generative, ridge
 from inference.classifying.features import Features, Floats, Integers
-from inference.classifying.generative import Components, Learner, Manner, Run
+from inference.classifying.generative import Components, EMResult, EMRunner, EMSettings
+from inference.classifying.progress import OnProgress, Stage
 from inference.mixture.problem import UNLABELED
 
-FOLDS = 5
-GUESS_SHARPNESS = 10.0  # from ridge's scores to the probabilities that EM starts with
-EVEN_SHARPNESS = 0.5
-SOFTNESS = 0.25  # log odds beyond this count by their logarithm
-COMPARED = 200  # unlabeled documents that each fold scores too
-NEVER = -1  # the fold of a document that is not held out
+N_FOLDS = 5
+NO_FOLD = -1  # the fold of a document that is never held out
+GUESS_INVERSE_TEMPERATURE = 10.0  # turns the regression's scores into EM's first probabilities
+EVEN_INVERSE_TEMPERATURE = 0.5  # of the E-step, in the run of EM with equal class sizes
+SOFTENING_SCALE = 0.25  # a mixture's log odds beyond this count by their logarithm
+UNLABELED_SAMPLE_SIZE = 200  # documents that each fold also scores, to compare with its own
+LEAVE_ONE_OUT_BATCH_ROWS = 10_000  # between two reports of progress, or two chances to stop
 
 
 class Experts(NamedTuple):
-    even: Components  # EM for classes of like size
-    learned: Components  # EM that learns their sizes
-    bayes: Components
+    """The four experts. The first three are mixtures of multinomials."""
+
+    even: Components  # fitted by EM, with classes of equal size
+    learned: Components  # fitted by EM, which learns the classes' sizes
+    bayes: Components  # naive Bayes, from the labeled documents alone
     ridge: ridge.Ridge
 
-    def scores(self, rows: Features) -> Floats:
-        """(D, C, experts)."""
-        return _side_by_side([expert.scores(rows) for expert in self])
+    def scores(self, features: Features) -> Floats:
+        """Each expert's score of each class for each document, as (D, C, experts)."""
+        by_mixtures = [mixture.scores(features) for mixture in self.mixtures]
+        return _stack_scores(by_mixtures, self.ridge.scores(features))
+
+    @property
+    def mixtures(self) -> tuple[Components, Components, Components]:
+        return self.even, self.learned, self.bayes
 
 
 def softened(log_p: Floats) -> Floats:
-    """A mixture takes a text's words to be independent, so its large log odds say little more."""
-    return -SOFTNESS * np.log1p((log_p.max(axis=1, keepdims=True) - log_p) / SOFTNESS)
+    """Shrink a mixture's log odds against each document's best class, the large ones most.
+
+    A mixture takes a text's words to be independent, so its large log odds are overstated.
+    """
+    log_odds = log_p.max(axis=1, keepdims=True) - log_p
+    return -SOFTENING_SCALE * np.log1p(log_odds / SOFTENING_SCALE)
 
 
-def _side_by_side(scores: list[Floats]) -> Floats:
-    return np.stack([*map(softened, scores[:-1]), scores[-1]], axis=-1)
+def _stack_scores(by_mixtures: list[Floats], by_ridge: Floats) -> Floats:
+    """Soften the mixtures' scores, and stack all four as (D, C, experts)."""
+    return np.stack([*map(softened, by_mixtures), by_ridge], axis=-1)
 
 
 class Trained(NamedTuple):
-    experts: Experts
-    runs: tuple[Run, Run]
+    """The experts, with the two runs of EM, which know what each training document added."""
 
-    def left_out(self, features: Features, rows: Integers) -> Floats:
-        """The scores of unlabeled training documents, as if they were new."""
-        by_em = [run.left_out(features, rows) for run in self.runs]
-        return _side_by_side(by_em + [e.scores(features.of(rows)) for e in self.experts[2:]])
+    experts: Experts
+    even_run: EMResult
+    learned_run: EMResult
+
+    def leave_one_out_scores(
+        self, features: Features, rows: Integers, after_batch: Callable[[int], None]
+    ) -> Floats:
+        """The (rows, C, experts) scores of unlabeled training documents, as if they were new.
+
+        `after_batch` is given the number of rows in each batch that has been scored.
+        """
+        by_even, by_learned = [], []
+        for batch in np.array_split(rows, len(rows) // LEAVE_ONE_OUT_BATCH_ROWS + 1):
+            by_even.append(self.even_run.leave_one_out_scores(features, batch))
+            by_learned.append(self.learned_run.leave_one_out_scores(features, batch))
+            after_batch(len(batch))
+        # The other two experts learned from the labeled documents alone.
+        chosen = features.take(rows)
+        by_bayes = self.experts.bayes.scores(chosen)
+        by_mixtures = [np.concatenate(by_even), np.concatenate(by_learned), by_bayes]
+        return _stack_scores(by_mixtures, self.experts.ridge.scores(chosen))
 
 
 class Fold(NamedTuple):
-    """What experts that were trained without some labels say."""
+    """The scores from experts that were trained without one fold's labels."""
 
-    rows: Integers
-    scores: Floats  # of those rows
-    of_unlabeled: Floats  # of a sample
-
-
-def train(features: Features, learner: Learner, labels: Integers, catch_all: int | None) -> Trained:
-    known = np.flatnonzero(labels != UNLABELED)
-    labeled = features.of(known), labels[known]
-    regression = ridge.fit(*labeled)
-    guesses = softmax(GUESS_SHARPNESS * regression.scores(features), axis=1)
-    start = generative.start(labels, guesses, catch_all)
-    even = learner.run(labels, *start, Manner(False, catch_all is None, EVEN_SHARPNESS))
-    learned = learner.run(labels, *start, Manner(True, False, 1.0))
-    experts = Experts(even.model, learned.model, generative.supervised(*labeled), regression)
-    return Trained(experts, (even, learned))
+    rows: Integers  # the documents whose labels were held out
+    scores: Floats  # of those documents, as (rows, C, experts)
+    unlabeled_scores: Floats  # of a sample of the unlabeled documents, the same in every fold
 
 
-def dealt(labels: Integers) -> Integers:
-    """Each document's fold, with every class spread evenly. A class's only label is in none."""
-    known = np.flatnonzero(labels != UNLABELED)
-    known = known[np.bincount(labels[known])[labels[known]] > 1]
-    known = np.random.default_rng(0).permutation(known)
-    fold = np.full(len(labels), NEVER)
-    fold[known[np.argsort(labels[known], kind="stable")]] = np.arange(len(known)) % FOLDS
-    return fold
+def train(
+    features: Features, runner: EMRunner, labels: Integers, catch_all: int | None, stage: Stage
+) -> Trained:
+    """Train the four experts. Both runs of EM start from the regression's guesses."""
+    labeled_rows = np.flatnonzero(labels != UNLABELED)
+    labeled = features.take(labeled_rows)
+    regression = ridge.fit(labeled, labels[labeled_rows], stage)
+    stage.advance()
+
+    guesses = softmax(GUESS_INVERSE_TEMPERATURE * regression.scores(features), axis=1)
+    component_class, start = generative.starting_point(labels, guesses, catch_all)
+    equal_sizes = EMSettings(
+        learn_weights=False,
+        balance=catch_all is None,
+        inverse_temperature=EVEN_INVERSE_TEMPERATURE,
+    )
+    learned_sizes = EMSettings(learn_weights=True, balance=False, inverse_temperature=1.0)
+    even_run = runner.run(labels, component_class, start, equal_sizes, stage)
+    learned_run = runner.run(labels, component_class, start, learned_sizes, stage)
+
+    bayes = generative.fit_naive_bayes(labeled, labels[labeled_rows])
+    experts = Experts(even_run.mixture(), learned_run.mixture(), bayes, regression)
+    stage.advance()
+    return Trained(experts, even_run, learned_run)
 
 
-def cross_validated(
-    features: Features, learner: Learner, labels: Integers, catch_all: int | None
-) -> tuple[Trained, list[Fold]]:
-    """Train on all labels, and again without each fold's.
+def assign_folds(labels: Integers) -> Integers:
+    """Each document's fold, with every class spread evenly over the folds.
 
-    To subtract a labeled document's counts would not do: it has drawn its neighbors to its class.
+    Unlabeled documents get `NO_FOLD`, and so does one that is the only example of its class.
     """
-    fold = dealt(labels)
-    sample = np.random.default_rng(0).permutation(np.flatnonzero(labels == UNLABELED))[:COMPARED]
+    rows = np.flatnonzero(labels != UNLABELED)
+    class_sizes = np.bincount(labels[rows])
+    rows = rows[class_sizes[labels[rows]] > 1]
+    shuffled = np.random.default_rng(0).permutation(rows)
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    doc_fold = np.full(len(labels), NO_FOLD)
+    doc_fold[by_class] = np.arange(len(by_class)) % N_FOLDS
+    return doc_fold
 
-    def without(number: int) -> Fold:
-        rows = np.flatnonzero(fold == number)
-        trained = train(features, learner, np.where(fold == number, UNLABELED, labels), catch_all)
-        return Fold(rows, trained.left_out(features, rows), trained.left_out(features, sample))
 
-    with ThreadPoolExecutor(min(cores(), FOLDS + 1)) as pool:
-        whole = pool.submit(train, features, learner, labels, catch_all)
-        folds = list(pool.map(without, range(fold.max() + 1)))
-    return whole.result(), folds
+def cross_validate(
+    features: Features,
+    runner: EMRunner,
+    labels: Integers,
+    catch_all: int | None,
+    on_progress: OnProgress,
+) -> tuple[Trained, list[Fold]]:
+    """Train on all the labels, and again without each fold's labels, in parallel threads.
+
+    It would be cheaper to subtract a labeled document's counts than to train again, but that would
+    flatter EM, because the document has drawn its neighbors to its class.
+    """
+    doc_fold = assign_folds(labels)
+    n_folds = int(doc_fold.max()) + 1
+    unlabeled = np.flatnonzero(labels == UNLABELED)
+    sample = np.random.default_rng(0).permutation(unlabeled)[:UNLABELED_SAMPLE_SIZE]
+    steps_per_fit = 2 * runner.max_iter + 2  # two runs of EM, the regression and naive Bayes
+    stage = Stage("fitting and cross-validating", (n_folds + 1) * steps_per_fit, on_progress)
+
+    def stop_if_asked(n_rows: int) -> None:
+        stage.raise_if_stopped()
+
+    def hold_out(number: int) -> Fold:
+        rows = np.flatnonzero(doc_fold == number)
+        other_labels = np.where(doc_fold == number, UNLABELED, labels)
+        trained = train(features, runner, other_labels, catch_all, stage)
+        scores = trained.leave_one_out_scores(features, rows, stop_if_asked)
+        return Fold(rows, scores, trained.leave_one_out_scores(features, sample, stop_if_asked))
+
+    pool = ThreadPoolExecutor(min(cores(), N_FOLDS + 1))
+    try:
+        whole = pool.submit(train, features, runner, labels, catch_all, stage)
+        folds = [pool.submit(hold_out, number) for number in range(n_folds)]
+        jobs: list[Future] = [whole, *folds]
+        for finished in as_completed(jobs):
+            finished.result()  # raises a worker's error without waiting for the others
+    finally:
+        # After Ctrl-C or an error, running fits end at their next iteration, and no other begins.
+        stage.stop()
+        pool.shutdown(cancel_futures=True)
+    return whole.result(), [fold.result() for fold in folds]

@@ -1,4 +1,8 @@
-"""The three views of a document that the classifier's experts take."""
+"""The three views of a document that the classifier's experts take.
+
+They are damped counts, TF-IDF, and "themes": the coordinates of the TF-IDF vector along the
+corpus's main singular directions, as in latent semantic analysis.
+"""
 
 from typing import NamedTuple, TypeAlias
 
@@ -12,53 +16,69 @@ from inference.backend.sparse_rows import CSR
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer]
 
-LONGEST_MEAN_LENGTH = 20.0
-THEMES = 150
+MAX_MEAN_LENGTH = 20.0  # words that an average document counts for, in the damped counts
+N_THEMES = 150
+# A shorter vector of themes is left short, or its rounding errors would be scaled up into themes.
+MIN_THEME_LENGTH = 1e-3
 
 
 class Features(NamedTuple):
-    damped: CSR  # log(1 + count), as long as a short text
-    tfidf: CSR  # of length 1
-    themes: Floats  # TF-IDF along the corpus's main directions, of length 1
-    theme_scale: Floats  # (D,): what brought it to that length
+    """The views of some documents, with a row for each document."""
 
-    def of(self, rows: np.ndarray) -> "Features":
+    damped: CSR  # log(1 + count), scaled to the length of a short text
+    tfidf: CSR  # of Euclidean length 1
+    themes: Floats  # (D, themes), of Euclidean length 1
+    theme_scale: Floats  # (D,): the factor that brought the themes to that length
+
+    def take(self, rows: np.ndarray) -> "Features":
+        """The features of these documents alone."""
         return Features(*(view[rows] for view in self))
 
 
 class Space(NamedTuple):
-    """What all the documents say of the words, labeled or not."""
+    """The map from counts to features. It is learned from all documents, labeled or not."""
 
-    words: Integers  # the columns that they use; the others are skipped
-    scale: float
-    idf: Floats
+    words: Integers  # the columns that the training documents use; the others are skipped
+    scale: float  # the Euclidean length of each document's damped counts
+    idf: Floats  # (V,)
     basis: NDArray[np.float32]  # (V, themes)
 
     def features(self, counts: CSR) -> Features:
-        logs = sparse.csr_array(counts[:, self.words]).log1p()
-        tfidf = unit_rows(logs @ sparse.diags_array(self.idf))
+        log_counts = sparse.csr_array(counts[:, self.words]).log1p()
+        tfidf = unit_rows(log_counts @ sparse.diags_array(self.idf))
         themes = (tfidf.astype(np.float32) @ self.basis).astype(float)
-        # A row that the themes miss is left short, or rounding errors would become its themes.
-        scale = 1 / np.maximum(np.linalg.norm(themes, axis=1), 1e-3)
-        return Features(self.scale * unit_rows(logs), tfidf, themes * scale[:, None], scale)
+        theme_scale = 1 / np.maximum(np.linalg.norm(themes, axis=1), MIN_THEME_LENGTH)
+        return Features(
+            damped=self.scale * unit_rows(log_counts),
+            tfidf=tfidf,
+            themes=themes * theme_scale[:, None],
+            theme_scale=theme_scale,
+        )
 
 
-def space_of(counts: CSR) -> Space:
-    """Some count must be positive."""
+def fit_space(counts: CSR) -> Space:
+    """Learn the map to features from (D, V) counts, of which at least one must be positive."""
     words = np.unique(counts.indices)
     counts = sparse.csr_array(counts[:, words])
     # An entry below 1, as in TF-IDF, still stands for a word that occurred.
-    n_tokens, n_docs = np.maximum(counts.data, 1).sum(), np.count_nonzero(np.diff(counts.indptr))
-    scale = min(n_tokens, LONGEST_MEAN_LENGTH * n_docs) / unit_rows(counts.log1p()).sum()
+    n_tokens = np.maximum(counts.data, 1).sum()
+    n_docs = np.count_nonzero(np.diff(counts.indptr))  # that are not empty
+    scale = min(n_tokens, MAX_MEAN_LENGTH * n_docs) / unit_rows(counts.log1p()).sum()
     idf = 1 + np.log((1 + n_docs) / (1 + np.bincount(counts.indices)))
     tfidf = unit_rows(counts.log1p() @ sparse.diags_array(idf)).astype(np.float32)
-    _, strength, directions = randomized_svd(tfidf, THEMES, n_iter=3, random_state=0)
-    return Space(words, scale, idf, np.ascontiguousarray(directions.T * np.sqrt(strength)))
+    _, singular_values, directions = randomized_svd(tfidf, N_THEMES, n_iter=3, random_state=0)
+    basis = np.ascontiguousarray(directions.T * np.sqrt(singular_values))
+    return Space(words, scale, idf, basis)
 
 
 def unit_rows(matrix: CSR) -> sparse.csr_array:
-    """Each row that is not empty, scaled to Euclidean length 1."""
+    """A copy in which each row that is not empty has Euclidean length 1."""
     scaled = sparse.csr_array(matrix, dtype=float, copy=True)
     length = np.sqrt(scaled.power(2).sum(axis=1))
     scaled.data /= np.repeat(np.where(length > 0, length, 1), np.diff(scaled.indptr))
     return scaled
+
+
+def one_hot(indices: Integers, n_columns: int) -> Floats:
+    """A row for each index, with 1 in that column and 0 in the others."""
+    return np.equal.outer(indices, np.arange(n_columns)).astype(float)

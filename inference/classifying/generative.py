@@ -10,162 +10,232 @@ from jax import Array
 
 from inference.backend.compiling import bucket, compiled
 from inference.backend.sparse_rows import CSR, SparseRows, sparse_rows
-from inference.classifying.features import Features, Floats, Integers
+from inference.classifying.features import Features, Floats, Integers, one_hot
+from inference.classifying.progress import Stage
 from inference.dirichlet import modes
 from inference.mixture import em, naive_bayes
 from inference.mixture.leave_one_out import by_label, log_words
 from inference.mixture.problem import UNLABELED, Mixture, Parameters, Priors
 
+# A word's pseudo-count is proportional to its frequency to this power. A component with little
+# data then resembles the corpus, where uniform smoothing would let the largest absorb everything.
 FREQUENCY_POWER = 0.85
-SUPERVISED_SCALE = 5.0
-MOST_CATCH_ALL_COMPONENTS = 40
-SETTLED = 1e-3  # EM stops when no responsibility moves further
+NAIVE_BAYES_SCALE = 5.0  # naive Bayes sees the damped counts times this
+MAX_CATCH_ALL_COMPONENTS = 40
+TOLERANCE = 1e-3  # EM stops when no responsibility changes by more than this
+SINKHORN_STEPS = 2  # in each E-step that balances the components
+
+# Arrays are padded to at least these sizes, so that all small corpora share compiled code.
+MIN_PADDED_LENGTH = 1024  # documents, or words
+MIN_PADDED_ENTRIES = 4096  # of a sparse matrix
+COMPONENT_MULTIPLE = 4  # the number of components is padded to a multiple of this
 
 
 class Components(NamedTuple):
-    """A mixture of multinomials. Each component belongs to one label."""
+    """A mixture of multinomials, in which each component belongs to one class."""
 
-    label: Integers  # (J,)
+    label: Integers  # (J,): each component's class
     log_weight: Floats  # (J,)
     log_word: Floats  # (V, J)
 
-    def log_joint(self, rows: Features) -> Floats:
-        return self.log_weight + rows.damped @ self.log_word
+    def log_joint(self, features: Features) -> Floats:
+        """log P(component, document), as (D, J)."""
+        return self.log_weight + features.damped @ self.log_word
 
-    def scores(self, rows: Features) -> Floats:
-        """log P(label | document)."""
-        return by_label(self.log_joint(rows), self.label)
+    def scores(self, features: Features) -> Floats:
+        """log P(class | document), as (D, C)."""
+        return by_label(self.log_joint(features), self.label)
 
 
-def supervised(labeled: Features, labels: Integers) -> Components:
-    """Add-one naive Bayes on the features times `SUPERVISED_SCALE`."""
+def fit_naive_bayes(labeled: Features, labels: Integers) -> Components:
+    """Fit add-one naive Bayes to the damped counts times `NAIVE_BAYES_SCALE`."""
     classes = np.arange(labels.max() + 1)
-    mixture = Mixture(SUPERVISED_SCALE * labeled.damped, labels, classes, Priors(1, 1, 1))
-    weight, _, word = naive_bayes.estimate(mixture, np.equal.outer(labels, classes).astype(float))
-    log_word = SUPERVISED_SCALE * np.ascontiguousarray(np.log(word).T)  # for unscaled features
-    return Components(classes, np.log(weight), log_word)
+    mixture = Mixture(NAIVE_BAYES_SCALE * labeled.damped, labels, classes, Priors(1, 1, 1))
+    class_weight, _, class_word = naive_bayes.estimate(mixture, one_hot(labels, len(classes)))
+    # The scale goes into the result, so that it takes the same features as the other mixtures.
+    log_word = NAIVE_BAYES_SCALE * np.ascontiguousarray(np.log(class_word).T)
+    return Components(classes, np.log(class_weight), log_word)
 
 
-class Manner(NamedTuple):
-    """How a run of EM goes."""
+class EMSettings(NamedTuple):
+    """The ways in which the classifier's two runs of EM differ."""
 
-    learn: bool  # the components' weights, which are otherwise equal
-    balance: bool  # give every component as many documents
-    sharpness: float  # an inverse temperature
+    learn_weights: bool  # whether the components' weights are learned, or stay equal
+    balance: bool  # whether each E-step moves toward as many documents in every component
+    inverse_temperature: float  # of the E-step; below 1 it softens the responsibilities
 
 
-class Run(NamedTuple):
-    """Where EM ended."""
+class EMResult(NamedTuple):
+    """The state in which a run of EM ended."""
 
-    manner: Manner
-    owner: Integers  # each component's label
-    prior: Floats  # (V,)
-    shares: Floats  # (D, J)
-    word_counts: Floats  # (J, V)
+    settings: EMSettings
+    component_class: Integers  # (J,)
+    pseudo_counts: Floats  # (V,), the same in each component
+    responsibilities: Floats  # (D, J)
+    word_counts: Floats  # (J, V), expected under those responsibilities
     iterations: int
 
     @property
     def sizes(self) -> Floats:
-        return 1 + self.manner.learn * self.shares.sum(axis=0)
+        """The components' weights before they are normalized: one more than their documents."""
+        if self.settings.learn_weights:
+            return 1 + self.responsibilities.sum(axis=0)
+        return np.ones(len(self.component_class))
 
-    @property
-    def model(self) -> Components:
-        smoothed = self.word_counts + self.prior
-        log_word = np.ascontiguousarray(np.log(smoothed / smoothed.sum(axis=1, keepdims=True)).T)
-        return Components(self.owner, np.log(self.sizes / self.sizes.sum()), log_word)
+    def mixture(self) -> Components:
+        """The fitted mixture, which scores new documents."""
+        smoothed = self.word_counts + self.pseudo_counts
+        log_word = np.log(smoothed / smoothed.sum(axis=1, keepdims=True))
+        log_weight = np.log(self.sizes / self.sizes.sum())
+        return Components(self.component_class, log_weight, np.ascontiguousarray(log_word.T))
 
-    def left_out(self, features: Features, rows: Integers) -> Floats:
-        """log P(label) of these documents, which would otherwise vouch for their first guesses."""
-        own = self.shares[rows]
-        words = log_words(features.damped[rows], own, self.word_counts, self.prior)
-        return by_label(np.log(self.sizes - self.manner.learn * own) + words, self.owner)
+    def leave_one_out_scores(self, features: Features, rows: Integers) -> Floats:
+        """log P(class | document) of these training documents, each without its own counts.
+
+        With its counts left in, a document would support whichever class it was first given.
+        """
+        own = self.responsibilities[rows]
+        sizes = self.sizes - own if self.settings.learn_weights else self.sizes
+        of_words = log_words(features.damped[rows], own, self.word_counts, self.pseudo_counts)
+        return by_label(np.log(sizes) + of_words, self.component_class)
 
 
-def start(labels: Integers, guesses: Floats, catch_all: int | None) -> tuple[Integers, Floats]:
-    """Each component's label, and (D, J) shares: one component for a labeled document."""
-    owner, component = np.arange(labels.max() + 1), labels.copy()
+def starting_point(
+    labels: Integers, guesses: Floats, catch_all: int | None
+) -> tuple[Integers, Floats]:
+    """Each component's class, and the (D, J) responsibilities from which EM starts.
+
+    A class has one component, but the class `catch_all` has one for each of its labeled documents,
+    up to a limit. A labeled document starts wholly in one component. An unlabeled one starts from
+    its (D, C) `guesses`, with each class's probability divided evenly among its components.
+    """
+    component_class = np.arange(labels.max() + 1)
+    doc_component = labels.copy()
     if catch_all is not None:
         rows = np.flatnonzero(labels == catch_all)
-        n_components = min(len(rows), MOST_CATCH_ALL_COMPONENTS)
-        owner = np.append(owner, np.full(n_components - 1, catch_all))
-        component[rows] = np.resize(np.flatnonzero(owner == catch_all), len(rows))
-    given = np.equal.outer(component, np.arange(len(owner)))
-    spread = guesses[:, owner] / np.bincount(owner)[owner]
-    return owner, np.where(labels[:, None] == UNLABELED, spread, given)
+        n_components = min(len(rows), MAX_CATCH_ALL_COMPONENTS)
+        component_class = np.append(component_class, np.full(n_components - 1, catch_all))
+        # Past the limit, the documents take the components in turn.
+        doc_component[rows] = np.resize(np.flatnonzero(component_class == catch_all), len(rows))
+    given = np.equal.outer(doc_component, np.arange(len(component_class)))
+    guessed = guesses[:, component_class] / np.bincount(component_class)[component_class]
+    return component_class, np.where(labels[:, None] == UNLABELED, guessed, given)
 
 
-class Learner:
-    """Runs EM on one set of documents, under any labels.
+class EMRunner:
+    """Runs EM on one set of documents, as often as needed and under any labels.
 
-    Similar sizes share compiled code. The padding is documents with no share, words with no
-    pseudo-count and components with no weight, none of which changes the rest.
+    The arrays are padded, so that similar sizes share compiled code. The padding is documents with
+    no responsibility, words with no pseudo-count and components with no weight, none of which
+    changes the rest.
     """
 
     def __init__(self, damped: CSR, smoothing: float, max_iter: int) -> None:
-        self.max_iter, self.shape = max_iter, damped.shape
-        self.rows, self.columns = (bucket(max(size, 1024)) for size in damped.shape)
-        # A share of an average component's words, spread almost as in the corpus.
+        self.max_iter = max_iter
+        self.n_docs, self.n_words = damped.shape
+        self.padded_docs = bucket(max(self.n_docs, MIN_PADDED_LENGTH))
+        self.padded_words = bucket(max(self.n_words, MIN_PADDED_LENGTH))
+        # The components share these equally, so each gets `smoothing` times an average one's words.
         frequency = np.asarray(damped.sum(axis=0)).ravel()
         flattened = frequency**FREQUENCY_POWER
-        self.pseudo_counts = smoothing * frequency.sum() * flattened / flattened.sum()
+        self.total_pseudo_counts = smoothing * frequency.sum() * flattened / flattened.sum()
         with jax.enable_x64(True):
-            self.by_document = _padded_rows(damped, self.rows)
-            self.by_word = _padded_rows(damped.T.tocsr(), self.columns)
+            self.by_document = _padded_rows(damped, self.padded_docs)
+            self.by_word = _padded_rows(damped.T.tocsr(), self.padded_words)
 
-    def run(self, labels: Integers, owner: Integers, shares: Floats, manner: Manner) -> Run:
-        (n_docs, n_words), size = self.shape, len(owner)
-        prior, width = self.pseudo_counts / size, -(-size // 4) * 4
+    def run(
+        self,
+        labels: Integers,
+        component_class: Integers,
+        responsibilities: Floats,
+        settings: EMSettings,
+        stage: Stage,
+    ) -> EMResult:
+        """Run EM from these responsibilities. It advances the stage by `max_iter` steps in all."""
+        stage.raise_if_stopped()
+        n_components = len(component_class)
+        padded_components = n_components + -n_components % COMPONENT_MULTIPLE
+        pseudo_counts = self.total_pseudo_counts / n_components
         with jax.enable_x64(True):
-            known = _padded(labels.astype(np.int64), self.rows, fill=UNLABELED)
+            padded_labels = _padded(labels.astype(np.int64), self.padded_docs, fill=UNLABELED)
+            priors = Priors(
+                alpha=0,
+                beta=_padded(pseudo_counts, self.padded_words),
+                gamma=_padded(np.ones(n_components), padded_components),
+            )
             step = partial(
                 compiled(iterate),
-                em.Documents(self.by_document, self.by_word, known),
-                _padded(np.ones(n_docs), self.rows),
-                _padded(owner, width),
-                Priors(0, _padded(prior, self.columns), _padded(np.ones(size), width)),
-                manner,
+                em.Documents(self.by_document, self.by_word, padded_labels),
+                _padded(np.ones(self.n_docs), self.padded_docs),
+                _padded(component_class, padded_components),
+                priors,
+                settings,
             )
-            current = _padded(shares, self.rows, width)
-            word_counts, improved, moved = step(current)
+            current = _padded(responsibilities, self.padded_docs, padded_components)
+            word_counts, improved, change = step(current)
             iterations = 0
-            while iterations < self.max_iter and (iterations == 0 or float(moved) > SETTLED):
-                current, iterations = improved, iterations + 1
-                word_counts, improved, moved = step(current)
-        found = np.asarray(current)[:n_docs, :size], np.asarray(word_counts)[:size, :n_words]
-        return Run(manner, owner, prior, *found, iterations)
+            while iterations < self.max_iter:
+                # Reading the change waits for the step, which JAX runs in the background.
+                has_settled = not float(change) > TOLERANCE
+                if has_settled and iterations > 0:
+                    break
+                stage.advance()
+                current = improved
+                word_counts, improved, change = step(current)
+                iterations += 1
+        stage.advance(self.max_iter - iterations)
+        return EMResult(
+            settings=settings,
+            component_class=component_class,
+            pseudo_counts=pseudo_counts,
+            responsibilities=np.asarray(current)[: self.n_docs, :n_components],
+            word_counts=np.asarray(word_counts)[:n_components, : self.n_words],
+            iterations=iterations,
+        )
 
 
 def iterate(
     documents: em.Documents,
-    real: Array,
-    owner: Array,
+    is_real: Array,
+    component_class: Array,
     priors: Priors,
-    manner: Manner,
-    shares: Array,
+    settings: EMSettings,
+    responsibilities: Array,
 ) -> tuple[Array, Array, Array]:
-    """An M-step and an E-step: the word counts, the next shares, and the largest change."""
-    counts = em.tally(documents, owner, shares, len(owner))
+    """Take an M-step and an E-step. `is_real` is 1 for a document and 0 for padding.
+
+    It returns the expected word counts, the next responsibilities, and their largest change.
+    The settings are traced, so that both runs of EM share one compiled function.
+    """
+    n_components = len(component_class)
+    counts = em.tally(documents, component_class, responsibilities, n_components)
     parameters = Parameters(
-        label_weight=jnp.ones(len(owner)),  # components compete across labels too
-        subtopic_weight=modes.mode(manner.learn * counts.subtopic_weight, priors.gamma),
+        label_weight=jnp.ones(n_components),  # so that components compete across classes too
+        subtopic_weight=modes.mode(settings.learn_weights * counts.subtopic_weight, priors.gamma),
         subtopic_word=modes.mode(counts.subtopic_word, priors.beta),
     )
-    improved, _ = em.posterior(manner.sharpness * em.log_joint(documents, owner, parameters))
-    for _ in range(2):  # of Sinkhorn's steps
-        improved /= jnp.where(manner.balance, jnp.maximum(real @ improved, 1), 1)
+    log_joint = em.log_joint(documents, component_class, parameters)
+    improved, _ = em.posterior(settings.inverse_temperature * log_joint)
+    # Sinkhorn's algorithm normalizes the columns and the rows in turn.
+    for _ in range(SINKHORN_STEPS):
+        improved /= jnp.where(settings.balance, jnp.maximum(is_real @ improved, 1), 1)
         improved /= improved.sum(axis=1, keepdims=True)
-    improved *= real[:, None]
-    return counts.subtopic_word, improved, jnp.abs(improved - shares).max()
+    improved *= is_real[:, None]
+    return counts.subtopic_word, improved, jnp.abs(improved - responsibilities).max()
 
 
 def _padded(values: np.ndarray, *shape: int, fill: int = 0) -> Array:
-    extra = [(0, size - now) for size, now in zip(shape, values.shape, strict=True)]
+    """The values on JAX's device, with each axis filled up at its end to the given shape."""
+    extra = [(0, wanted - size) for wanted, size in zip(shape, values.shape, strict=True)]
     return jax.device_put(np.pad(values, extra, constant_values=fill))
 
 
 def _padded_rows(matrix: CSR, n_rows: int) -> SparseRows:
+    """A sparse matrix on JAX's device, with empty rows and unused entries added."""
     start, column, value = map(np.asarray, sparse_rows(matrix))
-    size = bucket(max(len(value), 4096))
+    n_entries = bucket(max(len(value), MIN_PADDED_ENTRIES))
     return SparseRows(
-        _padded(start, n_rows + 1, fill=start[-1]), _padded(column, size), _padded(value, size)
+        _padded(start, n_rows + 1, fill=start[-1]),
+        _padded(column, n_entries),
+        _padded(value, n_entries),
     )

@@ -1,4 +1,4 @@
-"""The words that decide between two labels."""
+"""Finding the words of a document that decide between two classes."""
 
 import numpy as np
 from scipy import sparse
@@ -11,40 +11,67 @@ from inference.classifying.features import Features, Floats, Integers
 from inference.classifying.generative import Components
 
 
-def effects(classifier: Classifier, rows: Features, one: Integers, other: Integers) -> CSR:
-    """What each word of each document adds to the log odds of one label against the other."""
-    (*mixtures, ridge), (*weights, of_ridge) = classifier.experts, classifier.blend
-    doc, word = (entries := rows.tfidf.tocoo()).coords
-    through_themes = (ridge.of_themes[:, one] - ridge.of_themes[:, other]) * rows.theme_scale
-    per_unit = ridge.of_words[word, one[doc]] - ridge.of_words[word, other[doc]]
-    per_unit += np.einsum("ek,ek->e", classifier.space.basis[word], through_themes.T[doc])
-    total = sparse.csr_array((of_ridge * entries.data * per_unit, (doc, word)), entries.shape)
-    doc, word = (entries := rows.damped.tocoo()).coords
-    for mixture, weight in zip(mixtures, weights, strict=True):
-        contrast = _within(mixture, rows, one) - _within(mixture, rows, other)
-        contrast *= _softening(mixture.scores(rows), one, other)[:, None]
-        per_unit = np.einsum("ej,ej->e", mixture.log_word[word], contrast[doc])
-        total += sparse.csr_array((weight * entries.data * per_unit, (doc, word)), entries.shape)
+def word_effects(
+    classifier: Classifier, features: Features, favored: Integers, rival: Integers
+) -> CSR:
+    """How much each word adds to its document's log odds of one class against another, as (D, V).
+
+    `favored` and `rival` each have a class for every document.
+    """
+    *mixture_weights, ridge_weight = classifier.blend
+    total = _ridge_effects(classifier, ridge_weight, features, favored, rival)
+    for mixture, weight in zip(classifier.experts.mixtures, mixture_weights, strict=True):
+        total += _mixture_effects(mixture, weight, features, favored, rival)
     return total
 
 
-def _softening(log_p: Floats, one: Integers, other: Integers) -> Floats:
-    """The share of a mixture's log odds that reaches the blend."""
+def _ridge_effects(
+    classifier: Classifier, weight: float, features: Features, favored: Integers, rival: Integers
+) -> CSR:
+    """The regression's part, in which a word acts both directly and through the themes."""
+    ridge = classifier.experts.ridge
+    entries = features.tfidf.tocoo()
+    doc, word = entries.coords
+    by_theme = (ridge.of_themes[:, favored] - ridge.of_themes[:, rival]) * features.theme_scale
+    slope = ridge.of_words[word, favored[doc]] - ridge.of_words[word, rival[doc]]
+    slope += np.einsum("ek,ek->e", classifier.space.basis[word], by_theme.T[doc])
+    return sparse.csr_array((weight * entries.data * slope, (doc, word)), entries.shape)
+
+
+def _mixture_effects(
+    mixture: Components, weight: float, features: Features, favored: Integers, rival: Integers
+) -> CSR:
+    """One mixture's part: each word's log probability in one class, less that in the other."""
+    entries = features.damped.tocoo()
+    doc, word = entries.coords
+    in_favored = _component_probability(mixture, features, favored)
+    in_rival = _component_probability(mixture, features, rival)
+    contrast = in_favored - in_rival
+    contrast *= _softening_factor(mixture.scores(features), favored, rival)[:, None]
+    slope = np.einsum("ej,ej->e", mixture.log_word[word], contrast[doc])
+    return sparse.csr_array((weight * entries.data * slope, (doc, word)), entries.shape)
+
+
+def _softening_factor(log_p: Floats, favored: Integers, rival: Integers) -> Floats:
+    """For each document, the share of a mixture's log odds that is left after softening."""
     rows = np.arange(len(log_p))
-    before, after = (x[rows, one] - x[rows, other] for x in (log_p, softened(log_p)))
+    soft = softened(log_p)
+    before = log_p[rows, favored] - log_p[rows, rival]
+    after = soft[rows, favored] - soft[rows, rival]
     return np.divide(after, before, out=np.ones(len(rows)), where=before != 0)
 
 
-def _within(mixture: Components, rows: Features, labels: Integers) -> Floats:
-    """P(component | document, label): a catch-all has many."""
-    own = labels[:, None] == mixture.label
-    return softmax(np.where(own, mixture.log_joint(rows), -np.inf), axis=1)
+def _component_probability(mixture: Components, features: Features, classes: Integers) -> Floats:
+    """P(component | document, class), as (D, J). Only a catch-all class has several components."""
+    in_class = classes[:, None] == mixture.label
+    return softmax(np.where(in_class, mixture.log_joint(features), -np.inf), axis=1)
 
 
-def strongest(effect: CSR, n: int) -> list[Integers]:
-    """Each row's columns with the n largest positive entries, largest first."""
-    found = []
-    for first, end in zip(effect.indptr[:-1], effect.indptr[1:], strict=True):
-        order = first + np.argsort(-effect.data[first:end], kind="stable")[:n]
-        found.append(effect.indices[order[effect.data[order] > 0]])
-    return found
+def strongest_words(effects: CSR, n: int) -> list[Integers]:
+    """For each row, the columns of its n largest positive entries, largest first."""
+    columns = []
+    for start, end in zip(effects.indptr[:-1], effects.indptr[1:], strict=True):
+        largest = start + np.argsort(-effects.data[start:end], kind="stable")[:n]
+        positive = largest[effects.data[largest] > 0]
+        columns.append(effects.indices[positive])
+    return columns

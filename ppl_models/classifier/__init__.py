@@ -1,1 +1,1 @@
-"""Classifying with few labels: for scikit-learn, and for raw text."""
+"""Classifying with few labels: `text.py` takes raw texts, and `estimator.py` takes counts."""

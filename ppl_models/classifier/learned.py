@@ -1,4 +1,4 @@
-"""All that a `TextClassifier` has learned, and its form in a saved file."""
+"""Everything that a `TextClassifier` has learned, and how it is saved and read back."""
 
 import dataclasses
 import typing
@@ -20,76 +20,87 @@ from ppl_models.results.archive import Groups, Header
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Learned:
+    """The state of a fitted `TextClassifier`."""
+
     classifier: Classifier
     accuracy: Accuracy
     classes: tuple[Label, ...]
     vocabulary: tuple[str, ...]
-    tokenizing: Tokenizing | None
-    in_labeled: np.ndarray  # whether a labeled document has each word
+    tokenizing: Tokenizing | None  # None if it was fitted to counts or tokens
+    in_labeled: np.ndarray  # for each word, whether a labeled document has it
+    # These two are None in a classifier that was saved without its data.
     corpus: Corpus | None
-    held_out: np.ndarray | None  # log P(label) of each of its documents, had it been new
+    held_out: np.ndarray | None  # log P(class) of each training document, as if it were new
 
     def match(self, texts: object) -> Corpus:
-        words, rules = self.vocabulary, self.tokenizing
-        return match(texts, vocabulary=words, tag_vocabulary=(), tokenizing=rules)
+        """New texts, as a corpus over the training vocabulary."""
+        return match(
+            texts, vocabulary=self.vocabulary, tag_vocabulary=(), tokenizing=self.tokenizing
+        )
 
 
-def save(learned: Learned, fields: Header, path: archive.File, with_data: bool) -> None:
-    corpus = learned.corpus if with_data else None
+def save(learned: Learned, options: Header, path: archive.File, include_data: bool) -> None:
+    """Write a classifier's state, and the `options` that it was constructed with."""
+    corpus = learned.corpus if include_data else None
     header = {
         "model": "TextClassifier",
-        "fields": fields,
+        "fields": options,
         "accuracy": learned.accuracy._asdict(),
         "names": {"label": list(learned.classes), "word": list(learned.vocabulary)},
         "tokenizing": stored_corpus.rules(learned.tokenizing),
         "corpus": None if corpus is None else stored_corpus.names(corpus),
     }
-    arrays = dict(_flattened(learned.classifier)) | {"in_labeled": learned.in_labeled}
+    arrays = dict(_flatten(learned.classifier))
+    arrays["in_labeled"] = learned.in_labeled
     if corpus is not None:
         arrays["held_out"] = learned.held_out
-    groups = {"classifier": xr.Dataset({name: _variable(name, x) for name, x in arrays.items()})}
+    variables = {name: _variable(name, values) for name, values in arrays.items()}
+    groups = {"classifier": xr.Dataset(variables)}
     if corpus is not None:
         groups["corpus"] = stored_corpus.arrays(corpus)
     archive.write(path, header, groups)
 
 
 def read(header: Header, groups: Groups, tokenizer: Tokenizer | None) -> Learned:
+    """Rebuild a classifier's state from the contents of a file that `save` wrote."""
     arrays = {str(name): variable.values for name, variable in groups["classifier"].items()}
     tokenizing = stored_corpus.tokenizing(header["tokenizing"], tokenizer)
-    names = header["corpus"]
+    corpus = None
+    if header["corpus"] is not None:
+        corpus = stored_corpus.corpus(groups["corpus"], header["corpus"], tokenizing)
     return Learned(
-        classifier=_nested(Classifier, arrays),
+        classifier=_unflatten(Classifier, arrays),
         accuracy=Accuracy(**header["accuracy"]),
         classes=tuple(header["names"]["label"]),
         vocabulary=tuple(header["names"]["word"]),
         tokenizing=tokenizing,
         in_labeled=arrays["in_labeled"],
-        corpus=None if names is None else stored_corpus.corpus(groups["corpus"], names, tokenizing),
+        corpus=corpus,
         held_out=arrays.get("held_out"),
     )
 
 
 def _variable(name: str, values: Any) -> xr.Variable:
-    return xr.Variable([f"{name}_dim_{i}" for i in range(np.ndim(values))], values)
+    """An array with axis names of its own, since netCDF requires a name for every axis."""
+    return xr.Variable([f"{name}_dim_{axis}" for axis in range(np.ndim(values))], values)
 
 
-def _flattened(parts: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The arrays of nested named tuples, under names such as "experts.ridge.intercept"."""
-    for name, part in parts._asdict().items():
-        if isinstance(part, tuple):
-            yield from _flattened(part, f"{prefix}{name}.")
+def _flatten(named_tuple: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The arrays in nested named tuples, under paths such as "experts.ridge.intercept"."""
+    for name, value in named_tuple._asdict().items():
+        if isinstance(value, tuple):
+            yield from _flatten(value, f"{prefix}{name}.")
         else:
-            yield prefix + name, part
+            yield prefix + name, value
 
 
-def _nested(kind: Any, arrays: dict[str, np.ndarray], prefix: str = "") -> Any:
-    """The reverse."""
-    parts = typing.get_type_hints(kind).items()
-    return kind(
-        *(
-            arrays[path][()]
-            if (path := prefix + name) in arrays
-            else _nested(of, arrays, f"{path}.")
-            for name, of in parts
-        )
-    )
+def _unflatten(tuple_class: Any, arrays: dict[str, np.ndarray], prefix: str = "") -> Any:
+    """Rebuild nested named tuples from their arrays' paths, and from their fields' annotations."""
+    values = []
+    for name, field_class in typing.get_type_hints(tuple_class).items():
+        path = prefix + name
+        if path in arrays:
+            values.append(arrays[path][()])  # which makes a number of an array with no axes
+        else:
+            values.append(_unflatten(field_class, arrays, f"{path}."))
+    return tuple_class(*values)

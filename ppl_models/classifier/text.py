@@ -1,4 +1,4 @@
-"""The classifier as a whole job: raw texts in, and labels, reasons and next steps out."""
+"""`TextClassifier`: it takes raw texts, and gives labels, reasons and the rows to label next."""
 
 from collections.abc import Iterable
 from typing import Self
@@ -7,10 +7,14 @@ import numpy as np
 import pandas as pd
 
 from inference.classifying import blend, querying
-from inference.classifying.accuracy import Accuracy
+from inference.classifying.accuracy import Accuracy, margins
+from inference.classifying.progress import Stage
+from inference.mixture.problem import UNLABELED
 from ppl_models import arguments, limits, markup
-from ppl_models.classifier import explaining, learned, recipe
+from ppl_models.classifier import inputs, learned
+from ppl_models.classifier.explaining import explanation_table, word_warnings
 from ppl_models.classifier.learned import Learned
+from ppl_models.classifier.reporting import reporting
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import Label
 from ppl_models.data.tokenizing import Tokenizer, Tokenizing
@@ -19,125 +23,302 @@ from ppl_models.forking import refuse_if_forked
 from ppl_models.results.archive import File, Groups, Header
 from ppl_models.results.fit import by_document
 
+# Fewer new texts are explained without a status line, which would flicker in a loop over batches.
+MIN_TEXTS_FOR_PROGRESS = 10_000
+
 
 class TextClassifier:
-    """`SemiSupervisedNB` with its tokenizing and vocabulary. The arguments are the same.
+    """A classifier of raw texts that learns from a few labeled rows and many unlabeled ones.
 
-    `texts` is a list of raw texts, a Series of them, or a corpus, whose labels are not looked at.
+    It is the model of `SemiSupervisedNB`, together with the tokenizing and the vocabulary. It also
+    estimates its own accuracy, explains its predictions, and chooses the rows to label next.
+
+    Parameters
+    ----------
+    catch_all : str or int, optional
+        The label of a class that means "everything else". It is modeled by one mixture component
+        for each of its labeled rows, up to 40. By default every class has one component.
+    smoothing : float, default=0.5
+        The pseudo-counts of each component in EM, as a share of an average component's words.
+    max_iter : int, default=15
+        The most iterations of each run of EM.
+
+    See Also
+    --------
+    SemiSupervisedNB : The same classifier for a matrix of counts, as a scikit-learn estimator.
+
+    Examples
+    --------
+    >>> from ppl_models import TextClassifier
+    >>> texts = [
+    ...     "apple pie with cream",
+    ...     "bake a pie with butter",
+    ...     "laptop battery and screen",
+    ...     "phone screen repair",
+    ...     "cream and butter sauce",
+    ...     "phone battery charger",
+    ... ]
+    >>> labels = ["food", "food", "gadgets", "gadgets", None, None]
+    >>> classifier = TextClassifier().fit(texts, labels, progress=False)
+
+    These two words are only in unlabeled texts:
+
+    >>> classifier.predict(["sauce", "charger"]).tolist()
+    ['food', 'gadgets']
+    >>> list(classifier.explain().columns)
+    ['predicted_label', 'confidence', 'runner_up', 'deciding_words', 'warning']
     """
 
     def __init__(self, catch_all: object = None, *, smoothing: float = 0.5, max_iter: int = 15):
-        self.catch_all, self.smoothing, self.max_iter = catch_all, smoothing, max_iter
+        self.catch_all = catch_all
+        self.smoothing = smoothing
+        self.max_iter = max_iter
         self._state: Learned | None = None
-        self._asked: set[str] = set()  # the words of the rows that `label_next` gave
+        self._progress: bool | None = None
+        self._suggested: set[str] = set()  # the keys of the documents that `label_next` chose
 
     def fit(
-        self, corpus: Corpus | Iterable[str | None], labels: Iterable[object] | None = None
+        self,
+        corpus: Corpus | Iterable[str | None],
+        labels: Iterable[object] | None = None,
+        *,
+        progress: bool | None = None,
     ) -> Self:
-        """Learn from a corpus, or from English texts and their labels, with None for unlabeled."""
-        options = recipe.options(self.smoothing, self.max_iter)
+        """Learn from labeled and unlabeled documents. The result is the same every time.
+
+        Parameters
+        ----------
+        corpus : Corpus or iterable of str
+            A corpus with its labels, or raw texts. English stop words are dropped from raw texts;
+            build a `Corpus` for any other tokenizing.
+        labels : iterable, optional
+            The label of each raw text, with None for an unlabeled one. Leave it out for a corpus,
+            which has its own.
+        progress : bool, optional
+            Whether to show progress on standard error, both now and later in `explain` and
+            `label_next`. By default it is shown in terminals and notebooks.
+
+        Returns
+        -------
+        TextClassifier
+            This classifier, fitted.
+
+        Raises
+        ------
+        InputError
+            If the documents have no words, if fewer than two classes have a labeled row, or if
+            ``catch_all`` is not one of those classes.
+        """
+        options = inputs.checked_options(self.smoothing, self.max_iter)
         refuse_if_forked()
         corpus = _training_corpus(corpus, labels)
-        labeled, numbers = corpus.label_ids >= 0, np.full(len(corpus), -1)
-        used, numbers[labeled] = np.unique(corpus.label_ids[labeled], return_inverse=True)
-        classes = tuple(corpus.classes[c] for c in used)
-        if len(classes) < 2:
-            raise InputError(
-                f"A classifier needs labeled rows of at least two classes, and has "
-                f"{list(classes) or 'none'}. Label some, or name them with ",
-                Argument("labels="),
-                ".",
+        classes, doc_class = _renumbered_labels(corpus)
+        _check_classes(classes, corpus)
+        catch_all = inputs.catch_all_index(self.catch_all, classes)
+        with reporting(progress) as on_progress:
+            fitted = blend.fit(
+                corpus.counts, doc_class, catch_all=catch_all, on_progress=on_progress, **options
             )
-        limits.require_classes(len(classes))
-        if missing := [name for name in corpus.classes if name not in classes]:
-            warn(f"No document is labeled {missing}, so these classes are never predicted.")
-        catch_all = recipe.class_number(self.catch_all, classes)
-        fitted = blend.fit(corpus.counts, numbers, catch_all=catch_all, **options)
-        pessimistic = fitted.accuracy.pessimistic or self._was_asked(corpus[labeled])
+            held_out = fitted.held_out_log_probability(on_progress)
+
+        is_labeled = doc_class != UNLABELED
+        pessimistic = fitted.accuracy.pessimistic or self._any_was_suggested(corpus[is_labeled])
+        self._progress = progress
         self._state = Learned(
             classifier=fitted.classifier,
             accuracy=fitted.accuracy._replace(pessimistic=pessimistic),
             classes=classes,
             vocabulary=corpus.vocabulary,
             tokenizing=corpus.tokenizing,
-            in_labeled=corpus.counts.T @ labeled > 0,
+            in_labeled=corpus.counts.T @ is_labeled > 0,
             corpus=corpus,
-            held_out=fitted.of_training(),
+            held_out=held_out,
         )
         return self
 
     @property
     def classes(self) -> tuple[Label, ...]:
-        """The labels, in the order of `predict_proba`'s columns."""
+        """The labels, in the order of the columns of `predict_proba`."""
         return self._learned.classes
 
     @property
     def tokenizing(self) -> Tokenizing | None:
-        """How the training texts were read and split into words, if there were texts."""
+        """How the training texts were read and split into words, or None if there were no texts."""
         return self._learned.tokenizing
 
     @property
     def estimated_accuracy(self) -> Accuracy:
-        """On texts like those it was fitted to: `estimate`, and the 90% bounds `low` and `high`."""
+        """The accuracy to expect on texts like the training texts, from cross-validation.
+
+        It has an ``estimate``, and the ends ``low`` and ``high`` of a 90% interval.
+        """
         return self._learned.accuracy
 
     def predict_proba(self, texts: object) -> pd.DataFrame:
-        """Each text's probability of each class. `attrs` counts the rows that `explain` marks."""
+        """Give each new text's probability of each class.
+
+        It is overconfident on the training texts. For those, call `explain` without texts.
+
+        Parameters
+        ----------
+        texts : list of str, pandas.Series or Corpus
+            Raw texts, which are tokenized as the training texts were, or a corpus, whose labels
+            are ignored. Unknown words are skipped.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each text and a column for each class. ``attrs["marked_rows"]`` counts the
+            texts to which `explain` gives a warning.
+        """
         corpus = self._learned.match(texts)
-        labels = pd.Index(self.classes, name="label")
-        table = by_document(np.exp(self._log_probability(corpus)), corpus, labels)
-        marked = explaining.warnings_of(self._learned, corpus.counts) != ""
-        table.attrs["marked_rows"] = int(marked.sum())
+        columns = pd.Index(self.classes, name="label")
+        table = by_document(np.exp(self._log_probability(corpus)), corpus, columns)
+        is_marked = word_warnings(self._learned, corpus.counts) != ""
+        table.attrs["marked_rows"] = int(is_marked.sum())
         return table
 
     def predict(self, texts: object) -> pd.Series:
-        """Each text's most probable class."""
-        odds = self.predict_proba(texts)
-        labels = pd.Series(odds.columns[odds.to_numpy().argmax(1)], odds.index, name="label")
-        labels.attrs = odds.attrs
+        """Give each new text's most probable class.
+
+        Parameters
+        ----------
+        texts : list of str, pandas.Series or Corpus
+            Raw texts, which are tokenized as the training texts were, or a corpus, whose labels
+            are ignored. Unknown words are skipped.
+
+        Returns
+        -------
+        pandas.Series
+            A label for each text. ``attrs["marked_rows"]`` counts the texts to which `explain`
+            gives a warning.
+        """
+        probabilities = self.predict_proba(texts)
+        best = probabilities.columns[probabilities.to_numpy().argmax(1)]
+        labels = pd.Series(best, probabilities.index, name="label")
+        labels.attrs = probabilities.attrs
         return labels
 
     def explain(self, texts: object = None, *, n: int = 5) -> pd.DataFrame:
-        """Each text's label, confidence, runner-up, n deciding words, and any warning.
+        """Give each text's label, with the confidence in it and the words that decided it.
 
-        Without `texts`, of the training rows. Each is then judged as if it were new, and given
-        labels are kept, with a warning on those that look wrong.
+        Parameters
+        ----------
+        texts : list of str, pandas.Series or Corpus, optional
+            New texts, as for `predict`. By default the training rows are explained. Each of those
+            is judged as if it were new, and a labeled one keeps its label.
+        n : int, default=5
+            The most deciding words to list for each text.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each text, with these columns:
+
+            - ``predicted_label``: the most probable class, or the given label.
+            - ``confidence``: the probability of that class, or 1 for a given label.
+            - ``runner_up``: the most probable of the other classes. It is missing for a row that
+              is the only example of its class.
+            - ``deciding_words``: the text's words that speak most for its label against the
+              runner-up. For a label that looks wrong, they are those that speak against it.
+            - ``warning``: empty, "no known word", "no word of a labeled row", or "given label
+              looks wrong" when another class is 20 times as probable.
+
+        Raises
+        ------
+        InputError
+            If there are no texts, and the classifier was saved with ``include_data=False``.
         """
         n = arguments.whole_number("n", n)
-        if texts is not None:
-            corpus = self._learned.match(texts)
-            return explaining.explained(self._learned, corpus, self._log_probability(corpus), n)
-        corpus, held_out = self._training("explain without texts")
-        number = np.append(pd.Index(self.classes).get_indexer(corpus.classes), -1)
-        return explaining.explained(self._learned, corpus, held_out, n, number[corpus.label_ids])
+        if texts is None:
+            return self._explain_training_rows(n)
+        corpus = self._learned.match(texts)
+        shown = self._progress if len(corpus) >= MIN_TEXTS_FOR_PROGRESS else False
+        with reporting(shown) as on_progress:
+            on_progress("predicting")
+            log_p = self._log_probability(corpus)
+            return explanation_table(
+                self._learned, corpus, log_p, n_words=n, on_progress=on_progress
+            )
 
     def label_next(self, n: int = 20) -> pd.DataFrame:
-        """The unlabeled training rows that would teach most, best first, indexed by their ids.
+        """Choose the unlabeled training rows whose labels would teach the classifier most.
 
-        They are in doubt, typical of many others that are, and unlike each other. `row` is the
-        position in the corpus.
+        They are in doubt, typical of many other rows that are in doubt, and unlike each other.
+        Since they are hard rows, labeling them makes `estimated_accuracy` pessimistic.
+
+        Parameters
+        ----------
+        n : int, default=20
+            How many rows to choose. Fewer are returned if fewer unlabeled rows have any words.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows, best first, indexed by their ids. ``row`` is the position in the corpus. The
+            columns of `explain` follow, and then the opening of the ``text``, if there were texts.
+
+        Raises
+        ------
+        InputError
+            If the classifier was saved with ``include_data=False``.
         """
         n = arguments.whole_number("n", n)
-        corpus, held_out = self._training("label_next")
-        themes = self._learned.classifier.space.features(corpus.counts).themes
-        labeled = corpus.label_ids >= 0
-        free = np.flatnonzero(~labeled & (corpus.lengths > 0))
-        doubt = 1 - np.diff(np.sort(np.exp(held_out[free]))[:, -2:])[:, 0]
-        rows = free[querying.most_telling(themes[free], doubt, themes[labeled], n)]
-        chosen = corpus[rows]
-        self._asked |= _words_of(chosen)
-        table = explaining.explained(self._learned, chosen, held_out[rows], 5)
+        corpus, held_out = self._training_data("label_next")
+        is_labeled = corpus.label_ids != UNLABELED
+        candidates = np.flatnonzero(~is_labeled & (corpus.lengths > 0))
+        with reporting(self._progress) as on_progress:
+            stage = Stage("choosing rows to label next", min(n, len(candidates)), on_progress)
+            themes = self._learned.classifier.space.features(corpus.counts).themes
+            doubt = 1 - margins(np.exp(held_out[candidates]))
+            best = querying.most_informative(
+                themes[candidates], doubt, themes[is_labeled], n, after_choice=stage.advance
+            )
+            rows = candidates[best]
+            chosen = corpus[rows]
+            table = explanation_table(self._learned, chosen, held_out[rows], n_words=5)
+        self._suggested |= _document_keys(chosen)
         table.insert(0, "row", rows)
-        return table if chosen.openings is None else table.assign(text=chosen.openings)
+        if chosen.openings is not None:
+            table["text"] = chosen.openings
+        return table
 
     def save(self, path: File, *, include_data: bool = True) -> None:
-        """Write one netCDF file, for `load`. Without its data, it serves only for new texts."""
-        fields = {name: vars(self)[name] for name in ("catch_all", "smoothing", "max_iter")}
-        learned.save(self._learned, fields, path, include_data)
+        """Write the classifier to one netCDF file, which `load` opens.
+
+        Parameters
+        ----------
+        path : str, path or binary file
+            Where to write. An existing file is replaced.
+        include_data : bool, default=True
+            Whether to store the training documents. Without them the loaded classifier serves only
+            for new texts: it refuses `label_next`, and `explain` without texts.
+        """
+        options = {
+            "catch_all": self.catch_all,
+            "smoothing": self.smoothing,
+            "max_iter": self.max_iter,
+        }
+        learned.save(self._learned, options, path, include_data)
 
     @classmethod
     def restored(cls, header: Header, groups: Groups, tokenizer: Tokenizer | None) -> Self:
-        """What `load` does."""
+        """Rebuild a classifier from the contents of its file. To open a file, call `load`.
+
+        Parameters
+        ----------
+        header : dict
+            The file's header, which has the options and the names of classes and words.
+        groups : dict of xarray.Dataset
+            The file's arrays.
+        tokenizer : function or None
+            Your own function from a text to its words, if the training texts went through one.
+
+        Returns
+        -------
+        TextClassifier
+            The fitted classifier.
+        """
         classifier = cls(**header["fields"])
         classifier._state = learned.read(header, groups, tokenizer)
         return classifier
@@ -157,34 +338,51 @@ class TextClassifier:
             raise InputError("This classifier is not fitted yet. Call fit(corpus) first.")
         return self._state
 
-    def _training(self, what: str) -> tuple[Corpus, np.ndarray]:
-        corpus, held_out = self._learned.corpus, self._learned.held_out
-        if corpus is None or held_out is None:
+    def _training_data(self, needed_by: str) -> tuple[Corpus, np.ndarray]:
+        """The training corpus, and its documents' log probabilities as if they were new."""
+        state = self._learned
+        if state.corpus is None or state.held_out is None:
             raise InputError(
-                f"{what} needs the documents, but this was saved with include_data=False"
+                f"{needed_by} needs the documents, but this was saved with include_data=False"
             )
-        return corpus, held_out
+        return state.corpus, state.held_out
 
     def _log_probability(self, corpus: Corpus) -> np.ndarray:
         classifier = self._learned.classifier
         return classifier.log_probability(classifier.space.features(corpus.counts))
 
-    def _was_asked(self, labeled: Corpus) -> bool:
-        """Whether this object chose any of these rows, or a sheet's column says that one did."""
-        sheet = labeled.metadata.filter(regex=r"^label_next(_\d+)?$")
-        numbered = (sheet.notna() & (sheet != "")).to_numpy().any()
-        return bool(numbered or (self._asked and self._asked & _words_of(labeled)))
+    def _explain_training_rows(self, n_words: int) -> pd.DataFrame:
+        corpus, held_out = self._training_data("explain without texts")
+        _, given_labels = _renumbered_labels(corpus)
+        with reporting(self._progress) as on_progress:
+            return explanation_table(
+                self._learned,
+                corpus,
+                held_out,
+                n_words=n_words,
+                given_labels=given_labels,
+                on_progress=on_progress,
+            )
+
+    def _any_was_suggested(self, labeled: Corpus) -> bool:
+        """Whether `label_next` chose any of these rows, by this object's record or by a sheet's."""
+        ranks = labeled.metadata.filter(regex=r"^label_next(_\d+)?$")  # as `classify` writes them
+        if (ranks.notna() & (ranks != "")).to_numpy().any():
+            return True
+        return bool(self._suggested) and not self._suggested.isdisjoint(_document_keys(labeled))
 
 
-def _words_of(corpus: Corpus) -> set[str]:
-    """A key for each document that does not depend on its id or its place."""
-    words, counts = np.array(corpus.vocabulary, object), corpus.counts
-    return {" ".join(words[row]) for row in np.split(counts.indices, counts.indptr[1:-1])} - {""}
+def _document_keys(corpus: Corpus) -> set[str]:
+    """A key for each document that has words, which depends on neither its id nor its position."""
+    vocabulary = np.array(corpus.vocabulary, object)
+    word_ids_by_document = np.split(corpus.counts.indices, corpus.counts.indptr[1:-1])
+    return {" ".join(vocabulary[word_ids]) for word_ids in word_ids_by_document} - {""}
 
 
 def _training_corpus(
     corpus: Corpus | Iterable[str | None], labels: Iterable[object] | None
 ) -> Corpus:
+    """The arguments of `fit`, as a corpus that can be learned from."""
     if not isinstance(corpus, Corpus):
         corpus = Corpus.from_texts(corpus, labels=labels, stop_words="english")
     elif labels is not None:
@@ -193,3 +391,30 @@ def _training_corpus(
         raise InputError("The corpus has no words, so there is nothing to learn from.")
     limits.require_corpus(corpus)
     return corpus
+
+
+def _renumbered_labels(corpus: Corpus) -> tuple[tuple[Label, ...], np.ndarray]:
+    """The classes that have a labeled row, and each document's position among them, or -1.
+
+    A part of a corpus keeps all the classes of the whole, so some may have no labeled row.
+    """
+    is_labeled = corpus.label_ids != UNLABELED
+    used_ids, positions = np.unique(corpus.label_ids[is_labeled], return_inverse=True)
+    doc_class = np.full(len(corpus), UNLABELED)
+    doc_class[is_labeled] = positions
+    return tuple(corpus.classes[label_id] for label_id in used_ids), doc_class
+
+
+def _check_classes(classes: tuple[Label, ...], corpus: Corpus) -> None:
+    """Refuse too few or too many classes with a labeled row, and warn of those that have none."""
+    if len(classes) < 2:
+        raise InputError(
+            f"A classifier needs labeled rows of at least two classes, and has "
+            f"{list(classes) or 'none'}. Label some, or name them with ",
+            Argument("labels="),
+            ".",
+        )
+    limits.require_classes(len(classes))
+    unused = [name for name in corpus.classes if name not in classes]
+    if unused:
+        warn(f"No document is labeled {unused}, so these classes are never predicted.")

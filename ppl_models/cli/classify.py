@@ -1,65 +1,73 @@
-"""`ppl-models classify`: fill in the missing labels of a file."""
+"""`ppl-models classify`: fill in the missing labels of a file.
+
+The classifier and the sheet are each saved as soon as they exist, and the results are printed only
+afterwards. Nothing that is printed before then can end the command, even if its pipe has closed.
+"""
 
 import argparse
+import contextlib
+import io
+import logging
+import sys
 import textwrap
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from ppl_models.arguments import whole_number
-from ppl_models.classifier.explaining import NO_WORD
+from ppl_models.classifier.explaining import NO_KNOWN_WORD
+from ppl_models.classifier.reporting import STAGE_LOG, reporting
 from ppl_models.classifier.text import TextClassifier
 from ppl_models.cli.output import DONE, require_writable
 from ppl_models.cli.reading import read, show
 from ppl_models.cli.sheet import require_sheet, write_sheet
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import UNLABELED, Label, spelling_key
+from ppl_models.data.tables import Table
 from ppl_models.errors import InputError, warn
 from ppl_models.files import is_same_file
 
+# An input that reaches either size can take long enough for a silent batch job to look stuck.
+LARGE_INPUT_ROWS = 10_000
+LARGE_INPUT_WORK = 5_000_000  # nonzero counts times classes, to which an EM step is proportional
+
+LINE_WIDTH = 96  # characters
+
 
 def run(args: argparse.Namespace) -> int:
-    _require_outputs(args)
-    table, corpus = read(args.file, args)
-    show(corpus)
-    if len(corpus.classes) < 2:
-        raise InputError(
-            f"{args.file} needs labeled rows of at least two classes, and has "
-            f"{list(corpus.classes) or 'none'}. Label some, or name their column with --labels. "
-            f"Its columns are {list(table.frame.columns)}."
-        )
-    classifier = TextClassifier(_class_named(args.catch_all, corpus)).fit(corpus)
-    found, missing = classifier.explain().reset_index(drop=True), corpus.label_ids == UNLABELED
-    if wordless := np.sum(missing & (found["warning"] == NO_WORD)):
-        warn(f"Rows with no word to go by, labeled by the sizes of the classes: {wordless:,}.")
-    if args.label_next is not None:
-        rows = classifier.label_next(args.label_next)["row"].to_numpy()
-        found["label_next"] = pd.Series(range(1, len(rows) + 1), rows, object)
+    """Fit a classifier to the file, write the filled sheet, and print a summary."""
+    _check_output_options(args)
+    with _stage("reading the file"):
+        table, corpus = read(args.file, args)
+    with contextlib.suppress(BrokenPipeError):
+        show(corpus)
+    _require_two_classes(args.file, table, corpus)
 
-    sizes = {
-        name: found["predicted_label"][rows].value_counts().reindex(corpus.classes, fill_value=0)
-        for name, rows in (("given", ~missing), ("filled in", missing))
-    }
-    print(pd.DataFrame(sizes).rename_axis(None).to_string(), end="\n\n")
-    print(textwrap.fill(str(classifier.estimated_accuracy), 96))
-    write_sheet(table.frame, found, args.out)
-    print(
-        f"Filled in {missing.sum():,} of {len(corpus):,} rows, "
-        f"{np.sum(found['confidence'] < 0.5):,} of them with a confidence under 0.5. "
-        f"Saved to {args.out}"
-    )
-    if args.label_next is not None:
-        print(
-            f"The last column numbers {found['label_next'].count():,} rows to label next. Put "
-            "their labels beside the given ones, and classify that sheet."
-        )
+    classifier = TextClassifier(_catch_all_class(args.catch_all, corpus))
+    with _logging_stages(corpus):
+        classifier.fit(corpus)
+        save_error = _try_to_save(classifier, args.save)
+        new_columns = _new_columns(classifier, args.label_next)
+        with _stage("writing the sheet"), contextlib.redirect_stdout(io.StringIO()) as marked_rows:
+            _warn_of_rows_without_words(new_columns, corpus)
+            write_sheet(table.frame, new_columns, args.out)  # which prints the counts of warnings
+
+    try:
+        print(_class_sizes(new_columns, corpus).to_string(), end="\n\n")
+        print(textwrap.fill(str(classifier.estimated_accuracy), LINE_WIDTH))
+        print(marked_rows.getvalue(), end="")
+        _print_sheet_summary(new_columns, corpus, args.out)
+    finally:
+        if save_error is not None:  # it matters more than any error in printing
+            raise save_error
     if args.save is not None:
-        classifier.save(args.save)
         print(f"The classifier is in {args.save}, for ppl-models apply")
     return DONE
 
 
-def _require_outputs(args: argparse.Namespace) -> None:
+def _check_output_options(args: argparse.Namespace) -> None:
+    """Refuse bad options before the long fit, not after it."""
     require_sheet(args)
     require_writable("--save", args.save, args.file, "model.nc")
     if args.save is not None and is_same_file(args.save, args.out):
@@ -68,10 +76,110 @@ def _require_outputs(args: argparse.Namespace) -> None:
         whole_number("--label-next", args.label_next)
 
 
-def _class_named(label: str | None, corpus: Corpus) -> Label | None:
+def _require_two_classes(file: str, table: Table, corpus: Corpus) -> None:
+    if len(corpus.classes) < 2:
+        raise InputError(
+            f"{file} needs labeled rows of at least two classes, and has "
+            f"{list(corpus.classes) or 'none'}. Label some, or name their column with --labels. "
+            f"Its columns are {list(table.frame.columns)}."
+        )
+
+
+def _catch_all_class(label: str | None, corpus: Corpus) -> Label | None:
+    """The class that --catch-all names, in whichever spelling."""
     if label is None:
         return None
     classes = {spelling_key(name): name for name in corpus.classes}
     if spelling_key(label) not in classes:
         raise InputError(f"--catch-all {label} is not among the labels {list(corpus.classes)}.")
     return classes[spelling_key(label)]
+
+
+def _try_to_save(classifier: TextClassifier, path: str | None) -> Exception | None:
+    """Save the classifier if asked to. An error is returned, so that the sheet is still written."""
+    if path is None:
+        return None
+    try:
+        with _stage("saving the classifier"):
+            classifier.save(path)
+    except Exception as error:
+        return error
+    return None
+
+
+def _new_columns(classifier: TextClassifier, n_to_label: int | None) -> pd.DataFrame:
+    """The columns to add to the sheet, indexed by the rows' positions."""
+    columns = classifier.explain().reset_index(drop=True)
+    if n_to_label is not None:
+        rows = classifier.label_next(n_to_label)["row"].to_numpy()
+        columns["label_next"] = pd.Series(range(1, len(rows) + 1), index=rows, dtype=object)
+    return columns
+
+
+def _warn_of_rows_without_words(new_columns: pd.DataFrame, corpus: Corpus) -> None:
+    n_rows = np.sum((corpus.label_ids == UNLABELED) & (new_columns["warning"] == NO_KNOWN_WORD))
+    if n_rows:
+        warn(f"Rows with no word to go by, labeled by the sizes of the classes: {n_rows:,}.")
+
+
+def _class_sizes(new_columns: pd.DataFrame, corpus: Corpus) -> pd.DataFrame:
+    """How many rows of each class had their label given, and how many had it filled in."""
+    labels = new_columns["predicted_label"]
+    is_filled = corpus.label_ids == UNLABELED
+    sizes = {
+        "given": labels[~is_filled].value_counts().reindex(corpus.classes, fill_value=0),
+        "filled in": labels[is_filled].value_counts().reindex(corpus.classes, fill_value=0),
+    }
+    return pd.DataFrame(sizes).rename_axis(None)
+
+
+def _print_sheet_summary(new_columns: pd.DataFrame, corpus: Corpus, path: str) -> None:
+    n_filled = np.sum(corpus.label_ids == UNLABELED)
+    n_unsure = np.sum(new_columns["confidence"] < 0.5)
+    print(
+        f"Filled in {n_filled:,} of {len(corpus):,} rows, {n_unsure:,} of them with a confidence "
+        f"under 0.5. Saved to {path}"
+    )
+    if "label_next" in new_columns:
+        print(
+            f"The last column numbers {new_columns['label_next'].count():,} rows to label next. "
+            "Put their labels beside the given ones, and classify that sheet."
+        )
+
+
+@contextlib.contextmanager
+def _stage(name: str) -> Iterator[None]:
+    """Report one of the command's own stages, such as reading the file.
+
+    Notes for standard error wait until the stage has ended. Otherwise they would run into the
+    status line, and a closed pipe would stop the work.
+    """
+    notes = io.StringIO()
+    try:
+        with reporting(shown=None) as on_progress:
+            on_progress(name)
+            with contextlib.redirect_stderr(notes):
+                yield
+    finally:
+        with contextlib.suppress(BrokenPipeError):
+            print(notes.getvalue(), end="", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _logging_stages(corpus: Corpus) -> Iterator[None]:
+    """Print a line as each stage begins, if the input is large and no terminal shows progress."""
+    work = corpus.counts.nnz * len(corpus.classes)
+    is_large = len(corpus) >= LARGE_INPUT_ROWS or work >= LARGE_INPUT_WORK
+    if not is_large or sys.stderr is None or sys.stderr.isatty():
+        yield
+        return
+    handler = logging.StreamHandler(sys.stderr)  # which carries on if it cannot write
+    handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s", datefmt="%H:%M:%S"))
+    earlier_level = STAGE_LOG.level
+    STAGE_LOG.addHandler(handler)
+    STAGE_LOG.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        STAGE_LOG.setLevel(earlier_level)
+        STAGE_LOG.removeHandler(handler)

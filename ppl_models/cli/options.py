@@ -5,16 +5,18 @@ from typing import Any
 
 MODELS = ("mixture", "subtopic", "ctm", "nctm")
 
-# From this many documents on. In a smaller file even a word that is used once may matter.
+# The default limits on rare and common words and tags, each under the number of documents from
+# which it applies. A smaller file is not pruned, since even a word that is used once may matter.
 Pruning = dict[int, dict[str, float]]
 USUAL_PRUNING: Pruning = {
     500: {"min_df": 2, "max_df": 0.5, "min_tag_df": 2},
     5000: {"min_df": 5, "max_df": 0.25, "min_tag_df": 5},
 }
-CLASSIFIER_PRUNING: Pruning = {500: {"min_df": 2}}  # more than this costs accuracy
+CLASSIFIER_PRUNING: Pruning = {500: {"min_df": 2}}  # more pruning would cost accuracy
 
 
 def _documents_or_share(text: str) -> float:
+    """Parse a limit, in which an integer counts documents and a float is a share of them."""
     try:
         return int(text) if text.isdigit() else float(text)
     except ValueError:
@@ -23,15 +25,17 @@ def _documents_or_share(text: str) -> float:
         ) from None
 
 
-def _pruning(what: str) -> dict[str, Any]:
-    text = f"drop {what} documents than this number or share"
-    return {"type": _documents_or_share, "metavar": "N", "help": text}
+def _pruning_limit(help_text: str) -> dict[str, Any]:
+    """The settings of an option that takes a number or a share of documents."""
+    return {"type": _documents_or_share, "metavar": "N", "help": help_text}
 
 
-def _switch(text: str) -> dict[str, Any]:
-    return {"action": "store_true", "default": None, "help": text}
+def _switch(help_text: str) -> dict[str, Any]:
+    """The settings of an option with no value. Like any other, it is None when it is not given."""
+    return {"action": "store_true", "default": None, "help": help_text}
 
 
+# The options that say how to read a file, each with its settings for `add_argument`.
 READING: dict[str, dict[str, Any]] = {
     "text": {"action": "append", "metavar": "COLUMN", "help": "default: text; repeat to join"},
     "labels": {"metavar": "COLUMN", "help": 'default: label, if there is one; "" for none'},
@@ -60,48 +64,72 @@ READING: dict[str, dict[str, Any]] = {
         "metavar": "LABEL",
         "help": 'a label that means unlabeled; may be repeated (default: -1; "" for none)',
     },
-    "min_df": _pruning("words that are in fewer"),
-    "max_df": _pruning("words that are in more"),
-    "min_tag_df": _pruning("tags that are on fewer"),
+    "min_df": _pruning_limit("drop words that are in fewer documents than this number or share"),
+    "max_df": _pruning_limit("drop words that are in more documents than this number or share"),
+    "min_tag_df": _pruning_limit("drop tags that are on fewer documents than this number or share"),
 }
-_RENAMED = {"n_topics": "topics", "n_subtopics": "subtopics", "n_clusters": "clusters"}
-WITH_FLAGS = {*READING, *_RENAMED, "method", "seed", "chains", "warmup", "draws", "max_memory"}
-WITH_FLAGS |= {"checkpoint", "checkpoint_every"}
+
+# The arguments of the Python API whose flags have another name.
+_FLAG_NAMES = {"n_topics": "topics", "n_subtopics": "subtopics", "n_clusters": "clusters"}
+
+# The arguments of the Python API that have a flag, by which the command's messages then name them.
+WITH_FLAGS = {
+    *READING,
+    *_FLAG_NAMES,
+    "method",
+    "seed",
+    "chains",
+    "warmup",
+    "draws",
+    "max_memory",
+    "checkpoint",
+    "checkpoint_every",
+}
 
 
 def flag(name: str) -> str:
-    return "--" + _RENAMED.get(name, name).replace("_", "-")
+    """The flag for an argument of the Python API, such as "--min-df" for "min_df"."""
+    return "--" + _FLAG_NAMES.get(name, name).replace("_", "-")
 
 
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """Those of the options that have a value."""
-    return {name: vars(args)[name] for name in names if vars(args)[name] is not None}
+    """The values of these options, without the options that are None."""
+    values = {name: getattr(args, name) for name in names}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def add_reading(command: argparse.ArgumentParser, pruning: Pruning = USUAL_PRUNING) -> None:
+    """Add the options that say how to read a file, and set `args.pruning` to the default limits."""
     group = command.add_argument_group("reading the file")
     command.set_defaults(pruning=pruning)
     for name, settings in READING.items():
-        usual = ", ".join(f"{to[name]} from {size:,}" for size, to in pruning.items() if name in to)
-        text = settings["help"] + f" (default: {usual} documents on)" * bool(usual)
-        group.add_argument(flag(name), **settings | {"help": text})
+        help_text = settings["help"] + _describe_default_limit(name, pruning)
+        group.add_argument(flag(name), **(settings | {"help": help_text}))
 
 
-def _add_model(command: argparse.ArgumentParser) -> None:
+def _describe_default_limit(name: str, pruning: Pruning) -> str:
+    """The end of an option's help, such as " (default: 2 from 500 documents on)", or nothing."""
+    defaults = [
+        f"{limits[name]} from {n_docs:,}" for n_docs, limits in pruning.items() if name in limits
+    ]
+    if not defaults:
+        return ""
+    return f" (default: {', '.join(defaults)} documents on)"
+
+
+def _add_model_options(command: argparse.ArgumentParser) -> None:
+    """Add the options that `check` and `fit` share."""
     command.add_argument("--topics", type=int, metavar="K", help="default: 10")
     command.add_argument("--subtopics", type=int, metavar="K", help="of each label; default: 2")
     command.add_argument("--clusters", type=int, metavar="K", help="for mixture: read no labels")
     command.add_argument(
-        "--relevance-by-topic",
-        action="store_true",
-        default=None,
-        help="for nctm: give each topic its own share of noise tags",
+        "--relevance-by-topic", **_switch("for nctm: give each topic its own share of noise tags")
     )
     command.add_argument("--report", metavar="OUT.html", help="also write a page with plots")
     command.add_argument("--seed", type=int, default=0)
 
 
-def _of_check(command: argparse.ArgumentParser) -> None:
+def _add_check_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", nargs="?", choices=MODELS, help="default: all four")
     command.add_argument("file", nargs="?", help="default: a small built-in corpus")
     command.add_argument(
@@ -110,11 +138,11 @@ def _of_check(command: argparse.ArgumentParser) -> None:
         default="auto",
         help="the kernel to check; default: the one that fit runs",
     )
-    _add_model(command)
+    _add_model_options(command)
     add_reading(command)
 
 
-def _of_fit(command: argparse.ArgumentParser) -> None:
+def _add_fit_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", choices=MODELS)
     command.add_argument("file", help="a table, a text file or a folder of text files")
     command.add_argument("--out", metavar="FIT.nc", help="save the fit, with its draws")
@@ -133,29 +161,25 @@ def _of_fit(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--max-memory", type=float, metavar="BYTES", help="for draws; default: 5e8"
     )
-    command.add_argument(
-        "--learn-priors",
-        action="store_true",
-        default=None,
-        help="for ctm and nctm: learn them in warmup",
-    )
-    _add_model(command)
+    command.add_argument("--learn-priors", **_switch("for ctm and nctm: learn them in warmup"))
+    _add_model_options(command)
     add_reading(command)
 
 
-def _of_classify(command: argparse.ArgumentParser) -> None:
+def _add_classify_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("file", help="a table or a folder in which some texts have labels")
-    _add_sheet(command)
+    _add_sheet_option(command)
     command.add_argument("--catch-all", metavar="LABEL", help='the class for "everything else"')
     command.add_argument("--save", metavar="MODEL.nc", help="keep the classifier, for apply")
     command.add_argument("--label-next", type=int, metavar="N", help="number N rows to label next")
     add_reading(command, CLASSIFIER_PRUNING)
 
 
-def _of_apply(command: argparse.ArgumentParser) -> None:
+def _add_apply_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL.nc", help="from classify --save, or fit --out")
     command.add_argument("file", help="a table, a text file or a folder of text files")
-    _add_sheet(command)
+    _add_sheet_option(command)
+    # The model remembers these two from training, so their help differs from the other commands'.
     remembered = {
         "text": "default: the columns that the model was fitted to; repeat to join",
         "missing": "a cell that means empty, besides those that did in training; may be repeated",
@@ -167,24 +191,28 @@ def _of_apply(command: argparse.ArgumentParser) -> None:
         command.add_argument(flag(name), **READING[name])
 
 
-def _add_sheet(command: argparse.ArgumentParser) -> None:
-    text = "every row and column, and then what was found for each row"
-    command.add_argument("--out", required=True, metavar="FILLED.csv", help=text)
+def _add_sheet_option(command: argparse.ArgumentParser) -> None:
+    help_text = "every row and column, and then what was found for each row"
+    command.add_argument("--out", required=True, metavar="FILLED.csv", help=help_text)
 
 
 def parser() -> argparse.ArgumentParser:
-    """It sets `command` to the name of the module that runs the command."""
-    whole = argparse.ArgumentParser(
+    """The parser of the whole command line. `args.command` names the module that is to run."""
+    program = argparse.ArgumentParser(
         prog="ppl-models",
         description="Fit probabilistic models of text, and check their samplers.",
         epilog="Exit status: 0 done or agree, 1 disagree, 2 bad input, 3 inconclusive.",
     )
-    commands = whole.add_subparsers(required=True, metavar="COMMAND")
+    commands = program.add_subparsers(required=True, metavar="COMMAND")
     for name, add_options, summary in (
-        ("check", _of_check, "check that Gibbs, EM and NumPyro agree"),
-        ("fit", _of_fit, "fit a model to a file, and print what it found"),
-        ("classify", _of_classify, "fill in the missing labels of a file"),
-        ("apply", _of_apply, "give new rows their labels, topics or tags, from a saved model"),
+        ("check", _add_check_options, "check that Gibbs, EM and NumPyro agree"),
+        ("fit", _add_fit_options, "fit a model to a file, and print what it found"),
+        ("classify", _add_classify_options, "fill in the missing labels of a file"),
+        (
+            "apply",
+            _add_apply_options,
+            "give new rows their labels, topics or tags, from a saved model",
+        ),
     ):
         command = commands.add_parser(name, help=summary)
         command.set_defaults(command=name)
@@ -192,4 +220,4 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--no-cache", action="store_true", help="do not keep compiled code between runs"
         )
-    return whole
+    return program

@@ -31,7 +31,7 @@ def dense_em(x, labels, shares, *, even):
         return np.log(sizes) + x @ np.log(words / words.sum(axis=1, keepdims=True)).T
 
     for _ in range(4):
-        new = softmax(joint(shares) * (experts.EVEN_SHARPNESS if even else 1), axis=1)
+        new = softmax(joint(shares) * (experts.EVEN_INVERSE_TEMPERATURE if even else 1), axis=1)
         shares = np.where(known[:, None], shares, new)
         for _ in range(2 * even):
             shares = shares / shares.sum(axis=0)
@@ -57,10 +57,12 @@ def dense_experts(counts, labels, mean_sum):
     regression = KernelRidge(ridge.PENALTY, kernel="precomputed")
     linear = regression.fit(kernel[known], given[known] - mean).predict(kernel) + mean
 
-    guesses = np.where(known[:, None], given, softmax(experts.GUESS_SHARPNESS * linear, axis=1))
+    guesses = np.where(
+        known[:, None], given, softmax(experts.GUESS_INVERSE_TEMPERATURE * linear, axis=1)
+    )
     members = [dense_em(x, labels, guesses, even=even) for even in (True, False)]
     gaps = [np.max(pair, axis=2, keepdims=True) - pair for pair in (*members, (bayes, bayes))]
-    members = [experts.SOFTNESS * -np.log(1 + gap / experts.SOFTNESS) for gap in gaps]
+    members = [experts.SOFTENING_SCALE * -np.log(1 + gap / experts.SOFTENING_SCALE) for gap in gaps]
     members.append((linear, linear))
     return [np.stack(part, axis=-1) for part in zip(*members, strict=True)]
 
@@ -69,7 +71,7 @@ def dense_experts(counts, labels, mean_sum):
 def test_the_whole_recipe_matches_a_dense_calculation(length, mean_sum):
     counts, labels = corpus(length)
     fitted = blend.fit(matrix := sparse.csr_array(counts), labels, **OPTIONS)
-    classifier, fold = fitted.classifier, experts.dealt(labels)
+    classifier, fold = fitted.classifier, experts.assign_folds(labels)
     scores, held_out = dense_experts(counts, labels, mean_sum)
     for number in range(fold.max() + 1):
         hidden = np.where(fold == number, -1, labels)
@@ -77,7 +79,9 @@ def test_the_whole_recipe_matches_a_dense_calculation(length, mean_sum):
     judged = (labels < 0) | (fold >= 0)
     expected = log_softmax(held_out @ classifier.blend, axis=1)
     # The themes are in single precision, and the regression is solved to five digits.
-    np.testing.assert_allclose(fitted.of_training()[judged], expected[judged], atol=2e-3)
+    np.testing.assert_allclose(
+        fitted.held_out_log_probability()[judged], expected[judged], atol=2e-3
+    )
     np.testing.assert_allclose(
         classifier.log_probability(classifier.space.features(matrix)),
         log_softmax(scores @ classifier.blend, axis=1),
@@ -96,7 +100,7 @@ def test_the_blend_minimizes_the_penalized_cross_entropy():
         return penalty - log_p[range(40), labels].sum()
 
     best = optimize.minimize(loss, np.zeros(5), method="BFGS").x
-    found = blend.blend_weights([experts.Fold(np.arange(40), scores, scores[:0])], labels, usual)
+    found = blend.fit_weights([experts.Fold(np.arange(40), scores, scores[:0])], labels, usual)
     np.testing.assert_allclose(found, usual * np.exp(best[:4] + best[4]), rtol=1e-3)
 
 
@@ -114,7 +118,7 @@ def test_the_words_effects_add_up_to_the_log_odds_less_those_of_no_words():
     classifier = classifier._replace(blend=np.array([2, 0, 0, 3]))  # those with no class weights
     rows = classifier.space.features(sparse.csr_array(np.vstack([counts, np.zeros(12)])))
     odds = classifier.log_probability(rows) @ [1, 0, -1]
-    effects = reasons.effects(classifier, rows, np.full(61, 0), np.full(61, 2))
+    effects = reasons.word_effects(classifier, rows, np.full(61, 0), np.full(61, 2))
     np.testing.assert_allclose(effects.sum(axis=1), odds - odds[-1], atol=1e-4)
 
 
@@ -127,13 +131,13 @@ def test_the_interval_is_wilsons(right, size):
 def test_accuracy_counts_each_class_by_its_share_of_the_corpus():
     labels, said = np.repeat([0, 1], 10), np.zeros(20, int)
     held_out = np.log(np.eye(2)[said] * 0.8 + 0.1)
-    found = accuracy.estimated(held_out, labels, np.array([0.9, 0.1]), [(np.arange(20), [])])
+    found = accuracy.estimate(held_out, labels, np.array([0.9, 0.1]), [(np.arange(20), [])])
     assert found.estimate == pytest.approx(0.9)
 
 
-def test_the_most_telling_rows_are_doubtful_typical_and_unlike_each_other():
+def test_the_most_informative_rows_are_doubtful_typical_and_unlike_each_other():
     group = np.repeat([0, 1, 2, 3, 4], [30, 20, 1, 40, 50])  # of copies
     doubt = np.array([0.9, 0.9, 1, 0.01, 0.9])[group]
     themes = features.unit_rows(sparse.csr_array(np.eye(5)[group])).toarray()
-    chosen = querying.most_telling(themes, doubt, labeled=np.eye(5)[4:], n=3)
+    chosen = querying.most_informative(themes, doubt, labeled_themes=np.eye(5)[4:], n=3)
     assert group[chosen].tolist() == [0, 1, 2]
