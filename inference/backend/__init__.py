@@ -1,1 +1,4 @@
-"""What XLA needs: compiling, serial loops, devices, random numbers in bulk."""
+"""Tools for getting fast code out of XLA, JAX's compiler. Nothing here knows about a model.
+
+They cover compiling, serial loops on a CPU, work on several devices, and random draws in bulk.
+"""

@@ -1,7 +1,7 @@
 """`jax.jit` with a bounded cache.
 
-Every compiled shape keeps megabytes and over a hundred memory mappings, of which Linux allows
-65,530. A notebook that fits many corpora would run out, so old shapes are let go.
+The code for each compiled shape keeps megabytes and over a hundred memory mappings, of which Linux
+allows 65,530. A notebook that fits many corpora would run out, so the oldest code is dropped.
 """
 
 import functools
@@ -14,20 +14,25 @@ import jax
 
 T = TypeVar("T")
 
-CAPACITY = 64
+CAPACITY = 64  # the number of entries that the cache keeps
 
-# Chains use the cores. An operation that XLA shares among them is not vectorized unless its size
-# divides evenly. A loop that holds one is not made one kernel, nor is one that calls a library.
-ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter"}
+# These options keep each operation on one core, since the chains already use all of them. An
+# operation that XLA shares among cores is not vectorized unless its size divides evenly. And a loop
+# that holds such an operation, or calls a library, cannot be compiled as `loops.one_kernel` asks.
+ONE_CORE_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter"}
 
 _cache: OrderedDict[Hashable, Any] = OrderedDict()
-# Also held while a NumPyro program runs, since all threads share one stack of handlers. Compiling
-# can run a program, so two locks could wait for each other.
+
+# This lock guards the cache. It is also held while a NumPyro program runs, since all threads share
+# one stack of handlers. Compiling can run a program, so two locks could wait for each other.
 lock = threading.RLock()
 
 
 def remembered(key: Hashable, build: Callable[[], T]) -> T:
-    """What `build` returned for this key, while it is among the most recently used."""
+    """Return the cached value for `key`, calling `build` if there is none.
+
+    When the cache is full, the entry that was used least recently is dropped.
+    """
     with lock:
         if key not in _cache:
             _cache[key] = build()
@@ -38,30 +43,31 @@ def remembered(key: Hashable, build: Callable[[], T]) -> T:
 
 
 def compiled(function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callable[..., T]:
-    """Compile `function` once per shape. Positional arguments are traced, keywords are static."""
+    """Compile `function` once for each shape of its arguments.
+
+    Positional arguments are traced, and keyword arguments are static. `donate` lists the positions
+    of the arguments whose memory the result may reuse; the caller must not read those again.
+    """
 
     @functools.wraps(function)
     def call(*args: object, **static: Hashable) -> T:
-        leaves, tree = jax.tree.flatten(args)
+        leaves, structure = jax.tree.flatten(args)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-            # Under a user's `jit` the corpus is a constant. Folding it in takes seconds, and leaves
-            # a kernel with inputs that it never reads, at which JAX 0.10 aborts the process.
+            # The call is inside a user's `jit`, where the corpus is a constant. The barrier stops
+            # XLA from folding that constant in, which takes seconds, and leaves a kernel with
+            # inputs that it never reads, at which JAX 0.10 aborts the process.
             return function(*jax.lax.optimization_barrier(args), **static)
-        shapes = tuple((getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves)
-        key: tuple[object, ...] = (
-            function,
-            donate,
-            tree,
-            shapes,
-            tuple(static.items()),
-            jax.dtypes.canonicalize_dtype(float),
-        )
+
+        shapes = tuple(_shape_and_type(leaf) for leaf in leaves)
+        float_type = jax.dtypes.canonicalize_dtype(float)
+        key = (function, donate, structure, shapes, tuple(static.items()), float_type)
 
         def build() -> Callable[..., T]:
-            # A function object of its own, because JAX's caches live as long as that does.
+            # JAX's own caches live as long as the function object, so each entry gets a new one.
             bound = functools.partial(function, **static)
-            jitted = jax.jit(bound, donate_argnums=donate, compiler_options=ONE_CORE)
-            jitted.lower(*args).compile()  # under the lock, so that threads do not all compile
+            jitted = jax.jit(bound, donate_argnums=donate, compiler_options=ONE_CORE_OPTIONS)
+            # Compile now, while the lock is held, so that several threads do not all compile it.
+            jitted.lower(*args).compile()
             return jitted
 
         return remembered(key, build)(*args)
@@ -69,9 +75,23 @@ def compiled(function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callab
     return call
 
 
+def _shape_and_type(leaf: object) -> tuple[object, object]:
+    """The shape and type of an array, or of a plain Python number."""
+    return getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf))
+
+
+def ceil_div(numerator: int, denominator: int) -> int:
+    """The quotient of two integers, rounded up."""
+    return -(-numerator // denominator)
+
+
 def bucket(size: int) -> int:
-    """The size to pad to, so that similar sizes share compiled code. Wastes at most a quarter."""
+    """The size to pad an array to, so that arrays of similar sizes share compiled code.
+
+    Sizes up to 4,096 become 64, 256, 1,024 or 4,096. Larger ones grow by at most a quarter.
+    """
+    bits = (size - 1).bit_length()
     if size <= 4096:
-        return max(64, 4 ** -(-(size - 1).bit_length() // 2))
-    step = 1 << ((size - 1).bit_length() - 3)
-    return -(-size // step) * step
+        return max(64, 4 ** ceil_div(bits, 2))
+    step = 1 << (bits - 3)
+    return ceil_div(size, step) * step

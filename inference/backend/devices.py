@@ -1,4 +1,7 @@
-"""Sharing documents among all of JAX's devices, on one host or, under `jax.distributed`, many."""
+"""Sharing documents among all of JAX's devices, on one host or, under `jax.distributed`, many.
+
+A shard is the part of the data that one device works on.
+"""
 
 import math
 import os
@@ -12,93 +15,124 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
-AXIS = "documents"
-CELLS_ON_CPU, CELLS_ON_ACCELERATOR = 2**20, 2**30  # of temporary values, at a time
+from inference.backend.compiling import ceil_div
+
+MESH_AXIS = "documents"
+
+# The most entries of temporary arrays that one batch may need.
+CELLS_ON_CPU = 2**20
+CELLS_ON_ACCELERATOR = 2**30
 
 
 def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The number of cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def accelerated() -> bool:
-    """Whether JAX runs on a GPU or TPU, where a serial loop is ruinous."""
+    """Whether JAX runs on a GPU or TPU, where a serial loop is extremely slow."""
     return jax.default_backend() != "cpu"
 
 
-def in_batches(size: int, width: int) -> tuple[int, int]:
-    """How many batches, of how many items, for items that each need `width` temporary values."""
-    most = max((CELLS_ON_ACCELERATOR if accelerated() else CELLS_ON_CPU) // width, 1)
-    batches = max(-(-size // most), 1)
-    return batches, -(-size // batches)
+def batch_shape(n_items: int, cells_per_item: int) -> tuple[int, int]:
+    """The number of batches, and of items in each, that keeps temporary arrays within the limit."""
+    max_cells = CELLS_ON_ACCELERATOR if accelerated() else CELLS_ON_CPU
+    max_items = max(max_cells // cells_per_item, 1)
+    n_batches = max(ceil_div(n_items, max_items), 1)
+    return n_batches, ceil_div(n_items, n_batches)
 
 
 def _mesh() -> Mesh:
-    return Mesh(np.array(jax.devices()), (AXIS,))
+    """All the devices, along one axis."""
+    return Mesh(np.array(jax.devices()), (MESH_AXIS,))
 
 
 def split_among_devices(array: np.ndarray, n_devices: int, fill: int) -> np.ndarray:
-    """The array as (device, row, ...), filled up so that all devices have as many rows."""
-    spare = [(0, -len(array) % n_devices), *[(0, 0)] * (array.ndim - 1)]
-    padded = np.pad(array, spare, constant_values=fill)
+    """Reshape an array to (device, row, ...), adding rows of `fill` so that all have as many."""
+    extra_rows = -len(array) % n_devices
+    padding = [(0, extra_rows)] + [(0, 0)] * (array.ndim - 1)
+    padded = np.pad(array, padding, constant_values=fill)
     return padded.reshape(n_devices, len(padded) // n_devices, *array.shape[1:])
 
 
 def scatter(tree: PyTree) -> PyTree:
-    """Arrays whose first axis has an entry for each device, with each entry on its device."""
-    sharding = NamedSharding(_mesh(), PartitionSpec(AXIS))
+    """Take arrays whose first axis has an entry for each device, and put each on its device."""
     if jax.device_count() == 1:
         return jax.device_put(tree)
-    return jax.tree.map(
-        lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__), tree
-    )
+    sharding = NamedSharding(_mesh(), PartitionSpec(MESH_AXIS))
+
+    def scatter_array(array: np.ndarray) -> Array:
+        return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
+
+    return jax.tree.map(scatter_array, tree)
 
 
 def on_all(tree: PyTree) -> PyTree:
-    """Results of a compiled function, whole on every device, so that each host can read them."""
+    """Copy the results of a compiled function to every device, so that each host can read them."""
     if jax.device_count() == 1:
         return tree
     return lax.with_sharding_constraint(tree, NamedSharding(_mesh(), PartitionSpec()))
 
 
 class Parts(NamedTuple):
-    """What a device makes of its shard, by what then happens to it."""
+    """The results that a device computes from its shard, sorted by how they are then combined."""
 
     summed: PyTree = None  # added up over the devices
-    gathered: PyTree = None  # stacked, and given to every device
-    kept: PyTree = None  # stacked, but left where it is
+    gathered: PyTree = None  # stacked along a new first axis, and given to every device
+    kept: PyTree = None  # stacked likewise, but each left on its own device
+
+
+def _with_device_axis(tree: PyTree) -> PyTree:
+    """Give each array a new first axis of length 1."""
+    return jax.tree.map(lambda array: array[None], tree)
 
 
 def on_each(function: Callable[[PyTree, PyTree], Parts], shards: PyTree, shared: PyTree) -> Parts:
-    """Run `function(shard, shared)` on each device's shard. For use inside a compiled function."""
+    """Run `function(shard, shared)` on each device, and combine the results as `Parts` describes.
 
-    def stacked(tree: PyTree) -> PyTree:
-        return jax.tree.map(lambda x: x[None], tree)
+    The first axis of `shards` is the device. Call this inside a compiled function.
+    """
 
-    def local(shard: PyTree, shared: PyTree) -> Parts:
-        summed, gathered, kept = function(jax.tree.map(lambda x: x[0], shard), shared)
+    def on_one_device(shard: PyTree, shared: PyTree) -> Parts:
+        shard = jax.tree.map(lambda array: array[0], shard)
+        summed, gathered, kept = function(shard, shared)
         if jax.device_count() == 1:
-            return Parts(summed, stacked(gathered), stacked(kept))
-        return Parts(jax.lax.psum(summed, AXIS), jax.lax.all_gather(gathered, AXIS), stacked(kept))
+            return Parts(summed, _with_device_axis(gathered), _with_device_axis(kept))
+        return Parts(
+            lax.psum(summed, MESH_AXIS),
+            lax.all_gather(gathered, MESH_AXIS),
+            _with_device_axis(kept),
+        )
 
     if jax.device_count() == 1:
-        return local(shards, shared)
-    split, whole = PartitionSpec(AXIS), PartitionSpec()
+        return on_one_device(shards, shared)
+    split = PartitionSpec(MESH_AXIS)
+    whole = PartitionSpec()
     specs: dict[str, PyTree] = {"in_specs": (split, whole), "out_specs": Parts(whole, whole, split)}
-    return jax.shard_map(local, mesh=_mesh(), check_vma=False, **specs)(shards, shared)
+    return jax.shard_map(on_one_device, mesh=_mesh(), check_vma=False, **specs)(shards, shared)
 
 
 def for_each(
-    function: Callable[..., Array], columns: Sequence[Array], shared: PyTree, width: int
+    function: Callable[..., Array], columns: Sequence[Array], shared: PyTree, cells_per_item: int
 ) -> Array:
-    """`function(*columns, shared)`, with the items shared among devices, and batched if many."""
-    size, n_devices = len(columns[0]), jax.device_count()
-    shape = n_devices, *in_batches(-(-size // n_devices), width)
+    """Compute `function(*columns, shared)`, where each column and the result have an entry an item.
+
+    The items are shared among the devices. A device takes its items in batches if their temporary
+    arrays would be too large.
+    """
+    n_items = len(columns[0])
+    n_devices = jax.device_count()
+    n_batches, batch_size = batch_shape(ceil_div(n_items, n_devices), cells_per_item)
+    shape = (n_devices, n_batches, batch_size)
 
     def on_shard(shard: list[Array], shared: PyTree) -> Parts:
-        if shape[1] == 1:
-            return Parts(gathered=function(*(column[0] for column in shard), shared))
+        if n_batches == 1:
+            only_batch = [column[0] for column in shard]
+            return Parts(gathered=function(*only_batch, shared))
         return Parts(gathered=lax.map(lambda batch: function(*batch, shared), shard))
 
-    shards = [jnp.pad(column, (0, math.prod(shape) - size)).reshape(shape) for column in columns]
-    return on_each(on_shard, shards, shared).gathered.ravel()[:size]
+    padding = (0, math.prod(shape) - n_items)
+    shards = [jnp.pad(column, padding).reshape(shape) for column in columns]
+    return on_each(on_shard, shards, shared).gathered.ravel()[:n_items]

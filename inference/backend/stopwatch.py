@@ -4,13 +4,21 @@ import time
 
 
 class Stopwatch:
-    """Wall time counts other processes and CPU time other threads, so it gives the lesser."""
+    """Measures a piece of work by wall time or by CPU time, whichever is less.
+
+    Each can only overstate it: wall time includes other processes, and CPU time other threads.
+    """
 
     def __init__(self) -> None:
-        self._wall, self._cpu = time.perf_counter(), time.process_time()
+        self._start_lap()
+
+    def _start_lap(self) -> None:
+        self._wall_seconds = time.perf_counter()
+        self._cpu_seconds = time.process_time()
 
     def lap(self) -> float:
-        """The seconds since the last lap, or since it was made."""
-        wall, cpu = self._wall, self._cpu
-        self._wall, self._cpu = time.perf_counter(), time.process_time()
-        return min(self._wall - wall, self._cpu - cpu)
+        """Return the seconds since the last lap, or since the stopwatch was made."""
+        wall_before = self._wall_seconds
+        cpu_before = self._cpu_seconds
+        self._start_lap()
+        return min(self._wall_seconds - wall_before, self._cpu_seconds - cpu_before)

@@ -1,4 +1,7 @@
-"""Dirichlet draws on a device, as logs, since small priors underflow."""
+"""Dirichlet draws inside compiled code. They are made as logs, since small priors underflow.
+
+Tables are returned in an `OrderedDict`, because JAX would sort the keys of a plain dictionary.
+"""
 
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -11,49 +14,67 @@ from jax import Array, lax
 from inference.backend import devices
 from inference.backend.uniforms import folded, uniforms
 
-# At most 1 try in 20 fails, so all do more rarely than a float32 uniform can tell.
-TRIES = 6
+# The rejection sampler makes a fixed number of proposals. At most 1 in 20 is rejected, so the
+# chance that all of them are is too small for a float32 uniform to tell.
+N_PROPOSALS = 6
 
 
 def _open_uniforms(key: Array, stream: Array | int, size: int) -> Array:
+    """Uniform numbers that are never 0 or 1. Each `stream` is independent of the others."""
     return uniforms(folded(key, stream), size) + 2.0**-24
 
 
 def log_gammas(key: Array, shape: Array) -> Array:
-    """Marsaglia and Tsang's (2000) method at shape + 1, lowered to shape, for a whole vector."""
+    """Draw the log of a Gamma(shape) variate for each entry of the vector `shape`.
+
+    Marsaglia and Tsang's (2000) rejection method draws d * v from Gamma(shape + 1), and a factor of
+    uniform ** (1 / shape) turns that into a draw from Gamma(shape).
+    """
     d = shape + 2 / 3
 
-    def attempt(n: Array, log_v: Array) -> Array:
+    def propose(n: Array, log_v: Array) -> Array:
         normal = np.sqrt(2).item() * lax.erf_inv(2 * _open_uniforms(key, 2 * n, d.size) - 1)
         t = normal * lax.rsqrt(9 * d)
-        log_root = jnp.log1p(t)  # not a number, and so refused, below -1
-        # Their x^2 / 2 + d (1 - v + log v), in a form that does not cancel at large shapes.
-        log_chance = 3 * d * (log_root - t + t**2 / 2 - t**3 / 3)
-        accepted = jnp.log(_open_uniforms(key, 2 * n + 1, d.size)) < log_chance
-        return jnp.where(accepted, 3 * log_root, log_v)
+        # The proposal is v = (1 + t) ** 3. If t is below -1 its log is NaN, and it is rejected.
+        log_cube_root = jnp.log1p(t)
+        # This is their x^2 / 2 + d (1 - v + log v), in a form that does not cancel at large shapes.
+        log_acceptance = 3 * d * (log_cube_root - t + t**2 / 2 - t**3 / 3)
+        accepted = jnp.log(_open_uniforms(key, 2 * n + 1, d.size)) < log_acceptance
+        return jnp.where(accepted, 3 * log_cube_root, log_v)
 
-    log_v = lax.fori_loop(1, TRIES + 1, attempt, jnp.zeros_like(d), unroll=devices.accelerated())
+    unroll = devices.accelerated()
+    log_v = lax.fori_loop(1, N_PROPOSALS + 1, propose, jnp.zeros_like(d), unroll=unroll)
     return log_v + jnp.log(d) + jnp.log(_open_uniforms(key, 0, d.size)) / shape
 
 
 def log_dirichlets(key: Array, concentrations: Mapping[str, Array]) -> dict[str, Array]:
-    """A draw along the last axis of each table. A concentration of 0 gives minus infinity."""
+    """Draw the logs of a Dirichlet along the last axis of each table of concentrations.
+
+    A concentration of 0 gives minus infinity.
+    """
     tables = list(concentrations.values())
-    gammas = log_gammas(key, jnp.concatenate([table.ravel() for table in tables]))
-    parts = jnp.split(gammas, np.cumsum([table.size for table in tables])[:-1])
-    return OrderedDict(
-        (name, jax.nn.log_softmax(part.reshape(table.shape)) if table.size else table)
-        for (name, table), part in zip(concentrations.items(), parts, strict=True)
-    )
+    all_gammas = log_gammas(key, jnp.concatenate([table.ravel() for table in tables]))
+    gammas_by_table = jnp.split(all_gammas, np.cumsum([table.size for table in tables])[:-1])
+    drawn = OrderedDict()
+    for (name, table), gammas in zip(concentrations.items(), gammas_by_table, strict=True):
+        drawn[name] = jax.nn.log_softmax(gammas.reshape(table.shape)) if table.size else table
+    return drawn
 
 
 def dirichlets(key: Array, concentrations: Mapping[str, Array]) -> dict[str, Array]:
-    """The same as probabilities, which are 0 only where the concentration is."""
-    return OrderedDict(
-        (name, jnp.maximum(jnp.exp(logs), jnp.finfo(logs.dtype).tiny) * (concentrations[name] > 0))
-        for name, logs in log_dirichlets(key, concentrations).items()
-    )
+    """Draw a Dirichlet along the last axis of each table of concentrations.
+
+    A probability is 0 only where its concentration is. One that underflows is the smallest float.
+    """
+    drawn = OrderedDict()
+    for name, logs in log_dirichlets(key, concentrations).items():
+        positive = jnp.maximum(jnp.exp(logs), jnp.finfo(logs.dtype).tiny)
+        drawn[name] = positive * (concentrations[name] > 0)
+    return drawn
 
 
 def means(concentrations: Mapping[str, Array]) -> dict[str, Array]:
-    return OrderedDict((n, c / c.sum(-1, keepdims=True)) for n, c in concentrations.items())
+    """The mean of the Dirichlet along the last axis of each table of concentrations."""
+    return OrderedDict(
+        (name, table / table.sum(-1, keepdims=True)) for name, table in concentrations.items()
+    )

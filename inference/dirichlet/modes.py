@@ -1,4 +1,4 @@
-"""What a Dirichlet prior adds to the M-step and to the objective."""
+"""The two places where a Dirichlet prior enters EM: the M-step and the objective."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -6,7 +6,7 @@ from jax.typing import ArrayLike
 
 
 def mode(counts: ArrayLike, prior: ArrayLike) -> Array:
-    """p = (count + prior) / sum(count + prior), along the last axis.
+    """The M-step's estimate, p = (count + prior) / sum(count + prior), along the last axis.
 
     This maximizes sum((count + prior) * log p). It is the posterior mode in log-odds
     coordinates, which exists for priors below 1 too.
@@ -16,5 +16,8 @@ def mode(counts: ArrayLike, prior: ArrayLike) -> Array:
 
 
 def log_prior(p: ArrayLike, prior: ArrayLike) -> Array:
-    """sum(prior * log p): the log density in log-odds coordinates, less its normalizer."""
+    """The prior's term of the objective, sum(prior * log p).
+
+    It is the Dirichlet's log density in log-odds coordinates, without its normalizing constant.
+    """
     return jnp.sum(prior * jnp.log(p))

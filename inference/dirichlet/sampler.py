@@ -1,4 +1,8 @@
-"""What the zoo's own samplers share, and what they offer the driver beyond the five methods."""
+"""The base class of the zoo's own samplers, and the helpers that they share.
+
+Any sampler has the five methods of `inference.contracts.Sampler`. A `CollapsedSampler` also offers
+the driver faster ways to the same results.
+"""
 
 import abc
 import math
@@ -15,30 +19,49 @@ from inference.contracts import Arrays, Key
 
 
 class Program(NamedTuple):
-    """A sampler as pure functions, for a driver to compile into one loop."""
+    """A sampler as pure functions, for a driver to compile into one loop.
+
+    Attributes
+    ----------
+    inputs : PyTree
+        The arrays that do not change, such as the documents and the priors.
+    step : callable
+        `step(key, inputs, state, **static)` returns the state after a sweep, and its log joint.
+    values : callable
+        `values(of_dirichlets, inputs, state, **static)` returns the parameters, and any other
+        values that a fit averages. `of_dirichlets` turns the concentrations of the parameters'
+        conditionals into their means, or into a draw.
+    static : mapping
+        The keyword arguments of both functions, which are fixed when they are compiled.
+    """
 
     inputs: PyTree
-    step: Callable  # (key, inputs, state, **static) -> the state after a sweep, its log joint
-    values: Callable  # (of_dirichlets, inputs, state, **static) -> parameters, other means
+    step: Callable
+    values: Callable
     static: Mapping[str, Hashable]
 
 
 class CollapsedSampler(abc.ABC):
     """A sampler whose parameters are Dirichlet or Beta given its assignments."""
 
-    warmup_factor = 1  # its sweeps that get as far as one of a collapsed sampler
+    # How many of this sampler's sweeps get as far as one sweep of collapsed Gibbs.
+    warmup_factor = 1
 
     @abc.abstractmethod
     def sweeps(self, keys: Sequence[np.ndarray], state: PyTree) -> Iterator[tuple[PyTree, float]]:
-        """`step` and `log_joint` for each key in turn, but faster. It may use up `state`."""
+        """Make one sweep for each key, and yield the state and the log joint after each.
+
+        The results are those of `step` and `log_joint`, but come faster. A state may be overwritten
+        by the sweep that follows it, and that includes the one that is passed in.
+        """
 
     @abc.abstractmethod
     def parameters(self, state: PyTree, of_dirichlet: Callable[[np.ndarray], np.ndarray]) -> Arrays:
-        """Each parameter, as this function of its conditional's concentration."""
+        """Compute each parameter by applying `of_dirichlet` to its conditional's concentration."""
 
     @abc.abstractmethod
     def tables(self, state: PyTree) -> Arrays:
-        """The counts behind each parameter."""
+        """The counts behind each parameter, as dense NumPy arrays."""
 
     def draw_parameters(self, key: Key, state: PyTree) -> Arrays:
         """One draw of the parameters from their Dirichlet and Beta conditionals."""
@@ -46,34 +69,40 @@ class CollapsedSampler(abc.ABC):
         return self.parameters(state, lambda concentration: _sample(rng, concentration))
 
     def expectations(self, state: PyTree) -> Arrays:
-        """The means of those conditionals, which have less Monte Carlo error than draws."""
+        """The parameters' means given the assignments. They have less Monte Carlo error than draws."""
         return self.parameters(state, mean)
 
     def counts(self, state: PyTree) -> dict[str, PyTree]:
-        """`tables`, in the form that is cheapest to come by: maybe sparse, or on the device."""
+        """The counts of `tables` in their cheapest form, which may be sparse or on the device."""
         return self.tables(state)
 
     def drawn_first(self, key: Key, state: PyTree) -> Arrays:
-        """What the sweep with this key draws before the assignments; parameters as their logs."""
+        """The values that the sweep with this key draws before it draws the assignments.
+
+        Parameters are given as their logs. A collapsed sweep draws nothing first.
+        """
         return {}
 
     def drawn_from(self, state: PyTree) -> Arrays:
-        """By site, the odds that the last sweep drew each item with, if it keeps them."""
+        """For each site, the weights that the last sweep drew each item with, if it kept them."""
         return {}
 
     @property
     def early_warmup_sampler(self) -> Self | None:
-        """A sampler whose `sweeps` are not exact, but begin a warmup well."""
+        """A variant for the start of the warmup, if there is one. Its `sweeps` are not exact."""
         return None
 
     @property
     def program(self) -> Program | None:
-        """With one, a whole fit is made on the device."""
+        """The sampler as pure functions, if a whole fit by it should be made on the device."""
         return None
 
     @property
     def expected_seconds(self) -> float:
-        """About how long a sweep and its log joint take on one core of a server, if known."""
+        """About how long a sweep and its log joint take on one core of a server.
+
+        It is infinite if that is not known.
+        """
         return math.inf
 
     @property
@@ -83,52 +112,67 @@ class CollapsedSampler(abc.ABC):
 
     @property
     def intact(self) -> bool:
-        """Whether the shortcuts are sound. They would pass over a method that a user replaced."""
-        author = next(cls for cls in type(self).__mro__ if "sweeps" in vars(cls))
-        return all(
-            getattr(getattr(self, name), "__func__", None) is getattr(author, name)
-            for name in ("step", "log_joint", "draw_parameters")
-        )
+        """Whether `step`, `log_joint` and `draw_parameters` are those that `sweeps` was written for.
+
+        If a user has replaced one, in a subclass or on the instance, the driver must not use
+        `sweeps` and the other shortcuts, since they would never call the replacement.
+        """
+        class_with_sweeps = next(cls for cls in type(self).__mro__ if "sweeps" in vars(cls))
+        for name in ("step", "log_joint", "draw_parameters"):
+            function_in_use = getattr(getattr(self, name), "__func__", None)
+            if function_in_use is not getattr(class_with_sweeps, name):
+                return False
+        return True
 
 
 def mean(concentration: np.ndarray) -> np.ndarray:
-    """Of a Dirichlet along the last axis, in place."""
-    if concentration.size:  # a corpus may have no tags
+    """The mean of a Dirichlet along the last axis. It overwrites `concentration`."""
+    if concentration.size:  # A table is empty if the corpus has no tags.
         concentration *= 1 / concentration.sum(-1, keepdims=True)
     return concentration
 
 
 def generator(key: Key) -> np.random.Generator:
-    """A NumPy generator from a JAX key. Its gamma variates are many times faster on a CPU."""
+    """Make a NumPy generator from a JAX key. Its gamma variates are many times faster on a CPU."""
     return np.random.default_rng(np.asarray(key_words(key)))
 
 
 def seed_of(key: Key) -> int:
-    """The n of `jax.random.key(n)`."""
+    """The integer n for which `jax.random.key(n)` gives this key."""
     high, low = key_words(key).tolist()
     return int(high << 32 | low)
 
 
 def _sample(rng: np.random.Generator, concentration: np.ndarray) -> np.ndarray:
-    """A Dirichlet draw along the last axis. Entries whose concentration is 0 stay 0."""
+    """Draw a Dirichlet along the last axis. An entry is 0 only if its concentration is."""
     if concentration.size == 0:
         return concentration
     gammas = rng.standard_gamma(concentration)
-    least = concentration.min()
-    if least < 1 and (faint := concentration.max(-1) < 1).any():
-        # A whole row of such gammas can underflow, so draw these in log space instead.
-        small = concentration[faint]
-        with np.errstate(divide="ignore"):
-            logs = np.log(rng.standard_gamma(small + 1)) - rng.exponential(size=small.shape) / small
-        gammas[faint] = np.exp(logs - logs.max(-1, keepdims=True))
+    smallest = concentration.min()
+    if smallest < 1:
+        may_underflow = concentration.max(-1) < 1
+        if may_underflow.any():
+            gammas[may_underflow] = _scaled_gammas(rng, concentration[may_underflow])
     gammas /= gammas.sum(-1, keepdims=True)
-    return np.maximum(
-        gammas, np.finfo(float).tiny, out=gammas, where=bool(least) or concentration > 0
-    )
+    is_positive = True if smallest else concentration > 0
+    return np.maximum(gammas, np.finfo(float).tiny, out=gammas, where=is_positive)
+
+
+def _scaled_gammas(rng: np.random.Generator, shape: np.ndarray) -> np.ndarray:
+    """Draw gamma variates in log space, and scale each row so that its largest is 1.
+
+    This is for rows whose shapes are all below 1, where every variate could underflow to 0.
+    """
+    with np.errstate(divide="ignore"):
+        logs = np.log(rng.standard_gamma(shape + 1)) - rng.exponential(size=shape.shape) / shape
+    return np.exp(logs - logs.max(-1, keepdims=True))
 
 
 def checked_values(site: str, values: ArrayLike, length: int, outcomes: int) -> np.ndarray:
-    """`values` as integers, once they are known to be in range: JAX would clamp them silently."""
+    """Return a site's assignments as integers, or raise if their number or range is wrong.
+
+    JAX would silently clamp a value that is out of range.
+    """
     array = np.asarray(values)
     if array.shape != (length,):
         raise ValueError(
@@ -140,7 +184,7 @@ def checked_values(site: str, values: ArrayLike, length: int, outcomes: int) -> 
 
 
 def checked_index(assignments: Mapping[str, jax.Array], site: str, i: int) -> np.uint32:
-    """`i`, once it is known to be an item of the site."""
+    """Return `i` as an index for compiled code, or raise if the site has no such item."""
     if site not in assignments:
         raise ValueError(f"site must be one of {list(assignments)}, not {site!r}")
     if not 0 <= i < len(assignments[site]):

@@ -1,1 +1,1 @@
-"""The routines of CTM and NCTM. Start with `textbook.py`."""
+"""Gibbs sampling and EM for the topic models CTM and NCTM. Read `textbook.py` first."""

@@ -1,4 +1,8 @@
-"""Joining topics, a pair at a time: always the two whose union raises the log joint most."""
+"""Merging topics a pair at a time, always the two whose union raises the log joint most.
+
+The gain of a pair is that rise. The log joint is a sum of log rising factorials, one for each cell
+of n_dk and n_vk, less one for each topic's total n_k. So a gain depends on its two topics alone.
+"""
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,71 +12,98 @@ from scipy import special
 from inference.dirichlet.collapsed import log_rising
 
 
-def _gain_of_cells(table: np.ndarray, k: int, rising: np.ndarray) -> np.ndarray:
-    """For each column, what joining it with column k adds to the sum of `rising[count]`."""
-    rows = table[np.flatnonzero(table[:, k])]  # where k has nothing, nothing changes
-    own = rows[:, k, None]
-    return (rising[rows + own] - rising[rows] - rising[own]).sum(0)
+def _log_rising_by_count(table: np.ndarray, prior: float) -> np.ndarray:
+    """The log rising factorial of every count that the sum of two cells of a row can reach."""
+    counts = np.arange(2 * table.sum(1).max() + 1)
+    return special.gammaln(prior + counts) - special.gammaln(prior)
+
+
+def _gain_of_cells(table: np.ndarray, k: int, term: np.ndarray) -> np.ndarray:
+    """For each column, what merging it with column k adds to the sum of `term[count]`."""
+    # Nothing changes in a row where column k is 0.
+    rows = table[np.flatnonzero(table[:, k])]
+    column_k = rows[:, k, None]
+    return (term[rows + column_k] - term[rows] - term[column_k]).sum(0)
 
 
 def merged(
     n_dk: np.ndarray, n_vk: np.ndarray, n_topics: int, alpha: float, beta: float
 ) -> np.ndarray:
-    """The new number of each topic, once so many are left. The largest comes first."""
-    tables, n_k = [np.array(n_dk), np.array(n_vk)], n_vk.sum(0, dtype=float)
-    rising = [
-        special.gammaln(prior + np.arange(2 * table.sum(1).max() + 1)) - special.gammaln(prior)
-        for table, prior in zip(tables, (alpha, beta), strict=True)
-    ]
-    home, alive, mass = np.arange(len(n_k)), np.ones(len(n_k), bool), beta * len(n_vk)
+    """Merge topics until `n_topics` are left, and return the new number of each old topic.
 
-    def cost(n: np.ndarray) -> np.ndarray:
-        return special.gammaln(n + mass) - special.gammaln(mass)
+    The new topics are numbered by size, with the largest first.
+    """
+    # The tables are copied, since merging changes them.
+    n_dk = np.array(n_dk)
+    n_vk = np.array(n_vk)
+    n_k = n_vk.sum(0, dtype=float)
+    n_before = len(n_k)
+    document_term = _log_rising_by_count(n_dk, alpha)
+    word_term = _log_rising_by_count(n_vk, beta)
+    beta_sum = beta * len(n_vk)
+    merged_into = np.arange(n_before)
+    remaining = np.ones(n_before, bool)
 
-    def gains(k: int) -> np.ndarray:
-        cells = sum(_gain_of_cells(t, k, r) for t, r in zip(tables, rising, strict=True))
-        gain = cells - cost(n_k + n_k[k]) + cost(n_k) + cost(n_k[k])
-        return np.where(alive & (np.arange(len(n_k)) != k), gain, -np.inf)
+    def total_term(n: np.ndarray) -> np.ndarray:
+        return special.gammaln(n + beta_sum) - special.gammaln(beta_sum)
 
-    gain = np.stack([gains(k) for k in range(len(n_k))])
-    for _ in range(len(n_k) - n_topics):
-        kept, gone = divmod(int(gain.argmax()), len(n_k))
-        for table in *tables, n_k:
-            table[..., kept] += table[..., gone]
-        home[home == gone], alive[gone] = kept, False
-        gain[gone] = gain[:, gone] = -np.inf
-        gain[kept] = gain[:, kept] = gains(kept)  # no other pair's has changed
-    by_size = np.argsort(np.where(alive, -n_k, np.inf), kind="stable")
-    return np.argsort(by_size)[home]
+    def gains_with(k: int) -> np.ndarray:
+        cells = _gain_of_cells(n_dk, k, document_term) + _gain_of_cells(n_vk, k, word_term)
+        gain = cells - total_term(n_k + n_k[k]) + total_term(n_k) + total_term(n_k[k])
+        return np.where(remaining & (np.arange(n_before) != k), gain, -np.inf)
+
+    gain = np.stack([gains_with(k) for k in range(n_before)])
+    for _ in range(n_before - n_topics):
+        kept, absorbed = divmod(int(gain.argmax()), n_before)
+        for table in (n_dk, n_vk, n_k):
+            table[..., kept] += table[..., absorbed]
+        merged_into[merged_into == absorbed] = kept
+        remaining[absorbed] = False
+        # Only the gains of pairs that hold one of these two topics have changed.
+        gain[absorbed] = gain[:, absorbed] = -np.inf
+        gain[kept] = gain[:, kept] = gains_with(kept)
+
+    by_size = np.argsort(np.where(remaining, -n_k, np.inf), kind="stable")
+    return np.argsort(by_size)[merged_into]
 
 
 def merged_on_device(
     n_dk: Array, n_vk: Array, now: Array, n_topics: Array, alpha: Array, beta: Array, *, most: int
 ) -> Array:
-    """`merged`, of the first `now` columns, reading whole tables. No row adds up to over `most`."""
-    rising = [log_rising(prior, jnp.arange(2 * most + 1)) for prior in (alpha, beta)]
-    topics, mass = jnp.arange(n_dk.shape[1]), beta * len(n_vk)
+    """Compute the result of `merged` in JAX, reading whole tables as suits a GPU.
 
-    def gains(tables: list[Array], alive: Array, k: Array) -> Array:
-        n_k, gain = tables[1].sum(0), jnp.zeros(topics.size)
-        for table, up in zip(tables, rising, strict=True):
-            gain += (up[table + table[:, k, None]] - up[table] - up[table[:, k, None]]).sum(0)
-        gain += log_rising(mass, n_k) + log_rising(mass, n_k[k]) - log_rising(mass, n_k + n_k[k])
-        return jnp.where(alive & alive[k] & (topics != k), gain, -jnp.inf)
+    The first `now` columns of the tables are the topics, and the rest is padding. No row of either
+    table may add up to more than `most`.
+    """
+    document_term = log_rising(alpha, jnp.arange(2 * most + 1))
+    word_term = log_rising(beta, jnp.arange(2 * most + 1))
+    topics = jnp.arange(n_dk.shape[1])
+    beta_sum = beta * len(n_vk)
 
-    def merge(_: Array, carry: tuple) -> tuple:
-        tables, alive, home, gain = carry
-        kept, gone = jnp.divmod(gain.argmax(), topics.size)
-        tables = [table.at[:, kept].add(table[:, gone]) for table in tables]
-        alive = alive.at[gone].set(False)
-        anew, gain = (
-            gains(tables, alive, kept),
-            gain.at[gone].set(-jnp.inf).at[:, gone].set(-jnp.inf),
-        )
-        gain = gain.at[kept].set(anew).at[:, kept].set(anew)
-        return tables, alive, jnp.where(home == gone, kept, home), gain
+    def gains_with(n_dk: Array, n_vk: Array, remaining: Array, k: Array) -> Array:
+        n_k = n_vk.sum(0)
+        gain = jnp.zeros(topics.size)
+        for table, term in ((n_dk, document_term), (n_vk, word_term)):
+            gain += (term[table + table[:, k, None]] - term[table] - term[table[:, k, None]]).sum(0)
+        totals_apart = log_rising(beta_sum, n_k) + log_rising(beta_sum, n_k[k])
+        gain += totals_apart - log_rising(beta_sum, n_k + n_k[k])
+        return jnp.where(remaining & remaining[k] & (topics != k), gain, -jnp.inf)
 
-    tables, alive = [n_dk, n_vk], topics < now
-    gain = lax.map(lambda k: gains(tables, alive, k), topics)
-    tables, alive, home, _ = lax.fori_loop(n_topics, now, merge, (tables, alive, topics, gain))
-    return jnp.argsort(jnp.argsort(jnp.where(alive, -tables[1].sum(0), 1)))[home]
+    def merge_best_pair(_: Array, carry: tuple) -> tuple:
+        n_dk, n_vk, remaining, merged_into, gain = carry
+        kept, absorbed = jnp.divmod(gain.argmax(), topics.size)
+        n_dk = n_dk.at[:, kept].add(n_dk[:, absorbed])
+        n_vk = n_vk.at[:, kept].add(n_vk[:, absorbed])
+        remaining = remaining.at[absorbed].set(False)
+        new_gains = gains_with(n_dk, n_vk, remaining, kept)
+        gain = gain.at[absorbed].set(-jnp.inf).at[:, absorbed].set(-jnp.inf)
+        gain = gain.at[kept].set(new_gains).at[:, kept].set(new_gains)
+        merged_into = jnp.where(merged_into == absorbed, kept, merged_into)
+        return n_dk, n_vk, remaining, merged_into, gain
+
+    in_use = topics < now
+    gain = lax.map(lambda k: gains_with(n_dk, n_vk, in_use, k), topics)
+    start = (n_dk, n_vk, in_use, topics, gain)
+    _, merged_n_vk, remaining, merged_into, _ = lax.fori_loop(n_topics, now, merge_best_pair, start)
+    by_size = jnp.argsort(jnp.where(remaining, -merged_n_vk.sum(0), 1))
+    return jnp.argsort(by_size)[merged_into]

@@ -1,4 +1,8 @@
-"""The conditionals that a sweep of CTM or NCTM should have drawn from, by `textbook.py`."""
+"""The conditionals that a sweep of CTM or NCTM should have drawn from, by `textbook.py`.
+
+`check` replays a sweep that a tuned kernel has made, and tests its draws against these. Each comes
+with its factors by name, so that a fault can be traced to one term of the formula.
+"""
 
 from collections.abc import Iterator
 
@@ -8,189 +12,286 @@ import numpy as np
 from jax import Array, lax
 from scipy import sparse
 
-from inference.backend.compiling import bucket, compiled
+from inference.backend.compiling import bucket, ceil_div, compiled
 from inference.contracts import Arrays, Conditionals, Order
 from inference.topics import textbook
 from inference.topics.problem import Topics
-from inference.topics.state import Priors, Sizes, pointing
+from inference.topics.state import Priors, Sizes, sizes_of, topic_of_tag
 from inference.topics.textbook import Counts
 
-BATCH_CELLS = 2**17  # items x outcomes: a batch stays in the processor's cache
-SHARE, RELEVANCE = "the document's share of the topic, n_dk", "relevance: noise against topics"
+# The most items times outcomes of one batch, so that a batch stays in the processor's cache.
+BATCH_CELLS = 2**17
+
+# The names of two terms of a tag's conditional, which both kinds of sweep report.
+TOPIC_SHARE_TERM = "the document's share of the topic, n_dk"
+RELEVANCE_TERM = "relevance: noise against topics"
 
 
-def _of_word(p: Priors, c: Counts, d: Array, v: Array, sizes: Sizes) -> list[Array]:
-    return [textbook.word_topic(p, c, d, v, sizes), c.n_dk[d], c.n_kv[:, v], c.n_k]
+def _word_rows(priors: Priors, counts: Counts, d: Array, v: Array, sizes: Sizes) -> list[Array]:
+    """A word's log weights, and the counts n_dk, n_kv and n_k that went into them."""
+    log_weights = textbook.word_topic(priors, counts, d, v, sizes)
+    return [log_weights, counts.n_dk[d], counts.n_kv[:, v], counts.n_k]
 
 
-def _of_tag(p: Priors, c: Counts, d: Array, u: Array, sizes: Sizes) -> list[Array]:
-    K, n_dk, m_yu = sizes.topics, c.n_dk[d], c.m_yu[:, u]
-    for_noise = n_dk if sizes.by_topic else jnp.full(int(sizes.noisy), n_dk.sum())
+def _tag_rows(priors: Priors, counts: Counts, d: Array, u: Array, sizes: Sizes) -> list[Array]:
+    """A tag's log weights, and the counts n_dk, m_yu and m_y that went into them, for each y."""
+    K = sizes.topics
+    n_dk = counts.n_dk[d]
+    m_yu = counts.m_yu[:, u]
+    # A single noise source has all the document's words behind it. CTM has no noise source.
+    n_dk_of_noise = n_dk if sizes.by_topic else jnp.full(int(sizes.noisy), n_dk.sum())
+    # All the noise sources share one distribution of tags, and so one count.
     m_yu = m_yu.at[K:].set(m_yu[K:].sum(dtype=m_yu.dtype))
-    return [textbook.tag_source(p, c, d, u, sizes), jnp.append(n_dk, for_noise), m_yu, c.m_y]
+    log_weights = textbook.tag_source(priors, counts, d, u, sizes)
+    return [log_weights, jnp.append(n_dk, n_dk_of_noise), m_yu, counts.m_y]
 
 
-def _walk(
-    c: Counts, p: Priors, batch: Array, length: Array, *, site: str, sizes: Sizes
+def _replay_batch(
+    counts: Counts, priors: Priors, batch: Array, n_items: Array, *, site: str, sizes: Sizes
 ) -> tuple[Counts, Array]:
-    """Each item's log weights and the counts in them, as it goes from its old value to its new."""
+    """Move each item in turn from its old value to its new one, and record what it was drawn from.
+
+    A row of `batch` has an item's document, its word or tag, and its old and new values. The
+    results are the counts afterwards, and the four rows of `_word_rows` or `_tag_rows` for each.
+    """
     recount = textbook.recount_word if site == "z" else textbook.recount_tag
-    weigh = _of_word if site == "z" else _of_tag
+    rows_of = _word_rows if site == "z" else _tag_rows
 
-    def item(i: Array, carry: tuple[Counts, Array]) -> tuple[Counts, Array]:
-        d, name, old, new = batch[i]
-        others = recount(carry[0], d, name, old, -1)
-        row = jnp.stack(weigh(p, others, d, name, sizes)).astype(jnp.float32)
-        new += row[1].sum() < 0  # never: the write waits for the reads, or XLA would copy tables
-        return recount(others, d, name, new, +1), carry[1].at[:, i].set(row)
+    def replay_item(i: Array, carry: tuple[Counts, Array]) -> tuple[Counts, Array]:
+        counts, recorded = carry
+        d, word_or_tag, old, new = batch[i]
+        others = recount(counts, d, word_or_tag, old, -1)
+        rows = jnp.stack(rows_of(priors, others, d, word_or_tag, sizes)).astype(jnp.float32)
+        # This always adds 0. It makes the write wait for the reads, or XLA would copy the tables.
+        new += rows[1].sum() < 0
+        return recount(others, d, word_or_tag, new, +1), recorded.at[:, i].set(rows)
 
-    width = sizes.topics if site == "z" else sizes.outcomes
-    return lax.fori_loop(0, length, item, (c, jnp.zeros((4, len(batch), width), jnp.float32)))
+    n_outcomes = sizes.topics if site == "z" else sizes.outcomes
+    recorded = jnp.zeros((4, len(batch), n_outcomes), jnp.float32)
+    return lax.fori_loop(0, n_items, replay_item, (counts, recorded))
+
+
+def _count_pairs(rows: np.ndarray, columns: np.ndarray, n_rows: int, n_columns: int) -> np.ndarray:
+    """Count how often each (row, column) pair occurs."""
+    cells = rows.astype(np.int64) * n_columns + columns
+    return np.bincount(cells, minlength=n_rows * n_columns).reshape(n_rows, n_columns)
+
+
+def _rank_in_group(
+    word_group: np.ndarray, tag_group: np.ndarray, pointer: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rank the word that each tag points at among the words of the tag's group, and count those.
+
+    The rank is -1 if the word is in another group.
+    """
+    order = np.argsort(word_group, kind="stable")
+    first = np.searchsorted(word_group[order], tag_group, "left")
+    end = np.searchsorted(word_group[order], tag_group, "right")
+    sorted_position = np.argsort(order)
+    rank = np.where(word_group[pointer] == tag_group, sorted_position[pointer] - first, -1)
+    return rank, end - first
 
 
 class TopicOracle:
+    """The `Oracle` of CTM and NCTM, for both collapsed and blocked sweeps."""
+
     def __init__(self, problem: Topics) -> None:
-        shape = problem.n_topics, problem.n_words, problem.n_tags
-        self._sizes = Sizes(*shape, "eta" in problem.priors, 0, problem.by_topic)
-        self._n_docs, self._tokens = problem.n_docs, {"z": problem.words, "y": problem.tags}
+        # Only the log joint needs a largest count, and the oracle computes none.
+        self._sizes = sizes_of(problem, largest_count=0)
+        self._n_docs = problem.n_docs
+        self._tokens = {"z": problem.words, "y": problem.tags}
         self._priors = {name: np.asarray(value, float) for name, value in problem.priors.items()}
         self.outcomes = {"z": problem.n_topics, "y": self._sizes.outcomes}
 
     def _counts(self, assignments: Arrays) -> Arrays:
-        def tabulate(rows: np.ndarray, columns: np.ndarray, *shape: int) -> np.ndarray:
-            cells = rows.astype(np.int64) * shape[1] + columns
-            return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
-
-        (z, y), (K, Y) = (assignments[site] for site in "zy"), self.outcomes.values()
-        (word_doc, word), (tag_doc, tag) = self._tokens.values()
-        n_kv, m_yu = tabulate(z, word, K, self._sizes.words), tabulate(y, tag, Y, self._sizes.tags)
-        n_dk, m_dy = tabulate(word_doc, z, self._n_docs, K), tabulate(tag_doc, y, self._n_docs, Y)
-        tables = n_dk, n_kv, n_kv.sum(1), m_dy, m_yu, m_yu.sum(1)
-        return dict(zip(Counts._fields, (table.astype(np.int32) for table in tables), strict=True))
+        """Count the assignments in NumPy, as the fields of the textbook's `Counts`."""
+        sizes = self._sizes
+        word_doc, word = self._tokens["z"]
+        tag_doc, tag = self._tokens["y"]
+        n_kv = _count_pairs(assignments["z"], word, sizes.topics, sizes.words)
+        m_yu = _count_pairs(assignments["y"], tag, sizes.outcomes, sizes.tags)
+        tables = {
+            "n_dk": _count_pairs(word_doc, assignments["z"], self._n_docs, sizes.topics),
+            "n_kv": n_kv,
+            "n_k": n_kv.sum(1),
+            "m_dy": _count_pairs(tag_doc, assignments["y"], self._n_docs, sizes.outcomes),
+            "m_yu": m_yu,
+            "m_y": m_yu.sum(1),
+        }
+        return {name: table.astype(np.int32) for name, table in tables.items()}
 
     def concentrations(self, assignments: Arrays) -> Arrays:
-        c, p, K = self._counts(assignments), self._priors, self._sizes.topics
-        found = {"doc_topic": c["n_dk"] + p["alpha"], "topic_word": c["n_kv"] + p["beta"]}
-        found["topic_tag"] = c["m_yu"][:K] + p["gamma"]
+        """The concentration of each parameter's Dirichlet or Beta, given the assignments."""
+        K = self._sizes.topics
+        counts = self._counts(assignments)
+        priors = self._priors
+        result = {
+            "doc_topic": counts["n_dk"] + priors["alpha"],
+            "topic_word": counts["n_kv"] + priors["beta"],
+            "topic_tag": counts["m_yu"][:K] + priors["gamma"],
+        }
         if self._sizes.noisy:
-            split = c["m_y"][:K] if self._sizes.by_topic else c["m_y"][:K].sum(), c["m_y"][K:]
-            found["noise_tag"] = c["m_yu"][K:].sum(0) + p["noise_gamma"]
-            found[self._sizes.relevance] = np.column_stack(split) + p["eta"]
-        return found
+            relevant = counts["m_y"][:K] if self._sizes.by_topic else counts["m_y"][:K].sum()
+            noise = counts["m_y"][K:]
+            result["noise_tag"] = counts["m_yu"][K:].sum(0) + priors["noise_gamma"]
+            result[self._sizes.relevance] = np.column_stack((relevant, noise)) + priors["eta"]
+        return result
 
     def ranks(self, before: Arrays, given: Arrays) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Which of how many allowed words each tag points at; -1 if at another."""
+        """For each tag's pointer, its rank among the words that it may point at, and their number.
+
+        The ranks should be uniform. A pointer to a word that is not allowed has the rank -1.
+        """
         if "pointer" not in given:
             return {}
-        (word_doc, _), (tag_doc, _) = self._tokens.values()
-        pointer, (topic, points) = given["pointer"], pointing(before["y"], self._sizes)
-        found = []
-        for z, y in (before["z"], topic), (0, 0):  # among those of its topic, and among all
-            cell, wanted = (
-                d * np.int64(self._sizes.topics) + k for d, k in ((word_doc, z), (tag_doc, y))
-            )
-            order = np.argsort(cell, kind="stable")
-            first, end = (np.searchsorted(cell[order], wanted, side) for side in ("left", "right"))
-            rank = np.where(cell[pointer] == wanted, np.argsort(order)[pointer] - first, -1)
-            found.append((rank, end - first))
-        return {"pointer": tuple(np.where(points, *found))}
-
-    def _given_parameters(
-        self, after: Arrays, order: Order, given: Arrays
-    ) -> Iterator[Conditionals]:
-        """Where nothing is collapsed, one draw does not change the conditional of the next."""
-        (word_doc, word), (tag_doc, tag), K = *self._tokens.values(), self._sizes.topics
-        log_pull = sparse.csr_array((len(word), 1))
-        by_tag = [np.zeros((1, K))]
-        if len(tag):
-            by_tag = [given["topic_tag"].T]
-            log_pull = sparse.csr_array(
-                (np.ones(len(tag)), (given["pointer"], tag)), (len(word), self._sizes.tags)
-            )
-        if len(tag) and self._sizes.noisy:
-            heads, tails = given[self._sizes.relevance].T
-            by_tag = [by_tag[0] + heads, given["noise_tag"][:, None] + tails + np.zeros(K)]
-        log_g, n_dk = np.logaddexp.reduce(by_tag), self._counts(after)["n_dk"]
-        for site, items in order:
-            for at in np.array_split(items, -(-len(items) * K // BATCH_CELLS)):
-                if site == "z":
-                    factors = {
-                        "the drawn doc_topic": given["doc_topic"][word_doc[at]],
-                        "the drawn topic_word": given["topic_word"].T[word[at]],
-                        "the tags' pull": log_pull[at] @ log_g,
-                    }
-                    yield Conditionals(site, at, np.sum([*factors.values()], 0), factors)
-                else:
-                    yield self._tags_given(
-                        at, n_dk[tag_doc[at]], [table[tag[at]] for table in by_tag]
-                    )
-
-    def _tags_given(
-        self, items: np.ndarray, n_dk: np.ndarray, drawn: list[np.ndarray]
-    ) -> Conditionals:
-        sizes = self._sizes
-        for_noise = n_dk if sizes.by_topic else n_dk.sum(1, keepdims=True)
-        with np.errstate(divide="ignore"):
-            share = np.log(np.hstack([n_dk, for_noise])[:, : sizes.outcomes])
-        factors = {SHARE: share, "the drawn topic_tag": np.hstack(drawn)[:, : sizes.outcomes]}
-        is_noise = np.broadcast_to(np.arange(sizes.outcomes) >= sizes.topics, share.shape)
-        shares = {RELEVANCE: is_noise.astype(float)} if sizes.noisy else {}
-        return Conditionals("y", items, np.sum([*factors.values()], 0), factors, shares)
+        word_doc, _ = self._tokens["z"]
+        tag_doc, _ = self._tokens["y"]
+        pointer = given["pointer"]
+        topic, has_topic = topic_of_tag(before["y"], self._sizes)
+        # A tag that has a topic may point at its document's words in that topic, and any other tag
+        # at all its document's words. Each pair of a document and a topic is coded as one integer.
+        K = np.int64(self._sizes.topics)
+        in_topic = _rank_in_group(word_doc * K + before["z"], tag_doc * K + topic, pointer)
+        in_document = _rank_in_group(word_doc, tag_doc, pointer)
+        rank, n_allowed = np.where(has_topic, in_topic, in_document)
+        return {"pointer": (rank, n_allowed)}
 
     def conditionals(
         self, before: Arrays, after: Arrays, order: Order, given: Arrays
     ) -> Iterator[Conditionals]:
+        """Yield, a batch at a time, the conditionals of the sweep from `before` to `after`.
+
+        `given` has what a blocked sweep drew first, and is empty for a collapsed sweep.
+        """
         if given:
-            yield from self._given_parameters(after, order, given)
-            return
-        with jax.enable_x64(True):
-            c = Counts(**jax.device_put(self._counts(before)))
-            p = Priors(**jax.device_put(self._priors))
+            return self._blocked_conditionals(after, order, given)
+        return self._collapsed_conditionals(before, after, order)
+
+    def _blocked_conditionals(
+        self, after: Arrays, order: Order, given: Arrays
+    ) -> Iterator[Conditionals]:
+        """The conditionals given the drawn parameters, where no draw changes that of the next."""
+        word_doc, word = self._tokens["z"]
+        tag_doc, tag = self._tokens["y"]
+        if len(tag):
+            log_g_terms = self._log_g_terms(given)
+            # This counts, for each word token, the uses of each tag that point at it.
+            entries = (np.ones(len(tag)), (given["pointer"], tag))
+            tags_of_word = sparse.csr_array(entries, (len(word), self._sizes.tags))
+        else:
+            log_g_terms = [np.zeros((1, self._sizes.topics))]
+            tags_of_word = sparse.csr_array((len(word), 1))
+        log_g = np.logaddexp.reduce(log_g_terms)
+        n_dk = self._counts(after)["n_dk"]
+
         for site, items in order:
-            size = min(max(BATCH_CELLS // self.outcomes[site], 1), bucket(len(before[site])))
-            for first in range(0, len(items), size):
-                at = items[first : first + size]
-                columns = [
-                    column[at] for column in (*self._tokens[site], before[site], after[site])
-                ]
-                batch = np.resize(np.column_stack(columns).astype(np.uint32), (size, 4))
+            n_batches = ceil_div(len(items) * self._sizes.topics, BATCH_CELLS)
+            for batch in np.array_split(items, n_batches):
+                if site == "z":
+                    factors = {
+                        "the drawn doc_topic": given["doc_topic"][word_doc[batch]],
+                        "the drawn topic_word": given["topic_word"].T[word[batch]],
+                        "the tags' pull": tags_of_word[batch] @ log_g,
+                    }
+                    yield Conditionals(site, batch, np.sum(list(factors.values()), 0), factors)
+                else:
+                    terms = [table[tag[batch]] for table in log_g_terms]
+                    yield self._blocked_tag_conditionals(batch, n_dk[tag_doc[batch]], terms)
+
+    def _log_g_terms(self, given: Arrays) -> list[np.ndarray]:
+        """The logs of the terms of g[u, k] = P(tag u | topic k): relevance's, and in NCTM noise's."""
+        log_topic_tag = given["topic_tag"].T
+        if not self._sizes.noisy:
+            return [log_topic_tag]
+        log_relevance, log_irrelevance = given[self._sizes.relevance].T
+        noise = given["noise_tag"][:, None] + log_irrelevance + np.zeros(self._sizes.topics)
+        return [log_topic_tag + log_relevance, noise]
+
+    def _blocked_tag_conditionals(
+        self, items: np.ndarray, n_dk: np.ndarray, log_g_terms: list[np.ndarray]
+    ) -> Conditionals:
+        """The conditionals of some tags, from their rows of n_dk and of the terms of g."""
+        sizes = self._sizes
+        n_dk_of_noise = n_dk if sizes.by_topic else n_dk.sum(1, keepdims=True)
+        with np.errstate(divide="ignore"):
+            log_share = np.log(np.hstack([n_dk, n_dk_of_noise])[:, : sizes.outcomes])
+        factors = {
+            TOPIC_SHARE_TERM: log_share,
+            "the drawn topic_tag": np.hstack(log_g_terms)[:, : sizes.outcomes],
+        }
+        is_noise = np.broadcast_to(np.arange(sizes.outcomes) >= sizes.topics, log_share.shape)
+        shares = {RELEVANCE_TERM: is_noise.astype(float)} if sizes.noisy else {}
+        return Conditionals("y", items, np.sum(list(factors.values()), 0), factors, shares)
+
+    def _collapsed_conditionals(
+        self, before: Arrays, after: Arrays, order: Order
+    ) -> Iterator[Conditionals]:
+        """The conditionals of a collapsed sweep, where each draw changes the counts for the next."""
+        with jax.enable_x64(True):
+            counts = Counts(**jax.device_put(self._counts(before)))
+            priors = Priors(**jax.device_put(self._priors))
+        replay = compiled(_replay_batch, donate=(0,))
+        for site, items in order:
+            doc, word_or_tag = self._tokens[site]
+            name_terms = self._name_word_terms if site == "z" else self._name_tag_terms
+            batch_size = min(max(BATCH_CELLS // self.outcomes[site], 1), bucket(len(before[site])))
+            for first in range(0, len(items), batch_size):
+                batch = items[first : first + batch_size]
+                columns = [doc[batch], word_or_tag[batch], before[site][batch], after[site][batch]]
+                # A short batch is filled up, so that all batches share compiled code.
+                padded = np.resize(np.column_stack(columns).astype(np.uint32), (batch_size, 4))
                 with jax.enable_x64(True):
-                    walk = compiled(_walk, donate=(0,))
-                    c, rows = walk(c, p, batch, np.int32(len(at)), site=site, sizes=self._sizes)
-                named = self._of_words if site == "z" else self._of_tags
+                    counts, rows = replay(
+                        counts, priors, padded, np.int32(len(batch)), site=site, sizes=self._sizes
+                    )
                 with np.errstate(divide="ignore", invalid="ignore"):
-                    found = named(at, columns[1], np.asarray(rows)[:, : len(at)])
-                yield found
+                    named = name_terms(batch, word_or_tag[batch], np.asarray(rows)[:, : len(batch)])
+                yield named
 
-    def _prior(self, name: str, size: int, at: np.ndarray) -> tuple[np.ndarray, float]:
-        """A concentration's entry for each item, and its sum."""
-        whole = np.broadcast_to(self._priors[name], size)
-        return whole[at, None].astype(np.float32), float(whole.sum())
+    def _prior(self, name: str, size: int, ids: np.ndarray) -> tuple[np.ndarray, float]:
+        """A concentration's entries for these words or tags, as a column, and its whole sum."""
+        vector = np.broadcast_to(self._priors[name], size)
+        return vector[ids, None].astype(np.float32), float(vector.sum())
 
-    def _of_words(self, items: np.ndarray, word: np.ndarray, rows: np.ndarray) -> Conditionals:
+    def _name_word_terms(
+        self, items: np.ndarray, word: np.ndarray, rows: np.ndarray
+    ) -> Conditionals:
+        """Split the log weights of some words into named terms, from their `_word_rows`."""
         log_weights, n_dk, n_kv, n_k = rows
         alpha = self._priors["alpha"].astype(np.float32)
         beta, beta_sum = self._prior("beta", self._sizes.words, word)
-        in_document, in_topic, total = map(np.log, (n_dk + alpha, n_kv + beta, n_k + beta_sum))
-        pull = log_weights - in_document - in_topic + total
-        factors = {"the document's factor (n_dk + alpha)": in_document}
-        shares = {"alpha's part in (n_dk + alpha)": alpha / (n_dk + alpha)}
+        document_term = np.log(n_dk + alpha)
+        word_term = np.log(n_kv + beta)
+        total_term = np.log(n_k + beta_sum)
+
+        factors = {"the document's factor (n_dk + alpha)": document_term}
         if self._sizes.tags:
-            factors["the tags' pull ((n_dk + 1) / n_dk) ** m_dk"] = pull.round(4)
-        factors["the word's factor (n_kv + beta)"] = in_topic
-        factors["the topic's total (n_k + V beta)"] = total
-        shares["beta's part in (n_kv + beta)"] = beta / (n_kv + beta)
+            # The pull is what the other terms leave over. Rounding makes it 0 where it is absent.
+            log_pull = log_weights - document_term - word_term + total_term
+            factors["the tags' pull ((n_dk + 1) / n_dk) ** m_dk"] = log_pull.round(4)
+        factors["the word's factor (n_kv + beta)"] = word_term
+        factors["the topic's total (n_k + V beta)"] = total_term
+        shares = {
+            "alpha's part in (n_dk + alpha)": alpha / (n_dk + alpha),
+            "beta's part in (n_kv + beta)": beta / (n_kv + beta),
+        }
         return Conditionals("z", items, log_weights, factors, shares)
 
-    def _of_tags(self, items: np.ndarray, tag: np.ndarray, rows: np.ndarray) -> Conditionals:
-        (log_weights, n_dk, m_yu, m_y), sizes = rows, self._sizes
-        is_noise = np.arange(sizes.outcomes) >= sizes.topics
-        factors = {SHARE: np.log(n_dk)}
-        shares = {RELEVANCE: is_noise + 0 * n_dk} if sizes.noisy else {}
+    def _name_tag_terms(self, items: np.ndarray, tag: np.ndarray, rows: np.ndarray) -> Conditionals:
+        """Split the log weights of some tags into named terms, from their `_tag_rows`."""
+        sizes = self._sizes
+        log_weights, n_dk, m_yu, m_y = rows
         gamma, gamma_sum = self._prior("gamma", sizes.tags, tag)
+        shares = {}
         if sizes.noisy:
-            gamma = np.where(is_noise, self._prior("noise_gamma", sizes.tags, tag)[0], gamma)
-        factors["the tag's factor (m_ku + gamma)"] = np.log(m_yu + gamma)
-        factors["the source's total (m_k + U gamma)"] = np.log(m_y + gamma_sum)
+            is_noise = np.arange(sizes.outcomes) >= sizes.topics
+            shares[RELEVANCE_TERM] = is_noise + np.zeros_like(n_dk)
+            noise_gamma, _ = self._prior("noise_gamma", sizes.tags, tag)
+            gamma = np.where(is_noise, noise_gamma, gamma)
         shares["gamma's part in (m_ku + gamma)"] = gamma / (m_yu + gamma)
+        factors = {
+            TOPIC_SHARE_TERM: np.log(n_dk),
+            "the tag's factor (m_ku + gamma)": np.log(m_yu + gamma),
+            "the source's total (m_k + U gamma)": np.log(m_y + gamma_sum),
+        }
         return Conditionals("y", items, log_weights, factors, shares)

@@ -1,4 +1,4 @@
-"""The sampler for a GPU, or for several devices. A fit by it stays on them."""
+"""The sampler for a GPU, or for several devices. A whole fit by it stays on them."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -14,65 +14,97 @@ from inference.contracts import Arrays, Key
 from inference.dirichlet.sampler import Program
 from inference.topics.kernels import parallel
 from inference.topics.problem import Topics
-from inference.topics.sampler import TopicSampler, scored_step
-from inference.topics.state import Sizes, State, concentrations, count, counts, extras, reported
+from inference.topics.sampler import TopicSampler, as_indices, scored_step
+from inference.topics.state import (
+    Sizes,
+    State,
+    concentrations,
+    noise_indicators,
+    parameter_counts,
+    state_from_assignments,
+    without_relevance_complement,
+)
 
 
 def _values(
     of_dirichlets: Callable, inputs: PyTree, state: State, *, sizes: Sizes, **_: object
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    parameters = of_dirichlets(concentrations(inputs[1], state, sizes))
-    return reported(parameters, sizes), extras(state, sizes)
+    """Compute a state's parameters and which of its tags are noise, as `Program.values` must."""
+    priors_float64 = inputs[1]
+    parameters = of_dirichlets(concentrations(priors_float64, state, sizes))
+    return without_relevance_complement(parameters, sizes), noise_indicators(state, sizes)
 
 
 class ParallelSampler(TopicSampler):
-    """Draws every token at once. The posterior is the same."""
+    """Blocked Gibbs, which draws every token at once. Its posterior is that of collapsed Gibbs."""
 
     kernel = parallel
-    order = ("z", "y")  # given the parameters, the order of the tokens makes no difference
+    # Given the parameters, the order of a site's tokens makes no difference.
+    order = ("z", "y")
     warmup_factor = 3
 
     def __init__(self, problem: Topics) -> None:
         super().__init__(problem)
-        owners = (doc.astype(np.uint32) for doc in (self.word_doc, self.tag_doc))
-        self.layout = (parallel.Tokens(*jax.device_put((*owners, np.True_))),)
+        tokens = parallel.Tokens(
+            word_doc=as_indices(self.word_doc),
+            tag_doc=as_indices(self.tag_doc),
+            use_tags=jax.device_put(np.True_),
+        )
+        self.extra_inputs = (tokens,)
 
     def counted(self, z: PyTree, y: PyTree) -> State:
-        assignments = z.astype(np.uint32), y.astype(np.uint32)
-        return compiled(count)(self.docs, *assignments, sizes=self.sizes)
+        """Count the assignments on the device, and return the state that has them."""
+        return compiled(state_from_assignments)(
+            self.docs, z.astype(np.uint32), y.astype(np.uint32), sizes=self.sizes
+        )
 
     def counts(self, state: State) -> dict[str, PyTree]:
-        return counts(jax.device_put(state), self.sizes)
+        """The counts behind each parameter, left on the device."""
+        return parameter_counts(jax.device_put(state), self.sizes)
 
     @property
     def early_warmup_sampler(self) -> Self | None:
+        if not self.docs.tags.size:
+            return None
+        (tokens,) = self.extra_inputs
         other = copy.copy(self)
-        other.layout = (self.layout[0]._replace(heed_tags=np.False_),)
-        return other if self.docs.tags.size else None
+        other.extra_inputs = (tokens._replace(use_tags=np.False_),)
+        return other
 
     @property
     def threadsafe(self) -> bool:
-        return jax.device_count() == 1  # or the exchanges of two sweeps would cross
+        # With several devices, the messages that two sweeps send between them could be mixed up.
+        return jax.device_count() == 1
 
     @property
     def program(self) -> Program:
-        static = {"kernel": self.kernel, "sizes": self.sizes}
-        return Program((self.for_sweep, self.exact_priors), scored_step, _values, static)
+        return Program(
+            inputs=(self.sweep_inputs, self.priors_float64),
+            step=scored_step,
+            values=_values,
+            static={"kernel": self.kernel, "sizes": self.sizes},
+        )
 
     def drawn_first(self, key: Key, state: State) -> Arrays:
-        drawn = compiled(parallel.drawn_first)(key, *self.for_sweep, state, sizes=self.sizes)
+        """The logs of the parameters, and the tags' pointers, that this key's sweep draws."""
+        drawn = compiled(parallel.drawn_first)(key, *self.sweep_inputs, state, sizes=self.sizes)
         return {name: np.asarray(values) for name, values in drawn.items() if values.size}
 
     def step(self, key: Key, state: State) -> State:
-        """One sweep: the parameters, then every word, then every tag."""
+        """Make one sweep, which draws the parameters, then every word, then every tag."""
         state = super().step(key, state)
         # Every host now has the whole state, and goes on with a copy of its own.
         return jax.device_get(state) if jax.process_count() > 1 else state
 
     def sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[tuple[State, float]]:
         if jax.device_count() == 1:
-            yield from super().sweeps(keys, state)
-            return
+            return super().sweeps(keys, state)
+        return self._sweeps_on_several_devices(keys, state)
+
+    def _sweeps_on_several_devices(
+        self, keys: Sequence[np.ndarray], state: State
+    ) -> Iterator[tuple[State, float]]:
+        """Make each sweep by a call of `step`, which leaves each host with the whole state."""
         for key in keys:
             state = self.step(key, state)
             yield state, self.log_joint(state)

@@ -1,4 +1,4 @@
-"""A topic model and its documents, as every routine of the family is given them."""
+"""A topic model and its documents, in the form that every routine of this package is given."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,18 +8,40 @@ from numpy.typing import ArrayLike
 
 
 class Topics(NamedTuple):
-    """Words and tags are each (document, id) arrays. Only documents with words have tags."""
+    """A topic model's priors and sizes, together with its corpus as arrays.
 
-    words: tuple[np.ndarray, np.ndarray]  # sorted by document
-    tags: tuple[np.ndarray, np.ndarray]  # likewise for Gibbs; in any order for EM
-    priors: Mapping[str, ArrayLike]  # alpha, beta, gamma and, in NCTM, eta and noise_gamma
+    Attributes
+    ----------
+    words : tuple of two ndarrays
+        The document and the word id of each word token, sorted by document.
+    tags : tuple of two ndarrays
+        The document and the tag id of each tag occurrence. Gibbs sampling needs them sorted by
+        document, and EM takes them in any order. Only documents that have words may have tags.
+    priors : mapping of str to array_like
+        The concentrations ``alpha``, ``beta`` and ``gamma`` and, in NCTM, ``eta`` and
+        ``noise_gamma``.
+    n_docs : int
+        The number of documents.
+    n_topics : int
+        The number of topics.
+    n_words : int
+        The number of distinct words.
+    n_tags : int
+        The number of distinct tags.
+    by_topic : bool
+        Whether each topic has a relevance of its own, in NCTM.
+    """
+
+    words: tuple[np.ndarray, np.ndarray]
+    tags: tuple[np.ndarray, np.ndarray]
+    priors: Mapping[str, ArrayLike]
     n_docs: int
     n_topics: int
     n_words: int
     n_tags: int
-    by_topic: bool = False  # whether each topic has a relevance of its own
+    by_topic: bool = False
 
     @property
     def relevance(self) -> str:
-        """The name of NCTM's relevance parameter."""
+        """The name of NCTM's relevance parameter: ``"relevance"`` or ``"topic_relevance"``."""
         return "topic_relevance" if self.by_topic else "relevance"

@@ -1,4 +1,8 @@
-"""The collapsed Gibbs samplers of CTM and NCTM, a step at a time. They differ in their kernel."""
+"""The Gibbs samplers of CTM and NCTM, which can be run a sweep at a time.
+
+`TopicSampler` does everything but the sweep itself. Each subclass names a kernel, which is the
+module that has the sweep.
+"""
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -30,29 +34,52 @@ from inference.topics.state import (
     Priors,
     Sizes,
     State,
-    counts,
-    extras,
     log_joint,
-    pointing,
-    reported,
+    noise_indicators,
+    parameter_counts,
+    sizes_of,
+    topic_of_tag,
+    without_relevance_complement,
 )
 
 
 def scored_step(
     key: Array, inputs: PyTree, state: PyTree, *, kernel: ModuleType, sizes: Sizes
 ) -> tuple[PyTree, Array]:
-    """A sweep, and the log joint after it."""
-    for_sweep, exact = inputs
-    state = kernel.sweep(key, *for_sweep, state, sizes=sizes)
-    return state, _log_joint_of(kernel)(for_sweep[0], exact, state, sizes=sizes)
+    """Make one sweep, and return the new state and its log joint.
+
+    `inputs` is a pair: a sampler's `sweep_inputs`, and its priors in float64.
+    """
+    sweep_inputs, priors_float64 = inputs
+    docs = sweep_inputs[0]
+    state = kernel.sweep(key, *sweep_inputs, state, sizes=sizes)
+    return state, _log_joint_of(kernel)(docs, priors_float64, state, sizes=sizes)
 
 
 def _log_joint_of(kernel: ModuleType) -> Callable[..., Array]:
-    return getattr(kernel, "log_joint", log_joint)  # its own, if it has a state of its own
+    """The log joint of a kernel's states. A kernel with its own type of state brings its own."""
+    return getattr(kernel, "log_joint", log_joint)
+
+
+def as_indices(array: np.ndarray) -> Array:
+    """Put an array on the device as unsigned integers, which the kernels index with."""
+    return jax.device_put(array.astype(np.uint32))
+
+
+def _largest_count(doc_lengths: np.ndarray, word_ids: np.ndarray, tag_ids: np.ndarray) -> int:
+    """A bound on the cells of the tables, rounded up so that similar corpora share compiled code."""
+    largest = max(
+        doc_lengths.max(),
+        np.bincount(word_ids).max(),
+        np.bincount(tag_ids, minlength=1).max(),
+        # In a small corpus the bound then depends on the number of tokens alone.
+        min(len(word_ids) + len(tag_ids), 1024),
+    )
+    return bucket(int(largest))
 
 
 class TopicSampler(CollapsedSampler):
-    """Collapsed Gibbs for CTM, and for NCTM when the priors have an `eta`.
+    """Gibbs sampling for CTM, and for NCTM when the priors have an `eta`.
 
     The sites are "z", the topic of each word token, and "y", the topic of each tag occurrence.
     In NCTM `y >= n_topics` means noise. `kernel` is a module with a `sweep` and the `conditional`
@@ -63,171 +90,227 @@ class TopicSampler(CollapsedSampler):
     order = ("z", "y")
 
     def __init__(self, problem: Topics) -> None:
-        (self.word_doc, word), (self.tag_doc, tag) = problem.words, problem.tags
+        self.word_doc, word_ids = problem.words
+        self.tag_doc, tag_ids = problem.tags
         self.word_starts = np.searchsorted(self.word_doc, np.arange(problem.n_docs + 1))
         tag_starts = np.searchsorted(self.tag_doc, np.arange(problem.n_docs + 1))
-        lengths = np.diff(self.word_starts)
-        lone = np.flatnonzero((lengths == 1) & (np.diff(tag_starts) > 0))
-        arrays = (word, self.word_starts, tag, tag_starts, lone)
-        self.docs = Documents(*(jax.device_put(a.astype(np.uint32)) for a in arrays))
-        most = max(lengths.max(), np.bincount(word).max(), np.bincount(tag, minlength=1).max())
-        most = max(most, min(len(word) + len(tag), 1024))  # so that like corpora compile alike
-        shape = problem.n_topics, problem.n_words, problem.n_tags
-        self.sizes = Sizes(*shape, "eta" in problem.priors, bucket(int(most)), problem.by_topic)
-        self.layout: tuple[PyTree, ...] = ()  # what else the kernel's `sweep` takes
-        self._heeds_tags = True
+        doc_lengths = np.diff(self.word_starts)
+        has_lone_word = (doc_lengths == 1) & (np.diff(tag_starts) > 0)
+        self.docs = Documents(
+            words=as_indices(word_ids),
+            word_starts=as_indices(self.word_starts),
+            tags=as_indices(tag_ids),
+            tag_starts=as_indices(tag_starts),
+            lone=as_indices(np.flatnonzero(has_lone_word)),
+        )
+        self.sizes = sizes_of(problem, _largest_count(doc_lengths, word_ids, tag_ids))
+        # A subclass puts here any further arguments that its kernel's `sweep` takes after `docs`.
+        self.extra_inputs: tuple[PyTree, ...] = ()
+        self._ignores_tags = False
         self._set_priors(problem.priors)
 
     def _set_priors(self, priors: Mapping[str, PyTree]) -> None:
+        """Keep the priors in float32 for sweeps, and in float64 for log joints and conditionals."""
         self.priors = {name: np.asarray(value, float) for name, value in priors.items()}
         with jax.enable_x64(True):
-            self.exact_priors = Priors(**jax.device_put(self.priors))
-        single = {name: value.astype(np.float32) for name, value in self.priors.items()}
-        self._single = Priors(**jax.device_put(single))
+            self.priors_float64 = Priors(**jax.device_put(self.priors))
+        in_float32 = {name: value.astype(np.float32) for name, value in self.priors.items()}
+        self._priors_float32 = Priors(**jax.device_put(in_float32))
 
     @property
-    def for_sweep(self) -> tuple[PyTree, ...]:
-        return self.docs, *self.layout, self._single
+    def sweep_inputs(self) -> tuple[PyTree, ...]:
+        """The arguments of the kernel's `sweep` that come between the key and the state."""
+        return self.docs, *self.extra_inputs, self._priors_float32
 
     def with_priors(self, **priors: ArrayLike) -> Self:
-        """The same documents and compiled code, under other priors."""
+        """A copy of the sampler with other priors. It shares the documents and compiled code."""
         other = copy.copy(self)
         other._set_priors(self.priors | priors)
         return other
 
     def init(self, key: Key, assignments: Mapping[str, ArrayLike] | None = None) -> PyTree:
         """A state with random assignments, or with the given "z", "y" and (in NCTM) "r"."""
-        rng, sizes, given = generator(key), self.sizes, assignments or {}
+        rng = generator(key)
+        given = assignments or {}
         if "z" in given:
-            z = checked_values("z", given["z"], len(self.word_doc), sizes.topics)
+            z = checked_values("z", given["z"], len(self.word_doc), self.sizes.topics)
         else:
-            z = rng.integers(sizes.topics, size=len(self.word_doc))
+            z = rng.integers(self.sizes.topics, size=len(self.word_doc))
         if "y" in given:
-            y = checked_values("y", given["y"], len(self.tag_doc), sizes.outcomes)
+            y = checked_values("y", given["y"], len(self.tag_doc), self.sizes.outcomes)
         else:
-            y = self._seat_tags(rng, z)
-        if "r" in given and sizes.noisy:
-            y = self._as_noise(y, checked_values("r", given["r"], len(y), 2) == 0)
+            y = self._random_tag_sources(rng, z)
+        if "r" in given and self.sizes.noisy:
+            is_noise = checked_values("r", given["r"], len(y), 2) == 0
+            y = self._mark_as_noise(y, is_noise)
         if "y" in given:
-            self._refuse_stranded_tags(z, y)
+            self._check_tag_topics(z, y)
         return self.counted(z, y)
 
-    def _refuse_stranded_tags(self, z: np.ndarray, y: np.ndarray) -> None:
-        (topic, points), K = pointing(y, self.sizes), np.int64(self.sizes.topics)
-        stranded = points & ~np.isin(self.tag_doc * K + topic, self.word_doc * K + z)
-        if stranded.any():
+    def _random_tag_sources(self, rng: np.random.Generator, z: np.ndarray) -> np.ndarray:
+        """Give each tag the topic of a random word of its document. In NCTM, half become noise."""
+        first_word = self.word_starts[self.tag_doc]
+        end_word = self.word_starts[self.tag_doc + 1]
+        y = z[rng.integers(first_word, end_word)]
+        return self._mark_as_noise(y, self.sizes.noisy & (rng.random(y.size) < 0.5))
+
+    def _mark_as_noise(self, y: np.ndarray, is_noise: np.ndarray) -> np.ndarray:
+        """Turn some tags into noise. With relevance by topic, they keep their topic."""
+        K = self.sizes.topics
+        y_if_noise = K + y % K if self.sizes.by_topic else K
+        return np.where(is_noise, y_if_noise, y)
+
+    def _check_tag_topics(self, z: np.ndarray, y: np.ndarray) -> None:
+        """Raise if a tag has a topic that no word of its document has, which is impossible."""
+        topic, has_topic = topic_of_tag(y, self.sizes)
+        # Each pair of a document and a topic is coded as one integer.
+        K = np.int64(self.sizes.topics)
+        impossible = has_topic & ~np.isin(self.tag_doc * K + topic, self.word_doc * K + z)
+        if impossible.any():
             raise ValueError(
-                f"assignments give tag occurrence {stranded.argmax()} a topic that none of its "
+                f"assignments give tag occurrence {impossible.argmax()} a topic that none of its "
                 "document's words has; choose y among the document's z"
             )
 
-    def _tabulate(self, rows: ArrayLike, columns: np.ndarray, n_rows: int) -> np.ndarray:
+    def _count_pairs(self, rows: ArrayLike, columns: np.ndarray, n_rows: int) -> np.ndarray:
+        """Count how often each (row, column) pair occurs, in a table of the kernels' width."""
         table = np.zeros((n_rows, self.sizes.width), np.int32)
-        np.add.at(table.ravel(), np.asarray(rows, np.int64) * table.shape[1] + columns, np.int32(1))
+        cells = np.asarray(rows, np.int64) * self.sizes.width + columns
+        np.add.at(table.ravel(), cells, np.int32(1))
         return table
 
     def counted(self, z: np.ndarray, y: np.ndarray) -> PyTree:
-        """`state.count`, in NumPy, which spares a fit half a second of compiling."""
-        n_dk = self._tabulate(self.word_doc, z, len(self.word_starts) - 1)
-        n_vk = self._tabulate(self.docs.words, z, self.sizes.words)
-        of_words = {"n_dk": n_dk, "n_vk": n_vk, "n_k": n_vk.sum(0, dtype=np.int32)}
+        """Count the assignments, and return the state that has them.
+
+        This is `state_from_assignments` in NumPy, which spares a fit half a second of compiling.
+        """
+        n_dk = self._count_pairs(self.word_doc, z, len(self.word_starts) - 1)
+        n_vk = self._count_pairs(self.docs.words, z, self.sizes.words)
         return State(
-            **jax.device_put({"z": z.astype(np.uint32), **of_words}), **self.counted_tags(y)
+            z=as_indices(z),
+            n_dk=jax.device_put(n_dk),
+            n_vk=jax.device_put(n_vk),
+            n_k=jax.device_put(n_vk.sum(0, dtype=np.int32)),
+            **self.tag_fields(y),
         )
 
-    def counted_tags(self, y: np.ndarray) -> dict[str, Array]:
-        sizes, source = self.sizes, np.minimum(y, self.sizes.topics)
-        noise_k = self._tabulate(*np.divmod(y, sizes.topics), 2)[1] if sizes.by_topic else None
-        m_uk, m_k = self._tabulate(self.docs.tags, source, sizes.tags), self._tabulate(0, source, 1)
-        return jax.device_put(
-            {"y": y.astype(np.uint32), "m_uk": m_uk, "m_k": m_k[0], "noise_k": noise_k}
-        )
-
-    def _seat_tags(self, rng: np.random.Generator, z: np.ndarray) -> np.ndarray:
-        """Give each tag the topic of a random word of its document; in NCTM half are noise."""
-        y = z[rng.integers(self.word_starts[self.tag_doc], self.word_starts[self.tag_doc + 1])]
-        return self._as_noise(y, self.sizes.noisy & (rng.random(y.size) < 0.5))
-
-    def _as_noise(self, y: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        topics = self.sizes.topics
-        return np.where(noise, topics + y % topics * self.sizes.by_topic, y)
+    def tag_fields(self, y: np.ndarray) -> dict[str, Array]:
+        """Count the tags' assignments, and return the fields of a state that depend on them."""
+        K = self.sizes.topics
+        source = np.minimum(y, K)
+        m_uk = self._count_pairs(self.docs.tags, source, self.sizes.tags)
+        m_k = self._count_pairs(0, source, 1)[0]
+        noise_k = None
+        if self.sizes.by_topic:
+            is_noise, topic = np.divmod(y, K)
+            noise_k = self._count_pairs(is_noise, topic, 2)[1]
+        fields = {"y": y.astype(np.uint32), "m_uk": m_uk, "m_k": m_k, "noise_k": noise_k}
+        return jax.device_put(fields)
 
     def step(self, key: Key, state: PyTree) -> PyTree:
-        """One sweep: every word, then every tag."""
-        return compiled(self.kernel.sweep)(key, *self.for_sweep, state, sizes=self.sizes)
+        """Make one sweep, which draws every word's topic and then every tag's."""
+        return compiled(self.kernel.sweep)(key, *self.sweep_inputs, state, sizes=self.sizes)
 
     def sweeps(self, keys: Sequence[np.ndarray], state: PyTree) -> Iterator[tuple[PyTree, float]]:
-        static = {"kernel": self.kernel, "sizes": self.sizes}
-        if self._heeds_tags:
-            yield from batching.sweeps(
-                scored_step, keys, (self.for_sweep, self.exact_priors), state, **static
-            )
-            return
-        # The same shapes, and so the same compiled code.
+        if self._ignores_tags:
+            return self._sweeps_ignoring_tags(keys, state)
+        inputs = (self.sweep_inputs, self.priors_float64)
+        return batching.sweeps(
+            scored_step, keys, inputs, state, kernel=self.kernel, sizes=self.sizes
+        )
+
+    def _sweeps_ignoring_tags(
+        self, keys: Sequence[np.ndarray], state: PyTree
+    ) -> Iterator[tuple[PyTree, float]]:
+        """Sweep the words as if there were no tags, and then give the tags random sources."""
+        # No document owns any tag here, but the arrays keep their shapes, and so the sweep uses
+        # the same compiled code.
         untagged = self.docs._replace(tag_starts=jnp.zeros_like(self.docs.tag_starts))
-        inputs = (untagged, *self.for_sweep[1:]), self.exact_priors
+        inputs = ((untagged, *self.extra_inputs, self._priors_float32), self.priors_float64)
         for key in keys:
-            state, _ = next(batching.sweeps(scored_step, [key], inputs, state, **static))
-            y = self._seat_tags(generator(key), np.array(state.z))
-            state = state._replace(**self.counted_tags(y))
+            one_sweep = batching.sweeps(
+                scored_step, [key], inputs, state, kernel=self.kernel, sizes=self.sizes
+            )
+            state, _ = next(one_sweep)
+            y = self._random_tag_sources(generator(key), np.array(state.z))
+            state = state._replace(**self.tag_fields(y))
             yield state, self.log_joint(state)
 
     @property
     def early_warmup_sampler(self) -> Self | None:
-        """The words ignore the tags, which then start afresh: tags hold words in place."""
+        """A copy whose `sweeps` ignore the tags, or None if the corpus has no tags.
+
+        Tags hold words in their topics, so the words settle faster without them.
+        """
+        if not self.docs.tags.size:
+            return None
         other = copy.copy(self)
-        other._heeds_tags = False
-        return other if self.docs.tags.size else None
+        other._ignores_tags = True
+        return other
 
     def log_joint(self, state: PyTree) -> float:
         """log P(words, tags, assignments), with the parameters summed out."""
         function = compiled(_log_joint_of(self.kernel))
         with jax.enable_x64(True):
-            return float(function(self.docs, self.exact_priors, state, sizes=self.sizes))
+            return float(function(self.docs, self.priors_float64, state, sizes=self.sizes))
 
     def conditional(self, state: PyTree, site: str, i: int) -> np.ndarray:
         """P(site[i] = k | all other assignments), for each k."""
-        inputs = self.docs, self.exact_priors, state, checked_index(state.assignments, site, i)
+        index = checked_index(state.assignments, site, i)
         with jax.enable_x64(True):
-            odds = compiled(self.kernel.conditional)(*inputs, site=site, sizes=self.sizes)
-        return np.asarray(odds)
+            probabilities = compiled(self.kernel.conditional)(
+                self.docs, self.priors_float64, state, index, site=site, sizes=self.sizes
+            )
+        return np.asarray(probabilities)
 
     def tables(self, state: PyTree) -> Arrays:
         """The counts behind each parameter. Those of `relevance` are (relevant, noise)."""
-        return dict(counts(jax.device_get(state), self.sizes))
+        return dict(parameter_counts(jax.device_get(state), self.sizes))
 
     def parameters(self, state: PyTree, of_dirichlet: Callable[[np.ndarray], np.ndarray]) -> Arrays:
-        tables = self.tables(state).items()
-        values = {name: of_dirichlet(n + self.priors[PRIOR_OF[name]]) for name, n in tables}
-        return reported(values, self.sizes)
+        values = {
+            name: of_dirichlet(counts + self.priors[PRIOR_OF[name]])
+            for name, counts in self.tables(state).items()
+        }
+        return without_relevance_complement(values, self.sizes)
 
     def expectations(self, state: PyTree) -> Arrays:
-        return super().expectations(state) | extras(jax.device_get(state), self.sizes)
+        """The parameters' means given the assignments and, in NCTM, which tags are noise."""
+        return super().expectations(state) | noise_indicators(jax.device_get(state), self.sizes)
 
     @property
     def slow_documents_seconds(self) -> float:
-        """What documents with very many tags, or with tags and one word, add to a tuned sweep."""
-        lengths, tagged = np.diff(self.word_starts), np.diff(self.docs.tag_starts).astype(float)
-        steep_words = lengths[tagged >= 1 << words.PULL_BITS].sum()
-        lone_pairs = np.square(tagged[lengths == 1]).sum()
-        return 1e-9 * self.sizes.width * float(10 * steep_words + 3 * lone_pairs)
+        """The time that two kinds of document add to a tuned sweep.
+
+        They are those with so many tags that they need log space, and those with a lone word.
+        """
+        doc_lengths = np.diff(self.word_starts)
+        tags_per_doc = np.diff(self.docs.tag_starts).astype(float)
+        words_in_log_space = doc_lengths[tags_per_doc >= words.LOG_SPACE_MIN_TAGS].sum()
+        lone_tag_pairs = np.square(tags_per_doc[doc_lengths == 1]).sum()
+        nanoseconds_per_topic = float(10 * words_in_log_space + 3 * lone_tag_pairs)
+        return 1e-9 * self.sizes.width * nanoseconds_per_topic
 
 
 class TextbookSampler(TopicSampler):
-    """Slow, and short enough to read."""
+    """Collapsed Gibbs by a sweep that is slow, but short enough to read."""
 
     kernel = textbook
 
 
 class SequentialSampler(TopicSampler):
-    """The fastest on a CPU, for few topics."""
+    """Collapsed Gibbs by the sweep that is fastest on a CPU, unless there are many topics."""
 
     kernel = sequential
 
     @property
     def expected_seconds(self) -> float:
+        # The sweep's cost follows the tokens, of which a tag counts double. The log joint's follows
+        # the rows of the tables, and is higher with a vector prior, whose terms are not looked up.
         tokens = len(self.word_doc) + 2 * len(self.tag_doc)
-        rows = len(self.word_starts) + self.sizes.words + self.sizes.tags
-        per_row = 30 if any(prior.ndim for prior in self.priors.values()) else 3
-        by_topic = 0.5 * tokens + per_row * rows
-        return 1e-9 * (40 * tokens + self.sizes.width * by_topic) + self.slow_documents_seconds
+        table_rows = len(self.word_starts) + self.sizes.words + self.sizes.tags
+        has_vector_prior = any(prior.ndim for prior in self.priors.values())
+        nanoseconds_per_cell = 30 if has_vector_prior else 3
+        nanoseconds_per_topic = 0.5 * tokens + nanoseconds_per_cell * table_rows
+        nanoseconds = 40 * tokens + self.sizes.width * nanoseconds_per_topic
+        return 1e-9 * nanoseconds + self.slow_documents_seconds

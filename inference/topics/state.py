@@ -1,6 +1,10 @@
-"""What the samplers of CTM and NCTM know: the documents, the priors and a state.
+"""The documents, priors and state of the samplers of CTM and NCTM, and a state's log joint.
 
-Letters name axes: d a document, k a topic, v a word, u a tag. `n` counts words and `m` tags.
+Letters name axes: d a document, k a topic, v a word, u a tag. `n` counts words and `m` tags, so
+n_dk is the number of words of document d that are in topic k. A tag's source is what produced it:
+a topic or, in NCTM, noise.
+
+Tables by parameter are `OrderedDict`s, because JAX would sort the keys of a plain dictionary.
 """
 
 from collections import OrderedDict
@@ -13,11 +17,13 @@ from jaxtyping import PyTree
 
 from inference.backend.categorical import padded
 from inference.backend.loops import INDEX
-from inference.backend.sparse_rows import owners
-from inference.dirichlet.collapsed import log_cells, log_evidence, log_rising, total
+from inference.backend.sparse_rows import row_of_each_entry
+from inference.dirichlet.collapsed import log_evidence, log_rising, sum_log_rising, total
+from inference.topics.problem import Topics
 
 Integers = TypeVar("Integers", Array, np.ndarray)
 
+# The name of each parameter's prior.
 PRIOR_OF = {
     "doc_topic": "alpha",
     "topic_word": "beta",
@@ -29,17 +35,20 @@ PRIOR_OF = {
 
 
 class Documents(NamedTuple):
-    """Flat tokens. Document d has `words[word_starts[d]:word_starts[d + 1]]`, and tags likewise."""
+    """The tokens of all documents, end to end.
+
+    Document d has the words `words[word_starts[d]:word_starts[d + 1]]`, and its tags likewise.
+    """
 
     words: Array
     word_starts: Array
     tags: Array
     tag_starts: Array
-    lone: Array  # the documents that have tags and only one word
+    lone: Array  # the documents that have tags and only one word, which is called a lone word
 
 
 class Priors(NamedTuple):
-    """Concentrations, each a number or a vector. CTM has no `eta` and no `noise_gamma`."""
+    """The concentrations, each a number or a vector. CTM has no `eta` and no `noise_gamma`."""
 
     alpha: Array
     beta: Array
@@ -49,23 +58,23 @@ class Priors(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    """What is fixed when a sweep is compiled."""
+    """The sizes and switches that are fixed when a sweep is compiled."""
 
     topics: int
-    words: int
-    tags: int
-    noisy: bool
-    largest_count: int  # no cell of a table can pass this
+    words: int  # in the vocabulary
+    tags: int  # in the vocabulary
+    noisy: bool  # whether a tag can be noise, as in NCTM
+    largest_count: int  # no cell of a table of counts can be larger
     by_topic: bool = False  # whether each topic has a relevance of its own
 
     @property
     def sources(self) -> int:
-        """What a tag can come from: the topics, and in NCTM one more for noise."""
-        return self.topics + self.noisy
+        """The number of sources of a tag: the topics, and in NCTM one more for noise."""
+        return self.topics + 1 if self.noisy else self.topics
 
     @property
     def outcomes(self) -> int:
-        """The values of y. Where relevance is by topic, a noise tag's topic matters and is kept."""
+        """The number of values of y. With relevance by topic, y also holds a noise tag's topic."""
         return 2 * self.topics if self.by_topic else self.sources
 
     @property
@@ -75,25 +84,37 @@ class Sizes(NamedTuple):
 
     @property
     def width(self) -> int:
-        """The columns of a table, padded with zeros to whole vectors."""
+        """The number of columns of a table: one a source, padded with zeros to whole vectors."""
         return padded(self.sources)
 
 
-class State(NamedTuple):
-    """Assignments, and the tables that count them.
+def sizes_of(problem: Topics, largest_count: int) -> Sizes:
+    """The sizes of a problem. Its model is NCTM if its priors have an `eta`."""
+    return Sizes(
+        topics=problem.n_topics,
+        words=problem.n_words,
+        tags=problem.n_tags,
+        noisy="eta" in problem.priors,
+        largest_count=largest_count,
+        by_topic=problem.by_topic,
+    )
 
-    In NCTM `y == n_topics` marks a noise tag; with relevance by topic, `y == n_topics + k` marks
-    one that points at topic k, and `noise_k` counts those.
+
+class State(NamedTuple):
+    """The assignments, and the tables that count them. Each table has `Sizes.width` columns.
+
+    With K topics, `y < K` is the topic of a relevant tag, and in NCTM `y == K` marks a noise tag.
+    With relevance by topic, `y == K + k` marks a noise tag that points at topic k.
     """
 
-    z: Array
-    y: Array
+    z: Array  # the topic of each word token
+    y: Array  # the source of each tag occurrence
     n_dk: Array
     n_vk: Array
     n_k: Array
-    m_uk: Array
-    m_k: Array
-    noise_k: Array | None
+    m_uk: Array  # column K counts the noise tags
+    m_k: Array  # entry K counts the noise tags
+    noise_k: Array | None  # the noise tags that point at each topic, with relevance by topic
 
     @property
     def assignments(self) -> dict[str, Array]:
@@ -101,111 +122,147 @@ class State(NamedTuple):
         return {"z": self.z, "y": self.y}
 
 
-def tabulate(rows: Array, columns: Array, shape: tuple[int, int]) -> Array:
-    """How often each (row, column) pair occurs."""
+def _count_pairs(rows: Array, columns: Array, shape: tuple[int, int]) -> Array:
+    """Count how often each (row, column) pair occurs."""
     table = jnp.zeros(shape, jnp.int32)
     return table.at[rows, columns].add(1) if rows.size else table
 
 
-def count(docs: Documents, z: Array, y: Array, *, sizes: Sizes) -> State:
-    """The state with these assignments."""
-    n_docs, topics, width = docs.word_starts.size - 1, sizes.topics, sizes.width
-    n_dk = tabulate(owners(docs.word_starts, z.size), z, (n_docs, width))
-    n_vk = tabulate(docs.words, z, (sizes.words, width))
-    m_uk = tabulate(docs.tags, jnp.minimum(y, topics), (sizes.tags, width))
-    noise_k = tabulate(y // topics, y % topics, (2, width))[1] if sizes.by_topic else None
-    n_k, m_k = (table.sum(0, dtype=jnp.int32) for table in (n_vk, m_uk))
+def state_from_assignments(docs: Documents, z: Array, y: Array, *, sizes: Sizes) -> State:
+    """Count the assignments, and return the state that has them."""
+    K = sizes.topics
+    n_docs = docs.word_starts.size - 1
+    word_doc = row_of_each_entry(docs.word_starts, z.size)
+    n_dk = _count_pairs(word_doc, z, (n_docs, sizes.width))
+    n_vk = _count_pairs(docs.words, z, (sizes.words, sizes.width))
+    m_uk = _count_pairs(docs.tags, jnp.minimum(y, K), (sizes.tags, sizes.width))
+    noise_k = None
+    if sizes.by_topic:
+        # Row 0 counts the relevant tags of each topic, and row 1 the noise tags.
+        noise_k = _count_pairs(y // K, y % K, (2, sizes.width))[1]
+    n_k = n_vk.sum(0, dtype=jnp.int32)
+    m_k = m_uk.sum(0, dtype=jnp.int32)
     return State(z, y, n_dk, n_vk, n_k, m_uk, m_k, noise_k)
 
 
-def pointing(y: Integers, sizes: Sizes) -> tuple[Integers, Integers]:
-    """The topic that a tag points at, and whether it has one: noise usually has it summed out."""
+def topic_of_tag(y: Integers, sizes: Sizes) -> tuple[Integers, Integers]:
+    """Return the topic that a tag points at, and whether it has one.
+
+    A noise tag has none, since its topic is summed out, unless relevance is by topic.
+    """
     return y % sizes.topics, (y < sizes.topics) | sizes.by_topic
 
 
 def tag_counts(state: PyTree, sizes: Sizes) -> dict[str, PyTree]:
     """The counts behind the tags' parameters. Those of relevance are (relevant, noise)."""
-    K, m_ku, m_k = sizes.topics, state.m_uk.T, state.m_k
+    K = sizes.topics
+    m_ku = state.m_uk.T
     if not sizes.noisy:
         return {"topic_tag": m_ku[:K]}
-    split = (m_k[:K], state.noise_k[:K]) if sizes.by_topic else (m_k[:K].sum(), m_k[K])
-    relevance = m_k.__array_namespace__().stack(split, axis=-1)
+    if sizes.by_topic:
+        relevant = state.m_k[:K]
+        noise = state.noise_k[:K]
+    else:
+        relevant = state.m_k[:K].sum()
+        noise = state.m_k[K]
+    numpy_or_jax = state.m_k.__array_namespace__()
+    relevance = numpy_or_jax.stack((relevant, noise), axis=-1)
     return {"topic_tag": m_ku[:K], "noise_tag": m_ku[K], sizes.relevance: relevance}
 
 
-def counts(state: State, sizes: Sizes) -> dict[str, PyTree]:
-    """The counts behind each parameter, in the state's own kind of array."""
-    of_words = state.n_dk[:, : sizes.topics], state.n_vk.T[: sizes.topics]
-    return OrderedDict(doc_topic=of_words[0], topic_word=of_words[1], **tag_counts(state, sizes))
+def parameter_counts(state: State, sizes: Sizes) -> dict[str, PyTree]:
+    """The counts behind each parameter, as NumPy or JAX arrays, whichever the state holds."""
+    return OrderedDict(
+        doc_topic=state.n_dk[:, : sizes.topics],
+        topic_word=state.n_vk.T[: sizes.topics],
+        **tag_counts(state, sizes),
+    )
 
 
 def concentrations(priors: Priors, state: State, sizes: Sizes) -> dict[str, Array]:
-    """Of each parameter's Dirichlet or Beta, given the assignments."""
-    tables = counts(state, sizes).items()
-    return OrderedDict((name, n + getattr(priors, PRIOR_OF[name])) for name, n in tables)
+    """The concentration of each parameter's Dirichlet or Beta, given the assignments."""
+    return OrderedDict(
+        (name, counts + getattr(priors, PRIOR_OF[name]))
+        for name, counts in parameter_counts(state, sizes).items()
+    )
 
 
-def reported(parameters: dict[str, PyTree], sizes: Sizes) -> dict[str, PyTree]:
-    """With relevance as one number, and not with its complement."""
+def without_relevance_complement(parameters: dict[str, PyTree], sizes: Sizes) -> dict[str, PyTree]:
+    """Replace the pair (relevance, 1 - relevance) by the relevance alone, as a fit reports it."""
     if not sizes.noisy:
         return parameters
     return parameters | {sizes.relevance: parameters[sizes.relevance][..., 0]}
 
 
-def extras(state: PyTree, sizes: Sizes) -> dict[str, PyTree]:
-    """What a fit averages beside the parameters: in NCTM, which tags are noise."""
+def noise_indicators(state: PyTree, sizes: Sizes) -> dict[str, PyTree]:
+    """Which tags are noise, in NCTM. A fit averages this beside the parameters."""
     return {"tag_noise": state.y >= sizes.topics} if sizes.noisy else {}
 
 
-def from_logs(log_weights: Array) -> Array:
-    """Probabilities along the last axis. An infinite weight takes all."""
-    top = log_weights.max(-1, keepdims=True)
-    weights = jnp.where(log_weights == top, 1, jnp.exp(log_weights - top))
+def probabilities_from_logs(log_weights: Array) -> Array:
+    """Normalize log weights along the last axis. An infinite weight gets all the probability."""
+    largest = log_weights.max(-1, keepdims=True)
+    weights = jnp.where(log_weights == largest, 1, jnp.exp(log_weights - largest))
     return weights / weights.sum(-1, keepdims=True)
 
 
 def log_joint(docs: Documents, priors: Priors, state: State, *, sizes: Sizes) -> Array:
     """log P(words, tags, z, y), with every parameter summed out."""
-    topics, most, (alpha, beta, *_) = sizes.topics, sizes.largest_count, priors
-    # Padding adds nothing, and to cut it off would copy the table.
-    result = log_cells(state.n_dk[:, :topics] if alpha.ndim else state.n_dk, alpha, most)
-    result += log_cells(state.n_vk, beta[:, None] if beta.ndim else beta, most)
-    result -= log_totals(docs, priors, state.n_k, sizes)
+    alpha = priors.alpha
+    beta = priors.beta
+    # The padding adds nothing, and to cut it off copies the table, so only a vector alpha cuts it.
+    n_dk = state.n_dk[:, : sizes.topics] if alpha.ndim else state.n_dk
+    result = sum_log_rising(n_dk, alpha, sizes.largest_count)
+    result += sum_log_rising(state.n_vk, beta[:, None] if beta.ndim else beta, sizes.largest_count)
+    result -= log_denominators(docs, priors, state.n_k, sizes)
     if state.y.size == 0:
         return result
-    pointed_at = state.n_dk[owners(docs.tag_starts, state.y.size), state.y % topics]
-    return result + log_of_tags(docs, priors, state, pointed_at, sizes)
+    tag_doc = row_of_each_entry(docs.tag_starts, state.y.size)
+    n_dk_of_tags = state.n_dk[tag_doc, state.y % sizes.topics]
+    return result + log_joint_of_tags(docs, priors, state, n_dk_of_tags, sizes)
 
 
-def log_totals(docs: Documents, priors: Priors, n_k: Array, sizes: Sizes) -> Array:
-    """The denominators of P(z) and P(words | z)."""
-    of_docs = log_rising(total(priors.alpha, sizes.topics), jnp.diff(docs.word_starts))
-    return of_docs.sum() + log_rising(total(priors.beta, sizes.words), n_k).sum()
+def log_denominators(docs: Documents, priors: Priors, n_k: Array, sizes: Sizes) -> Array:
+    """The log of the denominators of P(z) and P(words | z)."""
+    of_documents = log_rising(total(priors.alpha, sizes.topics), jnp.diff(docs.word_starts))
+    return of_documents.sum() + log_rising(total(priors.beta, sizes.words), n_k).sum()
 
 
-def _looked_up(table: Array, counts: Array) -> Array:
-    """Behind a barrier, or XLA would compute the table's entry anew for each count."""
+def _look_up(table: Array, counts: Array) -> Array:
+    """Read `table[counts]`. Without the barrier, XLA would compute an entry anew for each count."""
     return lax.optimization_barrier(table).at[counts.astype(INDEX)].get(mode="promise_in_bounds")
 
 
-def log_of_tags(
-    docs: Documents, priors: Priors, state: PyTree, pointed_at: Array, sizes: Sizes
+def log_joint_of_tags(
+    docs: Documents, priors: Priors, state: PyTree, n_dk_of_tags: Array, sizes: Sizes
 ) -> Array:
-    """log P(tags, y | z). `pointed_at` has, for each tag, n_dk of its document and topic."""
-    topics, most = sizes.topics, sizes.largest_count
-    n, doc = jnp.arange(most + 1), owners(docs.tag_starts, state.y.size)
-    counts = jnp.stack([pointed_at, jnp.diff(docs.word_starts)[doc].astype(pointed_at.dtype)])
-    shares = jnp.subtract(*_looked_up(jnp.log(n.astype(float)), counts))
-    result = jnp.where(pointing(state.y, sizes)[1], shares, 0).sum()
-    result -= log_rising(total(priors.gamma, sizes.tags), state.m_k[:topics]).sum()
-    # A cell is shared out among the tags in it, so that the many empty ones cost nothing.
-    cell = state.m_uk[docs.tags, jnp.minimum(state.y, topics)] * (state.y < topics)
+    """log P(tags, y | z). `n_dk_of_tags` has, for each tag, n_dk of its document and its topic."""
+    K = sizes.topics
+    every_count = jnp.arange(sizes.largest_count + 1)
+
+    # A tag that has a topic chose it with probability n_dk / N_d.
+    tag_doc = row_of_each_entry(docs.tag_starts, state.y.size)
+    n_d_of_tags = jnp.diff(docs.word_starts)[tag_doc].astype(n_dk_of_tags.dtype)
+    n_dk_and_n_d = jnp.stack([n_dk_of_tags, n_d_of_tags])
+    log_n_dk, log_n_d = _look_up(jnp.log(every_count.astype(float)), n_dk_and_n_d)
+    log_share = jnp.subtract(log_n_dk, log_n_d)
+    _, has_topic = topic_of_tag(state.y, sizes)
+    result = jnp.where(has_topic, log_share, 0).sum()
+
+    # The relevant tags of each topic are Dirichlet-multinomial. The term of a cell of m_uk is
+    # shared out among the tags in that cell, so that the many empty cells cost nothing.
+    result -= log_rising(total(priors.gamma, sizes.tags), state.m_k[:K]).sum()
+    m_ku = state.m_uk[docs.tags, jnp.minimum(state.y, K)] * (state.y < K)
     if priors.gamma.ndim:
-        result += (log_rising(priors.gamma[docs.tags], cell) / jnp.maximum(cell, 1)).sum()
+        result += (log_rising(priors.gamma[docs.tags], m_ku) / jnp.maximum(m_ku, 1)).sum()
     else:
-        result += _looked_up(log_rising(priors.gamma, n) / jnp.maximum(n, 1), cell).sum()
+        term_by_count = log_rising(priors.gamma, every_count) / jnp.maximum(every_count, 1)
+        result += _look_up(term_by_count, m_ku).sum()
+
+    # NCTM also has a term for which tags are relevant, and one for the noise tags themselves.
     if priors.eta is not None and priors.noise_gamma is not None:
-        split = tag_counts(state, sizes)[sizes.relevance]
-        result += log_evidence(split.reshape(-1, 2), priors.eta, axis=1, most=state.y.size)
-        result += log_evidence(state.m_uk[:, topics, None], priors.noise_gamma, axis=0, most=most)
+        relevant_and_noise = tag_counts(state, sizes)[sizes.relevance].reshape(-1, 2)
+        result += log_evidence(relevant_and_noise, priors.eta, axis=1, max_count=state.y.size)
+        m_0u = state.m_uk[:, K, None]
+        result += log_evidence(m_0u, priors.noise_gamma, axis=0, max_count=sizes.largest_count)
     return result

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 from inference.drivers import em as driver
-from inference.topics import em_padding as blocks
+from inference.topics import em_blocks
 from inference.topics.em import Parameters, Priors, TopicEM
 from inference.topics.problem import Topics
 
@@ -121,8 +121,8 @@ def test_one_topic_gives_smoothed_frequencies():
 def test_splitting_into_blocks_changes_nothing(monkeypatch):
     arguments = TINY, TAG_DOC, TAG_ID, 3, 2, Priors(0.3, 0.2, 0.4, 1.0)
     whole = fit(*arguments)
-    monkeypatch.setattr(blocks, "_LEAST_SAVING", 0)
-    assert len(blocks.make_blocks(sparse.csr_array(TINY), TAG_DOC, TAG_ID)) > 2
+    monkeypatch.setattr(em_blocks, "_MIN_PAIRS_SAVED", 0)
+    assert len(em_blocks.make_blocks(sparse.csr_array(TINY), TAG_DOC, TAG_ID)) > 2
     split = fit(*arguments)
     assert_allclose(split.objective, whole.objective, rtol=1e-7)
     assert_allclose(split.tag_noise, whole.tag_noise, atol=1e-6)

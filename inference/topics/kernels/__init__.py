@@ -1,1 +1,5 @@
-"""Tuned sweeps. Tests hold their conditionals equal to those of `textbook.py`."""
+"""The sweeps that are tuned for speed. Tests hold their conditionals equal to the textbook's.
+
+There are three: `sequential` for a CPU, `sparse` for a CPU with many topics, and `parallel` for a
+GPU. `words`, `tags` and `lone_words` are the loops that the sequential one is made of.
+"""

@@ -1,4 +1,8 @@
-"""The sweep for many topics on a CPU: every word, the lone words, then every tag."""
+"""The sweep for many topics on a CPU.
+
+With many topics, most cells of n_dk and n_vk are 0. This sweep keeps only the others, in a list for
+each document and each word, so that a draw need not visit every topic.
+"""
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -7,7 +11,8 @@ from inference.backend.loops import INDEX
 from inference.backend.uniforms import uniforms
 from inference.topics.kernels import lone_words
 from inference.topics.kernels.sparse import tags, words
-from inference.topics.kernels.sparse.state import ByWord, SparseState, log_joint, relisted
+from inference.topics.kernels.sparse.lists import Lists
+from inference.topics.kernels.sparse.state import ByWord, SparseState, log_joint, rebuild_lists
 from inference.topics.state import Documents, Priors, Sizes, State
 
 __all__ = ["conditional", "log_joint", "sweep"]
@@ -22,15 +27,28 @@ def sweep(
     *,
     sizes: Sizes,
 ) -> SparseState:
-    n_words, n_tags = state.z.size, state.y.size
+    """Draw every word's topic, then move the lone words, and then draw every tag's source."""
+    n_words = state.z.size
+    n_tags = state.y.size
     state = words.sweep(docs, priors, state, uniforms(key, n_words), sizes)
     if docs.lone.size:
-        for_lone = uniforms(key, docs.lone.size, first=n_words + n_tags)
-        state = _move_lone_words(docs, by_word, priors, state, for_lone, sizes)
-    state = relisted(docs, by_word, state, sizes=sizes)
+        lone_uniforms = uniforms(key, docs.lone.size, first=n_words + n_tags)
+        state = _move_lone_words(docs, by_word, priors, state, lone_uniforms, sizes)
+    state = rebuild_lists(docs, by_word, state, sizes=sizes)
     if n_tags:
         state = tags.sweep(docs, priors, state, uniforms(key, n_tags, first=n_words), sizes)
     return state
+
+
+def _dense_rows(word_lists: Lists, word_ids: Array, sizes: Sizes) -> Array:
+    """Expand the lists of some words into rows of the dense table n_vk."""
+    word_column = word_ids[:, None]
+    # No list is longer than the number of topics. What is read beyond a list's end counts as 0.
+    entries = word_lists.start[word_column] + jnp.arange(sizes.topics, dtype=INDEX)
+    counts = word_lists.count.take(entries, mode="clip") * (entries < word_lists.end[word_column])
+    rows = jnp.arange(len(word_ids))[:, None]
+    topics = word_lists.topic.take(entries, mode="clip")
+    return jnp.zeros((len(word_ids), sizes.width), jnp.int32).at[rows, topics].add(counts)
 
 
 def _move_lone_words(
@@ -41,21 +59,29 @@ def _move_lone_words(
     uniforms: Array,
     sizes: Sizes,
 ) -> SparseState:
-    """The dense kernel's move, on a table with a row for each of just those words."""
-    of_words, words = state.of_words, by_word.lone_words[:, None]
-    at = of_words.start[words] + jnp.arange(sizes.topics, dtype=INDEX)
-    counts = of_words.count.take(at, mode="clip") * (at < of_words.end[words])
-    rows, topics = jnp.arange(len(words))[:, None], of_words.topic.take(at, mode="clip")
-    n_vk = jnp.zeros((len(words), sizes.width), jnp.int32).at[rows, topics].add(counts)
-    unread = jnp.zeros((1, sizes.width), jnp.int32)
-    moved = State(state.z, state.y, unread, n_vk, *state[5:])
-    moved = lone_words.sweep(docs, priors, moved, uniforms, sizes, rows=by_word.lone_row)
-    # Or `unread` becomes an input that the kernel never uses, at which JAX 0.10 aborts.
-    moved = lax.optimization_barrier(moved)
-    return SparseState(moved.z, moved.y, state.of_docs, of_words, state.entry, *moved[4:])
+    """Make the dense kernel's move of the lone words, on a table with rows for just those words.
+
+    The lists are left out of date.
+    """
+    n_vk = _dense_rows(state.word_lists, by_word.lone_words, sizes)
+    # The move writes to n_dk but draws nothing from it, so one row can stand in for the table.
+    dummy_n_dk = jnp.zeros((1, sizes.width), jnp.int32)
+    dense = State(
+        state.z, state.y, dummy_n_dk, n_vk, state.n_k, state.m_uk, state.m_k, state.noise_k
+    )
+    dense = lone_words.sweep(docs, priors, dense, uniforms, sizes, rows=by_word.lone_row)
+    # Without the barrier, the dummy would be an input that the compiled loop never uses, at which
+    # JAX 0.10 aborts.
+    dense = lax.optimization_barrier(dense)
+    return state._replace(
+        z=dense.z, y=dense.y, n_k=dense.n_k, m_uk=dense.m_uk, m_k=dense.m_k, noise_k=dense.noise_k
+    )
 
 
 def conditional(
     docs: Documents, priors: Priors, state: SparseState, i: Array, *, site: str, sizes: Sizes
 ) -> Array:
-    return (words if site == "z" else tags).conditional(docs, priors, state, i, sizes)
+    """The distribution that `sweep` draws item i of the site "z" or "y" from."""
+    if site == "z":
+        return words.conditional(docs, priors, state, i, sizes)
+    return tags.conditional(docs, priors, state, i, sizes)

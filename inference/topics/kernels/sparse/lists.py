@@ -1,5 +1,10 @@
-"""A table of counts with only its non-zero cells: for each row, a list of (topic, count)."""
+"""A table of counts that stores only its non-zero cells, as a list of (topic, count) for each row.
 
+All the lists lie end to end in two arrays. An entry is one (topic, count), and is named by its
+index in those arrays.
+"""
+
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -10,18 +15,19 @@ from jaxtyping import PyTree
 from scipy import sparse
 
 from inference.backend.compiling import bucket
-from inference.backend.loops import INDEX, add, apart, get, one_kernel, put
+from inference.backend.loops import INDEX, add, get, in_separate_call, one_kernel, put
 
 T = TypeVar("T")
 
-TOPIC = jnp.uint16
-CHUNK = 4  # each row starts at a multiple of this
+TOPIC_DTYPE = jnp.uint16
+# Lists are read in chunks of this many entries, and each row starts at a multiple of it.
+CHUNK_SIZE = 4
 
 
 class Lists(NamedTuple):
     """Row r has the entries from start[r] up to end[r], and room up to start[r + 1].
 
-    Spare entries have a count of 0, as do those that have been emptied since it was `counted`.
+    Spare entries have a count of 0, as do those that have been emptied since the lists were built.
     """
 
     start: PyTree
@@ -30,125 +36,151 @@ class Lists(NamedTuple):
     count: PyTree
 
 
-def empty(most_entries: np.ndarray, n_topics: int) -> Lists:
-    """With room for so many in each row."""
-    room = -(-np.minimum(most_entries, n_topics) // CHUNK) * CHUNK
-    start = np.append(0, room.cumsum()).astype(np.uint32)
+def empty(max_entries: np.ndarray, n_topics: int) -> Lists:
+    """Make empty lists, with room in row r for `max_entries[r]` entries or for all the topics."""
+    n_chunks = (np.minimum(max_entries, n_topics) + CHUNK_SIZE - 1) // CHUNK_SIZE
+    start = np.append(0, (n_chunks * CHUNK_SIZE).cumsum()).astype(np.uint32)
     size = bucket(int(start[-1]) + 64)
-    return Lists(start, start[:-1], np.zeros(size, TOPIC), np.zeros(size, np.int32))
+    return Lists(start, start[:-1], np.zeros(size, TOPIC_DTYPE), np.zeros(size, np.int32))
 
 
-def counted(like: Lists, token_starts: Array, z: Array, n_topics: int) -> tuple[Lists, Array]:
-    """The lists of the topics `z` of each row's tokens, and the entry of each token.
+def _count_token(z: Array, first: Array, i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    """Count token i in the list that is being built, which starts at entry `first`.
 
-    Topics are in the order that they turn up. That depends on nothing else, so a resumed chain
-    makes the same draws. And it tends to put the large counts first, which shortens a search.
+    `past_latest[k]` is one past the entry that topic k was last counted in, in any row.
+    """
+    end, past_latest, topic, count, entry_of_token = carry
+    k = get(z, i)
+    past = get(past_latest, k)
+    # This is `end` if the topic is new to the row, and otherwise `past - 1`. It is written without
+    # a branch, because the processor could not predict one.
+    entry = past - 1 + (end + 1 - past) * (past <= first)
+    end += entry == end
+    return (
+        end,
+        put(past_latest, k, entry + 1),
+        put(topic, entry, k),
+        add(count, entry, 1),
+        put(entry_of_token, i, entry),
+    )
+
+
+def build(like: Lists, token_starts: Array, z: Array, n_topics: int) -> tuple[Lists, Array]:
+    """Count the topics `z` of each row's tokens, and return the lists and each token's entry.
+
+    The new lists have the same room as `like`. Topics are listed in the order that they turn up.
+    That depends on nothing else, so a resumed chain makes the same draws. It also tends to put the
+    large counts first, which shortens a search.
     """
 
-    def row(r: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def build_row(r: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        ends, *arrays = carry
         first = get(like.start, r)
-
-        def token(i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-            end, after, topic, count, entry = (
-                carry  # `after` is one past where each topic last went
-            )
-            k = get(z, i)
-            last = get(after, k)
-            at = (
-                last - 1 + (end + 1 - last) * (last <= first)
-            )  # no branch: it could not be foreseen
-            end += at == end
-            return (
-                end,
-                put(after, k, at + 1),
-                put(topic, at, k),
-                add(count, at, 1),
-                put(entry, i, at),
-            )
-
-        ends, *rest = carry
-        end, *rest = lax.fori_loop(
-            get(token_starts, r), get(token_starts, r + 1), token, (first, *rest)
-        )
-        return put(ends, r, end), *rest
+        first_token = get(token_starts, r)
+        end_token = get(token_starts, r + 1)
+        count_token = functools.partial(_count_token, z, first)
+        end, *arrays = lax.fori_loop(first_token, end_token, count_token, (first, *arrays))
+        return put(ends, r, end), *arrays
 
     def loop(*arrays: Array) -> tuple[Array, ...]:
-        return lax.fori_loop(INDEX(0), INDEX(len(like.end)), row, arrays)
+        return lax.fori_loop(INDEX(0), INDEX(len(like.end)), build_row, arrays)
 
-    end, topic, count = map(jnp.zeros_like, like[1:])
-    blank = end, jnp.zeros(n_topics, INDEX), topic, count
-    end, _, topic, count, entry = one_kernel(loop, *blank, jnp.zeros_like(z))
-    return Lists(like.start, end, topic, count), entry
-
-
-def chunk(lists: Lists, at: Array, factor: Array, then: Callable[..., Array]) -> Array:
-    """`then(*weights)`, with factor[topic] * count for a few entries. See `for_chunks`."""
-
-    def weighed(topics: Array, counts: Array) -> Array:
-        topics, counts = (lax.dynamic_slice(array, (at,), (CHUNK,)) for array in (topics, counts))
-        ks = [topics[i].astype(INDEX) & (factor.size - 1) for i in range(CHUNK)]
-        return then(*(get(factor, k) * counts[i] for i, k in enumerate(ks)))
-
-    return apart(weighed, lists.topic, lists.count)
+    ends = jnp.zeros_like(like.end)
+    topic = jnp.zeros_like(like.topic)
+    count = jnp.zeros_like(like.count)
+    past_latest = jnp.zeros(n_topics, INDEX)
+    entry_of_token = jnp.zeros_like(z)
+    ends, _, topic, count, entry_of_token = one_kernel(
+        loop, ends, past_latest, topic, count, entry_of_token
+    )
+    return Lists(like.start, ends, topic, count), entry_of_token
 
 
-def for_chunks(factor: Array) -> Array:
-    """Padded to a power of two, so that a mask shows the compiler that no index needs clamping."""
-    return jnp.pad(factor, (0, (1 << (factor.size - 1).bit_length()) - factor.size))
+def weigh_chunk(lists: Lists, first: Array, factor: Array, then: Callable[..., Array]) -> Array:
+    """Compute factor[topic] * count for each entry of the chunk at `first`, and pass them to `then`.
+
+    `factor` must come from `pad_to_power_of_two`.
+    """
+
+    def weigh(all_topics: Array, all_counts: Array) -> Array:
+        topics = lax.dynamic_slice(all_topics, (first,), (CHUNK_SIZE,))
+        counts = lax.dynamic_slice(all_counts, (first,), (CHUNK_SIZE,))
+        # The mask changes no topic. It shows the compiler that no index needs clamping.
+        masked = [topics[i].astype(INDEX) & (factor.size - 1) for i in range(CHUNK_SIZE)]
+        weights = [get(factor, k) * counts[i] for i, k in enumerate(masked)]
+        return then(*weights)
+
+    return in_separate_call(weigh, lists.topic, lists.count)
+
+
+def pad_to_power_of_two(factor: Array) -> Array:
+    """Pad a vector with zeros, so that `weigh_chunk` can keep an index in range by a bit mask."""
+    size = 1 << (factor.size - 1).bit_length()
+    return jnp.pad(factor, (0, size - factor.size))
 
 
 def fold(
     lists: Lists, first: Array, end: Array, step: Callable[[Array, Array, Array, T], T], value: T
 ) -> T:
-    """`value = step(offset, topic, count, value)` for each entry."""
+    """Apply `value = step(offset, topic, count, value)` to each entry from `first` up to `end`."""
 
-    def entry(at: Array, value: T) -> T:
-        return step(at - first, get(lists.topic, at).astype(INDEX), get(lists.count, at), value)
+    def visit(entry: Array, value: T) -> T:
+        offset = entry - first
+        return step(offset, get(lists.topic, entry).astype(INDEX), get(lists.count, entry), value)
 
     # A bound that the compiler can see spares it from clamping each index.
-    return lax.fori_loop(first, jnp.minimum(end, lists.count.size - 1), entry, value)
+    return lax.fori_loop(first, jnp.minimum(end, lists.count.size - 1), visit, value)
 
 
-def place_of(lists: Lists, first: Array, end: Array, topic: Array) -> Array:
-    """Where a row has this topic, or `end` if it has not."""
+def find_topic(lists: Lists, first: Array, end: Array, topic: Array) -> Array:
+    """The entry from `first` up to `end` that has this topic, or `end` if there is none."""
 
-    def elsewhere(at: Array) -> Array:
-        return (at < end) & (get(lists.topic, at) != topic)
+    def is_other_topic(entry: Array) -> Array:
+        return (entry < end) & (get(lists.topic, entry) != topic)
 
-    return lax.while_loop(elsewhere, lambda at: at + 1, first)
+    return lax.while_loop(is_other_topic, lambda entry: entry + 1, first)
 
 
 def passing(running: Array, length: Array, target: Array) -> Array:
-    """The first of `length` running sums that is over `target`, or the last."""
+    """The index of the first of `length` running sums that passes `target`, or else the last."""
 
-    def short(i: Array) -> Array:
+    def falls_short(i: Array) -> Array:
         return (get(running, i) <= target) & (i + 1 < length)
 
-    return lax.while_loop(short, lambda i: i + 1, INDEX(0))
+    return lax.while_loop(falls_short, lambda i: i + 1, INDEX(0))
 
 
-def by_topic(lists: Lists, row: Array, weight: Callable[[Array, Array], Array], size: int) -> Array:
-    """`weight(topic, count)` of each of a row's entries, as a vector over all topics."""
+def dense_weights(
+    lists: Lists, row: Array, weight: Callable[[Array, Array], Array], size: int
+) -> Array:
+    """Compute `weight(topic, count)` for each of a row's entries, as a vector over all topics."""
 
-    def spread(_: Array, topic: Array, count: Array, vector: Array) -> Array:
+    def set_weight(_: Array, topic: Array, count: Array, vector: Array) -> Array:
         return put(vector, topic, weight(topic, count))
 
-    return fold(lists, get(lists.start, row), get(lists.end, row), spread, jnp.zeros(size))
+    return fold(lists, get(lists.start, row), get(lists.end, row), set_weight, jnp.zeros(size))
 
 
-def moved(lists: Lists, row: Array, source: Array, goal: Array, topic: Array) -> Lists:
-    """Move one count from entry `source` to entry `goal`, which is new if it is the row's end."""
+def move_count(lists: Lists, row: Array, old_entry: Array, new_entry: Array, topic: Array) -> Lists:
+    """Move one count of a row from `old_entry` to `new_entry`, which is the entry of `topic`.
+
+    If the row does not have that topic yet, `new_entry` must be the row's end.
+    """
     end = get(lists.end, row)
-    # Always -1. The write waits for the reads that found the goal, or XLA would copy the counts.
-    count = add(lists.count, source, -(goal <= end).astype(jnp.int32))
-    reused = (goal == end) & (get(count, source) == 0)  # which keeps the list short
-    goal, end = jnp.where(reused, source, goal), end + ((goal == end) & ~reused)
-    topics = put(lists.topic, goal, topic)
-    return Lists(lists.start, put(lists.end, row, end), topics, add(count, goal, 1))
+    # The change is always -1. Written so, it makes the write wait for the reads that found the new
+    # entry. Otherwise XLA would copy the counts.
+    count = add(lists.count, old_entry, -(new_entry <= end).astype(jnp.int32))
+    # A new topic takes over the old entry if that is now empty, which keeps the list short.
+    reuses_old = (new_entry == end) & (get(count, old_entry) == 0)
+    entry = jnp.where(reuses_old, old_entry, new_entry)
+    end = end + ((new_entry == end) & ~reuses_old)
+    topics = put(lists.topic, entry, topic)
+    return Lists(lists.start, put(lists.end, row, end), topics, add(count, entry, 1))
 
 
 def as_matrix(lists: Lists, n_topics: int) -> sparse.csr_array:
-    """(rows, topics)."""
+    """Convert newly built lists, which have no emptied entry, to a matrix of rows by topics."""
     start, end, topic, count = map(np.asarray, lists)
-    filled, bounds = count > 0, np.append(0, (end - start[:-1]).cumsum(dtype=np.int64))
-    return sparse.csr_array((count[filled], topic[filled], bounds), (len(end), n_topics))
+    filled = count > 0
+    row_starts = np.append(0, (end - start[:-1]).cumsum(dtype=np.int64))
+    return sparse.csr_array((count[filled], topic[filled], row_starts), (len(end), n_topics))

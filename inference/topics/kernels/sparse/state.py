@@ -1,4 +1,7 @@
-"""A state whose size follows the tokens, and not documents and words times topics."""
+"""The state of the sparse sweep, and its log joint.
+
+Its size grows with the number of tokens, and not with the documents and words times the topics.
+"""
 
 from typing import NamedTuple
 
@@ -6,31 +9,38 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from inference.backend.loops import INDEX, get, one_kernel, put
-from inference.backend.sparse_rows import owners
-from inference.dirichlet.collapsed import log_cells
+from inference.backend.sparse_rows import row_of_each_entry
+from inference.dirichlet.collapsed import sum_log_rising
 from inference.topics.kernels.sparse import lists
 from inference.topics.kernels.sparse.lists import Lists
-from inference.topics.state import Documents, Priors, Sizes, log_of_tags, log_totals, pointing
+from inference.topics.state import (
+    Documents,
+    Priors,
+    Sizes,
+    log_denominators,
+    log_joint_of_tags,
+    topic_of_tag,
+)
 
 
 class ByWord(NamedTuple):
-    """The tokens in the order of their words, and those that the move of lone words reads."""
+    """An index of the tokens by their word, from which the words' lists are built."""
 
-    tokens: Array
-    place: Array  # of each token, in that order
-    starts: Array
-    lone_row: Array  # for each lone document, its word's place among the lone words
-    lone_words: Array
+    tokens: Array  # the numbers of all the tokens, sorted by word
+    position: Array  # where each token is in `tokens`
+    starts: Array  # where each word's tokens start in `tokens`
+    lone_row: Array  # for each document with a lone word, where that word is in `lone_words`
+    lone_words: Array  # the distinct words that are the only word of some tagged document
 
 
 class SparseState(NamedTuple):
-    """`State`, with lists in place of the tables n_dk and n_vk."""
+    """The fields of the dense `State`, with lists in place of the tables n_dk and n_vk."""
 
     z: Array
     y: Array
-    of_docs: Lists
-    of_words: Lists
-    entry: Array  # of each token, in its word's list
+    doc_lists: Lists  # n_dk
+    word_lists: Lists  # n_vk
+    entry: Array  # for each token, the entry of its word's list that counts it
     n_k: Array
     m_uk: Array
     m_k: Array
@@ -42,40 +52,46 @@ class SparseState(NamedTuple):
         return {"z": self.z, "y": self.y}
 
 
-def relisted(docs: Documents, by_word: ByWord, state: SparseState, *, sizes: Sizes) -> SparseState:
-    """With both lists made anew from z."""
+def rebuild_lists(
+    docs: Documents, by_word: ByWord, state: SparseState, *, sizes: Sizes
+) -> SparseState:
+    """Build the documents' lists and the words' lists anew from z."""
     z_by_word = state.z.at[by_word.tokens].get(mode="promise_in_bounds")
-    of_docs, _ = lists.counted(state.of_docs, docs.word_starts, state.z, sizes.topics)
-    of_words, entry = lists.counted(state.of_words, by_word.starts, z_by_word, sizes.topics)
-    entry = entry.at[by_word.place].get(mode="promise_in_bounds")
-    return state._replace(of_docs=of_docs, of_words=of_words, entry=entry)
+    doc_lists, _ = lists.build(state.doc_lists, docs.word_starts, state.z, sizes.topics)
+    word_lists, entry = lists.build(state.word_lists, by_word.starts, z_by_word, sizes.topics)
+    entry = entry.at[by_word.position].get(mode="promise_in_bounds")
+    return state._replace(doc_lists=doc_lists, word_lists=word_lists, entry=entry)
 
 
 def log_joint(docs: Documents, priors: Priors, state: SparseState, *, sizes: Sizes) -> Array:
     """log P(words, tags, z, y), with every parameter summed out."""
-    of_docs, of_words, alpha, beta = state.of_docs, state.of_words, priors.alpha, priors.beta
-    word = owners(of_words.start, of_words.count.size)
-    result = log_cells(
-        of_docs.count, alpha[of_docs.topic] if alpha.ndim else alpha, sizes.largest_count
-    )
-    result += log_cells(of_words.count, beta[word] if beta.ndim else beta, sizes.largest_count)
-    result -= log_totals(docs, priors, state.n_k, sizes)
+    word_of_entry = row_of_each_entry(state.word_lists.start, state.word_lists.count.size)
+    alpha = priors.alpha[state.doc_lists.topic] if priors.alpha.ndim else priors.alpha
+    result = sum_log_rising(state.doc_lists.count, alpha, sizes.largest_count)
+    beta = priors.beta[word_of_entry] if priors.beta.ndim else priors.beta
+    result += sum_log_rising(state.word_lists.count, beta, sizes.largest_count)
+    result -= log_denominators(docs, priors, state.n_k, sizes)
     if state.y.size == 0:
         return result
-    return result + log_of_tags(docs, priors, state, _pointed_at(docs, state, sizes), sizes)
+    n_dk_of_tags = _n_dk_of_tags(docs, state, sizes)
+    return result + log_joint_of_tags(docs, priors, state, n_dk_of_tags, sizes)
 
 
-def _pointed_at(docs: Documents, state: SparseState, sizes: Sizes) -> Array:
-    """For each tag, n_dk of its document and topic."""
-    doc, of_docs = owners(docs.tag_starts, state.y.size), state.of_docs
-    topic, points = pointing(state.y, sizes)
+def _n_dk_of_tags(docs: Documents, state: SparseState, sizes: Sizes) -> Array:
+    """Look up, for each tag, n_dk of its document and its topic."""
+    doc_lists = state.doc_lists
+    tag_doc = row_of_each_entry(docs.tag_starts, state.y.size)
+    topic, has_topic = topic_of_tag(state.y, sizes)
 
-    def tag(j: Array, found: Array) -> Array:
-        first, end = (get(bound, get(doc, j)) for bound in (of_docs.start, of_docs.end))
-        at = lists.place_of(of_docs, first, jnp.where(get(points, j), end, first), get(topic, j))
-        return put(found, j, get(of_docs.count, at) * (at < end))
+    def look_up(j: Array, n_dk: Array) -> Array:
+        first = get(doc_lists.start, get(tag_doc, j))
+        end = get(doc_lists.end, get(tag_doc, j))
+        # The value for a tag that has no topic is not used, so its search is empty.
+        search_end = jnp.where(get(has_topic, j), end, first)
+        entry = lists.find_topic(doc_lists, first, search_end, get(topic, j))
+        return put(n_dk, j, get(doc_lists.count, entry) * (entry < end))
 
-    def loop(found: Array) -> Array:
-        return lax.fori_loop(INDEX(0), INDEX(doc.size), tag, found)
+    def loop(n_dk: Array) -> Array:
+        return lax.fori_loop(INDEX(0), INDEX(tag_doc.size), look_up, n_dk)
 
-    return one_kernel(loop, jnp.zeros(doc.size, jnp.int32))
+    return one_kernel(loop, jnp.zeros(tag_doc.size, jnp.int32))

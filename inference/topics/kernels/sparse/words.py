@@ -1,11 +1,12 @@
-"""A word's topic, at a cost that follows the topics that the word has.
+"""Collapsed Gibbs for the topic of every word, at a cost that grows with the topics that it has.
 
-With `factor` as in the dense kernel, the weight factor * (n_kv + beta) is the sum of
+With `factor` as in the dense kernel, the weight factor * (n_kv + beta) is the sum of two parts:
 
-    factor * n_kv    over the word's own list, which is short
-    factor * beta    over all topics, whose sum is kept up, and which few draws fall in
+    listed:     factor * n_kv, over the word's own list of topics, which is short
+    smoothing:  factor * beta, over all topics. Its sum is kept up to date, and few draws fall in it
 
-After Yao, Mimno and McCallum (2009). Only opening a document takes a pass over all the topics.
+This follows Yao, Mimno and McCallum (2009). Opening a document takes a pass over all the topics,
+but most draws do not.
 """
 
 import functools
@@ -16,195 +17,262 @@ from jax import Array, lax
 
 from inference.backend import categorical
 from inference.backend.loops import INDEX, add, get, one_kernel, put, when
+from inference.backend.sparse_rows import row_of_entry
 from inference.dirichlet.collapsed import entry
 from inference.topics.kernels import words as dense
 from inference.topics.kernels.sparse import lists
-from inference.topics.kernels.sparse.lists import CHUNK, Lists
+from inference.topics.kernels.sparse.lists import CHUNK_SIZE, Lists
 from inference.topics.kernels.sparse.state import SparseState
-from inference.topics.kernels.words import Document, Rates
+from inference.topics.kernels.words import Document, WordPriors
 from inference.topics.state import Documents, Priors, Sizes
 
-MOST_CANCELLED = 256  # a running sum that has shrunk by more is added up afresh
+# A sum that is kept up to date by differences has the rounding error of its largest value so far.
+# Once it has shrunk from that value by more than this ratio, it is added up afresh.
+MAX_SHRINKAGE = 256
 
 
-class Total(NamedTuple):
-    """The sum of a document's factors, and the most that it has been, which sets its rounding."""
+class FactorSum(NamedTuple):
+    """The sum of a document's factors, and the largest value that it has had."""
 
-    now: Array
+    value: Array
     peak: Array
 
 
-class Progress(NamedTuple):
-    """What the loop over one document's words changes."""
+class LoopState(NamedTuple):
+    """The values that the loop over one document's words changes."""
 
     z: Array
-    of_words: Lists
+    word_lists: Lists
     n_k: Array
     doc: Document
-    total: Total
-    visible: Array  # the factors again, but 0 for the present topic of the word in hand
+    factor_sum: FactorSum
+    # A padded copy of the factors. While a word is being drawn, its present topic's is 0.
+    move_factor: Array
 
 
 class Weights(NamedTuple):
-    """Of staying, and of the two ways to another topic."""
+    """A word's weight of staying in its topic, and the two parts of its weight of moving."""
 
     stay: Array
     listed: Array
     smoothing: Array
-    running: Array  # the sum of `listed` up to each chunk
+    running: Array  # the running sums of the listed part, after each chunk of the word's list
 
 
 def open_document(
-    docs: Documents, prior: Rates, state: SparseState, d: Array, sizes: Sizes
+    docs: Documents, prior: WordPriors, state: SparseState, d: Array, sizes: Sizes
 ) -> Document:
-    def with_entry(_: Array, topic: Array, count: Array, n_dk: Array) -> Array:
+    """Expand document d's list into a dense n_dk, and compute its factors."""
+
+    def set_count(_: Array, topic: Array, count: Array, n_dk: Array) -> Array:
         return put(n_dk, topic, count)
 
-    first, end = get(state.of_docs.start, d), get(state.of_docs.end, d)
-    n_dk = lists.fold(state.of_docs, first, end, with_entry, jnp.zeros(sizes.width, jnp.int32))
-    return dense.document(docs, prior, n_dk, state.n_k, state.y, d, sizes)
+    first = get(state.doc_lists.start, d)
+    end = get(state.doc_lists.end, d)
+    n_dk = lists.fold(state.doc_lists, first, end, set_count, jnp.zeros(sizes.width, jnp.int32))
+    return dense.document_from_counts(docs, prior, n_dk, state.n_k, state.y, d, sizes)
 
 
-def begun(z: Array, of_words: Lists, n_k: Array, doc: Document) -> Progress:
-    whole = categorical.total(doc.factor)
-    return Progress(z, of_words, n_k, doc, Total(whole, whole), lists.for_chunks(doc.factor))
+def new_loop_state(z: Array, word_lists: Lists, n_k: Array, doc: Document) -> LoopState:
+    """Sum and copy a document's factors, after all of them have been computed anew."""
+    factor_sum = categorical.total(doc.factor)
+    move_factor = lists.pad_to_power_of_two(doc.factor)
+    return LoopState(z, word_lists, n_k, doc, FactorSum(factor_sum, factor_sum), move_factor)
 
 
-def other_factors(doc: Document, total: Total, old: Array) -> tuple[Array, Total]:
-    """The sum of the factors of all topics but `old`."""
-
-    def afresh(_: tuple[Array, Total]) -> tuple[Array, Total]:
-        others = categorical.total(doc.factor * categorical.all_but(old, doc.factor.size))
-        return others, Total(others + own, others + own)
-
+def other_factors(doc: Document, total: FactorSum, old: Array) -> tuple[Array, FactorSum]:
+    """Return the sum of the factors of all topics but `old`, and `total`, corrected if need be."""
     own = get(doc.factor, old)
-    others = total.now - own
-    return when(others * MOST_CANCELLED < total.peak, afresh, (others, total))
+    others = total.value - own
+
+    def add_up_afresh(_: tuple[Array, FactorSum]) -> tuple[Array, FactorSum]:
+        others = categorical.total(doc.factor * categorical.all_but(old, doc.factor.size))
+        return others, FactorSum(others + own, others + own)
+
+    return when(others * MAX_SHRINKAGE < total.peak, add_up_afresh, (others, total))
 
 
-def _sum(a: Array, b: Array, c: Array, d: Array) -> Array:
+def _sum_of_chunk(a: Array, b: Array, c: Array, d: Array) -> Array:
+    """Add a chunk's four weights in pairs, so that two of the additions can run at once."""
     return (a + b) + (c + d)
 
 
+def _n_chunks(first: Array, end: Array) -> Array:
+    """The number of chunks that hold the entries from `first` up to `end`."""
+    return (end - first + CHUNK_SIZE - 1) // CHUNK_SIZE
+
+
 def word_weights(
-    prior: Rates, now: Progress, word: Array, old: Array, own: Array, running: Array
-) -> tuple[Progress, Weights]:
-    """Entry `own` still counts the word itself, so only its present topic needs a correction."""
-    others, total = other_factors(now.doc, now.total, old)
-    first, end = get(now.of_words.start, word), get(now.of_words.end, word)
+    prior: WordPriors, now: LoopState, word: Array, old: Array, old_entry: Array, running: Array
+) -> tuple[LoopState, Weights]:
+    """Compute the weights of a word that is in topic `old`, recording running sums in `running`.
 
-    visible = put(now.visible, old, 0)  # which is cheaper than to test each entry
+    `old_entry` of the word's list still counts the word itself, so only its present topic needs a
+    correction. In the state that is returned, that topic's `move_factor` is 0.
+    """
+    others, factor_sum = other_factors(now.doc, now.factor_sum, old)
+    first = get(now.word_lists.start, word)
+    end = get(now.word_lists.end, word)
+    # To set this factor to 0 is cheaper than to test each entry's topic.
+    move_factor = put(now.move_factor, old, 0)
 
-    def with_chunk(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def add_chunk(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         n, listed, running = carry
-        listed += lists.chunk(now.of_words, first + CHUNK * n, visible, _sum)
+        chunk_start = first + CHUNK_SIZE * n
+        listed += lists.weigh_chunk(now.word_lists, chunk_start, move_factor, _sum_of_chunk)
         return n + 1, listed, put(running, n, listed)
 
-    start, chunks = (INDEX(0), jnp.zeros_like(others), running), (end - first + CHUNK - 1) // CHUNK
-    _, listed, running = lax.while_loop(lambda carry: carry[0] < chunks, with_chunk, start)
-    beta, n_kv = entry(prior.beta, word), get(now.of_words.count, own) - 1
+    start = (INDEX(0), jnp.zeros_like(others), running)
+    n_chunks = _n_chunks(first, end)
+    _, listed, running = lax.while_loop(lambda carry: carry[0] < n_chunks, add_chunk, start)
+
+    beta = entry(prior.beta, word)
+    n_kv = get(now.word_lists.count, old_entry) - 1
     stay = dense.own_factor(prior, now.doc, now.n_k, old) * (n_kv + beta)
-    return now._replace(total=total, visible=visible), Weights(stay, listed, beta * others, running)
+    weights = Weights(stay, listed, smoothing=beta * others, running=running)
+    return now._replace(factor_sum=factor_sum, move_factor=move_factor), weights
 
 
-def arrival(
-    now: Progress,
+def find_new_topic(
+    now: LoopState,
     weights: Weights,
     word: Array,
     old: Array,
-    own: Array,
+    old_entry: Array,
     target: Array,
     sizes: Sizes,
 ) -> tuple[Array, Array]:
-    """The topic that a moving word goes to, and its entry in the word's list."""
-    first, end = get(now.of_words.start, word), get(now.of_words.end, word)
+    """Find the topic that a moving word goes to, and that topic's entry in the word's list.
+
+    `target` is uniform over the weight of moving, of which the listed part comes first.
+    """
+    word_lists = now.word_lists
+    first = get(word_lists.start, word)
+    end = get(word_lists.end, word)
     is_listed = target < weights.listed
 
-    def from_list(_: tuple[Array, Array]) -> tuple[Array, Array]:
-        n = lists.passing(weights.running, (end - first + CHUNK - 1) // CHUNK, target)
-        rest = target - get(weights.running, jnp.maximum(n, 1) - 1) * (n > 0)
-        at = first + CHUNK * n
-        at += lists.chunk(now.of_words, at, now.visible, lambda *w: categorical.search(w, rest)[0])
-        at = jnp.where(get(now.of_words.count, at) > 0, at, own)  # rounding can overshoot
-        return get(now.of_words.topic, at).astype(INDEX), at
+    def search_list(_: tuple[Array, Array]) -> tuple[Array, Array]:
+        n = lists.passing(weights.running, _n_chunks(first, end), target)
+        sum_before_chunk = get(weights.running, jnp.maximum(n, 1) - 1) * (n > 0)
+        remainder = target - sum_before_chunk
 
-    def from_all(_: tuple[Array, Array]) -> tuple[Array, Array]:
+        def offset_in_chunk(*chunk_weights: Array) -> Array:
+            return categorical.search(chunk_weights, remainder)[0]
+
+        found = first + CHUNK_SIZE * n
+        found += lists.weigh_chunk(word_lists, found, now.move_factor, offset_in_chunk)
+        # Rounding can carry the search on to an empty entry. The word then stays.
+        found = jnp.where(get(word_lists.count, found) > 0, found, old_entry)
+        return get(word_lists.topic, found).astype(INDEX), found
+
+    def search_all_topics(_: tuple[Array, Array]) -> tuple[Array, Array]:
         uniform = (target - weights.listed) / weights.smoothing
         move = now.doc.factor * categorical.all_but(old, sizes.width)
-        new = categorical.draw(
-            uniform, old, 0 * uniform, move, lambda _, k: k, old, size=sizes.sources
-        )
-        return new, lists.place_of(now.of_words, first, end, new)
+        stay = 0 * uniform
+        new = categorical.draw(uniform, old, stay, move, lambda _, k: k, old, size=sizes.sources)
+        return new, lists.find_topic(word_lists, first, end, new)
 
-    return when(~is_listed, from_all, when(is_listed, from_list, (old, own)))
+    # Exactly one of the two searches runs.
+    return when(~is_listed, search_all_topics, when(is_listed, search_list, (old, old_entry)))
 
 
 def reassign(
-    prior: Rates, now: Progress, word: Array, old: Array, new: Array, entries: tuple[Array, Array]
-) -> Progress:
-    """Count the word in topic `new`, and no longer in `old`."""
+    prior: WordPriors,
+    now: LoopState,
+    word: Array,
+    old: Array,
+    new: Array,
+    entries: tuple[Array, Array],
+) -> LoopState:
+    """Move a word's count from topic `old` to topic `new`, and refresh the factors of both.
+
+    `entries` has the entries of those two topics in the word's list.
+    """
     n_k = add(add(now.n_k, old, -1), new, 1)
     doc = now.doc._replace(n_dk=add(add(now.doc.n_dk, old, -1), new, 1))
-    whole, visible = now.total.now, now.visible
-    for k in old, new:
-        before, factor = get(doc.factor, k), dense.one_factor(prior, doc, n_k, k, own=0)
-        whole, visible = whole + (factor - before), put(visible, k, factor + 0 * before)
-        # The write waits for the read, or XLA would copy the factors.
+    total = now.factor_sum.value
+    move_factor = now.move_factor
+    for k in (old, new):
+        before = get(doc.factor, k)
+        factor = dense.topic_factor(prior, doc, n_k, k, left_out=0)
+        total = total + (factor - before)
+        # Adding 0 * before makes each write wait for the read, or XLA would copy the factors.
+        move_factor = put(move_factor, k, factor + 0 * before)
         doc = doc._replace(factor=put(doc.factor, k, factor + 0 * before))
-    total = Total(whole, jnp.maximum(now.total.peak, whole))
-    return Progress(now.z, lists.moved(now.of_words, word, *entries, new), n_k, doc, total, visible)
+    factor_sum = FactorSum(total, jnp.maximum(now.factor_sum.peak, total))
+    word_lists = lists.move_count(now.word_lists, word, *entries, new)
+    return LoopState(now.z, word_lists, n_k, doc, factor_sum, move_factor)
 
 
 def sweep(
     docs: Documents, priors: Priors, state: SparseState, uniforms: Array, sizes: Sizes
 ) -> SparseState:
-    """Draw every word's topic once, in order. The documents' lists are left out of date."""
+    """Draw every word's topic once, in order, using one of the `uniforms` for each.
 
-    def rescale(now: Progress) -> Progress:
-        return begun(now.z, now.of_words, now.n_k, dense.rescaled(prior, now.doc, now.n_k))
+    The documents' lists and the tokens' entries are left out of date, for `rebuild_lists` to renew.
+    """
+    prior = dense.word_priors(priors, sizes)
 
-    def token(i: Array, carry: tuple[Progress, Array]) -> tuple[Progress, Array]:
-        (now, running), uniform = carry, get(uniforms, i)
-        word, old = get(docs.words, i), get(now.z, i)
-        own = get(state.entry, i)
-        now, weights = word_weights(prior, now, word, old, own, running)
+    def refresh_all(now: LoopState) -> LoopState:
+        doc = dense.refresh_in_log_space(prior, now.doc, now.n_k)
+        return new_loop_state(now.z, now.word_lists, now.n_k, doc)
+
+    def redraw_word(i: Array, carry: tuple[LoopState, Array]) -> tuple[LoopState, Array]:
+        now, running = carry
+        uniform = get(uniforms, i)
+        word = get(docs.words, i)
+        old = get(now.z, i)
+        old_entry = get(state.entry, i)
+        now, weights = word_weights(prior, now, word, old, old_entry, running)
+        # As in `categorical.draw`, a negative target means that the word stays.
         target = uniform * (weights.listed + weights.smoothing) - (1 - uniform) * weights.stay
 
-        def move(now: Progress) -> Progress:
-            new, goal = arrival(now, weights, word, old, own, target, sizes)
-            now = reassign(prior, now, word, old, new, (own, goal))
+        def move(now: LoopState) -> LoopState:
+            new, new_entry = find_new_topic(now, weights, word, old, old_entry, target, sizes)
+            now = reassign(prior, now, word, old, new, (old_entry, new_entry))
             now = now._replace(z=put(now.z, i, new))
-            return now if now.doc.steep is None else when(now.doc.steep, rescale, now)
+            if now.doc.in_log_space is None:
+                return now
+            return when(now.doc.in_log_space, refresh_all, now)
 
         now = when(target >= 0, move, now)
-        visible = put(now.visible, old, get(now.doc.factor, old))
-        return now._replace(visible=visible), weights.running
+        # Restore the factor that `word_weights` set to 0.
+        move_factor = put(now.move_factor, old, get(now.doc.factor, old))
+        return now._replace(move_factor=move_factor), weights.running
 
-    def document(d: Array, changing: dict) -> dict:
-        before = state._replace(**changing)
-        doc = open_document(docs, prior, before, d, sizes)
-        now = begun(before.z, before.of_words, before.n_k, doc)
-        first, end = get(docs.word_starts, d), get(docs.word_starts, d + 1)
-        now, _ = lax.fori_loop(first, end, token, (now, jnp.zeros_like(doc.factor)))
-        return {name: getattr(now, name) for name in changing}
+    def sweep_document(d: Array, changing: tuple) -> tuple:
+        n_k, word_lists, z = changing
+        doc = open_document(docs, prior, state._replace(n_k=n_k), d, sizes)
+        now = new_loop_state(z, word_lists, n_k, doc)
+        first = get(docs.word_starts, d)
+        end = get(docs.word_starts, d + 1)
+        now, _ = lax.fori_loop(first, end, redraw_word, (now, jnp.zeros_like(doc.factor)))
+        return now.n_k, now.word_lists, now.z
 
-    prior = dense.rates(priors, sizes)
-    loop = functools.partial(lax.fori_loop, INDEX(0), INDEX(len(state.of_docs.end)), document)
-    changing = {name: getattr(state, name) for name in ("z", "of_words", "n_k")}
-    return state._replace(**one_kernel(loop, changing))
+    n_docs = len(state.doc_lists.end)
+    loop = functools.partial(lax.fori_loop, INDEX(0), INDEX(n_docs), sweep_document)
+    n_k, word_lists, z = one_kernel(loop, (state.n_k, state.word_lists, state.z))
+    return state._replace(z=z, word_lists=word_lists, n_k=n_k)
 
 
 def conditional(
     docs: Documents, priors: Priors, state: SparseState, i: Array, sizes: Sizes
 ) -> Array:
-    """P(z[i] = k | rest), by the functions that `sweep` calls."""
-    prior, word, old = dense.rates(priors, sizes), docs.words[i], state.z[i]
-    d = (jnp.searchsorted(docs.word_starts, i, side="right") - 1).astype(INDEX)
-    doc = open_document(docs, prior, state, d, sizes)
-    now = begun(state.z, state.of_words, state.n_k, doc)
+    """P(z[i] = k | rest), computed by the functions that `sweep` calls."""
+    prior = dense.word_priors(priors, sizes)
+    word = docs.words[i]
+    old = state.z[i]
+    doc = open_document(docs, prior, state, row_of_entry(docs.word_starts, i), sizes)
+    now = new_loop_state(state.z, state.word_lists, state.n_k, doc)
     now, weights = word_weights(prior, now, word, old, state.entry[i], jnp.zeros_like(doc.factor))
+
+    def listed_weight(k: Array, n_kv: Array) -> Array:
+        return now.move_factor[k] * n_kv
+
+    # The weights by topic are scaled to the totals that the sweep uses, so that a fault in those
+    # totals shows here too.
     move = doc.factor * categorical.all_but(old, sizes.width)
     move *= weights.smoothing / jnp.where(move.any(), move.sum(), 1)
-    move += lists.by_topic(now.of_words, word, lambda k, n_kv: now.visible[k] * n_kv, move.size)
+    move += lists.dense_weights(now.word_lists, word, listed_weight, move.size)
     move *= (weights.listed + weights.smoothing) / jnp.where(move.any(), move.sum(), 1)
     return categorical.probabilities(old, weights.stay, move)[: sizes.topics]
