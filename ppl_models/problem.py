@@ -21,7 +21,7 @@ from ppl_models import limits
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.tokens import Tokens
 from ppl_models.errors import InputError
-from ppl_models.schema import USUAL, Dims, Schema
+from ppl_models.schema import DEFAULT_SCHEMA, Dims, Schema
 
 
 class Generative(Protocol):
@@ -138,7 +138,7 @@ class Problem:
         it inherits, the axes of its parameters are read from the program.
         """
         story_changed = self.model.routines is not None and valid_routines(self.model) is None
-        if self.schema is not USUAL and not story_changed:
+        if self.schema is not DEFAULT_SCHEMA and not story_changed:
             return self.schema.dims
         sites = stories.parameters(self.model.program(self.corpus))
         from_program = {name: self._guess_axes(name, site) for name, site in sites.items()}
@@ -171,7 +171,7 @@ class Problem:
         return len(self.coords[axis]) if axis in self.coords else 1
 
     @property
-    def cells(self) -> int:
+    def n_parameters(self) -> int:
         """Roughly how many numbers the model's parameters hold in all."""
         total = 0
         for variable in self.schema.variables.values():
@@ -253,12 +253,12 @@ class Problem:
         """
         program = self.summed_out()
         cost = self.gradient_cost
-        limits.require_gradient(method, self.cells, cost)
+        limits.require_gradient(method, self.n_parameters, cost)
         shapes = {name: site.shape for name, site in stories.parameters(program).items()}
         limits.require_gradient(method, sum(map(math.prod, shapes.values())), cost)
         return shapes
 
-    def filled(self, values: Arrays) -> Corpus:
+    def simulated_corpus(self, values: Arrays) -> Corpus:
         """Copy the corpus, with simulated words, tags and labels in place of its own."""
         like = self.corpus
         words, tags = like.word_tokens, like.tag_tokens

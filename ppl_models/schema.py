@@ -121,7 +121,7 @@ class Schema:
     @property
     def dims(self) -> Dims:
         """The axes of each variable, including those that the package's own models have."""
-        variables = {**USUAL.variables, **self.variables}
+        variables = {**DEFAULT_SCHEMA.variables, **self.variables}
         return {name: variable.axes for name, variable in variables.items()}
 
     @property
@@ -146,7 +146,7 @@ class Schema:
 
 
 # What these names mean in the package's own models. It serves draws and models with no schema.
-USUAL = Schema(
+DEFAULT_SCHEMA = Schema(
     {
         "label_weight": Variable(("label",)),
         "label_word": Variable(("label", "word")),
@@ -175,7 +175,7 @@ USUAL = Schema(
 )
 
 
-def labeled(
+def as_dataset(
     arrays: Mapping[str, ArrayLike], coords: Arrays, leading: tuple[str, ...], dims: Dims
 ) -> xr.Dataset:
     """Gather arrays in a Dataset with named axes.

@@ -1,4 +1,4 @@
-"""The workbook that `ppl-models fit --tables` writes."""
+"""The tables that `ppl-models fit --tables` writes."""
 
 import csv
 import io
@@ -69,3 +69,19 @@ def test_ctrl_c_among_the_tables_leaves_the_earlier_workbook_and_nothing_else(
     assert main(command) == 130
     assert (tmp_path / "out.xlsx").read_bytes() == b"earlier"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "out.xlsx"]
+
+
+def test_a_folder_of_tables_can_be_written_again(command, tmp_path):
+    to_folder = [*command[:-1], str(tmp_path / "tables")]
+    assert main(to_folder) == 0
+    first = (tmp_path / "tables" / "topics.csv").read_bytes()
+    assert main([*to_folder, "--topics", "3"]) == 0
+    assert (tmp_path / "tables" / "topics.csv").read_bytes().count(b"\n") == first.count(b"\n") + 1
+
+
+def test_tables_never_overwrite_the_documents_in_their_folder(command, tmp_path, capsys):
+    source = (tmp_path / "in.csv").rename(tmp_path / "documents.csv")
+    before = source.read_bytes()
+    assert main(["fit", "ctm", str(source), *command[3:-1], str(tmp_path)]) == 2
+    assert "holds the documents" in capsys.readouterr().err
+    assert source.read_bytes() == before

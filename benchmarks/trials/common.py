@@ -27,7 +27,7 @@ def load_corpus(folder: Path, name: str) -> Corpus:
         return datasets.bookmarks()
     parser = argparse.ArgumentParser()
     options.add_reading(parser)
-    _, corpus = reading.read(str(folder / f"{name}.jsonl.gz"), parser.parse_args([]))
+    _, corpus = reading.table_and_corpus(str(folder / f"{name}.jsonl.gz"), parser.parse_args([]))
     return corpus
 
 

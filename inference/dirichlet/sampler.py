@@ -47,6 +47,10 @@ class CollapsedSampler(abc.ABC):
     # How many of this sampler's sweeps get as far as one sweep of collapsed Gibbs.
     warmup_factor = 1
 
+    # Whether `init(key, state.assignments)` gives the same state again. A sampler that also holds
+    # continuous values must set this to False, so that they are saved and checked too.
+    state_follows_from_assignments = True
+
     @abc.abstractmethod
     def sweeps(self, keys: Sequence[np.ndarray], state: PyTree) -> Iterator[tuple[PyTree, float]]:
         """Make one sweep for each key, and yield the state and the log joint after each.
@@ -69,7 +73,7 @@ class CollapsedSampler(abc.ABC):
         return self.parameters(state, lambda concentration: _sample(rng, concentration))
 
     def expectations(self, state: PyTree) -> Arrays:
-        """The parameters' means given the assignments. They have less Monte Carlo error than draws."""
+        """The parameters' means given the assignments. They vary less than draws do."""
         return self.parameters(state, mean)
 
     def counts(self, state: PyTree) -> dict[str, PyTree]:
@@ -112,7 +116,7 @@ class CollapsedSampler(abc.ABC):
 
     @property
     def intact(self) -> bool:
-        """Whether `step`, `log_joint` and `draw_parameters` are those that `sweeps` was written for.
+        """Whether `step`, `log_joint` and `draw_parameters` are those that `sweeps` stands for.
 
         If a user has replaced one, in a subclass or on the instance, the driver must not use
         `sweeps` and the other shortcuts, since they would never call the replacement.

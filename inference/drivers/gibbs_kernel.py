@@ -66,6 +66,11 @@ class Gibbs:
         safe = self.tuned and self.tuned.threadsafe and not devices.accelerated()
         return THREADED_SWEEP_SECONDS if safe else math.inf
 
+    @property
+    def state_follows_from_assignments(self) -> bool:
+        """Whether it is known, without looking, that the assignments are all there is to save."""
+        return self.tuned is not None and self.tuned.state_follows_from_assignments
+
     def start(self, chain: int, assignments: Arrays | None = None) -> PyTree:
         """A chain's first state, with these assignments or with random ones."""
         key = key_for(self.seed, chain, 0, INIT)
@@ -86,7 +91,7 @@ class Gibbs:
     def saved(self, chain: int, state: PyTree) -> tuple[Arrays, list[Part]]:
         """A whole state: its assignments, and the parts that `init` does not rebuild from those."""
         assignments = {site: np.array(values) for site, values in state.assignments.items()}
-        if self.tuned:
+        if self.state_follows_from_assignments:
             return assignments, []
         try:
             rebuilt = self.start(chain, {site: x.copy() for site, x in assignments.items()})

@@ -1,4 +1,9 @@
-"""Sweeps, log joints, draws and tallies as one compiled loop, so that none of them leaves a GPU."""
+"""Many sweeps as one compiled loop, whose state stays resident on the device.
+
+On a GPU, copying the state back after every sweep would take longer than the sweep. So the loop
+also computes the log joints, adds to the sums behind the means, and draws the parameters. Only the
+log joints and the stored draws return to the host.
+"""
 
 import functools
 import itertools
@@ -18,95 +23,123 @@ from inference.dirichlet import draws
 from inference.dirichlet.sampler import Program
 from inference.drivers.chains import Chain, Plan
 
-LONGEST_CALL = 256  # sweeps
-STORED_CELLS = 2**23  # of the draws that one call hands back, unless a single one is larger
-SWEEP, TALLY, STORE = range(3)  # each does what the one before it does, too
+MAX_SWEEPS_PER_CALL = 256
+MAX_STORED_NUMBERS_PER_CALL = 2**23  # unless a single draw is larger
+
+# What is done at a sweep. Each action includes those before it.
+SWEEP, TALLY, STORE = range(3)
 
 
-class Carry(NamedTuple):
-    state: PyTree
-    sums: dict[str, Array]
-    log_joints: Array
-    stored: dict[str, Array]
+class LoopState(NamedTuple):
+    """What one pass of the compiled loop hands to the next."""
+
+    state: PyTree  # the sampler's
+    sums: dict[str, Array]  # of the conditional means so far
+    log_joints: Array  # one for each sweep
+    stored: dict[str, Array]  # for each parameter, an array with room for several draws
     n_stored: Array
 
 
 def sweeps(
     keys: Array,
     actions: Array,
-    length: Array,
+    n_sweeps: Array,
     inputs: PyTree,
     state: PyTree,
     sums: dict[str, Array],
     *,
     step: Callable,
     values: Callable,
-    slots: int,
+    room_for_draws: int,
     **static: Hashable,
-) -> Carry:
-    """So many sweeps. `keys` has two for each: its own, and one for its draw."""
+) -> LoopState:
+    """Make `n_sweeps` sweeps. Each has an action and two keys: one to sweep and one to draw."""
 
-    def tally(state: PyTree, sums: dict[str, Array]) -> dict[str, Array]:
-        means, extras = values(draws.means, inputs, state, **static)
-        return OrderedDict((name, sums[name] + x) for name, x in (means | extras).items())
+    def added_to_sums(state: PyTree, sums: dict[str, Array]) -> dict[str, Array]:
+        means, other_values = values(draws.means, inputs, state, **static)
+        return OrderedDict((name, sums[name] + x) for name, x in (means | other_values).items())
 
     def draw(key: Array, state: PyTree) -> dict[str, Array]:
-        return values(functools.partial(draws.dirichlets, key), inputs, state, **static)[0]
+        parameters, _ = values(functools.partial(draws.dirichlets, key), inputs, state, **static)
+        return parameters
 
-    def one(i: Array, now: Carry) -> Carry:
-        def store(stored: dict[str, Array]) -> dict[str, Array]:
+    def unchanged(arrays: dict[str, Array]) -> dict[str, Array]:
+        return arrays
+
+    def one_sweep(i: Array, before: LoopState) -> LoopState:
+        state, log_joint = step(keys[i, 0], inputs, before.state, **static)
+
+        def with_new_draw(stored: dict[str, Array]) -> dict[str, Array]:
             drawn = draw(keys[i, 1], state)
-            return jax.tree.map(lambda rows, x: rows.at[now.n_stored].set(x), stored, drawn)
+            return jax.tree.map(lambda rows, x: rows.at[before.n_stored].set(x), stored, drawn)
 
-        state, log_joint = step(keys[i, 0], inputs, now.state, **static)
-        sums = lax.cond(actions[i] >= TALLY, functools.partial(tally, state), lambda x: x, now.sums)
-        storing = actions[i] == STORE
-        stored = lax.cond(storing, store, lambda x: x, now.stored) if slots else now.stored
-        log_joints = now.log_joints.at[i].set(log_joint)
-        return Carry(state, sums, log_joints, stored, now.n_stored + storing)
+        tally = functools.partial(added_to_sums, state)
+        sums = lax.cond(actions[i] >= TALLY, tally, unchanged, before.sums)
+        is_stored = actions[i] == STORE
+        stored = before.stored
+        if room_for_draws:
+            stored = lax.cond(is_stored, with_new_draw, unchanged, stored)
+        log_joints = before.log_joints.at[i].set(log_joint)
+        return LoopState(state, sums, log_joints, stored, before.n_stored + is_stored)
 
-    shapes = jax.eval_shape(draw, keys[0, 1], state)
-    room = jax.tree.map(lambda x: jnp.zeros((slots, *x.shape), x.dtype), shapes)
-    start = Carry(state, sums, jnp.zeros(len(keys)), room, jnp.int32(0))
-    return devices.on_all(lax.fori_loop(0, length, one, start))
-
-
-def _calls(actions: np.ndarray, slots: int) -> Iterator[slice]:
-    """Runs of sweeps whose stored draws have room in one call."""
-    stores = np.flatnonzero(actions == STORE)[max(slots, 1) :: max(slots, 1)]
-    bounds = sorted({*range(0, len(actions), LONGEST_CALL), *stores.tolist(), len(actions)})
-    return itertools.starmap(slice, itertools.pairwise(bounds))
+    one_draw = jax.eval_shape(draw, keys[0, 1], state)
+    no_draws = jax.tree.map(lambda x: jnp.zeros((room_for_draws, *x.shape), x.dtype), one_draw)
+    start = LoopState(state, sums, jnp.zeros(len(keys)), no_draws, jnp.int32(0))
+    return devices.on_all(lax.fori_loop(0, n_sweeps, one_sweep, start))
 
 
 def advance(program: Program, plan: Plan, numbers: range, keys: np.ndarray, chain: Chain) -> None:
-    """Make these sweeps of one chain. Only log joints and stored draws come back to the host."""
-    actions = np.array([plan.is_draw(n) + plan.is_stored(n) * 1 for n in numbers], np.int32)
+    """Make the sweeps with these numbers, and add their results to the chain."""
+    actions = np.array([_action_at(plan, number) for number in numbers], np.int32)
+    tally = chain.tally
     with jax.enable_x64(True):
-        of_means = functools.partial(program.values, draws.means, **program.static)
-        means, extras = jax.eval_shape(of_means, program.inputs, chain.state)
-        cells = sum(x.size for x in means.values())
-        slots = int(np.clip(STORED_CELLS // cells, 1, LONGEST_CALL)) * (plan.stride > 0)
-        tally = chain.tally
+        conditional_means = functools.partial(program.values, draws.means, **program.static)
+        means, other_values = jax.eval_shape(conditional_means, program.inputs, chain.state)
         sums: dict[str, Array] = OrderedDict(
             (name, tally.in_double_precision(name) if name in tally.sums else jnp.zeros(x.shape))
-            for name, x in (means | extras).items()
+            for name, x in (means | other_values).items()
         )
-        static = {"step": program.step, "values": program.values, "slots": slots, **program.static}
-        for call in _calls(actions, slots):
-            length = call.stop - call.start
-            padded = (
-                np.resize(keys[call], (LONGEST_CALL, 2, 2)),
-                np.resize(actions[call], LONGEST_CALL),
+        room_for_draws = 0
+        if plan.stride:
+            draws_that_fit = MAX_STORED_NUMBERS_PER_CALL // sum(x.size for x in means.values())
+            room_for_draws = int(np.clip(draws_that_fit, 1, MAX_SWEEPS_PER_CALL))
+
+        for call in _split_into_calls(actions, room_for_draws):
+            n_sweeps = call.stop - call.start
+            # Every call's arrays are padded to one length, so that the loop is compiled only once.
+            end = compiled(sweeps)(
+                np.resize(keys[call], (MAX_SWEEPS_PER_CALL, 2, 2)),
+                np.resize(actions[call], MAX_SWEEPS_PER_CALL),
+                np.int32(n_sweeps),
+                program.inputs,
+                chain.state,
+                sums,
+                step=program.step,
+                values=program.values,
+                room_for_draws=room_for_draws,
+                **program.static,
             )
-            done = compiled(sweeps)(
-                *padded, np.int32(length), program.inputs, chain.state, sums, **static
-            )
-            if jax.process_count() > 1:  # every host has it all, and goes on with its own copy
-                done = jax.device_get(done)
-            chain.state, sums = done.state, done.sums
-            chain.log_density += np.asarray(done.log_joints)[:length].tolist()
-            chain.diverged += [False] * length
-            for slot in range(int(done.n_stored)):
-                drawn = {name: np.array(np.asarray(x)[slot]) for name, x in done.stored.items()}
+            if jax.process_count() > 1:  # Every host has it all, and goes on with its own copy.
+                end = jax.device_get(end)
+            chain.state, sums = end.state, end.sums
+            chain.log_density += np.asarray(end.log_joints)[:n_sweeps].tolist()
+            chain.diverged += [False] * n_sweeps
+            for row in range(int(end.n_stored)):
+                drawn = {name: np.array(np.asarray(x)[row]) for name, x in end.stored.items()}
                 tally.stored.append(plan.to_store(drawn))
     tally.sums = sums
+
+
+def _action_at(plan: Plan, number: int) -> int:
+    if plan.is_stored(number):
+        return STORE
+    return TALLY if plan.is_draw(number) else SWEEP
+
+
+def _split_into_calls(actions: np.ndarray, room_for_draws: int) -> Iterator[slice]:
+    """Divide the sweeps so that no call has too many, or stores more draws than it has room for."""
+    draws_per_call = max(room_for_draws, 1)
+    starts_by_length = range(0, len(actions), MAX_SWEEPS_PER_CALL)
+    starts_by_room = np.flatnonzero(actions == STORE)[draws_per_call::draws_per_call]
+    bounds = sorted({*starts_by_length, *starts_by_room.tolist(), len(actions)})
+    return itertools.starmap(slice, itertools.pairwise(bounds))

@@ -1,4 +1,9 @@
-"""A sum of Dirichlet means that stays as sparse as the counts behind it."""
+"""A sum of Dirichlet means that takes no more memory than the sparse counts behind it.
+
+The mean of a row is (counts + prior) / total, which has no zeros. But it is the sum of two parts
+that are both small: counts / total, which is sparse, and prior / total, which over all the rows is
+an outer product. Sums of such means have the same two parts.
+"""
 
 import dataclasses
 from typing import Self
@@ -10,20 +15,23 @@ from scipy import sparse
 
 @dataclasses.dataclass(frozen=True)
 class SparseMean:
-    """The table counts + outer(scale, prior) + dense. `np.asarray` spells it out."""
+    """The table `scaled_counts + outer(scale, prior) + dense`. `np.asarray` computes it in full."""
 
-    counts: sparse.sparray
-    scale: np.ndarray  # by row
-    prior: np.ndarray  # by column
-    dense: np.ndarray | None = None  # what a resumed chain had before
+    scaled_counts: sparse.sparray  # each row of counts, times its scale
+    scale: np.ndarray  # for each row, 1 / its total of counts and prior
+    prior: np.ndarray  # for each column
+    dense: np.ndarray | None = None  # the sums that a resumed chain had before its pause
 
     @classmethod
     def of(cls, counts: sparse.sparray, prior: np.ndarray) -> Self:
-        """(count + prior) / sum(count + prior), in each row."""
+        """The mean of each row's Dirichlet. It may overwrite `counts`, which is CSR or CSC."""
         prior = np.broadcast_to(prior, counts.shape[1])
-        scale, scaled = 1 / (counts.sum(1) + prior.sum()), counts.astype(float, copy=False)
-        by_rows = scaled.format == "csr"
-        scaled.data *= scale.repeat(np.diff(scaled.indptr)) if by_rows else scale[scaled.indices]
+        scale = 1 / (counts.sum(1) + prior.sum())
+        scaled = counts.astype(float, copy=False)
+        if scaled.format == "csr":
+            scaled.data *= scale.repeat(np.diff(scaled.indptr))
+        else:
+            scaled.data *= scale[scaled.indices]
         return cls(scaled, scale, prior)
 
     @property
@@ -34,23 +42,25 @@ class SparseMean:
     def size(self) -> int:
         return self.scale.size * self.prior.size
 
-    def __add__(self, other: "SparseMean | np.ndarray") -> "SparseMean":
-        if isinstance(other, np.ndarray):
-            return dataclasses.replace(self, dense=other)
-        counts, scale = self.counts + other.counts, self.scale + other.scale
-        return SparseMean(counts, scale, self.prior, other.dense)
+    def __add__(self, earlier: "SparseMean | np.ndarray") -> "SparseMean":
+        """Add this new mean to the sum of the earlier ones. Only that sum may have a dense part."""
+        if isinstance(earlier, np.ndarray):
+            return dataclasses.replace(self, dense=earlier)
+        scaled_counts = self.scaled_counts + earlier.scaled_counts
+        return SparseMean(scaled_counts, self.scale + earlier.scale, self.prior, earlier.dense)
 
     def __truediv__(self, draws: int) -> "SparseMean":
         dense = None if self.dense is None else self.dense / draws
-        return SparseMean(self.counts / draws, self.scale / draws, self.prior, dense)
+        return SparseMean(self.scaled_counts / draws, self.scale / draws, self.prior, dense)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return self.write_into(np.empty(self.shape, dtype or float))
 
     def write_into(self, table: np.ndarray) -> np.ndarray:
+        """Compute the table in an array that exists already, and return that array."""
         np.multiply(self.scale[:, None], self.prior, out=table, casting="same_kind")
-        cells = self.counts.tocoo()
-        table[cells.row, cells.col] += cells.data
+        entries = self.scaled_counts.tocoo()
+        table[entries.row, entries.col] += entries.data
         if self.dense is not None:
             table += self.dense
         return table

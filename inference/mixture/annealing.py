@@ -1,7 +1,7 @@
 """Deterministic annealing for the mixture (Nigam, McCallum and Mitchell 2006, section 3.5).
 
-Responsibilities are proportional to joint ** b. At a small b the objective has few maxima, and EM
-follows one of them as b rises to 1.
+Each document's responsibilities are made proportional to joint ** b, where b is the inverse
+temperature. At a small b the objective has few maxima, and EM follows one of them as b rises to 1.
 """
 
 from collections.abc import Mapping
@@ -17,10 +17,12 @@ from inference.mixture import leave_one_out
 from inference.mixture.em import MixtureEM
 from inference.mixture.problem import UNLABELED, Parameters
 
+# The inverse temperatures are the paper's: they begin at 0.02, and grow by 1% while below 1.
 _FIRST, _GROWTH = 0.02, 1.01
-SCHEDULE = _FIRST * _GROWTH ** np.arange(np.ceil(-np.log(_FIRST) / np.log(_GROWTH)))  # all below 1
+SCHEDULE = _FIRST * _GROWTH ** np.arange(np.ceil(-np.log(_FIRST) / np.log(_GROWTH)))
 
-_STAYING_PUT = 1e-9  # in documents: enough to break a tie
+# A component that keeps its place scores this fraction of a document more, which only breaks ties.
+_BONUS_FOR_STAYING = 1e-9
 
 
 def run(
@@ -38,41 +40,64 @@ def run(
     """
 
     def cool(state: tuple[int, Mapping[str, PyTree]]) -> tuple[float, Iterate, PyTree]:
-        i, params = state
-        expected = em.e_step(params, SCHEDULE[i])
+        iteration, params = state
+        expected = em.e_step(params, SCHEDULE[iteration])
         improved = em.m_step(expected)
-        return float(expected.objective), Iterate(em, improved, expected), (i + 1, improved)
+        return float(expected.objective), Iterate(em, improved, expected), (iteration + 1, improved)
 
-    last = len(SCHEDULE) - 1
-    cooling = driver.climb(cool, (0, start), max_iter=last, tol=0, on_progress=on_progress)
-    mixture, shares = em.mixture, cooling.estimate.expected.responsibilities
-    # Left out, because a document's rare words tie it to whichever component counted it.
-    odds = np.exp(leave_one_out.log_subtopics(mixture, shares, em.unlabeled_weight))
-    known = mixture.labels[mixture.labels != UNLABELED]
-    cooled = mixture.unnamed(cooling.estimate.variables)
-    matched = mixture.named(rematch(cooled, odds, known, mixture.subtopic_label))
+    cooling = driver.climb(
+        cool, (0, start), max_iter=len(SCHEDULE) - 1, tol=0, on_progress=on_progress
+    )
     interrupted = cooling.stop_reason == "interrupted"
-    steps = 0 if interrupted else max_iter
-    end = driver.run(em, matched, max_iter=steps, tol=tol, on_progress=on_progress)
-    b = np.concatenate([SCHEDULE[: len(cooling.objective)], np.ones(len(end.objective))])
-    objective = np.concatenate([cooling.objective, end.objective])
-    return Climb(end.estimate, objective, "interrupted" if interrupted else end.stop_reason, b)
+    ordinary = driver.run(
+        em,
+        _matched_to_labels(em, cooling.estimate),
+        max_iter=0 if interrupted else max_iter,
+        tol=tol,
+        on_progress=on_progress,
+    )
+    inverse_temperatures = SCHEDULE[: len(cooling.objective)], np.ones(len(ordinary.objective))
+    return Climb(
+        estimate=ordinary.estimate,
+        objective=np.concatenate([cooling.objective, ordinary.objective]),
+        stop_reason="interrupted" if interrupted else ordinary.stop_reason,
+        inverse_temperature=np.concatenate(inverse_temperatures),
+    )
+
+
+def _matched_to_labels(em: MixtureEM, cooled: Iterate) -> dict[str, PyTree]:
+    """The cooled variables, reordered, since components drift from their labels while it is hot."""
+    mixture = em.mixture
+    # Each document is left out of the counts that score it. Otherwise its rare words would tie it
+    # to whichever component had counted it.
+    log_probabilities = leave_one_out.log_subtopics(
+        mixture, cooled.expected.responsibilities, em.unlabeled_weight
+    )
+    reordered = rematch(
+        mixture.to_tables(cooled.variables),
+        np.exp(log_probabilities),
+        mixture.labels[mixture.labels != UNLABELED],
+        mixture.subtopic_label,
+    )
+    return mixture.to_variables(reordered)
 
 
 def rematch(
     parameters: Parameters,
-    odds: NDArray[np.float64],
+    probabilities: NDArray[np.float64],
     labels: NDArray[np.integer],
     subtopic_label: NDArray[np.integer],
 ) -> Parameters:
-    """Deal the components out to the labels so that the most labeled documents are right.
+    """Reorder the components so that the most labeled documents are predicted rightly.
 
-    `odds` is P(component | words) for the documents that have these `labels`.
+    `probabilities` is P(component | words) for the documents that have these `labels`.
     """
-    right = np.equal.outer(subtopic_label, labels) @ odds  # were component j to take place i
-    _, order = linear_sum_assignment(right + _STAYING_PUT * np.eye(len(right)), maximize=True)
-    weight = (parameters.label_weight[subtopic_label] * parameters.subtopic_weight)[order]
-    label_weight = np.bincount(subtopic_label, weight)
-    return Parameters(
-        label_weight, weight / label_weight[subtopic_label], parameters.subtopic_word[order]
-    )
+    # Entry (i, j) is the number of documents that component j would get right in place i.
+    n_right = np.equal.outer(subtopic_label, labels) @ probabilities
+    score = n_right + _BONUS_FOR_STAYING * np.eye(len(n_right))
+    _, order = linear_sum_assignment(score, maximize=True)
+
+    component_weight = (parameters.label_weight[subtopic_label] * parameters.subtopic_weight)[order]
+    label_weight = np.bincount(subtopic_label, component_weight)
+    subtopic_weight = component_weight / label_weight[subtopic_label]
+    return Parameters(label_weight, subtopic_weight, parameters.subtopic_word[order])

@@ -154,14 +154,14 @@ class MixtureEM:
 
     def init(self, key: Key) -> dict[str, PyTree]:
         """Fit naive Bayes, with each labeled document spread at random over its subtopics."""
-        shares = naive_bayes.spread(self.mixture, np.random.default_rng(seed_of(key)))
-        return self.mixture.named(naive_bayes.estimate(self.mixture, shares))
+        shares = naive_bayes.random_shares(self.mixture, np.random.default_rng(seed_of(key)))
+        return self.mixture.to_variables(naive_bayes.estimate(self.mixture, shares))
 
     def e_step(
         self, params: Mapping[str, PyTree], inverse_temperature: float | None = None
     ) -> Expected:
         """Compute each document's responsibilities, and the counts that they add up to."""
-        parameters = self.mixture.unnamed(params)
+        parameters = self.mixture.to_tables(params)
         with jax.enable_x64(True):
             return compiled(_sharded_e_step)(
                 self._shards,
@@ -177,7 +177,7 @@ class MixtureEM:
         """Add the priors to the expected counts, and normalize them."""
         with jax.enable_x64(True):
             tables = compiled(m_step)(expected.counts, self._subtopic_label, self._priors)
-        return self.mixture.named(tables)
+        return self.mixture.to_variables(tables)
 
     def smoothed_counts(self, expected: Expected) -> dict[str, PyTree]:
         """Return expected count + prior for each variable, before the M-step normalizes it."""
@@ -187,7 +187,7 @@ class MixtureEM:
             subtopic_weight=np.asarray(counts.subtopic_weight) + priors.gamma,
             subtopic_word=np.asarray(counts.subtopic_word) + priors.beta,
         )
-        return self.mixture.named(smoothed)
+        return self.mixture.to_variables(smoothed)
 
     def objective(self, params: Mapping[str, PyTree]) -> float:
         """Compute the log likelihood plus sum(prior * log p)."""

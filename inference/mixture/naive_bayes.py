@@ -23,7 +23,7 @@ def estimate(mixture: Mixture, shares: np.ndarray) -> Parameters:
     return Parameters(labels / labels.sum(), within_label, words / words.sum(1, keepdims=True))
 
 
-def spread(mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
+def random_shares(mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
     """Draw each labeled document's shares in its label's subtopics, as (D, J).
 
     The row of an unlabeled document is zero.
@@ -79,6 +79,8 @@ def jittered(mixture: Mixture, rng: np.random.Generator) -> Arrays:
     """
     # Adding one to each subtopic adds to a label as many as it has subtopics.
     add_one = Priors(alpha=mixture.label_has.sum(1), beta=1.0, gamma=1.0)
-    labels, subtopics, words = estimate(mixture._replace(priors=add_one), spread(mixture, rng))
+    labels, subtopics, words = estimate(
+        mixture._replace(priors=add_one), random_shares(mixture, rng)
+    )
     words *= rng.uniform(0.9, 1.1, words.shape)
-    return mixture.named(Parameters(labels, subtopics, words / words.sum(1, keepdims=True)))
+    return mixture.to_variables(Parameters(labels, subtopics, words / words.sum(1, keepdims=True)))

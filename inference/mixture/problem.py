@@ -65,7 +65,7 @@ class Mixture(NamedTuple):
         """A Boolean (documents, subtopics) matrix: true where the document's label allows it."""
         return (self.labels[:, None] == UNLABELED) | (self.labels[:, None] == self.subtopic_label)
 
-    def named(self, tables: Parameters) -> dict[str, PyTree]:
+    def to_variables(self, tables: Parameters) -> dict[str, PyTree]:
         """Convert the three tables to the model's variables.
 
         Parameters
@@ -85,13 +85,13 @@ class Mixture(NamedTuple):
         by_label = self.label_has * np.asarray(subtopics)
         return {"label_weight": labels, "label_subtopic": by_label, "subtopic_word": words}
 
-    def unnamed(self, variables: Mapping[str, PyTree]) -> Parameters:
+    def to_tables(self, variables: Mapping[str, PyTree]) -> Parameters:
         """Convert the model's variables to the three tables.
 
         Parameters
         ----------
         variables : mapping of str to array
-            The variables, with the names that `named` gives. They must be probabilities.
+            The variables, with the names that `to_variables` gives. They must be probabilities.
 
         Returns
         -------

@@ -86,7 +86,7 @@ class MixtureSampler(CollapsedSampler):
         alpha = np.full(n_labels, mixture.priors.alpha, float)
         beta = np.asarray(mixture.priors.beta, float)
         gamma = np.full(n_subtopics, mixture.priors.gamma, float)
-        self._concentrations = mixture.named(Parameters(alpha, gamma, beta))
+        self._concentrations = mixture.to_variables(Parameters(alpha, gamma, beta))
         with jax.enable_x64(True):
             priors = Priors(*jax.device_put((alpha, beta, gamma, self._label_has.astype(float))))
             self.inputs = _documents(mixture), priors
@@ -155,7 +155,7 @@ class MixtureSampler(CollapsedSampler):
         # Moving fractional counts leaves rounding errors, which a resumed chain would not have.
         # They are removed so that they cannot change a draw.
         n_jv = np.abs(n_vj.T.round(10))
-        return self.mixture.named(Parameters(self._label_has @ d_j, d_j, n_jv))
+        return self.mixture.to_variables(Parameters(self._label_has @ d_j, d_j, n_jv))
 
     def parameters(self, state: State, of_dirichlet: Callable[[np.ndarray], np.ndarray]) -> Arrays:
         return {

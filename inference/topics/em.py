@@ -6,7 +6,7 @@ evenly, and taking that word's topic. Within a document, the posterior is approx
     phi[w, k]       the probability that an occurrence of word w has topic k
     pointer[m, w]   the probability that tag m points at one given occurrence of word w
 
-which are all independent. Whether a tag is noise is summed out exactly, given the topic it points at.
+which are all independent. Whether a tag is noise is summed out exactly, given the tag's topic.
 Each update below maximizes the same lower bound on the log likelihood, so that never falls.
 Without tags phi is the exact posterior, and the bound is the log likelihood.
 

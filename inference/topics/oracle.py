@@ -199,7 +199,7 @@ class TopicOracle:
                     yield self._blocked_tag_conditionals(batch, n_dk[tag_doc[batch]], terms)
 
     def _log_g_terms(self, given: Arrays) -> list[np.ndarray]:
-        """The logs of the terms of g[u, k] = P(tag u | topic k): relevance's, and in NCTM noise's."""
+        """The logs of the relevant and the noise terms of g[u, k] = P(tag u | topic k)."""
         log_topic_tag = given["topic_tag"].T
         if not self._sizes.noisy:
             return [log_topic_tag]
@@ -226,7 +226,7 @@ class TopicOracle:
     def _collapsed_conditionals(
         self, before: Arrays, after: Arrays, order: Order
     ) -> Iterator[Conditionals]:
-        """The conditionals of a collapsed sweep, where each draw changes the counts for the next."""
+        """The conditionals of a collapsed sweep, where each draw changes the next one's counts."""
         with jax.enable_x64(True):
             counts = Counts(**jax.device_put(self._counts(before)))
             priors = Priors(**jax.device_put(self._priors))

@@ -67,7 +67,7 @@ def as_indices(array: np.ndarray) -> Array:
 
 
 def _largest_count(doc_lengths: np.ndarray, word_ids: np.ndarray, tag_ids: np.ndarray) -> int:
-    """A bound on the cells of the tables, rounded up so that similar corpora share compiled code."""
+    """A bound on any one count, rounded up so that similar corpora share compiled code."""
     largest = max(
         doc_lengths.max(),
         np.bincount(word_ids).max(),

@@ -111,7 +111,7 @@ def of_sampler(model: Model, corpus: Corpus, sampler: Sampler, seed: int) -> Ite
 
 def _affordable_items_per_site(problem: Problem, n_sites: int) -> int:
     """How many items of each site to test. Each alternative value evaluates the whole story."""
-    numbers_per_evaluation = problem.corpus.lengths.sum() + problem.cells
+    numbers_per_evaluation = problem.corpus.lengths.sum() + problem.n_parameters
     affordable = MAX_NUMBERS_READ // (numbers_per_evaluation * ALTERNATIVES_PER_ITEM * n_sites)
     return int(np.clip(affordable, MIN_ITEMS_PER_SITE, MAX_ITEMS_PER_SITE))
 

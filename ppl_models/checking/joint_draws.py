@@ -75,7 +75,7 @@ class JointDraws:
         return self._named(self._from_latent(key, fixed))
 
     def _named(self, values: Arrays) -> JointDraw:
-        corpus = self._blank.filled(values)
+        corpus = self._blank.simulated_corpus(values)
         parameters = Problem(self.model, corpus).variables({n: values[n] for n in self._continuous})
         return JointDraw(corpus, parameters, {name: values[name] for name in self._discrete})
 

@@ -15,7 +15,7 @@ from ppl_models.posterior.posterior import Names, permutable_axis
 from ppl_models.posterior.summary import METHOD_NAMES
 from ppl_models.problem import Problem
 from ppl_models.results.fit import Fit
-from ppl_models.schema import USUAL, Schema, describe, product
+from ppl_models.schema import DEFAULT_SCHEMA, Schema, describe, product
 
 
 class _Side(NamedTuple):
@@ -29,7 +29,7 @@ class _Side(NamedTuple):
     @property
     def schema(self) -> Schema:
         """The schema of the fit's model. ArviZ data are taken to follow the built-in models."""
-        return self.fit.model.schema if self.fit else USUAL
+        return self.fit.model.schema if self.fit else DEFAULT_SCHEMA
 
 
 def agreement(a: object, b: object, *, var_names: Names = None) -> Verdict:
@@ -172,7 +172,7 @@ def _with_named_axes(variable: xr.DataArray) -> xr.DataArray:
         raise InputError(f"{variable.name} needs the dimensions chain and draw")
     variable = variable.transpose("chain", "draw", ...)
     axes = variable.dims[2:]
-    usual_axes = USUAL.dims.get(str(variable.name), ())
+    usual_axes = DEFAULT_SCHEMA.dims.get(str(variable.name), ())
     if len(axes) != len(usual_axes):
         return variable
     renamed = {old: new for old, new in zip(axes, usual_axes, strict=True) if "_dim_" in str(old)}

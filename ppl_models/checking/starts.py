@@ -39,8 +39,8 @@ class Starts:
         self.doubt: str | None = None
         self._takes_parameters = "parameters" in inspect.signature(sampler.init).parameters
         self._fields: list[Part] = []
-        tuned = Gibbs(sampler, seed=0).tuned
-        if not self._takes_parameters and not tuned:
+        may_hold_parameters = not Gibbs(sampler, seed=0).state_follows_from_assignments
+        if may_hold_parameters and not self._takes_parameters:
             self._find_fields(sampler, example)
 
     def state_at(self, draw: JointDraw, sampler: Sampler) -> PyTree:

@@ -119,7 +119,7 @@ def _simulate_twins(template: Problem, seed: int) -> Iterator[tuple[Problem, Arr
         key = rng.integers(2**32, size=2, dtype=np.uint32)
         values = simulate(key, parameters)
         truth = {name: values[name] for name, site in sites.items() if site.discrete}
-        yield Problem(template.model, template.filled(values)), truth
+        yield Problem(template.model, template.simulated_corpus(values)), truth
 
 
 def _summaries(twin: Problem, sampler: Sampler, state: PyTree) -> Summaries:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from ppl_models.classifier.explaining import NO_KNOWN_WORD
 from ppl_models.classifier.text import TextClassifier
 from ppl_models.cli.output import DONE
-from ppl_models.cli.reading import table_of
+from ppl_models.cli.reading import table_from
 from ppl_models.cli.sheet import require_sheet, write_sheet
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import spelling_key
@@ -69,18 +69,18 @@ def _table_and_text_columns(
     `training_columns` is empty for a model that was fitted to a list, or saved in format 1 or 2.
     """
     if args.text or training_columns in ([], ["text"]):
-        return table_of(args.file, args), args.text or ["text"]
+        return table_from(args.file, args), args.text or ["text"]
 
     # Numbered columns are not looked for in a header, where a cell "1" would pass for a name.
     needs_no_header = all(map(is_integer, training_columns)) and not args.no_header
     if not needs_no_header:
         with contextlib.suppress(InputError):  # reading it again, below, tells what is wrong
-            table = table_of(args.file, args, training_columns)
+            table = table_from(args.file, args, training_columns)
             if _has_columns(table, training_columns):
                 return table, training_columns
 
     # The training columns are not there, so fall back on the column "text" or the only column.
-    table = table_of(args.file, args)
+    table = table_from(args.file, args)
     file_columns = list(table.frame.columns)
     problem = (
         f"{args.model} was fitted to the columns {training_columns}, but {table.origin} has "

@@ -19,7 +19,7 @@ from ppl_models.checking.verdict import Verdict
 from ppl_models.cli.models import chosen_model
 from ppl_models.cli.options import MODELS
 from ppl_models.cli.output import DISAGREE, DONE, INCONCLUSIVE, require_writable
-from ppl_models.cli.reading import read, refuse_without_file, show
+from ppl_models.cli.reading import print_corpus, refuse_without_file, table_and_corpus
 from ppl_models.data.corpus import Corpus
 from ppl_models.display import pages
 from ppl_models.errors import InputError
@@ -50,8 +50,8 @@ def run(args: argparse.Namespace) -> int:
     if args.file is None:
         corpus = datasets.bookmarks()
     else:
-        _, corpus = read(args.file, args)
-    show(corpus)
+        _, corpus = table_and_corpus(args.file, args)
+    print_corpus(corpus)
     results = []
     for result in _check_all(models, corpus, args):
         print(result, end="\n\n", flush=True)

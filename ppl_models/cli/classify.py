@@ -20,7 +20,7 @@ from ppl_models.classifier.explaining import NO_KNOWN_WORD
 from ppl_models.classifier.reporting import STAGE_LOG, reporting
 from ppl_models.classifier.text import TextClassifier
 from ppl_models.cli.output import DONE, require_writable
-from ppl_models.cli.reading import read, show
+from ppl_models.cli.reading import print_corpus, table_and_corpus
 from ppl_models.cli.sheet import require_sheet, write_sheet
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import UNLABELED, Label, spelling_key
@@ -39,9 +39,9 @@ def run(args: argparse.Namespace) -> int:
     """Fit a classifier to the file, write the filled sheet, and print a summary."""
     _check_output_options(args)
     with _stage("reading the file"):
-        table, corpus = read(args.file, args)
+        table, corpus = table_and_corpus(args.file, args)
     with contextlib.suppress(BrokenPipeError):
-        show(corpus)
+        print_corpus(corpus)
     _require_two_classes(args.file, table, corpus)
 
     classifier = TextClassifier(_catch_all_class(args.catch_all, corpus))

@@ -13,7 +13,7 @@ from inference.drivers import interrupts
 from ppl_models.cli.models import chosen_model
 from ppl_models.cli.options import given
 from ppl_models.cli.output import BAD_INPUT, DONE, complain, require_writable, with_flags
-from ppl_models.cli.reading import read, show
+from ppl_models.cli.reading import print_corpus, table_and_corpus
 from ppl_models.data import export
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
@@ -47,8 +47,8 @@ EXAMPLE_NAMES = {
 def run(args: argparse.Namespace) -> int:
     _require_outputs(args)
     model = chosen_model(args.model, args)
-    _, corpus = read(args.file, args)
-    show(corpus)
+    _, corpus = table_and_corpus(args.file, args)
+    print_corpus(corpus)
     if args.by is not None:
         # A column that cannot be used is refused now. Its warnings come with the results.
         with warnings.catch_warnings(action="ignore"):
@@ -127,7 +127,10 @@ def _print_results(fit: Fit, seconds: float, by: str | None) -> None:
 def _require_outputs(args: argparse.Namespace) -> None:
     paths = given(args, *EXAMPLE_NAMES)
     for name, path in paths.items():
-        require_writable(f"--{name}", path, args.file, EXAMPLE_NAMES[name])
+        if name == "tables" and os.path.isdir(os.path.expanduser(path)):
+            _require_folder_for_tables(path, args.file)
+        else:
+            require_writable(f"--{name}", path, args.file, EXAMPLE_NAMES[name])
     for one, other in itertools.combinations(paths, 2):
         if is_same_file(paths[one], paths[other]):
             raise InputError(f"--{one} and --{other} name the same file. Give two names.")
@@ -137,6 +140,18 @@ def _require_outputs(args: argparse.Namespace) -> None:
         export.require_tables_path(args.tables)
     if args.no_draws and args.out is None:
         raise InputError("--no-draws says how to save the fit. Name a file with --out.")
+
+
+def _require_folder_for_tables(folder: str, source: str) -> None:
+    """Refuse an existing folder in which a table could not be written, or could do harm."""
+    name = os.path.basename(source)
+    if name.lower().endswith(".csv") and is_same_file(os.path.join(folder, name), source):
+        raise InputError(
+            f"--tables {folder} holds the documents, which a table of the same name would "
+            "overwrite. Give another folder."
+        )
+    if not os.access(os.path.expanduser(folder), os.W_OK):
+        raise InputError(f"--tables {folder}: the folder cannot be written to.")
 
 
 def _findings(fit: Fit) -> str:

@@ -9,7 +9,7 @@ from ppl_models.cli.output import with_flags
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.reading import read_corpus
 from ppl_models.data.tables import Table, read_table
-from ppl_models.data.tokens import total
+from ppl_models.data.tokens import n_occurrences
 from ppl_models.errors import InputError
 
 # A default limit is skipped if it would leave less than these shares of the occurrences.
@@ -39,7 +39,7 @@ def refuse_without_file(args: argparse.Namespace) -> None:
         raise InputError(f"{flag(names[0])} says how to read a file. Name a model and a file.")
 
 
-def table_of(source: str, args: argparse.Namespace, usual: Sequence[object] = ("text",)) -> Table:
+def table_from(source: str, args: argparse.Namespace, usual: Sequence[object] = ("text",)) -> Table:
     """Read a file as a table. Without --text, the text columns are those that `usual` names."""
     return read_table(
         source,
@@ -50,9 +50,9 @@ def table_of(source: str, args: argparse.Namespace, usual: Sequence[object] = ("
     )
 
 
-def read(source: str, args: argparse.Namespace) -> tuple[Table, Corpus]:
+def table_and_corpus(source: str, args: argparse.Namespace) -> tuple[Table, Corpus]:
     """The table as it is in the file, and the corpus that has a document for each of its rows."""
-    table = table_of(source, args)
+    table = table_from(source, args)
     # An empty value, as in --tags "", means that the column is not to be read.
     columns = {name: column or None for name, column in given(args, "labels", "tags", "id").items()}
     _require_named_columns(table, columns, source)
@@ -61,7 +61,7 @@ def read(source: str, args: argparse.Namespace) -> tuple[Table, Corpus]:
     return table, _prune(corpus, args)
 
 
-def show(corpus: Corpus) -> None:
+def print_corpus(corpus: Corpus) -> None:
     """Print a corpus, with the command's flags in place of Python's arguments."""
     print(with_flags(repr(corpus)), end="\n\n", flush=True)
 
@@ -117,6 +117,7 @@ def _default_limits(n_docs: int, args: argparse.Namespace) -> dict[str, float]:
 
 
 def _keeps_enough(pruned: Corpus, whole: Corpus) -> bool:
-    keeps_words = total(pruned.given_words) >= _MIN_SHARE_OF_WORDS_KEPT * total(whole.given_words)
-    keeps_tags = total(pruned.all_tags) >= _MIN_SHARE_OF_TAGS_KEPT * total(whole.all_tags)
+    n_words, n_tags = n_occurrences(whole.given_words), n_occurrences(whole.all_tags)
+    keeps_words = n_occurrences(pruned.given_words) >= _MIN_SHARE_OF_WORDS_KEPT * n_words
+    keeps_tags = n_occurrences(pruned.all_tags) >= _MIN_SHARE_OF_TAGS_KEPT * n_tags
     return keeps_words and keeps_tags

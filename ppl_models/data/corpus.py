@@ -16,7 +16,14 @@ from ppl_models.data.labels import UNLABELED, Label, clean_labels, clean_tags
 from ppl_models.data.pruning import prune_tags, prune_words
 from ppl_models.data.texts import tokenize_texts
 from ppl_models.data.tokenizing import Tokenizer, Tokenizing, number_words
-from ppl_models.data.tokens import Tokens, Words, make_tokens, read_only, sort_vocabulary, total
+from ppl_models.data.tokens import (
+    Tokens,
+    Words,
+    make_tokens,
+    n_occurrences,
+    read_only,
+    sort_vocabulary,
+)
 from ppl_models.data.word_lists import WordList
 from ppl_models.errors import Argument, InputError, Message
 
@@ -397,7 +404,7 @@ class Corpus:
         table = validation.metadata_table(metadata, n_docs)
         if n_docs == 0:
             raise InputError("There are no documents. Give at least one.")
-        if total(words) == 0:
+        if n_occurrences(words) == 0:
             raise InputError(
                 f"There are no words in any of the {n_docs} documents. Check that they are not "
                 "empty or all stop words. Raw text loses its digits unless you pass ",
@@ -444,7 +451,7 @@ class Corpus:
         words, vocabulary, word_notes = prune_words(
             self.given_words, self.vocabulary, len(self), min_df, max_df
         )
-        if word_notes and total(words) == 0:
+        if word_notes and n_occurrences(words) == 0:
             raise InputError(
                 "No words are left with ",
                 Argument(f"min_df={min_df}"),
@@ -521,7 +528,7 @@ class Corpus:
     @property
     def orphan_tags(self) -> int:
         """The number of tag occurrences on documents with no words, which fits leave out."""
-        return total(self.all_tags) - total(self.tag_tokens)
+        return n_occurrences(self.all_tags) - n_occurrences(self.tag_tokens)
 
     def relabeled(self, label_ids: np.ndarray) -> "Corpus":
         """Make a copy that has the same documents and classes, and other labels.
@@ -612,14 +619,15 @@ class Corpus:
 
     def __repr__(self) -> str:
         lines = [
-            f"Corpus: {len(self):,} documents, {total(self.given_words):,} tokens, "
+            f"Corpus: {len(self):,} documents, {n_occurrences(self.given_words):,} tokens, "
             f"{len(self.vocabulary):,} distinct words"
         ]
         if self.classes:
             labeled = np.count_nonzero(self.label_ids != UNLABELED)
             lines.append(f"labeled: {labeled:,}, with the classes {_first_few(self.classes)}")
         if self.tag_vocabulary:
-            lines.append(f"tags: {total(self.all_tags):,}, {len(self.tag_vocabulary):,} distinct")
+            n_tags = n_occurrences(self.all_tags)
+            lines.append(f"tags: {n_tags:,}, {len(self.tag_vocabulary):,} distinct")
         if not self.metadata.columns.empty:
             lines.append(f"metadata: {_first_few(list(self.metadata.columns))}")
         is_copy = repeats.find_copies(self.counts)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_models.data.tokenizing import as_word, normalized_stop_words
-from ppl_models.data.tokens import renumber_by_name, total
+from ppl_models.data.tokens import n_occurrences, renumber_by_name
 from ppl_models.data.validation import is_integer, require_ordered
 from ppl_models.data.word_lists import read_vocabulary
 from ppl_models.errors import InputError
@@ -33,7 +33,7 @@ def clean_counts(
     dropped_words = set(normalized_stop_words(stop_words))
     words = tuple(word for word in dict.fromkeys(column_words) if word.lower() not in dropped_words)
     kept = renumber_by_name(matrix, column_words, words)
-    n_dropped = total(matrix) - total(kept)
+    n_dropped = n_occurrences(matrix) - n_occurrences(kept)
     notes = (f"tokens dropped as stop words: {n_dropped:,}",) if n_dropped else ()
     return kept, words, notes
 

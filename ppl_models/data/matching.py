@@ -10,7 +10,7 @@ from scipy import sparse
 from ppl_models.data.corpus import Corpus, copy_with
 from ppl_models.data.labels import spelling_key
 from ppl_models.data.tokenizing import Tokenizing, normalize, number_words, split_letters
-from ppl_models.data.tokens import DROPPED, renumber, sort_vocabulary, total
+from ppl_models.data.tokens import DROPPED, n_occurrences, renumber, sort_vocabulary
 from ppl_models.data.validation import document_ids, is_collection, require_ordered
 from ppl_models.errors import InputError
 
@@ -47,8 +47,8 @@ def match(
         tag_vocabulary=tag_vocabulary,
         tokenizing=tokenizing,
         notes=(),
-        unknown_words=total(new.given_words) - total(words),
-        unknown_tags=total(new.all_tags) - total(tags),
+        unknown_words=n_occurrences(new.given_words) - n_occurrences(words),
+        unknown_tags=n_occurrences(new.all_tags) - n_occurrences(tags),
     )
 
 

@@ -11,7 +11,7 @@ import regex
 from ppl_models.data.counts import fixed_vocabulary
 from ppl_models.data.phrases import Join, find_phrases
 from ppl_models.data.tokenizing import Tokenizing, number_words, without_html
-from ppl_models.data.tokens import Words, renumber_by_name, sort_vocabulary, total
+from ppl_models.data.tokens import Words, n_occurrences, renumber_by_name, sort_vocabulary
 from ppl_models.data.validation import require_ordered, without_surrogates
 from ppl_models.errors import Argument, InputError, warn
 
@@ -84,8 +84,8 @@ def tokenize_texts(
     tokens, words = sort_vocabulary(all_tokens, rules.without_stop_words(all_words))
     in_vocabulary = renumber_by_name(tokens, words, fixed) if fixed else tokens
     tallies = {
-        "tokens dropped as stop words": total(all_tokens) - total(tokens),
-        "tokens outside the vocabulary": total(tokens) - total(in_vocabulary),
+        "tokens dropped as stop words": n_occurrences(all_tokens) - n_occurrences(tokens),
+        "tokens outside the vocabulary": n_occurrences(tokens) - n_occurrences(in_vocabulary),
         "phrases joined": len({name for name, *_ in phrase_joins}.intersection(words)),
     }
     notes = tuple(f"{what}: {number:,}" for what, number in tallies.items() if number)

@@ -85,7 +85,7 @@ def first_document_with(tokens: Tokens, number: int) -> int:
     return int(tokens.doc[np.argmax(tokens.id == number)])
 
 
-def total(words: Words) -> int:
+def n_occurrences(words: Words) -> int:
     """The number of occurrences in all the documents."""
     return len(words.id) if isinstance(words, Tokens) else int(words.data.sum())
 

@@ -16,7 +16,7 @@ from ppl_models.data.corpus import Corpus
 from ppl_models.fitting.job import Job
 from ppl_models.posterior.posterior import Posterior, Settings, permutable_axis, reorder
 from ppl_models.results.fit import Fit
-from ppl_models.schema import labeled
+from ppl_models.schema import as_dataset
 
 
 def assemble(
@@ -37,9 +37,9 @@ def assemble(
 
     The draws are emptied as they are copied, so that they are held only once.
     """
-    mean_data = labeled(_stacked_means(job, means), job.coords, ("chain",), job.dims)
-    draw_data = labeled(_stacked_draws(draws), job.coords, ("chain", "draw"), job.dims)
-    stat_data = labeled(stats or {}, {}, ("chain", "draw"), {})
+    mean_data = as_dataset(_stacked_means(job, means), job.coords, ("chain",), job.dims)
+    draw_data = as_dataset(_stacked_draws(draws), job.coords, ("chain", "draw"), job.dims)
+    stat_data = as_dataset(stats or {}, {}, ("chain", "draw"), {})
     best_chain = int(stat_data["lp"].values.sum(1).argmax()) if "lp" in stat_data else 0
     order = _align_in_place(job, mean_data, draw_data, best_chain)
     posterior = Posterior(

@@ -33,7 +33,7 @@ class Job(Problem):
     def require_room(self, chains: int, by_token: bool = False, sparse: bool = False) -> None:
         """Refuse at once a fit that would run out of memory."""
         entries = int(self.corpus.lengths.sum()) if by_token else self.corpus.counts.nnz
-        limits.require_room(self.cells, entries, chains, sparse)
+        limits.require_room(self.n_parameters, entries, chains, sparse)
 
     def sampler(self, sweep: str) -> Sampler:
         """The model's sampler. A subclass's own `sampler` method need not take `sweep`."""

@@ -21,7 +21,7 @@ from ppl_models.forking import refuse_if_forked
 from ppl_models.models import blanks, simulation
 from ppl_models.problem import Problem, no_routine, require_generative, valid_routines
 from ppl_models.results.fit import F, Fit
-from ppl_models.schema import USUAL, Schema, describe
+from ppl_models.schema import DEFAULT_SCHEMA, Schema, describe
 
 OwnFit = TypeVar("OwnFit", bound=Fit)
 
@@ -55,7 +55,7 @@ class Model(Generic[OwnFit]):
     @property
     def schema(self) -> Schema:
         """The variables and their axes. By default, names mean what they do in the zoo."""
-        return USUAL
+        return DEFAULT_SCHEMA
 
     def program(self, corpus: Corpus) -> Program:
         """The generative story of a corpus, as a NumPyro program.
@@ -373,7 +373,7 @@ class Model(Generic[OwnFit]):
         given = simulation.checked_params(params, self.schema)
         if like is None:
             n_docs = arguments.whole_number("n_docs", n_docs)
-            like = self.blank_corpus(n_docs, simulation.sizes_in(given, self.schema), **sizes)
+            like = self.blank_corpus(n_docs, simulation.known_axes(given, self.schema), **sizes)
         elif not isinstance(like, Corpus) or sizes:
             raise InputError(
                 "like must be a Corpus, and it then sets all the sizes: give no others"
@@ -417,7 +417,7 @@ class Model(Generic[OwnFit]):
                 arguments.spread(name, prior, len(coords[axis]), f"{axis}s")
         return []
 
-    def blank_corpus(self, n_docs: int, known: blanks.Known, **sizes: Any) -> Corpus:
+    def blank_corpus(self, n_docs: int, known: blanks.KnownAxes, **sizes: Any) -> Corpus:
         """Make a corpus of given sizes, for a simulation to overwrite.
 
         Parameters
@@ -436,7 +436,7 @@ class Model(Generic[OwnFit]):
         """
         if self.schema.reads == "labels":
             return blanks.with_labels(n_docs, known, **sizes)
-        no_tags: blanks.Known = {"tag": []} if self.schema.reads == "words" else {}
+        no_tags: blanks.KnownAxes = {"tag": []} if self.schema.reads == "words" else {}
         return blanks.with_tags(n_docs, {**known, **no_tags}, **sizes)
 
     def carry_on(self, fit: F, draws: int, progress: bool, warmup: int) -> F:

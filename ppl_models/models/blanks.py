@@ -15,13 +15,13 @@ from ppl_models.data.tokens import Tokens
 from ppl_models.errors import InputError
 
 # The axes that are already settled, each with its length or with the names along it.
-Known = Mapping[str, int | list[Any]]
+KnownAxes = Mapping[str, int | list[Any]]
 Lengths = int | Sequence[int]  # One number for all the documents, or a number for each.
 
 DEFAULT_SIZES = {"word": 50, "tag": 10, "label": 3}
 
 
-def _names(axis: str, size: int | None, known: Known, least: int = 1) -> list[Any]:
+def _names(axis: str, size: int | None, known: KnownAxes, least: int = 1) -> list[Any]:
     """Name the entries of an axis, as in "word07". Known names are kept if their number is right.
 
     A `size` that the user gave comes before a known length, and that comes before the default.
@@ -45,7 +45,7 @@ def _blank_tokens(name: str, per_doc: Lengths, n_docs: int) -> Tokens:
 
 def with_tags(
     n_docs: int,
-    known: Known,
+    known: KnownAxes,
     *,
     n_words: int | None = None,
     doc_length: Lengths = 40,
@@ -67,7 +67,7 @@ def with_tags(
 
 def with_labels(
     n_docs: int,
-    known: Known,
+    known: KnownAxes,
     *,
     n_words: int | None = None,
     doc_length: Lengths = 40,

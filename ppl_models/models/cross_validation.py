@@ -27,7 +27,7 @@ def scores(
     if "method" in em_options:
         raise InputError("cross_validate always fits by EM; leave method out")
     seed = arguments.whole_number("seed", seed, least=0, most=2**32 - 1)
-    fold = deal(corpus, folds, seed)
+    fold = assign_folds(corpus, folds, seed)
     probabilities = np.zeros((len(models), len(corpus), len(corpus.classes)))
     n_fits = folds * len(models)
     with tqdm(total=n_fits, desc="Cross-validation", disable=not progress, leave=False) as bar:
@@ -46,7 +46,7 @@ def scores(
     return pd.DataFrame({"accuracy": accuracy, "log_loss": -np.log(of_true_label).mean(1)})
 
 
-def deal(corpus: Corpus, folds: int, seed: int) -> np.ndarray:
+def assign_folds(corpus: Corpus, folds: int, seed: int) -> np.ndarray:
     """Assign each labeled document to a random fold, with every label spread evenly over them.
 
     An unlabeled document is in no fold, and gets -1.

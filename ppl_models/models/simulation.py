@@ -14,9 +14,9 @@ from inference.contracts import Arrays
 from inference.programs import stories
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.models.blanks import Known
+from ppl_models.models.blanks import KnownAxes
 from ppl_models.problem import Problem
-from ppl_models.schema import Schema, labeled
+from ppl_models.schema import Schema, as_dataset
 
 OBSERVED_SITES = ("word", "tag", "known_label")
 
@@ -34,14 +34,14 @@ def simulate(like: Problem, seed: int, given: Params) -> tuple[Corpus, xr.Datase
     key = rng.integers(2**32, size=2, dtype=np.uint32)
     values = stories.simulator(program, fixed)(key, fixed)
 
-    simulated = Problem(like.model, like.filled(values))
+    simulated = Problem(like.model, like.simulated_corpus(values))
     latent = {name: value for name, value in values.items() if name not in OBSERVED_SITES}
     # In xarray a variable cannot share a name with an axis, so "label" becomes "assigned_label".
     assigned = {}
     for axis, names in simulated.coords.items():
         if axis in latent:
             assigned[f"assigned_{axis}"] = ("doc", names[latent.pop(axis)])
-    truth = labeled(simulated.variables(latent), simulated.coords, (), simulated.dims)
+    truth = as_dataset(simulated.variables(latent), simulated.coords, (), simulated.dims)
     return simulated.corpus, truth.assign(assigned)
 
 
@@ -62,7 +62,7 @@ def checked_params(params: object, schema: Schema) -> Params:
     return given
 
 
-def sizes_in(params: Params, schema: Schema) -> Known:
+def known_axes(params: Params, schema: Schema) -> KnownAxes:
     """Find the axes that `params` settles: by their names if it has them, or else by length."""
     known: dict[str, int | list[Any]] = {}
     for name, value in params.items():

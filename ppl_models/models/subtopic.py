@@ -253,7 +253,7 @@ class SubtopicMixture(MixtureModel):
         names = [f"{corpus.classes[c]}/{j}" for c, j in zip(label, number, strict=True)]
         return np.array(names, object)
 
-    def blank_corpus(self, n_docs: int, known: blanks.Known, **sizes: Any) -> Corpus:
+    def blank_corpus(self, n_docs: int, known: blanks.KnownAxes, **sizes: Any) -> Corpus:
         named: Mapping[Label, int]
         if isinstance(self.n_subtopics, Mapping):
             named = self.n_subtopics

@@ -24,7 +24,7 @@ from ppl_models.data.corpus import Corpus
 from ppl_models.errors import Argument, InputError
 from ppl_models.models.base import Model
 from ppl_models.results.topics import TopicFit
-from ppl_models.schema import USUAL, Permutable, Schema, Variable
+from ppl_models.schema import DEFAULT_SCHEMA, Permutable, Schema, Variable
 
 
 def topic_shares(corpus: Corpus, z: Array, n_topics: int) -> Array:
@@ -148,7 +148,7 @@ class TopicModel(Model[TopicFit]):
                 "topic_tag": Variable(("topic", "tag"), prior="gamma"),
             },
             permutable={"topic": Permutable(match_by="topic_word", size="n_topics")},
-            products=USUAL.products,
+            products=DEFAULT_SCHEMA.products,
             reads="tags",
         )
 

@@ -12,7 +12,7 @@ from ppl_models import arguments, limits
 from ppl_models.errors import InputError, warn
 from ppl_models.posterior.posterior import Names, Posterior
 from ppl_models.problem import Generative, Problem, require_generative, valid_routines
-from ppl_models.schema import labeled
+from ppl_models.schema import as_dataset
 
 DEFAULT_GROUPS = ("posterior", "sample_stats", "log_likelihood", "observed_data")
 SIMULATED_GROUPS = ("prior", "prior_predictive", "posterior_predictive")
@@ -115,7 +115,7 @@ def _observed_data(problem: Problem) -> xr.Dataset:
     tokens = {"word": problem.corpus.word_tokens.id.astype(np.int32)}
     if problem.schema.reads == "tags" and len(problem.corpus.tag_tokens.id):
         tokens["tag"] = problem.corpus.tag_tokens.id.astype(np.int32)
-    return labeled(tokens, {}, (), _TOKEN_AXES)
+    return as_dataset(tokens, {}, (), _TOKEN_AXES)
 
 
 class _Simulation:
@@ -153,8 +153,8 @@ class _Simulation:
         tokens = {str(name): variables.pop(str(name)) for name in self.observed}
         variables.pop("doc_label", None)  # It depends on the real words, so it is no prior draw.
         return (
-            labeled(variables, self.problem.coords, ("chain", "draw"), self.problem.dims),
-            labeled(tokens, {}, ("chain", "draw"), _TOKEN_AXES),
+            as_dataset(variables, self.problem.coords, ("chain", "draw"), self.problem.dims),
+            as_dataset(tokens, {}, ("chain", "draw"), _TOKEN_AXES),
         )
 
     def _draw_from_prior(self, simulate: Callable[..., Arrays]) -> Arrays:
@@ -175,7 +175,7 @@ class _Simulation:
 
         shape = n_chains, draws.sizes["draw"]
         tokens = _stack(self._simulate_tokens(self.problem.sites(draws), shape), shape)
-        return labeled(tokens, {"draw": draws["draw"].values}, ("chain", "draw"), _TOKEN_AXES)
+        return as_dataset(tokens, {"draw": draws["draw"].values}, ("chain", "draw"), _TOKEN_AXES)
 
     def _simulate_tokens(self, draws: Arrays, shape: tuple[int, int]) -> Iterator[Arrays]:
         """Simulate the tokens at each draw of the sites. `shape` is (chains, draws)."""

@@ -57,7 +57,7 @@ def _simulate_corpora(
         if simulate is None:  # It is compiled once, for the shapes of the first parameters.
             simulate = stories.simulator(story, parameters)
         key = rng.integers(2**32, size=2, dtype=np.uint32)
-        yield problem.filled(simulate(key, parameters))
+        yield problem.simulated_corpus(simulate(key, parameters))
 
 
 def _statistics(corpus: Corpus, with_tags: bool) -> dict[str, float]:

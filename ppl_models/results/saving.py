@@ -19,7 +19,7 @@ from ppl_models.posterior.posterior import Posterior
 from ppl_models.problem import Generative
 from ppl_models.results import archive, exporting, stored_corpus
 from ppl_models.results.archive import Groups, Header
-from ppl_models.schema import labeled
+from ppl_models.schema import as_dataset
 
 LARGE_DRAWS_BYTES = 100_000_000  # from here on, a save points out that the draws can be left out
 _AXES_OF_DOCUMENTS = ("doc", "word_token", "tag_token")
@@ -86,7 +86,7 @@ def _groups(posterior: Posterior, for_arviz: Groups) -> Groups:
 
 def _stacked_states(states: list[Arrays]) -> xr.Dataset:
     stacked = {name: np.stack([state[name] for state in states]) for name in states[0]}
-    return labeled(stacked, {}, ("chain",), dims={})
+    return as_dataset(stacked, {}, ("chain",), dims={})
 
 
 def _states_in(group: xr.Dataset | None) -> list[Arrays] | None:
@@ -106,7 +106,7 @@ def _group_of_parts(parts_by_chain: list[list[Part]]) -> xr.Dataset:
             name = f"part_{len(arrays)}"
             arrays[name] = part.value
             places[name] = {"chain": chain, "path": json.dumps(part.path), "kind": part.kind}
-    group = labeled(arrays, {}, (), dims={})
+    group = as_dataset(arrays, {}, (), dims={})
     for name, place in places.items():
         group[name].attrs.update(place)
     return group

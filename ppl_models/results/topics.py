@@ -21,7 +21,7 @@ from ppl_models.posterior.coherence import npmi
 from ppl_models.posterior.posterior import largest, ranked
 from ppl_models.problem import no_routine, require_own_predictions, valid_routines
 from ppl_models.results.fit import Fit, Fittable, by_document
-from ppl_models.schema import USUAL
+from ppl_models.schema import DEFAULT_SCHEMA
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, so the plots are imported when they are needed
     from matplotlib.figure import Figure
@@ -68,7 +68,10 @@ class TopicFit(Fit):
         xarray.DataArray
             The mean, with named axes. Topics keep their numbers here, even after `named`.
         """
-        if name in USUAL.products and self.posterior.products.get(name) == USUAL.products[name]:
+        if (
+            name in DEFAULT_SCHEMA.products
+            and self.posterior.products.get(name) == DEFAULT_SCHEMA.products[name]
+        ):
             # In a subclass's own story, P(word | doc) may not be `doc_topic @ topic_word`.
             require_own_predictions(self.model)
         return super().mean(name, chain=chain)

@@ -23,7 +23,7 @@ def read(tmp_path):
         pd.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
         parser = argparse.ArgumentParser()
         options.add_reading(parser)
-        _, corpus = cli_reading.read(str(tmp_path / "a.csv"), parser.parse_args(flags))
+        _, corpus = cli_reading.table_and_corpus(str(tmp_path / "a.csv"), parser.parse_args(flags))
         return corpus
 
     return write_and_read

@@ -130,7 +130,9 @@ def test_the_tally_on_the_device_is_the_hosts_and_a_fit_resumes(case):
     assert list(fit.posterior.means) == list(by_host.posterior.means)
     xr.testing.assert_allclose(fit.posterior.means, by_host.posterior.means, rtol=1e-9)
     assert fit.posterior.draws.sizes == by_host.posterior.draws.sizes
-    with mock.patch.object(resident, "STORED_CELLS", 100):  # so that a round takes several calls
+    with mock.patch.object(
+        resident, "MAX_STORED_NUMBERS_PER_CALL", 100
+    ):  # so that a round takes several calls
         resumed = model.fit(corpus, draws=4, thin=2, **SHORT).resume(5, progress=False)
     xr.testing.assert_allclose(resumed.posterior.draws, fit.posterior.draws, rtol=1e-9)
     xr.testing.assert_allclose(resumed.posterior.means, fit.posterior.means, rtol=1e-9)

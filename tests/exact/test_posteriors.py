@@ -21,7 +21,7 @@ import ppl_models
 from inference.diagnostics.arviz_compat import posterior_of
 from ppl_models import Corpus
 from ppl_models.problem import Problem
-from ppl_models.schema import labeled, product
+from ppl_models.schema import as_dataset, product
 
 # Means of four tiny corpora to five decimals, from an enumeration made apart from this project's.
 REFERENCE = {
@@ -76,7 +76,7 @@ def test_numpyros_own_sampler_on_the_unmodified_story_is_a_third_path(name):
             n: np.asarray(x).reshape(4, -1, *x.shape[1:]) for n, x in mcmc.get_samples().items()
         }
     problem = Problem(model, corpus)
-    draws = labeled(problem.variables(sites), problem.coords, ("chain", "draw"), problem.dims)
+    draws = as_dataset(problem.variables(sites), problem.coords, ("chain", "draw"), problem.dims)
     for variable, expected in case["means"].items():
         factors = model.schema.products.get(variable)
         values = product(*(draws[n] for n in factors)) if factors else draws[variable]

@@ -21,7 +21,7 @@ class Result(NamedTuple):
 
 def result(run):
     em, _, expected = run.estimate
-    parameters = em.mixture.unnamed(run.estimate.variables)
+    parameters = em.mixture.to_tables(run.estimate.variables)
     return Result(parameters, np.asarray(expected.responsibilities), run.objective)
 
 
@@ -41,9 +41,11 @@ def anneal(*data, **options):
 
 def objective(counts, labels, owner, priors, parameters):
     mixture = Mixture(counts, labels, owner, priors)
-    return MixtureEM(mixture).objective(mixture.named(parameters))
+    return MixtureEM(mixture).objective(mixture.to_variables(parameters))
 
 
 def expected_counts(counts, labels, owner, parameters):
     mixture = Mixture(counts, labels, owner, Priors(1.0, 1.0, 1.0))
-    return [np.asarray(x) for x in MixtureEM(mixture).e_step(mixture.named(parameters)).counts]
+    return [
+        np.asarray(x) for x in MixtureEM(mixture).e_step(mixture.to_variables(parameters)).counts
+    ]

@@ -156,7 +156,7 @@ def test_cross_validation_finds_the_two_kinds_and_keeps_the_priors():
 
 
 def test_cross_validation_scores_are_those_of_held_out_naive_bayes():
-    fold, odds = cross_validation.deal(CLUSTERED, 5, 3), np.zeros((20, 2))
+    fold, odds = cross_validation.assign_folds(CLUSTERED, 5, 3), np.zeros((20, 2))
     x, y = CLUSTERED.counts[:20], CLUSTERED.label_ids[:20]
     assert (fold[20:] == -1).all()
     for k in range(5):

@@ -1,4 +1,4 @@
-"""Ways in which the command could lose a fit: signals, closed pipes, full disks and locked files."""
+"""Ways for the command to lose a fit: signals, closed pipes, full disks and locked files."""
 
 import errno
 import os

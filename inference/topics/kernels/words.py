@@ -81,7 +81,7 @@ def factor_without_pull(n_dk: Array, n_k: Array, alpha: Array, beta_sum: Array) 
 
 
 def topic_factor(prior: WordPriors, doc: Document, n_k: Array, k: Array, left_out: int) -> Array:
-    """Compute topic k's factor, with the tags' pull, leaving 0 or 1 of its words out of the counts."""
+    """Compute topic k's factor, with the tags' pull, and with 0 or 1 of its words left out."""
     n_dk = (get(doc.n_dk, k) - left_out).astype(prior.alpha.dtype)
     factor = factor_without_pull(n_dk, get(n_k, k) - left_out, get(prior.alpha, k), prior.beta_sum)
     if doc.m_dk is None:

@@ -97,7 +97,7 @@ def build(like: Lists, token_starts: Array, z: Array, n_topics: int) -> tuple[Li
 
 
 def weigh_chunk(lists: Lists, first: Array, factor: Array, then: Callable[..., Array]) -> Array:
-    """Compute factor[topic] * count for each entry of the chunk at `first`, and pass them to `then`.
+    """Compute factor[topic] * count for each entry of the chunk at `first`, and call `then`.
 
     `factor` must come from `pad_to_power_of_two`.
     """
