@@ -14,6 +14,8 @@ SECTIONS = (
     "scale",
     "reading",
     "applying",
+    "exporting",
+    "stopping",
     "checking",
 )
 

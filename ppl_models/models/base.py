@@ -247,7 +247,8 @@ class Model(Generic[OwnFit]):
             many topics and merges them. "auto" is that above 20,000 tokens and up to 300 topics.
         learn_priors : bool or list of str, default=False
             Gibbs, for topic models. True, or some of "alpha", "beta", "gamma" and "noise_gamma".
-            They are fitted every 10 sweeps of warmup, and `fit.model` has the result.
+            Every 10 sweeps of warmup, Minka's fixed point scales them to fit all the chains
+            together. `fit.model` has the result.
         checkpoint : str or path, optional
             Gibbs. A file in which the run saves itself. If the run is killed, the same call
             carries it on from there, and ends with the draws of an unbroken run.
@@ -262,12 +263,15 @@ class Model(Generic[OwnFit]):
             EM. It stops once the objective changes by less than this share of itself.
         restarts : int, optional
             EM, SVI. The number of starts, of which the best is kept. The default is 1 for EM, and
-            6 for SVI, which often stops at a local optimum.
+            6 for SVI, which often stops at a local optimum, such as one where NCTM's noise has
+            changed places with a topic.
         unlabeled_weight : float or "auto", default=1
-            EM, for mixtures. What an unlabeled document counts for, from 0 to 1. "auto" picks the
-            weight that best predicts left-out labels.
+            EM, for mixtures. What an unlabeled document counts for, from 0 to 1. "auto" picks
+            whichever of 1, 0.3, 0.1, 0.03, 0.01 and 0 best predicts the labels, by leave-one-out.
         anneal : bool, default=False
-            EM, for mixtures. Whether to begin with deterministic annealing.
+            EM, for mixtures. Whether to begin with deterministic annealing. That takes 394 steps,
+            in which the inverse temperature, a coordinate of `fit.history`, rises from 0.02. The
+            components are then matched back to the labels.
         steps : int, default=2000
             SVI. The gradient steps from each start.
         **unknown

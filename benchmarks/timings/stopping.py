@@ -1,0 +1,104 @@
+"""SIGTERM at seeded moments of a checkpointed `ppl-models fit`: how soon it stops, and what is lost."""
+
+import collections
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.timings import common
+from ppl_models import load
+
+N_SIGNALS = 40
+LATEST_SIGNAL_SECONDS = 20
+OPTIONS = "--topics 20 --chains 2 --draws 100 --out fit.nc --checkpoint run.nc --checkpoint-every 2"
+
+
+class Progress(NamedTuple):
+    """How far a checkpoint has come. A later one is larger."""
+
+    sweeps: int  # of warmup and draws
+    search_sweeps: int
+    phase: str
+
+
+def progress_in(checkpoint: Path) -> Progress:
+    if not checkpoint.exists():
+        return Progress(0, 0, "before the first checkpoint")
+    fit = load(checkpoint)
+    sweeps = fit.history.sizes["step"]
+    if fit.stop_reason == "finished":
+        return Progress(sweeps, 0, "after the last sweep")
+    if sweeps:
+        return Progress(sweeps, 0, "in the draws" if fit.settings["draws"] else "in the warmup")
+    searches = fit.posterior.search_states
+    return Progress(0, int(searches[0]["sweeps"]) if searches else 0, "in the search")
+
+
+def started(source: Path, folder: Path) -> subprocess.Popen:
+    command = [sys.executable, "-m", "ppl_models", "fit", "nctm", str(source), *OPTIONS.split()]
+    return subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+
+
+def same_draws(one: Path, other: Path) -> bool:
+    """Whether two saved fits have the same history, the same stored draws and the same states."""
+    a, b = load(one).posterior, load(other).posterior
+    states = zip(a.states, b.states, strict=True)
+    same_states = all(np.array_equal(x[site], y[site]) for x, y in states for site in x)
+    return same_states and a.history.equals(b.history) and a.draws.equals(b.draws)
+
+
+def stop(process: subprocess.Popen, checkpoint: Path) -> tuple[float, Progress, Progress]:
+    """Send SIGTERM. Return the seconds to stop, and the checkpoint's progress before and after."""
+    at_signal = checkpoint.with_name("at-signal.nc")
+    at_signal.unlink(missing_ok=True)
+    if checkpoint.exists():
+        os.link(
+            checkpoint, at_signal
+        )  # A new checkpoint is a new file, so this one stays as it is.
+    began = time.perf_counter()
+    process.terminate()
+    process.wait()
+    return time.perf_counter() - began, progress_in(at_signal), progress_in(checkpoint)
+
+
+def run(folder: Path) -> str:
+    source, rng = (folder / "reuters.jsonl.gz").resolve(), np.random.default_rng(0)
+    stops, matches = [], []
+    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+        unbroken, broken = Path(first), Path(second)
+        assert started(source, unbroken).wait() == 0
+
+        def compare_and_clear() -> None:
+            matches.append(same_draws(broken / "fit.nc", unbroken / "fit.nc"))
+            for file in broken.iterdir():
+                file.unlink()
+
+        while len(stops) < N_SIGNALS:
+            process = started(source, broken)
+            try:
+                assert process.wait(rng.uniform(0, LATEST_SIGNAL_SECONDS)) == 0
+                compare_and_clear()
+            except subprocess.TimeoutExpired:
+                stops.append(stop(process, broken / "run.nc"))
+        assert started(source, broken).wait() == 0
+        compare_and_clear()
+
+    seconds = [wait for wait, _, _ in stops]
+    n_lost = sum(after[:2] < before[:2] for _, before, after in stops)
+    phases = collections.Counter(after.phase for _, _, after in stops)
+    where = ", ".join(f"{count} {phase}" for phase, count in phases.most_common())
+    return f"""{common.machine()}.
+NCTM on Reuters, with 20 topics and two chains. The {N_SIGNALS} signals stopped it in \
+{np.median(seconds):.1f} s at the median
+and {max(seconds):.1f} s at most: {where}.
+{n_lost} lost work that was in a checkpoint. {sum(matches)} of the {len(matches)} finished fits have \
+the unbroken run's draws.
+"""
