@@ -1,4 +1,4 @@
-"""SIGTERM at seeded moments of a checkpointed `ppl-models fit`: how soon it stops, and what is lost."""
+"""SIGTERM at seeded moments of a checkpointed command: how soon it stops, and what is lost."""
 
 import collections
 import os
@@ -99,6 +99,6 @@ def run(folder: Path) -> str:
 NCTM on Reuters, with 20 topics and two chains. The {N_SIGNALS} signals stopped it in \
 {np.median(seconds):.1f} s at the median
 and {max(seconds):.1f} s at most: {where}.
-{n_lost} lost work that was in a checkpoint. {sum(matches)} of the {len(matches)} finished fits have \
-the unbroken run's draws.
+{n_lost} lost work that was in a checkpoint.
+{sum(matches)} of the {len(matches)} finished fits have the unbroken run's draws.
 """
