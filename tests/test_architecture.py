@@ -15,7 +15,7 @@ from ppl_models import NCTM, datasets
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("ppl_models", "inference")
 SOURCES = {path: path.read_text("utf-8") for p in PACKAGES for path in (ROOT / p).rglob("*.py")}
-OF_PYTHON = {"_replace", "_asdict", "_fields", "_getframe"}
+OF_PYTHON = {"_replace", "_asdict", "_fields", "_getframe", "_exit"}
 HOOKS = {"_repr_html_", "_ipython_display_"}
 
 
