@@ -20,6 +20,7 @@ from inference.drivers import resident
 from inference.topics.fold_in import fold_in
 from inference.topics.merging import merged, merged_on_device
 from ppl_models import CTM, NCTM, Corpus, SubtopicMixture, datasets, limits, load
+from ppl_models.results import saving
 
 SHORT = {"sweep": "parallel", "chains": 2, "warmup": 8, "progress": False}
 
@@ -130,9 +131,8 @@ def test_the_tally_on_the_device_is_the_hosts_and_a_fit_resumes(case):
     assert list(fit.posterior.means) == list(by_host.posterior.means)
     xr.testing.assert_allclose(fit.posterior.means, by_host.posterior.means, rtol=1e-9)
     assert fit.posterior.draws.sizes == by_host.posterior.draws.sizes
-    with mock.patch.object(
-        resident, "MAX_STORED_NUMBERS_PER_CALL", 100
-    ):  # so that a round takes several calls
+    # With so little room for draws, a round takes several calls.
+    with mock.patch.object(resident, "MAX_STORED_NUMBERS_PER_CALL", 100):
         resumed = model.fit(corpus, draws=4, thin=2, **SHORT).resume(5, progress=False)
     xr.testing.assert_allclose(resumed.posterior.draws, fit.posterior.draws, rtol=1e-9)
     xr.testing.assert_allclose(resumed.posterior.means, fit.posterior.means, rtol=1e-9)
@@ -146,8 +146,8 @@ def test_a_fit_whose_means_are_float32_resumes_and_checkpoints(case, sweep, monk
     whole = model.fit(corpus, draws=9, **options).posterior
     monkeypatch.setattr(limits, "MAX_MEANS_IN_FLOAT64", 0)
     resumed = model.fit(corpus, draws=4, **options).resume(5, progress=False)
-    saving = {"checkpoint": tmp_path / "run.nc", "checkpoint_every": 0}
-    for fit in resumed, model.fit(corpus, draws=9, **options, **saving):
+    checkpoint = {"checkpoint": tmp_path / "run.nc", "checkpoint_every": 0}
+    for fit in resumed, model.fit(corpus, draws=9, **options, **checkpoint):
         assert {mean.dtype for mean in fit.posterior.means.values()} == {np.dtype("float32")}
         xr.testing.assert_allclose(fit.posterior.draws, whole.draws, rtol=1e-9)
         xr.testing.assert_allclose(fit.posterior.means, whole.means, rtol=1e-5)
@@ -215,3 +215,23 @@ def test_a_fit_of_the_first_releases_parallel_sweep_resumes():
     assert resumed.settings["sweep"] == "parallel"
     xr.testing.assert_equal(resumed.history[:, :-3], fit.history)
     assert np.isfinite(resumed.history).all()
+
+
+@pytest.mark.long
+def test_a_search_on_the_device_goes_on_from_its_checkpoint(monkeypatch, tmp_path):
+    corpus, save = datasets.bookmarks(), saving.save_checkpoint
+    options = SHORT | {"start": "merged", "draws": 3}
+    checkpoint = {"checkpoint": tmp_path / "run.nc", "checkpoint_every": 0}
+
+    def then_die(model, posterior, path):
+        save(model, posterior, path)
+        if posterior.search_states[0]["stage"] > 0:
+            raise SystemExit
+
+    with as_on_a_gpu():
+        whole = CTM(3).fit(corpus, **options)
+        with monkeypatch.context() as patch, pytest.raises(SystemExit):
+            patch.setattr(saving, "save_checkpoint", then_die)
+            CTM(3).fit(corpus, **options, **checkpoint)
+        again = CTM(3).fit(corpus, **options, **checkpoint)
+    xr.testing.assert_identical(again.history, whole.history)
