@@ -18,7 +18,7 @@ OPTIONS = {"chains": 2, "warmup": 24, "draws": 6, "start": "merged", "learn_prio
 @pytest.mark.long
 @pytest.mark.parametrize("kept", ["format2/checkpoint.nc", "format3/searching.nc"])
 def test_it_ends_with_the_draws_of_an_unbroken_run(kept, tmp_path):
-    """The first was stopped in its warmup, after learning its priors, and the second in a search."""
+    """One was stopped in its warmup, after learning its priors, and the other in its search."""
     checkpoint = shutil.copy(Path(__file__).parent / kept, tmp_path / "run.nc")
     earlier = load(checkpoint)
     assert earlier.stop_reason == "interrupted"
