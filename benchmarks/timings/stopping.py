@@ -60,9 +60,8 @@ def stop(process: subprocess.Popen, checkpoint: Path) -> tuple[float, Progress, 
     at_signal = checkpoint.with_name("at-signal.nc")
     at_signal.unlink(missing_ok=True)
     if checkpoint.exists():
-        os.link(
-            checkpoint, at_signal
-        )  # A new checkpoint is a new file, so this one stays as it is.
+        # A new checkpoint is a new file, so the linked one stays as it is.
+        os.link(checkpoint, at_signal)
     began = time.perf_counter()
     process.terminate()
     process.wait()
