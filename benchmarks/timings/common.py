@@ -4,7 +4,6 @@ import functools
 import multiprocessing
 import os
 import platform
-import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -54,8 +53,13 @@ def timed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[floa
 
 
 def peak_gigabytes() -> float:
-    """This process's peak resident memory."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    """This process's peak resident memory.
+
+    `getrusage` will not do, because a new process starts with its parent's peak.
+    """
+    lines = Path("/proc/self/status").read_text().splitlines()
+    kilobytes = next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:"))
+    return kilobytes * 1024 / 1e9
 
 
 def sweeps_by_fit(model: Any, corpus: Corpus, sweeps: int, chains: int = 1, **options: Any) -> Any:

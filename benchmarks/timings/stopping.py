@@ -16,6 +16,7 @@ from ppl_models import load
 
 N_SIGNALS = 40
 LATEST_SIGNAL_SECONDS = 20
+AFTER_THE_SWEEPS = "after the last sweep"
 OPTIONS = "--topics 20 --chains 2 --draws 100 --out fit.nc --checkpoint run.nc --checkpoint-every 2"
 
 
@@ -33,7 +34,7 @@ def progress_in(checkpoint: Path) -> Progress:
     fit = load(checkpoint)
     sweeps = fit.history.sizes["step"]
     if fit.stop_reason == "finished":
-        return Progress(sweeps, 0, "after the last sweep")
+        return Progress(sweeps, 0, AFTER_THE_SWEEPS)
     if sweeps:
         return Progress(sweeps, 0, "in the draws" if fit.settings["draws"] else "in the warmup")
     searches = fit.posterior.search_states
@@ -75,7 +76,8 @@ def run(folder: Path) -> str:
         unbroken, broken = Path(first), Path(second)
         assert started(source, unbroken).wait() == 0
 
-        def compare_and_clear() -> None:
+        def finish_and_compare(process: subprocess.Popen) -> None:
+            assert process.wait() == 0
             matches.append(same_draws(broken / "fit.nc", unbroken / "fit.nc"))
             for file in broken.iterdir():
                 file.unlink()
@@ -83,12 +85,16 @@ def run(folder: Path) -> str:
         while len(stops) < N_SIGNALS:
             process = started(source, broken)
             try:
-                assert process.wait(rng.uniform(0, LATEST_SIGNAL_SECONDS)) == 0
-                compare_and_clear()
+                process.wait(rng.uniform(0, LATEST_SIGNAL_SECONDS))
             except subprocess.TimeoutExpired:
-                stops.append(stop(process, broken / "run.nc"))
-        assert started(source, broken).wait() == 0
-        compare_and_clear()
+                wait, before, after = stop(process, broken / "run.nc")
+                stops.append((wait, before, after))
+                if after.phase != AFTER_THE_SWEEPS and len(stops) < N_SIGNALS:
+                    continue
+                # Saving may outlast the latest signal, so a run that has no more sweeps to make is
+                # left to finish. Otherwise all the remaining signals would fall on it.
+                process = started(source, broken)
+            finish_and_compare(process)
 
     seconds = [wait for wait, _, _ in stops]
     n_lost = sum(after[:2] < before[:2] for _, before, after in stops)
