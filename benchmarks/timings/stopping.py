@@ -99,11 +99,11 @@ def run(folder: Path) -> str:
     seconds = [wait for wait, _, _ in stops]
     n_lost = sum(after[:2] < before[:2] for _, before, after in stops)
     phases = collections.Counter(after.phase for _, _, after in stops)
-    where = ", ".join(f"{count} {phase}" for phase, count in phases.most_common())
+    where = ", ".join(f"{phase} ({count})" for phase, count in phases.most_common())
     return f"""{common.machine()}.
 NCTM on Reuters, with 20 topics and two chains. The {N_SIGNALS} signals stopped it in \
 {np.median(seconds):.1f} s at the median
-and {max(seconds):.1f} s at most: {where}.
-{n_lost} lost work that was in a checkpoint.
+and {max(seconds):.1f} s at most, and {n_lost} lost work that was in a checkpoint.
+They fell {where}.
 {sum(matches)} of the {len(matches)} finished fits have the unbroken run's draws.
 """
