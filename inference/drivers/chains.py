@@ -157,8 +157,11 @@ class Rounds:
     def finished(self) -> bool:
         return self._chains[0].length >= self._until
 
-    def advance(self) -> Round:
-        """Make one round, in place. Compiled code releases the interpreter, so threads help."""
+    def advance(self, round_seconds: float = ROUND_SECONDS) -> Round:
+        """Make one round, in place, and size the next one to take about `round_seconds`.
+
+        Compiled code releases the interpreter, so threads help.
+        """
         chains = self._chains
         numbers = range(chains[0].length, min(chains[0].length + self._next_size, self._until))
         threaded = self._seconds_a_step > self._kernel.threaded_from
@@ -174,7 +177,7 @@ class Rounds:
         steps = len(numbers) * len(chains)
         self._seconds_a_step = (time.perf_counter() - began) / steps
 
-        affordable = int(ROUND_SECONDS / self._seconds_a_step / len(chains))
+        affordable = int(round_seconds / self._seconds_a_step / len(chains))
         self._next_size = max(1, min(ROUND_GROWTH * self._next_size, affordable))
         if jax.process_count() > 1:
             self._next_size = STEPS_A_ROUND_ON_HOSTS

@@ -41,8 +41,8 @@ class Checkpoint:
         if jax.process_count() > 1:
             raise InputError("checkpoint is for one host: several would not stop at the same sweep")
         self.is_failing = False
+        self.every_seconds = every_seconds
         self._path = path
-        self._every_seconds = every_seconds
         self._model = job.model
         self._fingerprint = _fingerprint(job, given)
         self._last_tried_at = time.monotonic()
@@ -50,7 +50,7 @@ class Checkpoint:
 
     @property
     def is_due(self) -> bool:
-        return time.monotonic() - self._last_tried_at >= self._every_seconds
+        return time.monotonic() - self._last_tried_at >= self.every_seconds
 
     def load(self) -> Fit | None:
         """The fit that an earlier run of this same call left, if there is one."""

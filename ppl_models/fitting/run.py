@@ -17,7 +17,7 @@ import numpy as np
 
 from inference.contracts import Arrays
 from inference.drivers import interrupts
-from inference.drivers.chains import Chain, Plan, Rounds, Tally
+from inference.drivers.chains import ROUND_SECONDS, Chain, Plan, Rounds, Tally
 from ppl_models.fitting.checkpoints import Checkpoint
 from ppl_models.fitting.job import Job
 from ppl_models.fitting.pace import Pace
@@ -92,11 +92,14 @@ class Run(abc.ABC):
         """The method's own part of `snapshot`."""
 
     def advance(self) -> int:
-        """Make one round, of about a second, and return its number of steps over all chains."""
+        """Make one round, of a second or less, and return its number of steps over all chains."""
         searching = self.phase is Phase.SEARCH
         if self._rounds is None or self._rounds.finished:
             self._rounds = self.next_rounds()
-        made = self._rounds.advance()
+        round_seconds = ROUND_SECONDS
+        if self.checkpoint is not None:  # which can only be saved between two rounds
+            round_seconds = min(round_seconds, self.checkpoint.every_seconds)
+        made = self._rounds.advance(round_seconds)
         if not searching:  # a search has more topics, so its sweeps are slower
             self.pace.observe(made.seconds, made.steps)
         return made.steps
