@@ -85,7 +85,9 @@ def test_the_way_from_fit_to_a_sweep_is_short_and_nothing_is_raised(options, tmp
                 ways.add(tuple(file for file, _ in itertools.groupby(ours)))
         return trace if frame.f_code.co_filename.startswith(steering) else None
 
-    checkpoint = {"checkpoint": tmp_path / "run.nc", "checkpoint_every": 0}
+    # A search has too many sweeps to save after each one.
+    seconds_between = 0.05 if "start" in options else 0
+    checkpoint = {"checkpoint": tmp_path / "run.nc", "checkpoint_every": seconds_between}
     options = options | {"chains": 1, "warmup": 20, "draws": 4, "progress": False}
     NCTM(4).fit(datasets.bookmarks(), **options)  # so that nothing is traced by JAX below
     earlier = sys.gettrace()
