@@ -2,13 +2,8 @@
 
 import gzip
 import json
-import multiprocessing
-import resource
-import sys
 import tempfile
-import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -28,21 +23,15 @@ def baseline(path: Path) -> int:
     return int(CountVectorizer().fit_transform(texts).shape[0])
 
 
-def measure(read: Callable[[Path], int], path: Path) -> tuple[float, float, int]:
-    """Seconds, peak megabytes above what the imports take, and documents."""
-    before, began = psutil.Process().memory_info().rss, time.perf_counter()
-    n_docs = read(path)
-    seconds = time.perf_counter() - began
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return seconds, (peak - before) / 1e6, n_docs
+def measure(read: Callable[[Path], int], path: Path) -> tuple[float, float]:
+    """Seconds, and peak gigabytes above what the imports take."""
+    gigabytes_before = psutil.Process().memory_info().rss / 1e9
+    seconds, _ = common.timed(read, path)
+    return seconds, common.peak_gigabytes() - gigabytes_before
 
 
 def best(read: Callable[[Path], int], path: Path, repeats: int) -> tuple[float, float]:
-    # Forked from a server, so that no process inherits the peak memory of this one.
-    context = multiprocessing.get_context("forkserver")
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        return min(pool.submit(measure, read, path).result() for _ in range(repeats))[:2]
+    return min(common.in_new_process(measure, read, path) for _ in range(repeats))
 
 
 def run(folder: Path) -> str:

@@ -21,11 +21,14 @@ OPTIONS = "--topics 20 --chains 2 --draws 100 --out fit.nc --checkpoint run.nc -
 
 
 class Progress(NamedTuple):
-    """How far a checkpoint has come. A later one is larger."""
+    """How far a checkpoint has come."""
 
     sweeps: int  # of warmup and draws
     search_sweeps: int
     phase: str
+
+    def is_behind(self, other: "Progress") -> bool:
+        return (self.sweeps, self.search_sweeps) < (other.sweeps, other.search_sweeps)
 
 
 def progress_in(checkpoint: Path) -> Progress:
@@ -76,12 +79,6 @@ def run(folder: Path) -> str:
         unbroken, broken = Path(first), Path(second)
         assert started(source, unbroken).wait() == 0
 
-        def finish_and_compare(process: subprocess.Popen) -> None:
-            assert process.wait() == 0
-            matches.append(same_draws(broken / "fit.nc", unbroken / "fit.nc"))
-            for file in broken.iterdir():
-                file.unlink()
-
         while len(stops) < N_SIGNALS:
             process = started(source, broken)
             try:
@@ -94,16 +91,19 @@ def run(folder: Path) -> str:
                 # Saving may outlast the latest signal, so a run that has no more sweeps to make is
                 # left to finish. Otherwise all the remaining signals would fall on it.
                 process = started(source, broken)
-            finish_and_compare(process)
+            assert process.wait() == 0
+            matches.append(same_draws(broken / "fit.nc", unbroken / "fit.nc"))
+            for file in broken.iterdir():
+                file.unlink()
 
     seconds = [wait for wait, _, _ in stops]
-    n_lost = sum(after[:2] < before[:2] for _, before, after in stops)
+    n_lost = sum(after.is_behind(before) for _, before, after in stops)
     phases = collections.Counter(after.phase for _, _, after in stops)
     where = ", ".join(f"{phase} ({count})" for phase, count in phases.most_common())
     return f"""{common.machine()}.
 NCTM on Reuters, with 20 topics and two chains. The {N_SIGNALS} signals stopped it in \
 {np.median(seconds):.1f} s at the median
 and {max(seconds):.1f} s at most, and {n_lost} lost work that was in a checkpoint.
-They fell {where}.
+They left the run {where}.
 {sum(matches)} of the {len(matches)} finished fits have the unbroken run's draws.
 """
