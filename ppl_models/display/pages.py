@@ -15,7 +15,7 @@ import pandas as pd
 
 from ppl_models import markup
 from ppl_models.markup import Block
-from ppl_models.posterior import diagnosis, noise, recurrence, shares, summary, tables
+from ppl_models.posterior import by_group, diagnosis, noise, recurrence, shares, summary, tables
 from ppl_models.posterior.posterior import Posterior, Settings
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def of_fit(text: str, posterior: Posterior, by: object) -> list[Block]:
     if posterior.word_variable:
         blocks += _findings(posterior)
     if by is not None:
-        table = tables.by_group(posterior, by, bins=None)
+        table = by_group.by_group(posterior, by, bins=None)
         plot = table_plots.by_group(posterior, table, chosen=None)
         blocks += [("heading", "By group"), _figure(plot, "Topic shares by group")]
     if noise.is_estimated(posterior):

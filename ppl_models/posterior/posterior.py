@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from inference.contracts import Arrays
 from inference.drivers.whole_state import Part
@@ -224,3 +225,10 @@ def ranked(table: xr.DataArray, n: int) -> pd.DataFrame:
     rows, columns = (table.get_index(dim) for dim in table.dims)
     ranks = pd.RangeIndex(1, order.shape[1] + 1, name="rank")
     return pd.DataFrame(columns.to_numpy()[order], index=rows, columns=ranks)
+
+
+def long_form(posterior: Posterior, rows_per_topic: int, **columns: ArrayLike) -> pd.DataFrame:
+    """A table with a column of topics, and then these arrays, each flattened topic by topic."""
+    topic = posterior.word_table().get_index("topic").repeat(rows_per_topic)
+    flattened = {name: np.ravel(np.asarray(values)) for name, values in columns.items()}
+    return pd.DataFrame({"topic": topic, **flattened})

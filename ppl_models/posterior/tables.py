@@ -1,4 +1,4 @@
-"""The analyst's tables: topics, their words and documents, and their shares by group.
+"""The analyst's tables: topics, their words and their documents.
 
 Estimates are those of the best chain. Their intervals span all the chains: see `shares.interval`.
 """
@@ -6,13 +6,13 @@ Estimates are those of the best chain. Their intervals span all the chains: see 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
 from scipy import stats
 
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
-from ppl_models.posterior import groups, noise, recurrence, shares
-from ppl_models.posterior.posterior import Posterior, largest, ranked
+from ppl_models.posterior import noise, recurrence, shares
+from ppl_models.posterior.by_group import by_group
+from ppl_models.posterior.posterior import Posterior, largest, long_form, ranked
 
 # Sievert and Shirley's (2014) lambda: in a word's relevance, the weight of its probability in the
 # topic, as against its lift over its probability in the corpus.
@@ -79,7 +79,7 @@ def words(posterior: Posterior, n: int, by: str) -> pd.DataFrame:
     topic_tokens = shares.by_topic(posterior)["tokens"].values
     variance = p * (1 - p) / (topic_tokens[..., None] + 1)
     weight, low, high = shares.interval(p, variance, posterior.best_chain)
-    return _long_form(
+    return long_form(
         posterior,
         rows_per_topic=top.shape[1],
         rank=np.indices(top.shape)[1] + 1,
@@ -96,36 +96,13 @@ def top_documents(posterior: Posterior, n: int) -> pd.DataFrame:
     corpus = posterior.require_corpus("top_documents()")
     with_words = np.flatnonzero(corpus.lengths)
     top = with_words[largest(topic_doc[:, with_words], arguments.whole_number("n", n))]
-    return _long_form(
+    return long_form(
         posterior,
         rows_per_topic=top.shape[1],
         id=corpus.ids[top.ravel()],
         share=np.take_along_axis(topic_doc, top, axis=1),
         text=pd.Series([_opening(corpus, d) for d in top.ravel().tolist()]),
     )
-
-
-def by_group(posterior: Posterior, by: object, bins: int | None) -> pd.DataFrame:
-    """A row for each topic and group of documents: the topic's mean share, with an interval."""
-    shares.of_documents(posterior, "topics_by()")  # This refuses a fit that has no such shares.
-    corpus = posterior.require_corpus("topics_by()")
-    doc_group, group_names = groups.grouped(corpus, by, bins)
-    means, variances = shares.of_groups(posterior, doc_group)
-    share, low, high = shares.interval(means, variances, posterior.best_chain)
-    n_groups, n_topics = share.shape
-    group_sizes = np.bincount(doc_group[doc_group >= 0])
-    table = _long_form(
-        posterior,
-        rows_per_topic=n_groups,
-        share=share.T,
-        low=low.T,
-        high=high.T,
-        documents=np.tile(group_sizes, n_topics),
-    )
-    # The names are inserted as an index, so that periods and intervals keep their type.
-    table.insert(1, "group", group_names[np.tile(np.arange(n_groups), n_topics)])
-    table.attrs["by"] = group_names.name
-    return table
 
 
 def documents(posterior: Posterior) -> pd.DataFrame:
@@ -169,13 +146,6 @@ def sheets(posterior: Posterior, by: object) -> dict[str, pd.DataFrame]:
     if noise.is_estimated(posterior):
         tables["noise tags"] = noise.surest_first(posterior)
     return tables
-
-
-def _long_form(posterior: Posterior, rows_per_topic: int, **columns: ArrayLike) -> pd.DataFrame:
-    """A table with a column of topics, and then these arrays, each flattened topic by topic."""
-    topic = posterior.word_table().get_index("topic").repeat(rows_per_topic)
-    flattened = {name: np.ravel(np.asarray(values)) for name, values in columns.items()}
-    return pd.DataFrame({"topic": topic, **flattened})
 
 
 def _opening(corpus: Corpus, d: int) -> str:

@@ -16,7 +16,7 @@ from ppl_models.data import export
 from ppl_models.data.corpus import Corpus
 from ppl_models.display import pages, topic_map
 from ppl_models.errors import InputError
-from ppl_models.posterior import diagnosis, naming, recurrence, summary, tables
+from ppl_models.posterior import by_group, diagnosis, naming, recurrence, summary, tables
 from ppl_models.posterior.posterior import Names, Posterior, ranked
 from ppl_models.problem import Generative, Problem
 from ppl_models.results import exporting, predictive, saving
@@ -407,7 +407,7 @@ class Fit:
         >>> fit.topics_by(["early"] * 36 + ["late"] * 36).columns.tolist()
         ['topic', 'group', 'share', 'low', 'high', 'documents']
         """
-        return tables.by_group(self.posterior, by, bins)
+        return by_group.by_group(self.posterior, by, bins)
 
     def named(self, names: Mapping[int, str]) -> Self:
         """Give names to topics, subtopics or clusters.
