@@ -57,6 +57,9 @@ class Corpus:
         Each document's position in `classes`, or -1 if it is unlabeled.
     openings : numpy.ndarray of str, or None
         The first 200 characters of each text, or None if the corpus was not made from texts.
+    passage_of : str or None
+        If the rows are passages of longer documents, the name of the column of `metadata` that
+        says which document each is from. Otherwise it is None.
     notes : tuple of str
         What was dropped, merged or guessed in building the corpus.
     """
@@ -77,6 +80,7 @@ class Corpus:
     tokenizing: Tokenizing | None
     ids_from: validation.IdSource
     openings: np.ndarray | None = None
+    passage_of: str | None = None
     notes: tuple[str, ...] = ()
 
     # These count the occurrences that were skipped in matching to another vocabulary. They have

@@ -67,7 +67,7 @@ def _as_corpus(new: object, vocabulary: tuple[str, ...], tokenizing: Tokenizing 
     elif tokenizing is not None:
         split = tokenizing.splitter()
     else:
-        split = functools.partial(_split_keeping_known_words, _word_positions(vocabulary))
+        split = functools.partial(_split_keeping_known_words, word_positions(vocabulary))
     tokens, names, n_docs = number_words(docs, "new", split)
     kept_names = names if tokenizing is None else tokenizing.without_stop_words(names)
     words, own_vocabulary = sort_vocabulary(tokens, kept_names)
@@ -96,7 +96,7 @@ def _word_ids(
     new: Corpus, vocabulary: tuple[str, ...], tokenizing: Tokenizing | None
 ) -> np.ndarray:
     """The position in `vocabulary` of each of the new corpus's words, or DROPPED."""
-    position = _word_positions(vocabulary)
+    position = word_positions(vocabulary)
     trained_in_lower_case = tokenizing is not None and not tokenizing.custom
     ids = []
     for word in new.vocabulary:
@@ -107,7 +107,7 @@ def _word_ids(
 
 # Without the caches, a stream of small predictions would spend its time rebuilding these tables.
 @functools.lru_cache(maxsize=4)
-def _word_positions(vocabulary: tuple[str, ...]) -> dict[str, int]:
+def word_positions(vocabulary: tuple[str, ...]) -> dict[str, int]:
     return {word: i for i, word in enumerate(vocabulary)}
 
 

@@ -52,6 +52,7 @@ def names(corpus: Corpus) -> Header:
         "ids_from": corpus.ids_from,
         "metadata": [encoding.from_column(column) for _, column in corpus.metadata.items()],
         "notes": list(corpus.notes),
+        "passage_of": corpus.passage_of,
         "openings": None if corpus.openings is None else corpus.openings.tolist(),
     }
 
@@ -86,6 +87,7 @@ def corpus(data: xr.Dataset, names: Header, tokenizing: Tokenizing | None) -> Co
     like_positions = restored.ids.dtype.kind == "i" and restored.ids.is_monotonic_increasing
     restored.ids_from = names.get("ids_from", "position" if like_positions else "index")
     restored.notes = tuple(names["notes"])
+    restored.passage_of = names.get("passage_of")
     if names.get("openings"):  # Format 1 has none.
         restored.openings = np.array(names["openings"], object)
     return restored
