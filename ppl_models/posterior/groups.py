@@ -5,19 +5,14 @@ import pandas as pd
 from pandas.api import types
 
 from ppl_models import arguments
+from ppl_models.data import columns
 from ppl_models.data.corpus import Corpus
-from ppl_models.data.labels import spelling_key
-from ppl_models.data.validation import is_collection, is_missing, is_row_numbers
+from ppl_models.data.validation import is_collection, is_row_numbers
 from ppl_models.errors import InputError, warn
 
 MAX_GROUPS = 40  # By default, more distinct numbers or dates than this are put into coarser groups.
 QUANTILE_BINS = 10  # By default, such numbers are cut into this many bins.
 PERIODS = ("D", "W", "M", "Q", "Y")  # pandas's names for day, week, month, quarter and year
-
-# A number has no leading zero, because codes such as 007 are names.
-_NUMBER = r"[-+]?(?!0\d)(\d{1,15}\.?\d*|\.\d+)"
-# A date begins with its year, because with the day or the month first it would be ambiguous.
-_DATE = r"\d{4}([-/])\d\d?(\1\d\d?([ T]\d.*)?)?"
 
 
 def grouped(corpus: Corpus, by: object, bins: int | None) -> tuple[np.ndarray, pd.Index]:
@@ -33,14 +28,14 @@ def grouped(corpus: Corpus, by: object, bins: int | None) -> tuple[np.ndarray, p
     if not is_scalar.all():
         raise InputError(f"a document can be in one group only, not {values[~is_scalar].iloc[0]!r}")
 
-    is_blank = np.array([is_missing(value) or not str(value).strip() for value in values])
-    values = values[~is_blank & (corpus.lengths > 0)].infer_objects()
+    is_blank = columns.is_blank(values)
+    values = values[~is_blank & (corpus.lengths > 0)]
     if values.empty:
         raise InputError("no document with words has a value to group by")
     if is_blank.any():
         warn(f"{is_blank.sum():,} documents have no value to group by, and are left out.")
 
-    codes, groups = pd.factorize(_coarsen(_parse_numbers_and_dates(values), bins), sort=True)
+    codes, groups = pd.factorize(_coarsen(columns.typed(values), bins), sort=True)
     if len(groups) > max(MAX_GROUPS, len(values) / 2):
         warn(
             f"There are {len(groups):,} groups, such as {groups[0]!r}, so most are tiny. If they "
@@ -54,26 +49,13 @@ def grouped(corpus: Corpus, by: object, bins: int | None) -> tuple[np.ndarray, p
 def _value_of_each_document(corpus: Corpus, by: object) -> pd.Series:
     """Turn a column's name, a Series by id, or a list into a Series indexed by position."""
     if not is_collection(by):
-        return _metadata_column(corpus, by)
+        return columns.find(columns.table_of(corpus), by, "to group by").reset_index(drop=True)
     if isinstance(by, pd.Series) and not by.index.equals(corpus.ids):
         by = _in_order_of_documents(corpus, by)
     values = pd.Series(by) if getattr(by, "ndim", 1) <= 1 else None
     if values is None or len(values) != len(corpus):
         raise InputError(f"give one value for each of the {len(corpus):,} documents")
     return values.reset_index(drop=True)
-
-
-def _metadata_column(corpus: Corpus, name: object) -> pd.Series:
-    """The column with this name, or else the only one spelled nearly so. "label" counts as one."""
-    table = corpus.metadata.reset_index(drop=True)
-    if corpus.classes and "label" not in table:
-        table["label"] = pd.Series(corpus.labels, dtype=object)
-    spelled_alike = [column for column in table if spelling_key(column) == spelling_key(name)]
-    if name in table:
-        return table[name]
-    if len(spelled_alike) == 1:
-        return table[spelled_alike[0]]
-    raise InputError(f"there is no column {name!r} to group by; there are {list(table)}")
 
 
 def _in_order_of_documents(corpus: Corpus, series: pd.Series) -> pd.Series:
@@ -117,30 +99,6 @@ def _warn_if_ids_match_by_chance(corpus: Corpus, series: pd.Series) -> None:
         "already in the order of the texts. In that case pass series.to_numpy(). If its index "
         "does hold the ids, pass series.loc[fit.corpus.ids]."
     )
-
-
-def _parse_numbers_and_dates(values: pd.Series) -> pd.Series:
-    """Give numbers and dates pandas's own types. Dates keep their local time, whatever the zone."""
-    kind = types.infer_dtype(values)
-    if kind == "string":
-        return _parse_text(values.astype(str).str.strip())
-    if kind in ("date", "datetime", "datetime64"):
-        return pd.to_datetime(values.map(lambda moment: pd.Timestamp(moment).tz_localize(None)))
-    if kind in ("decimal", "mixed-integer-float"):
-        return pd.to_numeric(values)
-    return values
-
-
-def _parse_text(texts: pd.Series) -> pd.Series:
-    """Read a column as numbers or as dates if every cell looks so. Files give only text."""
-    if texts.str.fullmatch(_NUMBER).all():
-        return pd.to_numeric(texts)
-    if texts.str.fullmatch(_DATE).all():
-        without_time = texts.str.split("[ T]").str[0]
-        dates = pd.to_datetime(without_time, format="mixed", errors="coerce")
-        if dates.notna().all():
-            return dates
-    return texts
 
 
 def _coarsen(values: pd.Series, bins: int | None) -> pd.Series:
