@@ -10,9 +10,10 @@ import xarray as xr
 
 from inference.classifying.accuracy import Accuracy
 from inference.classifying.blend import Classifier
-from ppl_models.data.corpus import Corpus
+from ppl_models.data.corpus import Corpus, copy_with
 from ppl_models.data.labels import Label
 from ppl_models.data.matching import match
+from ppl_models.data.packed_texts import PackedTexts
 from ppl_models.data.tokenizing import Tokenizer, Tokenizing
 from ppl_models.results import archive, stored_corpus
 from ppl_models.results.archive import Groups, Header
@@ -42,6 +43,9 @@ class Learned:
 def save(learned: Learned, options: Header, path: archive.File, include_data: bool) -> None:
     """Write a classifier's state, and the `options` that it was constructed with."""
     corpus = learned.corpus if include_data else None
+    if corpus is not None and corpus.openings is not None:
+        # A classifier shows no more of a text than its opening, so its file holds no more.
+        corpus = copy_with(corpus, packed_texts=PackedTexts.of(corpus.openings))
     header = {
         "model": "TextClassifier",
         "fields": options,

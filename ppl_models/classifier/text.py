@@ -390,6 +390,11 @@ def _training_corpus(
     if corpus.counts.nnz == 0:
         raise InputError("The corpus has no words, so there is nothing to learn from.")
     limits.require_corpus(corpus)
+    if corpus.passage_of is not None:
+        warn(
+            "The passages of one document resemble each other, so the estimated accuracy is too "
+            "high for new documents. Hold some documents out with corpus.split()."
+        )
     return corpus
 
 

@@ -7,8 +7,11 @@ A file is read in three steps:
 2. `reading` finds the columns of texts, labels, tags and ids, and `cells` interprets them.
 3. `corpus` builds the corpus. `texts` and `tokenizing` turn texts into the arrays of `tokens`,
    `labels` cleans the labels and tags, and `pruning` drops rare and very common words.
+   `passages` splits long texts at the ends that `sentences` finds, `stemming` merges the forms of
+   a word, and `packed_texts` keeps the texts for results to quote.
 
-After a fit, `matching` puts new documents in terms of the vocabulary that was fitted.
+After a fit, `matching` puts new documents in terms of the vocabulary that was fitted, and
+`keywords` finds a user's keyword in a vocabulary.
 """
 
 from ppl_models.data.corpus import Corpus

@@ -1,6 +1,7 @@
 """`Corpus`, the collection of documents that every model takes."""
 
 import copy
+import dataclasses
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -13,7 +14,16 @@ from ppl_models import markup
 from ppl_models.data import repeats, tokens, validation
 from ppl_models.data.counts import clean_counts
 from ppl_models.data.labels import UNLABELED, Label, clean_labels, clean_tags
-from ppl_models.data.pruning import prune_tags, prune_words
+from ppl_models.data.packed_texts import PackedTexts
+from ppl_models.data.passages import (
+    DOCUMENT_COLUMN,
+    checked_size,
+    document_names,
+    free_column_name,
+    passage_ids,
+    split_documents,
+)
+from ppl_models.data.pruning import limits_in_force, prune_tags, prune_words
 from ppl_models.data.texts import tokenize_texts
 from ppl_models.data.tokenizing import Tokenizer, Tokenizing, number_words
 from ppl_models.data.tokens import (
@@ -55,8 +65,6 @@ class Corpus:
         The id of each document. It also indexes every result about documents.
     label_ids : numpy.ndarray of int32
         Each document's position in `classes`, or -1 if it is unlabeled.
-    openings : numpy.ndarray of str, or None
-        The first 200 characters of each text, or None if the corpus was not made from texts.
     passage_of : str or None
         If the rows are passages of longer documents, the name of the column of `metadata` that
         says which document each is from. Otherwise it is None.
@@ -79,7 +87,10 @@ class Corpus:
     # These rules split new texts. A corpus that was made from tokens or counts has none.
     tokenizing: Tokenizing | None
     ids_from: validation.IdSource
-    openings: np.ndarray | None = None
+    # Results quote from these. A corpus that was made from tokens or counts has none.
+    packed_texts: PackedTexts | None = None
+    # Each limit by which words were dropped, such as ("min_df", 5), in the order of their use.
+    word_limits: tuple[tuple[str, float], ...] = ()
     passage_of: str | None = None
     notes: tuple[str, ...] = ()
 
@@ -108,6 +119,8 @@ class Corpus:
         phrases: bool = False,
         strip_html: bool = False,
         digits: bool = False,
+        passages: int | None = None,
+        stem: str | None = None,
         labels: Iterable[object] | None = None,
         tags: Iterable[object] | None = None,
         unlabeled: object = None,
@@ -141,6 +154,14 @@ class Corpus:
             Whether to keep only the text that a browser would show.
         digits : bool, default=False
             Whether digits count as parts of words, as in "co2" and "2024".
+        passages : int, optional
+            Split long texts at the ends of sentences into passages of about this many words, stop
+            words included. Each passage is then a row of the corpus, with its document's label,
+            tags and metadata, and with that document's id in the new column "document". By default
+            no text is split.
+        stem : str, optional
+            A language, such as "english", by which to stem the words, so that "tax" and "taxes"
+            count as one. Each stem is shown as its commonest word. By default no word is stemmed.
         labels : iterable of str or int, optional
             A label for each document. None, NaN and the empty string mean unlabeled. By default
             no document has a label.
@@ -182,17 +203,38 @@ class Corpus:
         [[1, 1, 0, 0, 0], [1, 0, 0, 0, 1], [0, 0, 1, 1, 0]]
         >>> corpus.labels
         ['food', None, 'tech']
+
+        A long text can be split into passages, and its words can be stemmed:
+
+        >>> speech = "Taxes are high. A tax is due. Mr. Polk went to war. The wars are over."
+        >>> corpus = Corpus.from_texts(
+        ...     [speech], ids=["polk"], passages=8, stem="english", stop_words="english"
+        ... )
+        >>> corpus.ids.tolist(), corpus.metadata["document"].tolist()
+        (['polk#1', 'polk#2'], ['polk', 'polk'])
+        >>> corpus.vocabulary
+        ('high', 'mr', 'polk', 'tax', 'war', 'went')
         """
-        rules = Tokenizing.from_options(tokenizer, language, stop_words, strip_html, digits)
-        tokenized = tokenize_texts(texts, rules, vocabulary, phrases)
-        n_docs = len(tokenized.openings)
-        corpus = cls._from_words(
-            tokenized.words, tokenized.vocabulary, n_docs, texts, ids, metadata
+        rules = Tokenizing.from_options(
+            tokenizer, language, stop_words, strip_html, digits, stem=stem
         )
-        corpus.tokenizing = tokenized.rules
-        corpus.openings = tokenized.openings
+        size = checked_size(passages)
+        rules = dataclasses.replace(rules, passages=size)
+        parts = None if size is None else split_documents(texts, size, rules.strip_html)
+        tokenized = tokenize_texts(parts.texts if parts else texts, rules, vocabulary, phrases)
+
+        # The ids, metadata, labels and tags are given for whole documents, and are checked as such.
+        words = tokenized.words
+        n_docs = len(tokenized.texts.numbers)
+        if parts:
+            words, n_docs = make_tokens(parts.document[words.doc], words.id), parts.n_docs
+        corpus = cls._from_words(words, tokenized.vocabulary, n_docs, texts, ids, metadata)
         corpus.notes = tokenized.notes
         corpus._set_labels_and_tags(labels, tags, unlabeled)
+        if parts:
+            corpus = corpus._as_passages(parts.document, tokenized.words)
+        corpus.tokenizing = tokenized.rules
+        corpus.packed_texts = tokenized.texts
         return corpus.pruned(min_df, max_df, min_tag_df)
 
     @classmethod
@@ -428,6 +470,27 @@ class Corpus:
         self.all_tags, self.tag_vocabulary, tag_notes = clean_tags(tags, len(self))
         self.notes = (*self.notes, *label_notes, *tag_notes)
 
+    def _as_passages(self, document: np.ndarray, words: Words) -> "Corpus":
+        """A corpus with a row for each passage, given each one's document and their words."""
+        names = document_names(self.ids)[document]
+        column = free_column_name(self.metadata.columns)
+        metadata = self.metadata.iloc[document].reset_index(drop=True)
+        metadata.insert(len(metadata.columns), column, names)
+        notes = self.notes
+        if column != DOCUMENT_COLUMN:
+            notes += (f"{DOCUMENT_COLUMN!r} is taken, so each passage's document is in {column!r}",)
+        return copy_with(
+            self,
+            given_words=words,
+            label_ids=read_only(self.label_ids[document]),
+            all_tags=tokens.take_documents(self.all_tags, document),
+            ids=passage_ids(names),
+            ids_from="list",
+            other_columns=metadata,
+            passage_of=column,
+            notes=notes,
+        )
+
     def pruned(self, min_df: float = 1, max_df: float = 1.0, min_tag_df: float = 1) -> "Corpus":
         """Make a copy without rare and very common words, and without rare tags.
 
@@ -470,10 +533,14 @@ class Corpus:
         tags, tag_vocabulary, tag_notes = prune_tags(
             self.all_tags, self.tag_vocabulary, len(self), min_tag_df
         )
+        limits = []
+        if len(vocabulary) < len(self.vocabulary):
+            limits = limits_in_force(len(self), min_df, max_df)
         return copy_with(
             self,
             given_words=words,
             vocabulary=vocabulary,
+            word_limits=(*self.word_limits, *limits),
             all_tags=tags,
             tag_vocabulary=tag_vocabulary,
             notes=(*self.notes, *word_notes, *tag_notes),
@@ -529,6 +596,11 @@ class Corpus:
             return pd.DataFrame(index=self.ids)
         return self.other_columns.set_axis(self.ids)
 
+    @cached_property
+    def openings(self) -> np.ndarray | None:
+        """The first 200 characters of each text, or None if the corpus was not made from texts."""
+        return None if self.packed_texts is None else self.packed_texts.openings()
+
     @property
     def orphan_tags(self) -> int:
         """The number of tag occurrences on documents with no words, which fits leave out."""
@@ -565,7 +637,7 @@ class Corpus:
             all_tags=tokens.take_documents(self.all_tags, chosen),
             ids=self.ids[chosen],
             other_columns=self.metadata.iloc[chosen],
-            openings=None if self.openings is None else self.openings[chosen],
+            packed_texts=None if self.packed_texts is None else self.packed_texts.take(chosen),
             notes=(),
         )
 
@@ -573,13 +645,14 @@ class Corpus:
         """Split the documents at random into a training part and a test part.
 
         Both parts keep the order of the documents, the whole vocabulary, and all the classes and
-        tags.
+        tags. The passages of one document all go to the same part, unless there is no other
+        document.
 
         Parameters
         ----------
         test : float or int, default=0.1
             The size of the test part. A float is a share of the documents, and an integer is a
-            number of them.
+            number of them. In a corpus of passages, it counts the whole documents.
         seed : int, default=0
             The seed of the random choice.
 
@@ -604,26 +677,34 @@ class Corpus:
         """
         if not validation.is_integer(seed) or seed < 0:
             raise InputError(f"seed={seed!r} must be an integer, 0 or more.")
+        document = document_numbers(self)
+        if not document.any():  # The passages of a single book can only be held out one by one.
+            document = np.arange(len(self))
+        n_docs = int(document.max(initial=-1)) + 1
         if validation.is_integer(test):
             n_test = test
         elif isinstance(test, float | np.floating) and 0 < test < 1:
-            n_test = min(max(round(test * len(self)), 1), len(self) - 1)
+            n_test = min(max(round(test * n_docs), 1), n_docs - 1)
         else:
             n_test = 0
-        if not 0 < n_test < len(self):
+        if not 0 < n_test < n_docs:
             raise InputError(
-                f"test={test!r} must leave documents in both parts, out of {len(self)}. "
+                f"test={test!r} must leave documents in both parts, out of {n_docs}. "
                 "Give a share between 0 and 1, or a number of documents."
             )
-        held_out = np.random.default_rng(seed).permutation(len(self)) < n_test
+        held_out = (np.random.default_rng(seed).permutation(n_docs) < n_test)[document]
         return self[~held_out], self[held_out]
 
     def _repr_html_(self) -> str:
         return markup.fragment(markup.headed(repr(self)))
 
     def __repr__(self) -> str:
+        rows = "documents" if self.passage_of is None else "passages"
+        size = f"{len(self):,} {rows}"
+        if self.passage_of is not None:
+            size += f" of {len(np.unique(document_numbers(self))):,} documents"
         lines = [
-            f"Corpus: {len(self):,} documents, {n_occurrences(self.given_words):,} tokens, "
+            f"Corpus: {size}, {n_occurrences(self.given_words):,} tokens, "
             f"{len(self.vocabulary):,} distinct words"
         ]
         if self.classes:
@@ -636,18 +717,18 @@ class Corpus:
             lines.append(f"metadata: {_first_few(list(self.metadata.columns))}")
         is_copy = repeats.find_copies(self.counts)
         tallies = {
-            "documents with just the words of an earlier one": np.count_nonzero(is_copy),
-            "documents with no words": np.count_nonzero(self.lengths == 0),
+            f"{rows} with just the words of an earlier one": np.count_nonzero(is_copy),
+            f"{rows} with no words": np.count_nonzero(self.lengths == 0),
             "tags on them, which fits leave out": self.orphan_tags,
             "unknown words skipped": self.unknown_words,
             "unknown tags skipped": self.unknown_tags,
         }
         lines += [f"{what}: {number:,}" for what, number in tallies.items() if number]
-        if self.openings is not None:  # Only raw texts are sure to have their words in order.
+        if self.packed_texts is not None:  # Only raw texts are sure to have their words in order.
             boilerplate = repeats.find_boilerplate(self.word_tokens, is_copy)
             if boilerplate is not None:
                 run = " ".join(self.vocabulary[i] for i in boilerplate.word_ids)
-                lines.append(f"boilerplate? {boilerplate.share:.0%} of the documents have {run!r}")
+                lines.append(f"boilerplate? {boilerplate.share:.0%} of the {rows} have {run!r}")
         # A Message keeps the options that the notes name, so that the command can show its flags.
         heading, *details = [*lines, *self.notes]
         return Message(heading, *(Message("\n  ", line) for line in details))
@@ -662,6 +743,14 @@ def copy_with(corpus: Corpus, **changes: object) -> Corpus:
     other = object.__new__(type(corpus))
     vars(other).update(attributes | changes)
     return other
+
+
+def document_numbers(corpus: Corpus) -> np.ndarray:
+    """The number of each row's whole document, from 0. The passages of one share a number."""
+    if corpus.passage_of is None:
+        return np.arange(len(corpus))
+    numbers: np.ndarray = pd.factorize(corpus.metadata[corpus.passage_of])[0]
+    return numbers
 
 
 def _first_few(names: Sequence[object], n_shown: int = 6) -> str:

@@ -9,10 +9,11 @@ from scipy import sparse
 
 from ppl_models.data.corpus import Corpus, copy_with
 from ppl_models.data.labels import spelling_key
+from ppl_models.data.stemming import Stems
 from ppl_models.data.tokenizing import Tokenizing, normalize, number_words, split_letters
 from ppl_models.data.tokens import DROPPED, n_occurrences, renumber, sort_vocabulary
 from ppl_models.data.validation import document_ids, is_collection, require_ordered
-from ppl_models.errors import InputError
+from ppl_models.errors import Argument, InputError, warn
 
 
 def match(
@@ -31,9 +32,11 @@ def match(
     tag_vocabulary = tuple(tag_vocabulary)
     if not isinstance(new, Corpus):
         new = _as_corpus(new, vocabulary, tokenizing)
+    elif new.vocabulary != vocabulary:
+        _warn_if_stemmed_otherwise(new.tokenizing, tokenizing)
     words = new.given_words
     if new.vocabulary != vocabulary:
-        words = renumber(words, _word_ids(new, vocabulary, tokenizing), len(vocabulary))
+        words = renumber(words, word_ids(new.vocabulary, vocabulary, tokenizing), len(vocabulary))
     tags = new.all_tags
     if new.tag_vocabulary and new.tag_vocabulary != tag_vocabulary:
         position = _tag_positions(tag_vocabulary)
@@ -92,23 +95,46 @@ def _split_keeping_known_words(known: Mapping[str, int], text: str) -> list[str]
     return words
 
 
-def _word_ids(
-    new: Corpus, vocabulary: tuple[str, ...], tokenizing: Tokenizing | None
+def _warn_if_stemmed_otherwise(new: Tokenizing | None, trained: Tokenizing | None) -> None:
+    """Words can be stemmed to suit a fit, but stemming that was already done cannot be undone."""
+    if new is None or trained is None or new.stem in (None, trained.stem):
+        return
+    warn(
+        "These documents were read with ",
+        Argument(f"stem={new.stem!r}"),
+        " and the training documents were not, so some words are mistaken for others. Read both "
+        "alike, or pass the raw texts.",
+    )
+
+
+def word_ids(
+    words: Sequence[str], vocabulary: tuple[str, ...], tokenizing: Tokenizing | None
 ) -> np.ndarray:
-    """The position in `vocabulary` of each of the new corpus's words, or DROPPED."""
+    """The position of each word in a vocabulary that was made by these rules, or DROPPED."""
     position = word_positions(vocabulary)
-    trained_in_lower_case = tokenizing is not None and not tokenizing.custom
-    ids = []
-    for word in new.vocabulary:
-        spelling = word.lower() if trained_in_lower_case and word not in position else word
-        ids.append(position.get(spelling, DROPPED))
-    return np.array(ids, dtype=np.int32)
+    if tokenizing is not None and not tokenizing.custom:  # The training texts were in lower case.
+        words = [word if word in position else word.lower() for word in words]
+    ids = np.array([position.get(word, DROPPED) for word in words], dtype=np.int32)
+    if tokenizing is not None and tokenizing.stem is not None:
+        position_of_stem = _stem_positions(vocabulary, tokenizing.stem)
+        stems = Stems(tokenizing.stem)
+        # A stop word must not come back under its stem, as "being" would by way of "beings".
+        for i, word in enumerate(tokenizing.without_stop_words(words)):
+            if word is not None and ids[i] == DROPPED:
+                ids[i] = position_of_stem.get(stems[word], DROPPED)
+    return ids
 
 
 # Without the caches, a stream of small predictions would spend its time rebuilding these tables.
 @functools.lru_cache(maxsize=4)
 def word_positions(vocabulary: tuple[str, ...]) -> dict[str, int]:
     return {word: i for i, word in enumerate(vocabulary)}
+
+
+@functools.lru_cache(maxsize=4)
+def _stem_positions(vocabulary: tuple[str, ...], language: str) -> dict[str, int]:
+    stems = Stems(language)
+    return {stems[word]: i for i, word in enumerate(vocabulary)}
 
 
 @functools.lru_cache(maxsize=4)

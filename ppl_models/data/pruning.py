@@ -30,6 +30,16 @@ def prune_words(
     return _drop(words, vocabulary, dropped_by, "words")
 
 
+def limits_in_force(n_docs: int, min_df: float, max_df: float) -> list[tuple[str, float]]:
+    """The name and value of each of the two limits on words, unless it lets every word through."""
+    limits = []
+    if _number_of_documents(min_df, "min_df", n_docs) > 1:
+        limits.append(("min_df", min_df))
+    if _number_of_documents(max_df, "max_df", n_docs) < n_docs:
+        limits.append(("max_df", max_df))
+    return limits
+
+
 def prune_tags(tags: Words, vocabulary: tuple[str, ...], n_docs: int, min_tag_df: float) -> Pruned:
     """Keep the tags that are on at least `min_tag_df` documents."""
     min_documents = _number_of_documents(min_tag_df, "min_tag_df", n_docs)

@@ -43,6 +43,8 @@ def read_corpus(
     phrases: bool = False,
     strip_html: bool = False,
     digits: bool = False,
+    passages: int | None = None,
+    stem: str | None = None,
     unlabeled: object = None,
     min_df: float = 1,
     max_df: float = 1.0,
@@ -104,6 +106,14 @@ def read_corpus(
         Whether to keep only the text that a browser would show.
     digits : bool, default=False
         Whether digits count as parts of words, as in "co2" and "2024".
+    passages : int, optional
+        Split long texts at the ends of sentences into passages of about this many words, stop
+        words included. Each passage is then a row of the corpus, with its document's label,
+        tags and metadata, and with that document's id in the new column "document". By default
+        no text is split.
+    stem : str, optional
+        A language, such as "english", by which to stem the words, so that "tax" and "taxes"
+        count as one. Each stem is shown as its commonest word. By default no word is stemmed.
     unlabeled : label or list of labels, optional
         Labels that mean unlabeled, as an empty cell does. By default -1 does, with a warning.
     min_df : int or float, default=1
@@ -143,6 +153,8 @@ def read_corpus(
         "phrases": phrases,
         "strip_html": strip_html,
         "digits": digits,
+        "passages": passages,
+        "stem": stem,
     }
     options_for_words: dict[str, Any] = {
         "stop_words": stop_words,

@@ -5,18 +5,16 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import regex
 
 from ppl_models.data.counts import fixed_vocabulary
+from ppl_models.data.packed_texts import PackedTexts, Packer
 from ppl_models.data.phrases import Join, find_phrases
+from ppl_models.data.stemming import Stems, commonest_forms, listed_forms
 from ppl_models.data.tokenizing import Tokenizing, number_words, without_html
 from ppl_models.data.tokens import Words, n_occurrences, renumber_by_name, sort_vocabulary
-from ppl_models.data.validation import require_ordered, without_surrogates
+from ppl_models.data.validation import require_ordered
 from ppl_models.errors import Argument, InputError, warn
-
-# A corpus keeps this much of each text, so that results can show which document is which.
-_OPENING_CHARACTERS = 200
 
 # A sample is searched for HTML and printed bytes: the first texts, and then one at every stride.
 _SAMPLE_FIRST_TEXTS = 200
@@ -47,14 +45,14 @@ class TokenizedTexts(NamedTuple):
     vocabulary: tuple[str, ...]
     rules: Tokenizing
     """The given rules, with the joins that the phrases or the vocabulary added."""
-    openings: np.ndarray
+    texts: PackedTexts
     notes: tuple[str, ...]
 
 
 def tokenize_texts(
     texts: object, rules: Tokenizing, vocabulary: object, phrases: object
 ) -> TokenizedTexts:
-    """Split the texts into words, and drop stop words and those outside a given vocabulary."""
+    """Split the texts into words, drop stop words, stem, and keep to any given vocabulary."""
     docs = require_ordered(texts, "texts")
     if not isinstance(phrases, bool):
         raise InputError(f"phrases must be True or False, not {phrases!r:.60}.")
@@ -73,39 +71,47 @@ def tokenize_texts(
         rules = rules.joining(fixed)
         _warn_if_unreachable(fixed, rules)
 
-    excerpts = _Excerpts(rules.strip_html)
-    all_tokens, all_words, _ = number_words(excerpts.collect(docs), "texts", rules.splitter())
+    keeper = _TextKeeper(rules.strip_html)
+    all_tokens, all_words, _ = number_words(keeper.collect(docs), "texts", rules.splitter())
     if not rules.strip_html and not rules.custom:
-        _warn_if_html(excerpts.sample)
-    _warn_if_printed_bytes(excerpts.sample)
+        _warn_if_html(keeper.sample)
+    _warn_if_printed_bytes(keeper.sample)
     if not rules.custom and rules.language != "ja":
         _warn_if_unsegmented(all_words)
 
-    tokens, words = sort_vocabulary(all_tokens, rules.without_stop_words(all_words))
-    in_vocabulary = renumber_by_name(tokens, words, fixed) if fixed else tokens
+    kept_words = rules.without_stop_words(all_words)
+    n_forms = len(set(kept_words) - {None, ""})
+    if rules.stem is not None:
+        kept_words = commonest_forms(all_tokens, kept_words, rules.stem)
+    tokens, words = sort_vocabulary(all_tokens, kept_words)
+    in_vocabulary = tokens
+    if fixed:
+        entries = words if rules.stem is None else listed_forms(words, fixed, rules.stem)
+        in_vocabulary = renumber_by_name(tokens, entries, fixed)
     tallies = {
         "tokens dropped as stop words": n_occurrences(all_tokens) - n_occurrences(tokens),
         "tokens outside the vocabulary": n_occurrences(tokens) - n_occurrences(in_vocabulary),
         "phrases joined": len({name for name, *_ in phrase_joins}.intersection(words)),
+        "words merged with another of the same stem": n_forms - len(words),
     }
     notes = tuple(f"{what}: {number:,}" for what, number in tallies.items() if number)
-    openings = np.array(excerpts.openings, object)
-    return TokenizedTexts(in_vocabulary, fixed or words, rules, openings, notes)
+    return TokenizedTexts(in_vocabulary, fixed or words, rules, keeper.packer.finished(), notes)
 
 
 def _phrases_in(texts: Iterable[object], rules: Tokenizing) -> list[Join]:
     tokens, words, _ = number_words(texts, "texts", rules.splitter())
     if not words:
         return []
-    return find_phrases(tokens, rules.without_stop_words(words))
+    stems = None if rules.stem is None else Stems(rules.stem)
+    return find_phrases(tokens, rules.without_stop_words(words), stems)
 
 
-class _Excerpts:
-    """Keeps the opening of each text, and a sample of longer excerpts, as the texts go by."""
+class _TextKeeper:
+    """Keeps a compressed copy of each text, and a sample for the warnings, as the texts go by."""
 
     def __init__(self, strip_html: bool) -> None:
         self.strip_html = strip_html
-        self.openings: list[str] = []
+        self.packer = Packer()
         self.sample: list[str] = []
 
     def collect(self, texts: Iterable[object]) -> Iterator[object]:
@@ -116,17 +122,8 @@ class _Excerpts:
                 self.sample.append(text[:_SAMPLE_CHARACTERS_PER_TEXT])
             if self.strip_html:
                 text = without_html(text).lstrip()
-            self.openings.append(_opening(text))
+            self.packer.add(text)
             yield given
-
-
-def _opening(text: str) -> str:
-    """The start of a text, on one line."""
-    # Twice the length is taken, since collapsing the white space shortens it.
-    opening = without_surrogates(" ".join(text[: 2 * _OPENING_CHARACTERS].split()))
-    if len(opening) > _OPENING_CHARACTERS:
-        return opening[: _OPENING_CHARACTERS - 1] + "…"
-    return opening
 
 
 def _warn_if_unreachable(vocabulary: tuple[str, ...], rules: Tokenizing) -> None:

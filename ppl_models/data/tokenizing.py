@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 import regex
 
-from ppl_models.data import japanese, word_lists
+from ppl_models.data import japanese, stemming, word_lists
 from ppl_models.data.phrases import Join, PhraseJoiner
 from ppl_models.data.tokens import Tokens, first_document_with, number_entries
 from ppl_models.data.validation import is_collection, is_integer, is_missing, without_surrogates
@@ -64,6 +64,11 @@ class Tokenizing:
         The columns that were joined to make the texts, if those came from a table.
     missing : tuple of str
         The marks, such as "NA", that count as an empty text.
+    stem : str or None
+        The language by which words are stemmed, after stop words have been dropped.
+    passages : int or None
+        The number of words in a passage, if the texts were split into passages. This is only a
+        record, since new texts are not split.
     """
 
     language: str | None = None
@@ -77,6 +82,8 @@ class Tokenizing:
     joins: tuple[Join, ...] = ()
     text_columns: tuple[str | int, ...] = ()
     missing: tuple[str, ...] = ()
+    stem: str | None = None
+    passages: int | None = None
 
     @classmethod
     def from_options(
@@ -86,6 +93,8 @@ class Tokenizing:
         stop_words: object,
         strip_html: bool = False,
         digits: bool = False,
+        *,
+        stem: str | None = None,
     ) -> "Tokenizing":
         """Check the options of `Corpus.from_texts`, and make the rules that they describe.
 
@@ -101,6 +110,8 @@ class Tokenizing:
             Whether to keep only the text that a browser would show.
         digits : bool, default=False
             Whether digits count as parts of words.
+        stem : str, optional
+            The language by which words are stemmed. By default they are not.
 
         Returns
         -------
@@ -130,6 +141,7 @@ class Tokenizing:
             visible_only=True,
             strip_html=bool(strip_html),
             digits=bool(digits),
+            stem=stemming.checked_language(stem),
         )
         return rules.joining(rules.stop_words)
 
@@ -184,7 +196,8 @@ class Tokenizing:
         Returns
         -------
         callable
-            A function from a text to its words. The stop words are still among them.
+            A function from a text to its words. The stop words are still among them, and they are
+            not stemmed yet.
 
         Raises
         ------
@@ -196,7 +209,8 @@ class Tokenizing:
                 "The training texts went through your own tokenizer, which is not saved. "
                 "Supply it with load(path, tokenizer=...), or pass lists of tokens."
             )
-        return functools.partial(self._tokenize, _cached_joiner(self.joins))
+        stems = None if self.stem is None else stemming.Stems(self.stem)
+        return functools.partial(self._tokenize, _cached_joiner(self.joins, self.stem), stems)
 
     def without_stop_words(self, words: Iterable[str]) -> list[str | None]:
         """Put None in place of each stop word.
@@ -214,8 +228,10 @@ class Tokenizing:
         stop_words = set(self.stop_words)
         return [None if word.lower() in stop_words else word for word in words]
 
-    def _tokenize(self, joiner: PhraseJoiner, text: str) -> Iterable[str]:
-        """Apply every rule to one text, except that of the stop words."""
+    def _tokenize(
+        self, joiner: PhraseJoiner, stems: stemming.Stems | None, text: str
+    ) -> Iterable[str]:
+        """Apply the rules to one text. Stop words and stems are left for the distinct words."""
         if self.missing and text.strip() in self.missing:
             return []
         if self.strip_html:
@@ -226,7 +242,7 @@ class Tokenizing:
             words = self._split(_visible_text(text) if self.visible_only else text)
         # If the user's tokenizer gave no list, that is passed on for `number_words` to refuse.
         if self.joins and is_collection(words):
-            return joiner.join(words)
+            return joiner.join(words, stems)
         return words
 
     def _split(self, text: str) -> list[str]:

@@ -10,16 +10,15 @@ from scipy import stats
 
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.labels import spelling_key
 from ppl_models.posterior import noise, recurrence, shares
 from ppl_models.posterior.by_group import by_group
+from ppl_models.posterior.excerpts import commonest_words, excerpts
 from ppl_models.posterior.posterior import Posterior, largest, long_form, ranked
 
 # Sievert and Shirley's (2014) lambda: in a word's relevance, the weight of its probability in the
 # topic, as against its lift over its probability in the corpus.
 RELEVANCE_WEIGHT = 0.6
-
-# A document whose text is not known is shown as this many of its commonest words.
-OPENING_WORDS = 30
 
 # A topic that the user has not named is called by this many of its top words.
 WORDS_IN_NAME = 3
@@ -91,18 +90,39 @@ def words(posterior: Posterior, n: int, by: str) -> pd.DataFrame:
 
 
 def top_documents(posterior: Posterior, n: int) -> pd.DataFrame:
-    """A row for each of the `n` documents in which each topic has its largest shares."""
+    """A row for each of the `n` documents in which each topic has its largest shares.
+
+    It has the part of the text that is most about the topic, and then the document's metadata.
+    """
     topic_doc = shares.of_documents(posterior, "top_documents()")[posterior.best_chain].T
     corpus = posterior.require_corpus("top_documents()")
     with_words = np.flatnonzero(corpus.lengths)
     top = with_words[largest(topic_doc[:, with_words], arguments.whole_number("n", n))]
-    return long_form(
+    table = long_form(
         posterior,
         rows_per_topic=top.shape[1],
         id=corpus.ids[top.ravel()],
         share=np.take_along_axis(topic_doc, top, axis=1),
-        text=pd.Series([_opening(corpus, d) for d in top.ravel().tolist()]),
+        text=pd.Series(excerpts(corpus, top, posterior.mean("topic_word").values)),
     )
+    metadata = corpus.metadata.iloc[top.ravel()].reset_index(drop=True)
+    return pd.concat([table, _renamed_apart(metadata, table.columns)], axis=1)
+
+
+def _renamed_apart(metadata: pd.DataFrame, taken: pd.Index) -> pd.DataFrame:
+    """The metadata, with a name such as "topic_2" for any column whose own name is taken."""
+    used = set(map(spelling_key, taken))
+    reserved = set(map(spelling_key, metadata.columns))
+    names = []
+    for own_name in metadata.columns:
+        name = own_name
+        number = 1
+        while spelling_key(name) in used or (number > 1 and spelling_key(name) in reserved):
+            number += 1
+            name = f"{own_name}_{number}"
+        used.add(spelling_key(name))
+        names.append(name)
+    return metadata.set_axis(names, axis=1)
 
 
 def documents(posterior: Posterior) -> pd.DataFrame:
@@ -116,7 +136,7 @@ def documents(posterior: Posterior) -> pd.DataFrame:
         "id": corpus.ids,
         "main_topic": np.where(has_words, topic_names.astype(object)[doc_topic.argmax(1)], None),
         "main_share": np.where(has_words, doc_topic.max(1), np.nan),
-        "text": [_opening(corpus, d) for d in range(len(corpus))],
+        "text": _openings(corpus),
     }
     if corpus.classes:
         first_columns["label"] = pd.Series(corpus.labels, dtype=object)
@@ -148,12 +168,8 @@ def sheets(posterior: Posterior, by: object) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def _opening(corpus: Corpus, d: int) -> str:
-    """How document `d` begins, or its commonest words if the corpus was built without texts."""
+def _openings(corpus: Corpus) -> list[str]:
+    """How each document begins, or its commonest words if the corpus was built without texts."""
     if corpus.openings is not None:
-        return str(corpus.openings[d])
-    # Slicing the matrix's own arrays is many times faster than asking it for a row.
-    counts = corpus.counts
-    row = slice(counts.indptr[d], counts.indptr[d + 1])
-    commonest = counts.indices[row][np.argsort(-counts.data[row], kind="stable")[:OPENING_WORDS]]
-    return " ".join(corpus.vocabulary[v] for v in commonest.tolist())
+        return list(corpus.openings)
+    return [commonest_words(corpus, row) for row in range(len(corpus))]

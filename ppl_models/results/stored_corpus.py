@@ -1,12 +1,13 @@
 """Converting a corpus and its rules of tokenizing to the parts of a saved file, and back.
 
-A corpus is saved in two parts. Its numbers go into a netCDF group (`arrays`), and all the rest goes
-into the file's JSON header (`names`). `corpus` puts them together again. The rules of tokenizing go
-into the header separately (`rules`, and back with `tokenizing`), because a fit that is saved
-without its corpus still needs them.
+A corpus is saved in two parts. Its numbers and compressed texts go into a netCDF group (`arrays`),
+and all the rest goes into the file's JSON header (`names`). `corpus` puts them together again. The
+rules of tokenizing go into the header separately (`rules`, and back with `tokenizing`), because a
+fit that is saved without its corpus still needs them.
 """
 
 import dataclasses
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ import xarray as xr
 from scipy import sparse
 
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.packed_texts import PackedTexts
 from ppl_models.data.tokenizing import Tokenizer, Tokenizing
 from ppl_models.data.tokens import Tokens
 from ppl_models.errors import InputError
@@ -22,7 +24,7 @@ from ppl_models.results.archive import Header
 
 
 def arrays(corpus: Corpus) -> xr.Dataset:
-    """A corpus's labels, tags and words as numbers.
+    """A corpus's labels, tags and words as numbers, and its compressed texts.
 
     Words are saved as they were given: as tokens in their order, or as entries of a count matrix.
     """
@@ -39,11 +41,37 @@ def arrays(corpus: Corpus) -> xr.Dataset:
         variables["word_doc"] = "word_entry", entries.row
         variables["word_id"] = "word_entry", entries.col
         variables["word_count"] = "word_entry", entries.data
+    if corpus.packed_texts is not None:
+        variables |= _text_arrays(corpus.packed_texts.without_other_texts())
     return xr.Dataset(variables)
 
 
+def _text_arrays(texts: PackedTexts) -> dict[str, tuple[str, np.ndarray]]:
+    return {
+        "text_blocks": ("text_byte", np.frombuffer(b"".join(texts.blocks), np.uint8)),
+        "text_block_size": ("text_block", np.array([len(block) for block in texts.blocks])),
+        "text_block_start": ("text_block_edge", texts.block_starts),
+        "text_start": ("text_edge", texts.text_starts),
+        "text_number": ("label_entry", texts.numbers),
+    }
+
+
+def _packed_texts(data: xr.Dataset, names: Header) -> PackedTexts | None:
+    """The saved texts. Older files have only the opening of each, and format 1 not even that."""
+    if "text_blocks" not in data:
+        return PackedTexts.of(names["openings"]) if names.get("openings") else None
+    all_bytes = data["text_blocks"].values
+    edges = [0, *np.cumsum(data["text_block_size"].values).tolist()]
+    return PackedTexts(
+        blocks=tuple(all_bytes[start:end].tobytes() for start, end in itertools.pairwise(edges)),
+        block_starts=data["text_block_start"].values,
+        text_starts=data["text_start"].values,
+        numbers=data["text_number"].values,
+    )
+
+
 def names(corpus: Corpus) -> Header:
-    """The parts of a corpus that go into the header: vocabularies, ids, metadata and openings."""
+    """The parts of a corpus that go into the header: vocabularies, ids, metadata and notes."""
     return {
         "vocabulary": list(corpus.vocabulary),
         "tag_vocabulary": list(corpus.tag_vocabulary),
@@ -53,7 +81,7 @@ def names(corpus: Corpus) -> Header:
         "metadata": [encoding.from_column(column) for _, column in corpus.metadata.items()],
         "notes": list(corpus.notes),
         "passage_of": corpus.passage_of,
-        "openings": None if corpus.openings is None else corpus.openings.tolist(),
+        "word_limits": corpus.word_limits,
     }
 
 
@@ -88,8 +116,8 @@ def corpus(data: xr.Dataset, names: Header, tokenizing: Tokenizing | None) -> Co
     restored.ids_from = names.get("ids_from", "position" if like_positions else "index")
     restored.notes = tuple(names["notes"])
     restored.passage_of = names.get("passage_of")
-    if names.get("openings"):  # Format 1 has none.
-        restored.openings = np.array(names["openings"], object)
+    restored.word_limits = names.get("word_limits", ())
+    restored.packed_texts = _packed_texts(data, names)
     return restored
 
 
