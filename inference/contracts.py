@@ -30,7 +30,8 @@ class Sampler(Protocol):
 
     If `step` draws each item once from its `conditional`, the sampler may declare an `order`, and
     `check` then replays its sweeps. It lists sites, such as `("z", "y")`, whose items are drawn
-    from first to last. An entry `(site, items)` gives other items, or another order of them.
+    from first to last. An entry `(site, items)` gives other items, or another order of them. Any
+    hyperparameters must be drawn after all the items, or before them all.
 
     Examples
     --------
@@ -140,6 +141,7 @@ class EM(Protocol):
 
     - `exact = True`, if its objective is the density itself and not a bound on it;
     - `smoothed_counts(expected)`, count + prior by variable, for `check` to test them too;
+    - `posteriors(params)`, the concentration of each Dirichlet variable that it averages over;
     - `estimates(params, expected)`, if a fit should hold other variables than `params`;
     - an `objective` in what its E-step returns, which saves computing that twice.
 
@@ -224,7 +226,10 @@ class Conditionals(NamedTuple):
 
 
 class Oracle(Protocol):
-    """Walks through a sweep that has been made, by the textbook's formulas."""
+    """Walks through a sweep that has been made, by the textbook's formulas.
+
+    If the model has hyperparameters, `at(values)` must give the oracle for those values.
+    """
 
     outcomes: dict[str, int]  # by site
 

@@ -1,5 +1,6 @@
 """Checks on users' arguments, made before anything compiles."""
 
+import dataclasses
 import inspect
 import numbers
 from collections.abc import Callable, Collection, Mapping
@@ -15,6 +16,17 @@ SMALLEST_PRIOR = 1e-8
 LARGEST_PRIOR = 1e8
 
 MOST_CHOICES_SHOWN = 30  # In a message. The choices may be all the labels of a corpus.
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class GammaPrior:
+    """A NumPyro Gamma as two plain numbers, so that a model can be compared, printed and saved."""
+
+    concentration: float
+    rate: float
+
+    def __repr__(self) -> str:
+        return f"Gamma({self.concentration:g}, {self.rate:g})"
 
 
 def whole_number(name: str, value: object, *, least: int = 1, most: int | None = None) -> int:
@@ -51,6 +63,23 @@ def concentration(name: str, value: object) -> Prior:
         number(name, x, least=SMALLEST_PRIOR, most=LARGEST_PRIOR) for x in values.ravel().tolist()
     )
     return checked if values.ndim else checked[0]
+
+
+def gamma_prior(name: str, distribution: object) -> GammaPrior:
+    """Return a NumPyro Gamma as a `GammaPrior`, or refuse any other distribution."""
+    parameters = [getattr(distribution, part, None) for part in ("concentration", "rate")]
+    if type(distribution).__name__ not in ("Gamma", "GammaPrior"):
+        raise InputError(
+            f"{name} can be inferred under a Gamma prior, such as dist.Gamma(1, 1), and not under "
+            f"a {type(distribution).__name__}"
+        )
+    if getattr(distribution, "batch_shape", ()):
+        raise InputError(f"an inferred {name} is one number, so its Gamma must have no batch shape")
+    shape, rate = (
+        number(f"each parameter of {name}'s Gamma", np.asarray(x).item(), least=1e-4, most=1e6)
+        for x in parameters
+    )
+    return GammaPrior(shape, rate)
 
 
 def spread(name: str, prior: Prior, size: int, what: str) -> np.ndarray:

@@ -97,8 +97,8 @@ def choose_topics(
 
     Parameters
     ----------
-    model : CTM or NCTM
-        The topic model. Its own `n_topics` is ignored, and its `alpha` must be a single number.
+    model : LDA, CTM or NCTM
+        The topic model. Its own `n_topics` is ignored, and its `alpha` cannot be a vector.
     corpus : Corpus
         The documents.
     candidates : iterable of int, default=(10, 20, 50)
@@ -126,15 +126,16 @@ def choose_topics(
     True
     """
     if not isinstance(model, TopicModel):
-        raise InputError(f"model must be a topic model, such as CTM(10), not {model!r}")
+        raise InputError(f"model must be a topic model, such as LDA(10), not {model!r}")
     if isinstance(model.alpha, tuple):
         raise InputError("an alpha for each topic fixes their number; give alpha as one number")
     topic_counts = _checked_candidates(candidates)
     if options.get("method", "gibbs") != "gibbs" or options.get("chains") == 1:
         raise InputError("stability is judged between Gibbs chains; leave method and chains out")
     # All models are made first, so that a bad candidate is refused before any time is spent.
-    models = {n_topics: dataclasses.replace(model, n_topics=n_topics) for n_topics in topic_counts}
     model.check_corpus(corpus)
+    model = model.settled(corpus)  # A rare keyword may be in the held-out documents alone.
+    models = {n_topics: dataclasses.replace(model, n_topics=n_topics) for n_topics in topic_counts}
 
     train, test = corpus[corpus.lengths > 0].split(HELD_OUT_SHARE, seed=seed)
     options = {"start": "merged", "warmup": 100, "draws": 50, "keep": [], **options}

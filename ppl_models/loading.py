@@ -8,13 +8,14 @@ from ppl_models.data.tokenizing import Tokenizer
 from ppl_models.errors import InputError
 from ppl_models.models.base import Model
 from ppl_models.models.ctm import CTM
+from ppl_models.models.lda import LDA
 from ppl_models.models.mixture import MultinomialMixture
 from ppl_models.models.nctm import NCTM
 from ppl_models.models.subtopic import SubtopicMixture
 from ppl_models.results import archive, saving
 
 # The package imports its names lazily, so its own models are known only because they are listed.
-OWN_MODELS = (MultinomialMixture, SubtopicMixture, CTM, NCTM)
+OWN_MODELS = (MultinomialMixture, SubtopicMixture, LDA, CTM, NCTM)
 
 
 def load(path: archive.File, *, tokenizer: Tokenizer | None = None) -> Any:

@@ -14,6 +14,7 @@ from ppl_models.data.corpus import Corpus
 Dims = Mapping[str, tuple[str, ...]]  # The names of each variable's axes.
 
 LONGEST_PRIOR_SHOWN = 6  # `describe` gives only the length of a vector with more entries.
+LONGEST_MAPPING_SHOWN = 100  # characters. Likewise for a mapping, such as keywords.
 
 
 class Variable(NamedTuple):
@@ -70,11 +71,14 @@ class Permutable(NamedTuple):
     within : str, optional
         A variable with the axes (group, this axis), such as "label_subtopic". Entries are then
         matched only within their group. By default, any entry may match any other.
+    fixed : tuple of str, default=()
+        The names of the first entries, if those differ in their priors and so keep their places.
     """
 
     match_by: str
     size: str | None = None
     within: str | None = None
+    fixed: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,6 +100,9 @@ class Schema:
         What the story observes of a document: its words alone, or its tags or its label too.
     names : mapping of str to callable, optional
         For any other axis, a function of the corpus that returns the names along it.
+    prevalence : str, optional
+        The formula over the metadata on which the prior of `doc_topic` depends. By default it
+        depends on none.
 
     Examples
     --------
@@ -117,6 +124,7 @@ class Schema:
     products: Mapping[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
     reads: Literal["words", "tags", "labels"] = "words"
     names: Mapping[str, Callable[[Corpus], np.ndarray]] = dataclasses.field(default_factory=dict)
+    prevalence: str | None = None
 
     @property
     def dims(self) -> Dims:
@@ -225,4 +233,6 @@ def _short_repr(value: object) -> str:
         return f"({len(value):,} values)"
     if isinstance(value, float):
         return f"{value:.4g}"
+    if isinstance(value, Mapping) and len(repr(value)) > LONGEST_MAPPING_SHOWN:
+        return f"({len(value):,} entries)"
     return repr(value)

@@ -1,4 +1,4 @@
-"""Variational EM for the correspondence topic model (CTM) and its noisy form (NCTM).
+"""Variational EM for LDA, the correspondence topic model (CTM) and its noisy form (NCTM).
 
 Taking a tag's topic from n_dk / N_d is the same as pointing at one of the document's N words,
 evenly, and taking that word's topic. Within a document, the posterior is approximated by
@@ -34,9 +34,9 @@ from inference.contracts import Key
 from inference.dirichlet import modes
 from inference.dirichlet.sampler import seed_of
 from inference.topics.em_blocks import Block, by_occurrence, sharded_blocks
-from inference.topics.em_start import first_tags, first_topics
+from inference.topics.em_start import first_tags, first_topics, with_keyword_topics
+from inference.topics.priors import Hyperparameters, Priors, beta_table, priors_of
 from inference.topics.problem import Topics
-from inference.topics.state import Priors
 
 # The start makes this many iterations on the words alone, because tags that join while the topics
 # are still vague all look like noise.
@@ -90,6 +90,7 @@ class Expected(NamedTuple):
     objective: np.ndarray  # the bound plus sum(prior * log p)
     pointers: list[Array]  # one array per block
     tag_noise: list[Array]  # one array per block
+    hyperparameters: Hyperparameters | None = None  # those that it was made at, if there are any
 
 
 def make_tables(parameters: Parameters) -> Tables:
@@ -195,7 +196,7 @@ def m_step(topic_count: Array, totals: Totals, noise: Array, priors: Priors) -> 
     """Set each parameter to (count + prior) / sum(count + prior), with the expected counts."""
     return Parameters(
         modes.mode(topic_count, priors.alpha),
-        modes.mode(totals.word_topic.T, priors.beta),
+        modes.mode(totals.word_topic.T, beta_table(priors, topic_count.shape[1])),
         *m_step_for_tags(totals.tag_topic, noise, priors),
     )
 
@@ -222,7 +223,7 @@ def log_prior(parameters: Parameters, priors: Priors) -> Array:
     """The priors' term of the objective: sum(prior * log p) over all the parameters."""
     total = (
         modes.log_prior(parameters.doc_topic, priors.alpha)
-        + modes.log_prior(parameters.topic_word, priors.beta)
+        + modes.log_prior(parameters.topic_word, beta_table(priors, len(parameters.topic_word)))
         + modes.log_prior(parameters.topic_tag, priors.gamma)
     )
     if priors.eta is None or priors.noise_gamma is None:
@@ -236,7 +237,7 @@ def log_prior(parameters: Parameters, priors: Priors) -> Array:
 
 
 class TopicEM:
-    """The `EM` routine of CTM and NCTM, which maximizes the bound plus sum(prior * log p).
+    """The `EM` routine of the topic models, which maximizes the bound plus sum(prior * log p).
 
     After the first M-step, `params` holds "pointers" beside the model's variables.
     """
@@ -248,13 +249,16 @@ class TopicEM:
         # These are the model's names for the fields of `Parameters`.
         self._names = ("doc_topic", "topic_word", "topic_tag", "noise_tag", problem.relevance)
         self._host_blocks = sharded_blocks(self._counts, *problem.tags, problem.n_topics)
-        priors = {name: np.asarray(value, float) for name, value in problem.priors.items()}
+        # Without tags, the bound is the log likelihood itself.
+        self.exact = len(problem.tags[0]) == 0
+        priors = priors_of(problem)
         if problem.by_topic:
             # The M-step tells from eta's shape that relevance is by topic.
-            priors["eta"] = np.full(problem.n_topics, priors["eta"])
+            eta: PyTree = np.full(problem.n_topics, priors.eta)
+            priors = priors._replace(eta=eta)
         with jax.enable_x64(True):
             self._blocks = devices.scatter(self._host_blocks)
-            self._priors = Priors(**jax.device_put(priors))
+            self._priors = jax.device_put(priors)
 
     def _by_name(self, parameters: Parameters) -> dict[str, PyTree]:
         """The parameters that the model has, by their names."""
@@ -272,13 +276,13 @@ class TopicEM:
     def _fit_words_alone(self, key: Key) -> dict[str, PyTree]:
         """Make a few iterations on the corpus without its tags, from clusters of documents."""
         problem = self._problem
-        empty = np.empty(0, int)
-        priors = {"alpha": problem.priors["alpha"], "beta": problem.priors["beta"], "gamma": 1.0}
-        untagged = problem._replace(tags=(empty, empty), priors=priors, n_tags=0, by_topic=False)
-        words_only = TopicEM(untagged)
+        words_only = TopicEM(problem.words_alone(problem.priors["alpha"], problem.priors["beta"]))
+        topic_word = first_topics(self._counts, problem.n_topics, seed_of(key))
+        if problem.keywords is not None:
+            topic_word = with_keyword_topics(topic_word, self._counts, problem.keywords)
         params = {
             "doc_topic": np.full((problem.n_docs, problem.n_topics), 1 / problem.n_topics),
-            "topic_word": first_topics(self._counts, problem.n_topics, seed_of(key)),
+            "topic_word": topic_word,
             "topic_tag": np.ones((problem.n_topics, 0)),
         }
         for _ in range(WORDS_ONLY_ITERATIONS):

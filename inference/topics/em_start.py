@@ -7,9 +7,10 @@ far apart by construction, so they make better first topics.
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.optimize import linear_sum_assignment
 
 from inference.backend.sparse_rows import CSR
-from inference.topics.problem import Topics
+from inference.topics.problem import Keywords, Topics
 
 # A sample of this many documents is enough to place the clusters, unless there are very many.
 _SAMPLE_DOCUMENTS = 5000
@@ -37,6 +38,23 @@ def first_topics(counts: CSR, n_topics: int, seed: int) -> NDArray[np.float64]:
     is_member = np.equal.outer(np.arange(n_topics), _cluster(sample, n_topics, rng))
     cluster_word = normalize(is_member @ sample, "l1")
     return np.asarray(normalize(cluster_word + _BACKGROUND_WEIGHT * background, "l1"))
+
+
+def with_keyword_topics(topic_word: np.ndarray, counts: CSR, keywords: Keywords) -> np.ndarray:
+    """Put first, for each topic that has keywords, the words of the documents that use them.
+
+    Each takes the place of the given topic that is most like it, and the others follow.
+    """
+    n_named = int(keywords.topic.max()) + 1
+    is_keyword = sparse.csr_array(
+        (np.ones(len(keywords.word)), (keywords.word, keywords.topic)), (counts.shape[1], n_named)
+    )
+    uses_keywords = (counts @ is_keyword > 0).astype(float)
+    named = (uses_keywords.T @ counts + is_keyword.T).toarray()
+    named /= named.sum(1, keepdims=True)
+    _, replaced = linear_sum_assignment(np.sqrt(named) @ np.sqrt(topic_word).T, maximize=True)
+    named = (named + _BACKGROUND_WEIGHT * topic_word[replaced]) / (1 + _BACKGROUND_WEIGHT)
+    return np.vstack([named, np.delete(topic_word, replaced, axis=0)])
 
 
 def first_tags(problem: Topics, doc_topic: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ with expected counts in place of counts. It is deterministic, exact for a docume
 and otherwise an approximation, which is least accurate for short documents and a small alpha.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from inference.backend import devices
@@ -49,26 +50,29 @@ def word_topic(likelihood: Array, others: Array, alpha: Array) -> Array:
 
 
 def fold_in(
-    counts: CSR, topic_word: NDArray[np.floating], alpha: float | tuple[float, ...]
+    counts: CSR, topic_word: NDArray[np.floating], alpha: ArrayLike
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Estimate the posterior means of `doc_topic` and of n_dk / N_d, each documents by topics.
 
     They are (n_dk + alpha) / (N_d + sum(alpha)) and n_dk / N_d at the expected n_dk. An empty
     document gets the prior mean in both. No document's result depends on another document.
+    `alpha` is one number, one for each topic, or a row of them for each document.
     """
-    prior = np.full(len(topic_word), alpha, np.float64)
+    n_topics = len(topic_word)
+    prior = np.broadcast_to(np.asarray(alpha, np.float64), (counts.shape[0], n_topics))
     counts = sparse.csr_array(counts).sorted_indices()
     solve = _settled_together if devices.accelerated() else _settled_in_turn
-    max_docs, max_entries = _batch_limits(counts, len(prior))
-    topic_count = np.zeros((counts.shape[0], len(prior)))
+    max_docs, max_entries = _batch_limits(counts, n_topics)
+    topic_count = np.zeros((counts.shape[0], n_topics))
     with jax.enable_x64(True):
         for first, last in _batches(counts.indptr, max_entries, max_docs):
             batch = _padded(counts[first:last], topic_word, max_entries, max_docs)
-            expected = compiled(solve)(*jax.device_put((*batch, prior)))
+            alphas = np.pad(prior[first:last], ((0, max_docs - (last - first)), (0, 0)), "edge")
+            expected = compiled(solve)(*jax.device_put((*batch, alphas)))
             topic_count[first:last] = np.asarray(expected)[: last - first]
 
     length = topic_count.sum(axis=1, keepdims=True)
-    doc_topic = (topic_count + prior) / (length + prior.sum())
+    doc_topic = (topic_count + prior) / (length + prior.sum(axis=1, keepdims=True))
     return doc_topic, np.divide(topic_count, length, out=doc_topic.copy(), where=length > 0)
 
 
@@ -121,11 +125,11 @@ _Iteration = tuple[_Beliefs, Array, Array]
 def _settled_in_turn(start: Array, count: Array, likelihood: Array, alpha: Array) -> Array:
     """Find the expected n_dk of each document of a batch, updating one word at a time on a CPU."""
 
-    def update_word(i: Array, beliefs: _Beliefs) -> _Beliefs:
+    def update_word(own_alpha: Array, i: Array, beliefs: _Beliefs) -> _Beliefs:
         old = get(beliefs.phi, i)
         occurrences = get(count, i)
         others = beliefs.topic_count - jnp.minimum(occurrences, 1) * old
-        new = word_topic(get(likelihood, i), others, alpha)
+        new = word_topic(get(likelihood, i), others, own_alpha)
         topic_count = beliefs.topic_count + occurrences * (new - old)
         # This changes nothing. It makes the write wait for the reads of the old row, or XLA would
         # copy phi for every word.
@@ -133,20 +137,22 @@ def _settled_in_turn(start: Array, count: Array, likelihood: Array, alpha: Array
         return _Beliefs(put(beliefs.phi, i, new), topic_count)
 
     def settle_document(d: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        update = functools.partial(update_word, get(alpha, d))
+
         def sweep(state: _Iteration) -> _Iteration:
             before, n_sweeps, _ = state
-            after = lax.fori_loop(get(start, d), get(start, d + 1), update_word, before)
+            after = lax.fori_loop(get(start, d), get(start, d + 1), update, before)
             change = jnp.abs(after.topic_count - before.topic_count).max()
             moving = (change > TOLERANCE * after.topic_count.sum()) & (n_sweeps + 1 < MAX_SWEEPS)
             return after, n_sweeps + 1, moving
 
         n_dk, phi = carry
-        state = (_Beliefs(phi, jnp.zeros_like(alpha)), jnp.int32(0), jnp.bool_(True))
+        state = (_Beliefs(phi, jnp.zeros(alpha.shape[1])), jnp.int32(0), jnp.bool_(True))
         beliefs, _, _ = lax.while_loop(lambda state: state[2], sweep, state)
         return put(n_dk, d, jnp.maximum(beliefs.topic_count, 0)), beliefs.phi
 
     def settle_all() -> Array:
-        n_dk = jnp.zeros((len(start) - 1, len(alpha)))
+        n_dk = jnp.zeros_like(alpha)
         phi = jnp.zeros_like(likelihood)
         n_dk, _ = lax.fori_loop(INDEX(0), INDEX(len(n_dk)), settle_document, (n_dk, phi))
         return n_dk
@@ -173,14 +179,14 @@ def _settled_together(start: Array, count: Array, likelihood: Array, alpha: Arra
     def sweep(state: _Iteration) -> _Iteration:
         (phi, before), n_sweeps, moving = state
         others = before[doc] - jnp.minimum(count, 1)[:, None] * phi
-        halfway = (phi + word_topic(likelihood_or_one(), others, alpha)) / 2
+        halfway = (phi + word_topic(likelihood_or_one(), others, alpha[doc])) / 2
         # A document that has converged is left as it is, so that it does not depend on the others.
         phi = jnp.where(moving[doc, None], halfway, phi)
         after = topic_counts(phi)
         moving &= jnp.abs(after - before).max(1) > TOLERANCE / 2 * after.sum(1)
         return _Beliefs(phi, after), n_sweeps + 1, moving & (n_sweeps + 1 < 3 * MAX_SWEEPS)
 
-    phi = word_topic(likelihood_or_one(), jnp.zeros(()), alpha)
+    phi = word_topic(likelihood_or_one(), jnp.zeros(()), alpha[doc])
     state = (_Beliefs(phi, topic_counts(phi)), jnp.int32(0), jnp.ones(n_docs, bool))
     beliefs, _, _ = lax.while_loop(lambda state: state[2].any(), sweep, state)
     return beliefs.topic_count

@@ -1,10 +1,12 @@
-"""The conditionals that a sweep of CTM or NCTM should have drawn from, by `textbook.py`.
+"""The conditionals that a sweep of a topic model should have drawn from, by `textbook.py`.
 
 `check` replays a sweep that a tuned kernel has made, and tests its draws against these. Each comes
 with its factors by name, so that a fault can be traced to one term of the formula.
 """
 
+import copy
 from collections.abc import Iterator
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +17,17 @@ from scipy import sparse
 from inference.backend.compiling import bucket, ceil_div, compiled
 from inference.contracts import Arrays, Conditionals, Order
 from inference.topics import textbook
+from inference.topics.priors import (
+    Priors,
+    alpha_of,
+    beta_of,
+    beta_table,
+    first_hyperparameters,
+    priors_at,
+    priors_of,
+)
 from inference.topics.problem import Topics
-from inference.topics.state import Priors, Sizes, sizes_of, topic_of_tag
+from inference.topics.state import Sizes, sizes_of, topic_of_tag
 from inference.topics.textbook import Counts
 
 # The most items times outcomes of one batch, so that a batch stays in the processor's cache.
@@ -93,15 +104,22 @@ def _rank_in_group(
 
 
 class TopicOracle:
-    """The `Oracle` of CTM and NCTM, for both collapsed and blocked sweeps."""
+    """The `Oracle` of the topic models, for both collapsed and blocked sweeps."""
 
     def __init__(self, problem: Topics) -> None:
         # Only the log joint needs a largest count, and the oracle computes none.
         self._sizes = sizes_of(problem, largest_count=0)
         self._n_docs = problem.n_docs
         self._tokens = {"z": problem.words, "y": problem.tags}
-        self._priors = {name: np.asarray(value, float) for name, value in problem.priors.items()}
+        self._stated_priors = priors_of(problem)
+        self._priors = priors_at(self._stated_priors, first_hyperparameters(problem))
         self.outcomes = {"z": problem.n_topics, "y": self._sizes.outcomes}
+
+    def at(self, hyperparameters: Arrays) -> Self:
+        """The oracle of a sweep that began with these values of the hyperparameters."""
+        other = copy.copy(self)
+        other._priors = priors_at(self._stated_priors, hyperparameters)
+        return other
 
     def _counts(self, assignments: Arrays) -> Arrays:
         """Count the assignments in NumPy, as the fields of the textbook's `Counts`."""
@@ -126,15 +144,15 @@ class TopicOracle:
         counts = self._counts(assignments)
         priors = self._priors
         result = {
-            "doc_topic": counts["n_dk"] + priors["alpha"],
-            "topic_word": counts["n_kv"] + priors["beta"],
-            "topic_tag": counts["m_yu"][:K] + priors["gamma"],
+            "doc_topic": counts["n_dk"] + alpha_of(priors),
+            "topic_word": counts["n_kv"] + beta_table(priors, K),
+            "topic_tag": counts["m_yu"][:K] + priors.gamma,
         }
         if self._sizes.noisy:
             relevant = counts["m_y"][:K] if self._sizes.by_topic else counts["m_y"][:K].sum()
             noise = counts["m_y"][K:]
-            result["noise_tag"] = counts["m_yu"][K:].sum(0) + priors["noise_gamma"]
-            result[self._sizes.relevance] = np.column_stack((relevant, noise)) + priors["eta"]
+            result["noise_tag"] = counts["m_yu"][K:].sum(0) + priors.noise_gamma
+            result[self._sizes.relevance] = np.column_stack((relevant, noise)) + priors.eta
         return result
 
     def ranks(self, before: Arrays, given: Arrays) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -229,7 +247,7 @@ class TopicOracle:
         """The conditionals of a collapsed sweep, where each draw changes the next one's counts."""
         with jax.enable_x64(True):
             counts = Counts(**jax.device_put(self._counts(before)))
-            priors = Priors(**jax.device_put(self._priors))
+            priors = jax.device_put(self._priors)
         replay = compiled(_replay_batch, donate=(0,))
         for site, items in order:
             doc, word_or_tag = self._tokens[site]
@@ -250,7 +268,7 @@ class TopicOracle:
 
     def _prior(self, name: str, size: int, ids: np.ndarray) -> tuple[np.ndarray, float]:
         """A concentration's entries for these words or tags, as a column, and its whole sum."""
-        vector = np.broadcast_to(self._priors[name], size)
+        vector = np.broadcast_to(getattr(self._priors, name), size)
         return vector[ids, None].astype(np.float32), float(vector.sum())
 
     def _name_word_terms(
@@ -258,8 +276,10 @@ class TopicOracle:
     ) -> Conditionals:
         """Split the log weights of some words into named terms, from their `_word_rows`."""
         log_weights, n_dk, n_kv, n_k = rows
-        alpha = self._priors["alpha"].astype(np.float32)
-        beta, beta_sum = self._prior("beta", self._sizes.words, word)
+        word_doc, _ = self._tokens["z"]
+        alpha = np.float32(alpha_of(self._priors, word_doc[items]))
+        betas = beta_of(self._priors, word, self._sizes.topics, self._sizes.words)
+        beta, beta_sum = map(np.float32, betas)
         document_term = np.log(n_dk + alpha)
         word_term = np.log(n_kv + beta)
         total_term = np.log(n_k + beta_sum)
@@ -275,6 +295,9 @@ class TopicOracle:
             "alpha's part in (n_dk + alpha)": alpha / (n_dk + alpha),
             "beta's part in (n_kv + beta)": beta / (n_kv + beta),
         }
+        if self._priors.keywords is not None:
+            plain_beta, _ = self._prior("beta", self._sizes.words, word)
+            shares["a keyword's part in (n_kv + beta)"] = (beta - plain_beta) / (n_kv + beta)
         return Conditionals("z", items, log_weights, factors, shares)
 
     def _name_tag_terms(self, items: np.ndarray, tag: np.ndarray, rows: np.ndarray) -> Conditionals:

@@ -1,8 +1,6 @@
 """The sampler for a GPU, or for several devices. A whole fit by it stays on them."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
-from typing import Self
 
 import jax
 import numpy as np
@@ -13,6 +11,7 @@ from inference.backend.compiling import compiled
 from inference.contracts import Arrays, Key
 from inference.dirichlet.sampler import Program
 from inference.topics.kernels import parallel
+from inference.topics.priors import priors_at
 from inference.topics.problem import Topics
 from inference.topics.sampler import TopicSampler, as_indices, scored_step
 from inference.topics.state import (
@@ -30,9 +29,17 @@ def _values(
     of_dirichlets: Callable, inputs: PyTree, state: State, *, sizes: Sizes, **_: object
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """Compute a state's parameters and which of its tags are noise, as `Program.values` must."""
-    priors_float64 = inputs[1]
+    held = {name: x.astype(float) for name, x in (state.hyperparameters or {}).items()}
+    priors_float64 = priors_at(inputs[1], held)
     parameters = of_dirichlets(concentrations(priors_float64, state, sizes))
-    return without_relevance_complement(parameters, sizes), noise_indicators(state, sizes)
+    return without_relevance_complement(parameters, sizes) | held, noise_indicators(state, sizes)
+
+
+def _drawn_first(key: Array, inputs: PyTree, state: State, *, sizes: Sizes) -> dict[str, Array]:
+    """What the kernel's sweep begins by drawing, at the state's hyperparameters."""
+    docs, tokens, priors = inputs
+    priors = priors_at(priors, state.hyperparameters)
+    return parallel.drawn_first(key, docs, tokens, priors, state, sizes=sizes)
 
 
 class ParallelSampler(TopicSampler):
@@ -62,14 +69,9 @@ class ParallelSampler(TopicSampler):
         """The counts behind each parameter, left on the device."""
         return parameter_counts(jax.device_put(state), self.sizes)
 
-    @property
-    def early_warmup_sampler(self) -> Self | None:
-        if not self.docs.tags.size:
-            return None
+    def ignore_tags(self) -> None:
         (tokens,) = self.extra_inputs
-        other = copy.copy(self)
-        other.extra_inputs = (tokens._replace(use_tags=np.False_),)
-        return other
+        self.extra_inputs = (tokens._replace(use_tags=np.False_),)
 
     @property
     def threadsafe(self) -> bool:
@@ -87,7 +89,7 @@ class ParallelSampler(TopicSampler):
 
     def drawn_first(self, key: Key, state: State) -> Arrays:
         """The logs of the parameters, and the tags' pointers, that this key's sweep draws."""
-        drawn = compiled(parallel.drawn_first)(key, *self.sweep_inputs, state, sizes=self.sizes)
+        drawn = compiled(_drawn_first)(key, self.sweep_inputs, state, sizes=self.sizes)
         return {name: np.asarray(values) for name, values in drawn.items() if values.size}
 
     def step(self, key: Key, state: State) -> State:

@@ -1,4 +1,4 @@
-"""The Gibbs samplers of CTM and NCTM, which can be run a sweep at a time.
+"""The Gibbs samplers of LDA, CTM and NCTM, which can be run a sweep at a time.
 
 `TopicSampler` does everything but the sweep itself. Each subclass names a kernel, which is the
 module that has the sweep.
@@ -18,6 +18,7 @@ from jaxtyping import PyTree
 
 from inference.backend import batching
 from inference.backend.compiling import bucket, compiled
+from inference.backend.uniforms import folded
 from inference.contracts import Arrays, Key
 from inference.dirichlet.sampler import (
     CollapsedSampler,
@@ -25,22 +26,65 @@ from inference.dirichlet.sampler import (
     checked_values,
     generator,
 )
-from inference.topics import textbook
-from inference.topics.kernels import sequential, words
+from inference.topics import textbook, textbook_lda
+from inference.topics.kernels import hyperparameters, sequential, words
+from inference.topics.priors import (
+    Priors,
+    first_hyperparameters,
+    in_precision,
+    priors_at,
+    priors_of,
+)
 from inference.topics.problem import Topics
 from inference.topics.state import (
     PRIOR_OF,
     Documents,
-    Priors,
     Sizes,
     State,
+    log_hyperprior,
     log_joint,
     noise_indicators,
     parameter_counts,
+    prior_of,
     sizes_of,
     topic_of_tag,
     without_relevance_complement,
 )
+
+# The hyperparameters' random numbers come from the sweep's key and this, which no kernel uses.
+HYPERPARAMETER_STREAM = 1000
+
+
+def whole_sweep(
+    key: Array, inputs: PyTree, state: PyTree, *, kernel: ModuleType, sizes: Sizes
+) -> PyTree:
+    """Draw the assignments by the kernel's sweep, and then any hyperparameters.
+
+    `inputs` is a sampler's `sweep_inputs`.
+    """
+    docs, *extra_inputs, priors = inputs
+    if priors.hyperpriors is None:
+        return kernel.sweep(key, *inputs, state, sizes=sizes)
+    old = state.hyperparameters
+    state = kernel.sweep(key, docs, *extra_inputs, priors_at(priors, old), state, sizes=sizes)
+    redraw = getattr(kernel, "redraw_hyperparameters", hyperparameters.redraw)
+    own_key = folded(key, HYPERPARAMETER_STREAM)
+    new = redraw(own_key, docs, priors, state._replace(hyperparameters=old), sizes=sizes)
+    kept = {name: jnp.where(priors.hyperpriors.are_drawn, new[name], old[name]) for name in old}
+    return state._replace(hyperparameters=kept)
+
+
+def whole_log_joint(
+    docs: Documents, priors: Priors, state: PyTree, *, kernel: ModuleType, sizes: Sizes
+) -> Array:
+    """log P(words, tags, assignments, any hyperparameters)."""
+    # A kernel with its own type of state brings its own log joint.
+    of_assignments = getattr(kernel, "log_joint", log_joint)
+    if priors.hyperpriors is None:
+        return of_assignments(docs, priors, state, sizes=sizes)
+    values = state.hyperparameters
+    result = of_assignments(docs, priors_at(priors, values), state, sizes=sizes)
+    return result + log_hyperprior(priors, values)
 
 
 def scored_step(
@@ -52,13 +96,21 @@ def scored_step(
     """
     sweep_inputs, priors_float64 = inputs
     docs = sweep_inputs[0]
-    state = kernel.sweep(key, *sweep_inputs, state, sizes=sizes)
-    return state, _log_joint_of(kernel)(docs, priors_float64, state, sizes=sizes)
+    state = whole_sweep(key, sweep_inputs, state, kernel=kernel, sizes=sizes)
+    return state, whole_log_joint(docs, priors_float64, state, kernel=kernel, sizes=sizes)
 
 
-def _log_joint_of(kernel: ModuleType) -> Callable[..., Array]:
-    """The log joint of a kernel's states. A kernel with its own type of state brings its own."""
-    return getattr(kernel, "log_joint", log_joint)
+def _conditional(
+    docs: Documents,
+    priors: Priors,
+    state: PyTree,
+    i: Array,
+    *,
+    kernel: ModuleType,
+    **static: object,
+) -> Array:
+    """The kernel's conditional, at the state's hyperparameters."""
+    return kernel.conditional(docs, priors_at(priors, state.hyperparameters), state, i, **static)
 
 
 def as_indices(array: np.ndarray) -> Array:
@@ -79,7 +131,7 @@ def _largest_count(doc_lengths: np.ndarray, word_ids: np.ndarray, tag_ids: np.nd
 
 
 class TopicSampler(CollapsedSampler):
-    """Gibbs sampling for CTM, and for NCTM when the priors have an `eta`.
+    """Gibbs sampling for CTM, which is LDA without tags, and for NCTM if the priors have `eta`.
 
     The sites are "z", the topic of each word token, and "y", the topic of each tag occurrence.
     In NCTM `y >= n_topics` means noise. `kernel` is a module with a `sweep` and the `conditional`
@@ -107,15 +159,18 @@ class TopicSampler(CollapsedSampler):
         # A subclass puts here any further arguments that its kernel's `sweep` takes after `docs`.
         self.extra_inputs: tuple[PyTree, ...] = ()
         self._ignores_tags = False
-        self._set_priors(problem.priors)
+        self._first_hyperparameters = first_hyperparameters(problem)
+        self.state_follows_from_assignments = not self._first_hyperparameters
+        self._set_priors(priors_of(problem, self.sizes.width))
 
-    def _set_priors(self, priors: Mapping[str, PyTree]) -> None:
+    def _set_priors(self, priors: Priors) -> None:
         """Keep the priors in float32 for sweeps, and in float64 for log joints and conditionals."""
-        self.priors = {name: np.asarray(value, float) for name, value in priors.items()}
+        self.numpy_priors = priors
+        concentrations = {name: getattr(priors, name) for name in PRIOR_OF.values()}
+        self.priors = {name: value for name, value in concentrations.items() if value is not None}
         with jax.enable_x64(True):
-            self.priors_float64 = Priors(**jax.device_put(self.priors))
-        in_float32 = {name: value.astype(np.float32) for name, value in self.priors.items()}
-        self._priors_float32 = Priors(**jax.device_put(in_float32))
+            self.priors_float64 = jax.device_put(priors)
+        self._priors_float32 = jax.device_put(in_precision(priors, np.float32))
 
     @property
     def sweep_inputs(self) -> tuple[PyTree, ...]:
@@ -125,17 +180,27 @@ class TopicSampler(CollapsedSampler):
     def with_priors(self, **priors: ArrayLike) -> Self:
         """A copy of the sampler with other priors. It shares the documents and compiled code."""
         other = copy.copy(self)
-        other._set_priors(self.priors | priors)
+        changed: dict[str, PyTree] = {name: np.asarray(x, float) for name, x in priors.items()}
+        other._set_priors(self.numpy_priors._replace(**changed))
         return other
 
-    def init(self, key: Key, assignments: Mapping[str, ArrayLike] | None = None) -> PyTree:
-        """A state with random assignments, or with the given "z", "y" and (in NCTM) "r"."""
+    def init(
+        self,
+        key: Key,
+        assignments: Mapping[str, ArrayLike] | None = None,
+        *,
+        parameters: Mapping[str, ArrayLike] | None = None,
+    ) -> PyTree:
+        """A state with random assignments, or with the given "z", "y" and (in NCTM) "r".
+
+        Any hyperparameters start at their values in `parameters`, if those are given.
+        """
         rng = generator(key)
         given = assignments or {}
         if "z" in given:
             z = checked_values("z", given["z"], len(self.word_doc), self.sizes.topics)
         else:
-            z = rng.integers(self.sizes.topics, size=len(self.word_doc))
+            z = self._random_topics(rng)
         if "y" in given:
             y = checked_values("y", given["y"], len(self.tag_doc), self.sizes.outcomes)
         else:
@@ -145,7 +210,36 @@ class TopicSampler(CollapsedSampler):
             y = self._mark_as_noise(y, is_noise)
         if "y" in given:
             self._check_tag_topics(z, y)
-        return self.counted(z, y)
+        state = self.counted(z, y)
+        if not self._first_hyperparameters:
+            return state
+        values = {
+            name: np.asarray((parameters or {}).get(name, first), np.float32).reshape(first.shape)
+            for name, first in self._first_hyperparameters.items()
+        }
+        return state._replace(hyperparameters=jax.device_put(values))
+
+    def _random_topics(self, rng: np.random.Generator) -> np.ndarray:
+        """Give each word a random topic. Keywords start in their own, and take others with them.
+
+        A word is drawn to the topics of its document's keywords, in proportion to their uses there.
+        """
+        z = rng.integers(self.sizes.topics, size=len(self.word_doc))
+        keywords = self.numpy_priors.keywords
+        if keywords is None:
+            return z
+        rows = keywords.row_of_word[np.asarray(self.docs.words)]
+        uses = np.flatnonzero(rows)
+        running_weights = keywords.by_row[rows[uses]].cumsum(1)
+        targets = rng.random(len(uses)) * running_weights[:, -1]
+        z[uses] = (running_weights > targets[:, None]).argmax(1)
+
+        first_use = np.searchsorted(uses, self.word_starts)
+        n_uses = np.diff(first_use)[self.word_doc]
+        followers = np.flatnonzero((rows == 0) & (n_uses > 0))
+        followed = first_use[self.word_doc[followers]] + rng.integers(n_uses[followers])
+        z[followers] = z[uses[followed]]
+        return z
 
     def _random_tag_sources(self, rng: np.random.Generator, z: np.ndarray) -> np.ndarray:
         """Give each tag the topic of a random word of its document. In NCTM, half become noise."""
@@ -208,8 +302,9 @@ class TopicSampler(CollapsedSampler):
         return jax.device_put(fields)
 
     def step(self, key: Key, state: PyTree) -> PyTree:
-        """Make one sweep, which draws every word's topic and then every tag's."""
-        return compiled(self.kernel.sweep)(key, *self.sweep_inputs, state, sizes=self.sizes)
+        """Make one sweep, which draws every word's topic, every tag's, and any hyperparameters."""
+        sweep = compiled(whole_sweep)
+        return sweep(key, self.sweep_inputs, state, kernel=self.kernel, sizes=self.sizes)
 
     def sweeps(self, keys: Sequence[np.ndarray], state: PyTree) -> Iterator[tuple[PyTree, float]]:
         if self._ignores_tags:
@@ -238,28 +333,46 @@ class TopicSampler(CollapsedSampler):
 
     @property
     def early_warmup_sampler(self) -> Self | None:
-        """A copy whose `sweeps` ignore the tags, or None if the corpus has no tags.
+        """A copy whose `sweeps` ignore the tags and hold the hyperparameters, if there are either.
 
-        Tags hold words in their topics, so the words settle faster without them.
+        Tags hold words in their topics, so the words settle faster without them. And in a random
+        state the likelihood favors huge concentrations, under which topics would never form.
         """
-        if not self.docs.tags.size:
+        hyperpriors = self.numpy_priors.hyperpriors
+        if not self.docs.tags.size and hyperpriors is None:
             return None
         other = copy.copy(self)
-        other._ignores_tags = True
+        if self.docs.tags.size:
+            other.ignore_tags()
+        if hyperpriors is not None:
+            held = hyperpriors._replace(are_drawn=np.array(False))
+            other._set_priors(self.numpy_priors._replace(hyperpriors=held))
         return other
 
+    def ignore_tags(self) -> None:
+        """From now on, let `sweeps` draw the words as if there were no tags."""
+        self._ignores_tags = True
+
     def log_joint(self, state: PyTree) -> float:
-        """log P(words, tags, assignments), with the parameters summed out."""
-        function = compiled(_log_joint_of(self.kernel))
+        """log P(words, tags, assignments, any hyperparameters), with the parameters summed out."""
         with jax.enable_x64(True):
-            return float(function(self.docs, self.priors_float64, state, sizes=self.sizes))
+            result = compiled(whole_log_joint)(
+                self.docs, self.priors_float64, state, kernel=self.kernel, sizes=self.sizes
+            )
+        return float(result)
 
     def conditional(self, state: PyTree, site: str, i: int) -> np.ndarray:
         """P(site[i] = k | all other assignments), for each k."""
         index = checked_index(state.assignments, site, i)
         with jax.enable_x64(True):
-            probabilities = compiled(self.kernel.conditional)(
-                self.docs, self.priors_float64, state, index, site=site, sizes=self.sizes
+            probabilities = compiled(_conditional)(
+                self.docs,
+                self.priors_float64,
+                state,
+                index,
+                kernel=self.kernel,
+                site=site,
+                sizes=self.sizes,
             )
         return np.asarray(probabilities)
 
@@ -268,15 +381,34 @@ class TopicSampler(CollapsedSampler):
         return dict(parameter_counts(jax.device_get(state), self.sizes))
 
     def parameters(self, state: PyTree, of_dirichlet: Callable[[np.ndarray], np.ndarray]) -> Arrays:
+        held = self.hyperparameters(state)
+        priors = priors_at(self.numpy_priors, held)
         values = {
-            name: of_dirichlet(counts + self.priors[PRIOR_OF[name]])
+            name: of_dirichlet(counts + prior_of(name, priors, self.sizes))
             for name, counts in self.tables(state).items()
         }
-        return without_relevance_complement(values, self.sizes)
+        return without_relevance_complement(values, self.sizes) | held
+
+    def hyperparameters(self, state: PyTree) -> Arrays:
+        """The state's hyperparameters in float64, or nothing if the model has none."""
+        return {name: np.array(x, float) for name, x in (state.hyperparameters or {}).items()}
 
     def expectations(self, state: PyTree) -> Arrays:
         """The parameters' means given the assignments and, in NCTM, which tags are noise."""
         return super().expectations(state) | noise_indicators(jax.device_get(state), self.sizes)
+
+    @property
+    def hyperparameter_seconds(self) -> float:
+        """The time that drawing the hyperparameters adds to a tuned sweep and its log joint."""
+        hyperpriors = self.numpy_priors.hyperpriors
+        if hyperpriors is None:
+            return 0.0
+        nanoseconds = 15 * len(self._first_hyperparameters) * len(self.word_doc)
+        nanoseconds += 100 * len(self.word_starts)
+        if hyperpriors.covariates is not None:
+            n_rows, n_columns = hyperpriors.covariates.shape
+            nanoseconds += n_rows * self.sizes.topics * (20 + n_columns**2 / 10)
+        return 1e-9 * nanoseconds
 
     @property
     def slow_documents_seconds(self) -> float:
@@ -298,6 +430,12 @@ class TextbookSampler(TopicSampler):
     kernel = textbook
 
 
+class TextbookLDASampler(TopicSampler):
+    """The same for LDA, whose sweep is shorter still."""
+
+    kernel = textbook_lda
+
+
 class SequentialSampler(TopicSampler):
     """Collapsed Gibbs by the sweep that is fastest on a CPU, unless there are many topics."""
 
@@ -313,4 +451,4 @@ class SequentialSampler(TopicSampler):
         nanoseconds_per_cell = 30 if has_vector_prior else 3
         nanoseconds_per_topic = 0.5 * tokens + nanoseconds_per_cell * table_rows
         nanoseconds = 40 * tokens + self.sizes.width * nanoseconds_per_topic
-        return 1e-9 * nanoseconds + self.slow_documents_seconds
+        return 1e-9 * nanoseconds + self.slow_documents_seconds + self.hyperparameter_seconds

@@ -2,7 +2,8 @@
 
 With K topics from the start, which subjects share a topic and which get two is settled by chance
 in the first sweeps. So each chain begins at random with too many, under a smoother prior that
-keeps words mobile, and merges them down. Tags take no part. Chains share nothing.
+keeps words mobile, and merges them down. Tags and covariates take no part, and hyperparameters stay
+where they start. Topics that have keywords are never merged. Chains share nothing.
 """
 
 import math
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
@@ -66,13 +68,13 @@ class Search:
         self._final_alpha = np.asarray(problem.priors["alpha"])
         self._alpha = float(np.mean(self._final_alpha))
 
-        first_topics = most_topics(problem.n_topics)
+        self._n_kept = problem.n_keyword_topics
+        first_topics = self._n_kept + most_topics(problem.n_topics - self._n_kept)
         n_tokens = len(problem.words[0])
         smooth_beta = PRIOR_WEIGHT_SHARE * n_tokens / (first_topics * problem.n_words)
         self._beta = max(min(smooth_beta, LARGEST_BETA), np.asarray(problem.priors["beta"]).mean())
 
-        priors = {"alpha": self._alpha, "beta": self._beta, "gamma": 1.0}
-        words = problem._replace(tags=(NO_TAGS, NO_TAGS), n_tags=0, priors=priors, by_topic=False)
+        words = problem.words_alone(self._alpha, self._beta)
         topics_by_stage = np.geomspace(first_topics, problem.n_topics, STAGES).round().astype(int)
         self.stages = self._stages(words, topics_by_stage.tolist())
 
@@ -118,7 +120,8 @@ class Search:
         """The words' topics, merged down from any stage. Larger topics take the larger alphas."""
         z = np.asarray(self._merged(state, self._final_topics))
         alpha = np.broadcast_to(self._final_alpha, self._final_topics)
-        return {"z": np.argsort(-alpha, kind="stable")[z]}
+        by_alpha = self._n_kept + np.argsort(-alpha[self._n_kept :], kind="stable")
+        return {"z": np.append(np.arange(self._n_kept), by_alpha)[z]}
 
     def saved(self, state: SearchState) -> Arrays:
         """All that `restored` needs to go on from this state."""
@@ -137,11 +140,16 @@ class Search:
     def _merged(self, search_state: SearchState, topics: int) -> PyTree:
         """The topic of each word, once the stage's topics are merged down to so many."""
         stage, state = self.stages[search_state.stage], search_state.state
+        kept = self._n_kept
+        if stage.topics == kept:
+            return np.array(state.z)
         if devices.accelerated():
-            given = state.n_dk, state.n_vk, stage.topics, topics, self._alpha, float(self._beta)
+            tables = state.n_dk[:, kept:], state.n_vk[:, kept:]
+            given = *tables, stage.topics - kept, topics - kept, self._alpha, float(self._beta)
             largest_count = stage.sampler.sizes.largest_count
             with jax.enable_x64(True):
                 new_topic = compiled(merged_on_device)(*given, most=largest_count)
-                return new_topic.astype(np.uint32)[state.z]
-        n_dk, n_vk = (np.asarray(table)[:, : stage.topics] for table in (state.n_dk, state.n_vk))
-        return merged(n_dk, n_vk, topics, self._alpha, self._beta)[np.asarray(state.z)]
+                return jnp.append(jnp.arange(kept), kept + new_topic).astype(np.uint32)[state.z]
+        n_dk, n_vk = (np.asarray(n)[:, kept : stage.topics] for n in (state.n_dk, state.n_vk))
+        new_topic = merged(n_dk, n_vk, topics - kept, self._alpha, self._beta)
+        return np.append(np.arange(kept), kept + new_topic)[np.asarray(state.z)]

@@ -13,11 +13,13 @@ from inference.drivers.sparse_mean import SparseMean
 from inference.topics.kernels import sparse
 from inference.topics.kernels.sparse import lists
 from inference.topics.kernels.sparse.state import ByWord, SparseState, rebuild_lists
+from inference.topics.priors import priors_at
 from inference.topics.problem import Topics
 from inference.topics.sampler import TopicSampler, as_indices
 from inference.topics.state import (
     PRIOR_OF,
     noise_indicators,
+    prior_of,
     tag_counts,
     without_relevance_complement,
 )
@@ -89,18 +91,25 @@ class SparseSampler(TopicSampler):
         }
 
     def expectations(self, state: SparseState) -> dict[str, PyTree]:
-        """The means that any topic sampler gives, with each large table as a `SparseMean`."""
+        """The means that any topic sampler gives, with each large table as a `SparseMean`.
+
+        That form needs a prior that is the same for every row and every draw.
+        """
+        held = self.hyperparameters(state)
+        priors = priors_at(self.numpy_priors, held)
         tables = self.counts(state)
         if state.y.size:
             tables["topic_tag"] = self._sparse_topic_tag_counts(state)
         means: dict[str, PyTree] = {}
         for name, counts in tables.items():
-            prior = self.priors[PRIOR_OF[name]]
+            prior = prior_of(name, priors, self.sizes)
             if isinstance(counts, np.ndarray):
                 means[name] = mean(counts + prior)
+            elif prior.ndim == 2 or PRIOR_OF[name] in held:
+                means[name] = mean(counts.toarray() + prior)
             else:
                 means[name] = SparseMean.of(counts, prior)
-        means = without_relevance_complement(means, self.sizes)
+        means = without_relevance_complement(means, self.sizes) | held
         return means | noise_indicators(jax.device_get(state), self.sizes)
 
     def _sparse_topic_tag_counts(self, state: SparseState) -> csr_array:
@@ -122,4 +131,4 @@ class SparseSampler(TopicSampler):
         list_nanoseconds += 4 * tags_per_doc @ np.minimum(doc_lengths, n_topics)
         nanoseconds_per_topic = 0.1 * doc_lengths.sum() + 3 * (len(doc_lengths) + self.sizes.tags)
         nanoseconds = 100 * tokens + list_nanoseconds + n_topics * nanoseconds_per_topic
-        return 1e-9 * float(nanoseconds) + self.slow_documents_seconds
+        return 1e-9 * float(nanoseconds) + self.slow_documents_seconds + self.hyperparameter_seconds

@@ -1,4 +1,4 @@
-"""The documents, priors and state of the samplers of CTM and NCTM, and a state's log joint.
+"""The documents and the state of the samplers of topic models, and a state's log joint.
 
 Letters name axes: d a document, k a topic, v a word, u a tag. `n` counts words and `m` tags, so
 n_dk is the number of words of document d that are in topic k. A tag's source is what produced it:
@@ -18,7 +18,9 @@ from jaxtyping import PyTree
 from inference.backend.categorical import padded
 from inference.backend.loops import INDEX
 from inference.backend.sparse_rows import row_of_each_entry
-from inference.dirichlet.collapsed import log_evidence, log_rising, sum_log_rising, total
+from inference.dirichlet.collapsed import log_evidence, log_gamma, log_rising, sum_log_rising, total
+from inference.dirichlet.urns import earlier_alike
+from inference.topics.priors import Hyperparameters, Priors, alpha_of, beta_table
 from inference.topics.problem import Topics
 
 Integers = TypeVar("Integers", Array, np.ndarray)
@@ -45,16 +47,6 @@ class Documents(NamedTuple):
     tags: Array
     tag_starts: Array
     lone: Array  # the documents that have tags and only one word, which is called a lone word
-
-
-class Priors(NamedTuple):
-    """The concentrations, each a number or a vector. CTM has no `eta` and no `noise_gamma`."""
-
-    alpha: Array
-    beta: Array
-    gamma: Array
-    eta: Array | None = None
-    noise_gamma: Array | None = None
 
 
 class Sizes(NamedTuple):
@@ -115,6 +107,7 @@ class State(NamedTuple):
     m_uk: Array  # column K counts the noise tags
     m_k: Array  # entry K counts the noise tags
     noise_k: Array | None  # the noise tags that point at each topic, with relevance by topic
+    hyperparameters: Hyperparameters | None = None  # in float32, if the model has any
 
     @property
     def assignments(self) -> dict[str, Array]:
@@ -179,10 +172,19 @@ def parameter_counts(state: State, sizes: Sizes) -> dict[str, PyTree]:
     )
 
 
+def prior_of(name: str, priors: Priors, sizes: Sizes) -> PyTree:
+    """The prior of a parameter, in a shape that can be added to its counts."""
+    if name == "doc_topic":
+        return alpha_of(priors)
+    if name == "topic_word":
+        return beta_table(priors, sizes.topics)
+    return getattr(priors, PRIOR_OF[name])
+
+
 def concentrations(priors: Priors, state: State, sizes: Sizes) -> dict[str, Array]:
     """The concentration of each parameter's Dirichlet or Beta, given the assignments."""
     return OrderedDict(
-        (name, counts + getattr(priors, PRIOR_OF[name]))
+        (name, counts + prior_of(name, priors, sizes))
         for name, counts in parameter_counts(state, sizes).items()
     )
 
@@ -210,10 +212,15 @@ def log_joint(docs: Documents, priors: Priors, state: State, *, sizes: Sizes) ->
     """log P(words, tags, z, y), with every parameter summed out."""
     alpha = priors.alpha
     beta = priors.beta
-    # The padding adds nothing, and to cut it off copies the table, so only a vector alpha cuts it.
-    n_dk = state.n_dk[:, : sizes.topics] if alpha.ndim else state.n_dk
-    result = sum_log_rising(n_dk, alpha, sizes.largest_count)
+    if priors.alpha_rows is not None:
+        result = log_numerators_with_prevalence(docs, priors, state.z, sizes)
+    else:
+        # Padding adds nothing, and to cut it off copies the table, so only a vector alpha cuts it.
+        n_dk = state.n_dk[:, : sizes.topics] if alpha.ndim else state.n_dk
+        result = sum_log_rising(n_dk, alpha, sizes.largest_count)
     result += sum_log_rising(state.n_vk, beta[:, None] if beta.ndim else beta, sizes.largest_count)
+    if priors.keywords is not None:
+        result += log_gain_of_keywords(priors, state.n_vk[priors.keywords.words])
     result -= log_denominators(docs, priors, state.n_k, sizes)
     if state.y.size == 0:
         return result
@@ -222,10 +229,53 @@ def log_joint(docs: Documents, priors: Priors, state: State, *, sizes: Sizes) ->
     return result + log_joint_of_tags(docs, priors, state, n_dk_of_tags, sizes)
 
 
+def log_numerators_with_prevalence(
+    docs: Documents, priors: Priors, z: Array, sizes: Sizes
+) -> Array:
+    """The log of the numerators of P(z), where alpha differs between documents.
+
+    Their terms cannot be looked up then, and a log for each token costs less than two log gamma
+    functions for each cell of n_dk.
+    """
+    assert priors.alpha_rows is not None
+    earlier = earlier_alike(docs.word_starts, z, sizes.width)
+    return jnp.log(priors.alpha[priors.alpha_rows.of_token, z] + earlier).sum()
+
+
+def log_gain_of_keywords(priors: Priors, n_vk_of_keywords: Array) -> Array:
+    """What the keywords' weights add to the log of the numerators of P(words | z)."""
+    assert priors.keywords is not None
+    beta = priors.beta[priors.keywords.words, None] if priors.beta.ndim else priors.beta
+    with_weights = log_rising(beta + priors.keywords.by_row[1:], n_vk_of_keywords)
+    return (with_weights - log_rising(beta, n_vk_of_keywords)).sum()
+
+
 def log_denominators(docs: Documents, priors: Priors, n_k: Array, sizes: Sizes) -> Array:
     """The log of the denominators of P(z) and P(words | z)."""
-    of_documents = log_rising(total(priors.alpha, sizes.topics), jnp.diff(docs.word_starts))
-    return of_documents.sum() + log_rising(total(priors.beta, sizes.words), n_k).sum()
+    if priors.alpha_rows is None:
+        alpha_sum = total(priors.alpha, sizes.topics)
+    else:
+        alpha_sum = priors.alpha.sum(1)[priors.alpha_rows.of_doc]
+    beta_sum = total(priors.beta, sizes.words)
+    if priors.keywords is not None:
+        beta_sum += priors.keywords.totals
+    of_documents = log_rising(alpha_sum, jnp.diff(docs.word_starts))
+    return of_documents.sum() + log_rising(beta_sum, n_k).sum()
+
+
+def log_hyperprior(priors: Priors, values: Hyperparameters) -> Array:
+    """The log density of the hyperparameters' priors: Gammas, and Normals for the coefficients."""
+    assert priors.hyperpriors is not None
+    result = jnp.zeros((), priors.gamma.dtype)
+    for name, value in values.items():
+        x = jnp.asarray(value, result.dtype)
+        if name == "coefficient":
+            variance = priors.hyperpriors.coefficient_scale**2
+            result -= (x**2 / variance + jnp.log(2 * np.pi * variance)).sum() / 2
+        else:
+            shape, rate = getattr(priors.hyperpriors, name)
+            result += shape * jnp.log(rate) - log_gamma(shape) + (shape - 1) * jnp.log(x) - rate * x
+    return result
 
 
 def _look_up(table: Array, counts: Array) -> Array:

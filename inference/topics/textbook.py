@@ -15,15 +15,18 @@ from jax import Array, lax, random
 
 from inference.backend.sparse_rows import row_of_each_entry
 from inference.backend.uniforms import threefry, uniforms
+from inference.topics import textbook_hyperparameters
 from inference.topics.kernels import lone_words
+from inference.topics.priors import Priors, alpha_of, beta_of
 from inference.topics.state import (
     Documents,
-    Priors,
     Sizes,
     State,
     probabilities_from_logs,
     state_from_assignments,
 )
+
+redraw_hyperparameters = textbook_hyperparameters.redraw
 
 
 class Counts(NamedTuple):
@@ -39,8 +42,9 @@ class Counts(NamedTuple):
 
 def word_given_topic(priors: Priors, counts: Counts, v: Array) -> Array:
     """P(v | k) = (n_kv + beta) / (n_k + V beta), for each topic k."""
-    beta = jnp.broadcast_to(priors.beta, counts.n_kv.shape[1])
-    return (counts.n_kv[:, v] + beta[v]) / (counts.n_k + beta.sum())
+    K, V = counts.n_kv.shape
+    beta, V_beta = beta_of(priors, v, K, V)
+    return (counts.n_kv[:, v] + beta) / (counts.n_k + V_beta)
 
 
 def word_topic(priors: Priors, counts: Counts, d: Array, v: Array, sizes: Sizes) -> Array:
@@ -55,7 +59,7 @@ def word_topic(priors: Priors, counts: Counts, d: Array, v: Array, sizes: Sizes)
     if sizes.by_topic:  # Noise tags then point at topics too.
         m_dk += counts.m_dy[d, K:]
     log_pull = jnp.where(m_dk > 0, m_dk * jnp.log1p(1 / n_dk), 0)
-    return jnp.log((n_dk + priors.alpha) * word_given_topic(priors, counts, v)) + log_pull
+    return jnp.log((n_dk + alpha_of(priors, d)) * word_given_topic(priors, counts, v)) + log_pull
 
 
 def tag_source(priors: Priors, counts: Counts, d: Array, u: Array, sizes: Sizes) -> Array:

@@ -161,11 +161,11 @@ def tell(model: Generative, program: Program) -> Story:
     routines = valid_routines(model)
     if routines and routines.textbook:
         heading = "# The collapsed Gibbs sampler that was derived from it."
-        textbook = f"{heading}\n\n{_source(routines.textbook)}"
+        textbook = f"{heading}\n\n{source_of(routines.textbook)}"
 
     # A program is usually a functools.partial, which binds a function to the model and the corpus.
     function = getattr(program, "func", program)
-    source = _source([*_prior_functions(function), function])
+    source = source_of([*_prior_functions(function), function])
     return Story(describe(model), "\n\n".join(prose), equations, source, textbook, _trace(program))
 
 
@@ -220,7 +220,7 @@ def _prior_functions(function: Callable[..., object]) -> list[Callable[..., obje
     return found
 
 
-def _source(functions: Sequence[Callable[..., object]]) -> str:
+def source_of(functions: Sequence[Callable[..., object]]) -> str:
     """The source code of these functions, or a comment if Python cannot find it."""
     try:
         return "\n\n".join(textwrap.dedent(inspect.getsource(function)) for function in functions)

@@ -13,6 +13,7 @@ from inference.drivers.sparse_mean import SparseMean
 from inference.drivers.whole_state import Part
 from ppl_models import limits
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.design import Design
 from ppl_models.fitting.job import Job
 from ppl_models.posterior.posterior import Posterior, Settings, permutable_axis, reorder
 from ppl_models.results.fit import Fit
@@ -42,6 +43,8 @@ def assemble(
     stat_data = as_dataset(stats or {}, {}, ("chain", "draw"), {})
     best_chain = int(stat_data["lp"].values.sum(1).argmax()) if "lp" in stat_data else 0
     order = _align_in_place(job, mean_data, draw_data, best_chain)
+    formula = job.schema.prevalence
+    axis = permutable_axis(mean_data, job.schema.permutable)
     posterior = Posterior(
         method=method,
         settings=settings,
@@ -60,6 +63,8 @@ def assemble(
         corpus_digest=_digest(job.corpus),
         permutable=job.schema.permutable,
         products=job.schema.products,
+        design=Design.learned(formula, job.corpus) if formula else None,
+        topic_names=dict(enumerate(job.schema.permutable[axis].fixed)) if axis else {},
     )
     return job.model.fit_type(job.model, posterior)
 
@@ -75,6 +80,8 @@ def _align_in_place(
     if matching.match_by not in means:
         return None
     groups = means[matching.within].values[0].argmax(0) if matching.within in means else None
+    if matching.fixed:  # Each of those is a group of its own, and the rest are one more.
+        groups = np.minimum(np.arange(means.sizes[axis]), len(matching.fixed))
     order = align(means[matching.match_by].values, best_chain, groups)
     reorder(means, axis, order)
     reorder(draws, axis, order)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 
+from ppl_models.data.design import covariates
 from ppl_models.errors import Argument, InputError, warn
 from ppl_models.files import ReplaceRefusedError
 from ppl_models.fitting.job import Job
@@ -17,6 +18,9 @@ from ppl_models.results.fit import Fit
 
 # The setting under which the file holds its run's fingerprint.
 FINGERPRINT = "run"
+
+# While these are unset, a model has the fingerprint that it had in the releases without them.
+FIELDS_THAT_FORMAT_2_LACKS = ("prevalence", "coefficient_scale", "keywords")
 
 
 class Checkpoint:
@@ -93,8 +97,15 @@ def _fingerprint(job: Job, given: Mapping[str, object]) -> str:
     corpus = job.corpus
     options = sorted(item for item in given.items() if not item[0].startswith("checkpoint"))
     names = corpus.vocabulary, corpus.tag_vocabulary, corpus.classes
-    model = saving.class_name(type(job.model)), dataclasses.asdict(job.model)
+    fields = dataclasses.asdict(job.model)
+    for name in FIELDS_THAT_FORMAT_2_LACKS:
+        if name in fields and fields[name] is None:
+            del fields[name]
+    model = saving.class_name(type(job.model)), fields
     digest = hashlib.sha256(encoding.dumps((*model, job.seed, options, names)).encode())
     for array in (*corpus.word_tokens, *corpus.tag_tokens, corpus.label_ids):
         digest.update(array.tobytes())
+    if job.schema.prevalence:
+        # Rounded, since the last digits of a matrix product may differ between machines.
+        digest.update((covariates(job.schema.prevalence, corpus).round(6) + 0.0).tobytes())
     return digest.hexdigest()

@@ -15,6 +15,7 @@ from ppl_models.errors import InputError
 from ppl_models.fitting.job import Job
 from ppl_models.problem import valid_routines
 from ppl_models.results.fit import Fittable
+from ppl_models.schema import Schema
 
 MAX_TOPICS_TO_SEARCH = 300  # the cost of merging grows with the square of the number of topics
 SEARCH_SWEEPS_PER_WARMUP_SWEEP = 7
@@ -34,7 +35,7 @@ def chosen_start(asked: str, job: Job, sampler: Sampler, search_would_help: bool
     routines = valid_routines(job.model)
     if not (routines and routines.search):
         if asked == "merged":
-            raise InputError('start="merged" is an option of CTM and NCTM only')
+            raise InputError('start="merged" is an option of LDA, CTM and NCTM only')
         return None
     if asked != "auto":
         return asked
@@ -79,7 +80,7 @@ def priors_to_learn(
         return ()
     learnable = model.routines.learnable if model.routines else ()
     if not learnable:
-        raise InputError("learn_priors is an option of CTM and NCTM only")
+        raise InputError("learn_priors is an option of LDA, CTM and NCTM only")
     if not isinstance(sampler, Counting):
         raise InputError(
             "learn_priors needs a sampler with `tables(state)`, the counts to learn from"
@@ -88,13 +89,31 @@ def priors_to_learn(
         raise InputError(
             f"learn_priors works during warmup, so needs warmup >= {2 * SWEEPS_BETWEEN_LEARNING}"
         )
+    obstacles = _why_not_learnable(model.schema)
     if learn_priors is True:
+        learnable = tuple(name for name in learnable if name not in obstacles)
+        if not learnable:
+            raise InputError(f"learn_priors has nothing to learn: {'; '.join(obstacles.values())}")
         # This leaves out noise_gamma unless it was given: learned alone, it tends to shrink to 0.
         return tuple(name for name in learnable if getattr(model, name) is not None)
     names = learn_priors if isinstance(learn_priors, list | tuple) else [learn_priors]
     for name in names:
         arguments.one_of("a name in learn_priors", name, learnable)
+        if name in obstacles:
+            raise InputError(f"learn_priors cannot learn {name}: {obstacles[name]}")
     return tuple(map(str, names))
+
+
+def _why_not_learnable(schema: Schema) -> dict[str, str]:
+    """The priors that Minka's fixed point does not apply to, each with the reason."""
+    reasons = {}
+    if schema.prevalence:
+        reasons["alpha"] = "with prevalence, the intercepts already fit alpha to the corpus"
+    if any(axis.fixed for axis in schema.permutable.values()):
+        reasons["beta"] = "with keywords, infer beta by giving it a prior, beta=dist.Gamma(1, 10)"
+    for name in schema.priors.keys() & schema.variables.keys():
+        reasons[name] = f"{name} has a Gamma prior, and is inferred already"
+    return reasons
 
 
 def learned_priors(

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar, cast
 
 import xarray as xr
 
@@ -12,6 +12,7 @@ from inference.drivers import interrupts
 from inference.programs import stories
 from inference.programs.tracing import Program
 from ppl_models import arguments, fitting, limits, markup
+from ppl_models.arguments import GammaPrior
 from ppl_models.data.corpus import Corpus
 from ppl_models.display.story import Story, about, tell
 from ppl_models.errors import InputError, warn
@@ -48,6 +49,8 @@ class Model(Generic[OwnFit]):
 
     def __post_init__(self) -> None:
         for name, variable in self.schema.priors.items():
+            if name in self.schema.variables and isinstance(getattr(self, name), GammaPrior):
+                continue  # It is inferred.
             may_be_unset = variable.else_prior is not None
             if getattr(self, name) is not None or not may_be_unset:
                 vars(self)[name] = arguments.concentration(name, getattr(self, name))
@@ -117,7 +120,7 @@ class Model(Generic[OwnFit]):
             Print it, or leave it as the last value of a notebook cell.
         """
         if corpus is not None:
-            return tell(self, self.program(corpus[:20]))
+            return tell(self, self.settled(corpus).program(corpus[:20]))
         # The program is traced on a toy corpus, whose sizes must suit any vector of priors.
         sizes = {
             variable.axes[-1]: len(getattr(self, name))
@@ -327,7 +330,7 @@ class Model(Generic[OwnFit]):
             warn(caveat)
 
         with fitting.Handover() as handover:
-            run = fitting.begin(Job(self, corpus, seed, progress), options, given)
+            run = fitting.begin(Job(self.settled(corpus), corpus, seed, progress), options, given)
             with interrupts.deferred():
                 handover.fit = run.finish()
         return cast(OwnFit, handover.fit)
@@ -357,7 +360,8 @@ class Model(Generic[OwnFit]):
         **sizes
             `n_words` (50) and `doc_length` (40). For topic models also `n_tags` (10) and
             `tags_per_doc` (2), and for mixtures `n_labels` (3) and the share that is `labeled`
-            (0.2). A length may be a list, with one for each document.
+            (0.2). A length may be a list, with one for each document. A model with `prevalence`
+            needs `metadata`, a table with a row for each document.
 
         Returns
         -------
@@ -420,6 +424,23 @@ class Model(Generic[OwnFit]):
                 axis = variable.axes[-1]
                 arguments.spread(name, prior, len(coords[axis]), f"{axis}s")
         return []
+
+    def settled(self, corpus: Corpus) -> Self:
+        """Fix the priors that depend on a corpus's words, such as the weights of keywords.
+
+        A fit holds the settled model, so that what is simulated from it has the same priors.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents that decide those priors.
+
+        Returns
+        -------
+        Model
+            The model with those priors as plain numbers. Most models are returned as they are.
+        """
+        return self
 
     def blank_corpus(self, n_docs: int, known: blanks.KnownAxes, **sizes: Any) -> Corpus:
         """Make a corpus of given sizes, for a simulation to overwrite.

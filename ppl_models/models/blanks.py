@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
@@ -85,4 +86,40 @@ def with_labels(
         vocabulary=_names("word", n_words, known),
         label_ids=np.where(np.arange(n_docs) < n_labeled, 0, -1),
         classes=_names("label", n_labels, known),
+    )
+
+
+def with_words(blank: Corpus, wanted: Sequence[str], may_rename: bool) -> Corpus:
+    """The blank corpus with every word used about equally often, and these words among them.
+
+    They take the first places of the vocabulary, unless its names are settled.
+    """
+    vocabulary = list(blank.vocabulary)
+    if may_rename:
+        first = list(dict.fromkeys(wanted))
+        others = [word for word in vocabulary if word not in first]
+        vocabulary = first + others[max(len(first) + len(others) - len(vocabulary), 0) :]
+    doc = blank.word_tokens.doc
+    return _rebuilt(blank, Tokens(doc, np.arange(len(doc)) % len(vocabulary)), vocabulary, None)
+
+
+def with_metadata(blank: Corpus, metadata: object) -> Corpus:
+    """The blank corpus with a table that has a row for each document."""
+    if not isinstance(metadata, pd.DataFrame) or len(metadata) != len(blank):
+        raise InputError(
+            f"metadata must be a DataFrame with a row for each of {len(blank)} documents"
+        )
+    return _rebuilt(blank, blank.word_tokens, blank.vocabulary, metadata)
+
+
+def _rebuilt(
+    blank: Corpus, words: Tokens, vocabulary: Sequence[str], metadata: pd.DataFrame | None
+) -> Corpus:
+    return Corpus.from_arrays(
+        n_docs=len(blank),
+        words=words,
+        vocabulary=vocabulary,
+        tags=blank.tag_tokens,
+        tag_vocabulary=blank.tag_vocabulary,
+        metadata=metadata,
     )

@@ -11,8 +11,9 @@ from inference.programs.tracing import Program
 from ppl_models.arguments import spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
+from ppl_models.models.concentrations import concentrations
 from ppl_models.models.topic_base import (
-    TopicModel,
+    TaggedTopicModel,
     log_likelihood,
     require_few_tags,
     topic_routines,
@@ -21,9 +22,8 @@ from ppl_models.models.topic_base import (
 from ppl_models.results.topics import TopicFit
 
 
-def priors(model: TopicModel, corpus: Corpus) -> tuple[Array, Array, Array | None]:
-    alpha = spread("alpha", model.alpha, model.n_topics, "topics")
-    beta = spread("beta", model.beta, len(corpus.vocabulary), "words")
+def priors(model: TaggedTopicModel, corpus: Corpus) -> tuple[Array, Array, Array | None]:
+    alpha, beta = concentrations(model, corpus)
     gamma = spread("gamma", model.gamma, len(corpus.tag_vocabulary), "tags")
     with numpyro.plate("docs", len(corpus)):
         doc_topic = numpyro.sample("doc_topic", dist.Dirichlet(alpha))
@@ -53,7 +53,7 @@ def summed_out(model: "CTM", corpus: Corpus) -> None:
 
 
 @dataclasses.dataclass(frozen=True)
-class CTM(TopicModel):
+class CTM(TaggedTopicModel):
     """The correspondence topic model (Corr-LDA), not the correlated one. With no tags it is LDA.
 
     Every topic has its own odds for words and for tags. A document mixes the topics, and each word
@@ -73,13 +73,21 @@ class CTM(TopicModel):
     ----------
     n_topics : int
         The number of topics.
-    alpha : float or sequence of float, default=0.1
+    alpha : float, sequence of float or numpyro.distributions.Gamma, default=0.1
         The Dirichlet concentration of each document's topic proportions: one number, or one for
         each topic. Smaller values favor documents with few topics. Every concentration must be
-        from 1e-8 to 1e8.
-    beta : float or sequence of float, default=0.01
-        The concentration of each topic's word probabilities: one number, or one for each word of
-        `corpus.vocabulary`.
+        from 1e-8 to 1e8. With a Gamma it is one number that is inferred, as the variable "alpha".
+    beta : float, sequence of float or numpyro.distributions.Gamma, default=0.01
+        The concentration of each topic's word probabilities: one number, one for each word of
+        `corpus.vocabulary`, or a Gamma to infer it as the variable "beta".
+    prevalence : str, optional
+        A formula over the corpus's metadata on which each document's alpha depends, as in `LDA`.
+        By default all documents have the same alpha.
+    coefficient_scale : float, optional
+        The standard deviation of the Normal prior on its coefficients. By default it is 1.
+    keywords : mapping of str to list of str, optional
+        Names for the first topics, each with words that belong in it, as in `LDA`. By default no
+        topic has keywords.
     gamma : float or sequence of float, default=0.01
         The concentration of each topic's tag probabilities: one number, or one for each tag of
         `corpus.tag_vocabulary`.

@@ -22,7 +22,7 @@ from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
 from ppl_models.models import ctm
 from ppl_models.models.topic_base import (
-    TopicModel,
+    TaggedTopicModel,
     log_likelihood,
     require_few_tags,
     topic_routines,
@@ -137,7 +137,7 @@ def mostly_relevant(model: "NCTM", corpus: Corpus, rng: np.random.Generator) -> 
 
 
 @dataclasses.dataclass(frozen=True)
-class NCTM(TopicModel):
+class NCTM(TaggedTopicModel):
     """CTM in which a tag may be noise, such as "toread", drawn without regard to the words.
 
     A document mixes topics, and each word comes from one of them. For each tag, toss a coin. On
@@ -164,13 +164,21 @@ class NCTM(TopicModel):
     ----------
     n_topics : int
         The number of topics.
-    alpha : float or sequence of float, default=0.1
+    alpha : float, sequence of float or numpyro.distributions.Gamma, default=0.1
         The Dirichlet concentration of each document's topic proportions: one number, or one for
         each topic. Smaller values favor documents with few topics. Every concentration must be
-        from 1e-8 to 1e8.
-    beta : float or sequence of float, default=0.01
-        The concentration of each topic's word probabilities: one number, or one for each word of
-        `corpus.vocabulary`.
+        from 1e-8 to 1e8. With a Gamma it is one number that is inferred, as the variable "alpha".
+    beta : float, sequence of float or numpyro.distributions.Gamma, default=0.01
+        The concentration of each topic's word probabilities: one number, one for each word of
+        `corpus.vocabulary`, or a Gamma to infer it as the variable "beta".
+    prevalence : str, optional
+        A formula over the corpus's metadata on which each document's alpha depends, as in `LDA`.
+        By default all documents have the same alpha.
+    coefficient_scale : float, optional
+        The standard deviation of the Normal prior on its coefficients. By default it is 1.
+    keywords : mapping of str to list of str, optional
+        Names for the first topics, each with words that belong in it, as in `LDA`. By default no
+        topic has keywords.
     gamma : float or sequence of float, default=0.01
         The concentration of each topic's tag probabilities: one number, or one for each tag of
         `corpus.tag_vocabulary`.

@@ -1,17 +1,19 @@
-"""The parts that the topic models, `CTM` and `NCTM`, share."""
+"""The parts that the topic models, `LDA`, `CTM` and `NCTM`, share."""
 
 import dataclasses
 import functools
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 from jax import Array
 
 from inference.contracts import Routines
 from inference.programs import tag_likelihood
 from inference.topics import textbook
-from inference.topics.em import TopicEM
+from inference.topics.em_hyperparameters import routine_for
 from inference.topics.oracle import TopicOracle
 from inference.topics.parallel_sampler import ParallelSampler
 from inference.topics.problem import Topics
@@ -19,12 +21,21 @@ from inference.topics.sampler import SequentialSampler, TextbookSampler
 from inference.topics.search import Search
 from inference.topics.sparse_sampler import SparseSampler, sparse_is_faster
 from ppl_models import arguments, limits
-from ppl_models.arguments import Prior, spread
+from ppl_models.arguments import GammaPrior, Prior, spread
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.design import Design, covariates, require_formula
+from ppl_models.data.tokens import Tokens
+from ppl_models.display.story import Story
 from ppl_models.errors import Argument, InputError
+from ppl_models.models import blanks, keywords, option_stories
 from ppl_models.models.base import Model
+from ppl_models.models.keywords import Keywords
 from ppl_models.results.topics import TopicFit
 from ppl_models.schema import DEFAULT_SCHEMA, Permutable, Schema, Variable
+
+DEFAULT_ALPHA = 0.1
+DEFAULT_BETA = 0.01
+DEFAULT_COEFFICIENT_SCALE = 1.0
 
 
 def topic_shares(corpus: Corpus, z: Array, n_topics: int) -> Array:
@@ -125,41 +136,105 @@ def require_few_tags(corpus: Corpus) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class TopicModel(Model[TopicFit]):
-    """A model in which every word and tag has a topic of its own."""
+    """A model in which every word has a topic of its own. `LDA` describes the fields."""
 
     n_topics: int
     _: dataclasses.KW_ONLY
-    alpha: Prior = 0.1
-    beta: Prior = 0.01
-    gamma: Prior = 0.01
+    alpha: Prior | GammaPrior = DEFAULT_ALPHA
+    beta: Prior | GammaPrior = DEFAULT_BETA
+    prevalence: str | None = None
+    coefficient_scale: float | None = None
+    keywords: Keywords | None = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        fields = vars(self)  # The dataclass is frozen, so its fields are set through this.
         n_topics = arguments.whole_number("n_topics", self.n_topics, most=limits.MAX_TOPICS)
-        object.__setattr__(self, "n_topics", n_topics)  # The dataclass is frozen.
-        spread("alpha", self.alpha, self.n_topics, "topics")  # Refuses a vector of another length.
+        fields["n_topics"] = n_topics
+        for name in ("alpha", "beta"):
+            if isinstance(fields[name], dist.Distribution | GammaPrior):
+                fields[name] = arguments.gamma_prior(name, fields[name])
+        if self.keywords is not None:
+            fields["keywords"] = keywords.checked(self.keywords, n_topics)
+        if self.prevalence is not None:
+            fields["prevalence"] = require_formula(self.prevalence)
+            scale = self.coefficient_scale
+            scale = DEFAULT_COEFFICIENT_SCALE if scale is None else scale
+            fields["coefficient_scale"] = arguments.number(
+                "coefficient_scale", scale, least=1e-3, most=100
+            )
+        elif self.coefficient_scale != DEFAULT_COEFFICIENT_SCALE and self.coefficient_scale:
+            raise InputError("coefficient_scale is the prior of a formula; give prevalence too")
+        else:
+            fields["coefficient_scale"] = None
+        super().__post_init__()
+        if isinstance(self.alpha, tuple):
+            spread("alpha", self.alpha, n_topics, "topics")  # Refuses a vector of another length.
 
     @property
     def schema(self) -> Schema:
+        variables = {
+            "doc_topic": Variable(("doc", "topic"), prior="alpha"),
+            "topic_word": Variable(("topic", "word"), prior="beta"),
+            **{name: Variable(()) for name in self._gamma_priors},
+        }
+        names = {}
+        if self.prevalence:
+            variables["coefficient"] = Variable(("covariate", "topic"))
+            names["covariate"] = functools.partial(_column_names, self.prevalence)
+        topics = Permutable("topic_word", size="n_topics", fixed=tuple(self.keywords or ()))
         return Schema(
-            {
-                "doc_topic": Variable(("doc", "topic"), prior="alpha"),
-                "topic_word": Variable(("topic", "word"), prior="beta"),
-                "topic_tag": Variable(("topic", "tag"), prior="gamma"),
-            },
-            permutable={"topic": Permutable(match_by="topic_word", size="n_topics")},
-            products=DEFAULT_SCHEMA.products,
-            reads="tags",
+            variables,
+            permutable={"topic": topics},
+            products={"doc_word": DEFAULT_SCHEMA.products["doc_word"]},
+            names=names,
+            prevalence=self.prevalence,
         )
 
+    @property
+    def _gamma_priors(self) -> dict[str, GammaPrior]:
+        """The Gamma priors of alpha and beta, as far as they have them."""
+        priors = {"alpha": self.alpha, "beta": self.beta}
+        return {name: prior for name, prior in priors.items() if isinstance(prior, GammaPrior)}
+
     def check_corpus(self, corpus: Corpus) -> list[str]:
-        super().check_corpus(corpus)
-        if not corpus.orphan_tags:
-            return []
-        return [
-            f"{corpus.orphan_tags:,} tags are on documents with no words. A tag takes its topic "
-            "from the words, so these are left out of the fit."
-        ]
+        caveats = super().check_corpus(corpus)  # which also makes the formula's columns
+        if self.keywords:
+            keywords.as_arrays(self.keywords, corpus)
+        return caveats
+
+    def settled(self, corpus: Corpus) -> Self:
+        if not self.keywords:
+            return self
+        return dataclasses.replace(self, keywords=keywords.with_weights(self.keywords, corpus))
+
+    def story(self, corpus: Corpus | None = None) -> Story:
+        if not (self.prevalence or self.keywords or self._gamma_priors):
+            return super().story(corpus)
+        model = self
+        if corpus is None:  # The diagram is the same for any formula and any keywords.
+            model = dataclasses.replace(
+                self,
+                prevalence=self.prevalence and "1",
+                keywords=self.keywords and {name: {"word": 1} for name in self.keywords},
+            )
+        return option_stories.with_options(Model.story(model, corpus), self)
+
+    def blank_corpus(self, n_docs: int, known: blanks.KnownAxes, **sizes: Any) -> Corpus:
+        metadata = sizes.pop("metadata", None)
+        blank = super().blank_corpus(n_docs, known, **sizes)
+        if self.keywords:
+            wanted = [word for words in self.keywords.values() for word in words]
+            blank = blanks.with_words(
+                blank, wanted, may_rename=not isinstance(known.get("word"), list)
+            )
+        if metadata is not None:
+            return blanks.with_metadata(blank, metadata)
+        if self.prevalence and self.prevalence != "1":
+            raise InputError(
+                f"to simulate with prevalence={self.prevalence!r}, the documents need metadata; "
+                "give a corpus that has it as like=, or to `simulate` a table as metadata="
+            )
+        return blank
 
     def as_arrays(self, corpus: Corpus) -> Topics:
         """Convert the model and a corpus to the input of the Gibbs samplers and EM.
@@ -172,18 +247,81 @@ class TopicModel(Model[TopicFit]):
         Returns
         -------
         inference.topics.problem.Topics
-            The word and tag tokens, with the priors and sizes.
+            The tokens, with the priors and sizes.
         """
-        priors = {"alpha": self.alpha, "beta": self.beta, "gamma": self.gamma}
-        sizes = len(corpus), self.n_topics, len(corpus.vocabulary), len(corpus.tag_vocabulary)
-        return Topics(corpus.word_tokens, corpus.tag_tokens, priors, *sizes)
+        priors = {
+            "alpha": _first_value(self.alpha, DEFAULT_ALPHA),
+            "beta": _first_value(self.beta, DEFAULT_BETA),
+            "gamma": 1.0,  # which has no effect, since there are no tags
+        }
+        no_tags = Tokens(np.zeros(0, np.int32), np.zeros(0, np.int32))
+        return Topics(
+            words=corpus.word_tokens,
+            tags=no_tags,
+            priors=priors,
+            n_docs=len(corpus),
+            n_topics=self.n_topics,
+            n_words=len(corpus.vocabulary),
+            n_tags=0,
+            covariates=covariates(self.prevalence, corpus) if self.prevalence else None,
+            coefficient_scale=self.coefficient_scale or DEFAULT_COEFFICIENT_SCALE,
+            keywords=keywords.as_arrays(self.keywords, corpus) if self.keywords else None,
+            gamma_priors={
+                name: (p.concentration, p.rate) for name, p in self._gamma_priors.items()
+            },
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class TaggedTopicModel(TopicModel):
+    """A topic model in which every tag has a topic too."""
+
+    _: dataclasses.KW_ONLY
+    gamma: Prior = 0.01
+
+    @property
+    def schema(self) -> Schema:
+        schema = super().schema.with_variables(topic_tag=Variable(("topic", "tag"), prior="gamma"))
+        return dataclasses.replace(schema, products=DEFAULT_SCHEMA.products, reads="tags")
+
+    def check_corpus(self, corpus: Corpus) -> list[str]:
+        super().check_corpus(corpus)
+        if not corpus.orphan_tags:
+            return []
+        return [
+            f"{corpus.orphan_tags:,} tags are on documents with no words. A tag takes its topic "
+            "from the words, so these are left out of the fit."
+        ]
+
+    def as_arrays(self, corpus: Corpus) -> Topics:
+        arrays = super().as_arrays(corpus)
+        priors = {**arrays.priors, "gamma": self.gamma}
+        n_tags = len(corpus.tag_vocabulary)
+        return arrays._replace(tags=corpus.tag_tokens, priors=priors, n_tags=n_tags)
+
+
+def _column_names(formula: str, corpus: Corpus) -> np.ndarray:
+    """The names of the columns of a formula's design matrix."""
+    return np.array(Design.learned(formula, corpus).columns, object)
+
+
+def _first_value(prior: Prior | GammaPrior, usual: float) -> Prior:
+    """A fixed concentration, or the value from which an inferred one starts.
+
+    Topics do not form under a large one, so that is the usual value if the prior's mean is larger.
+    """
+    if isinstance(prior, GammaPrior):
+        return max(min(prior.concentration / prior.rate, usual), arguments.SMALLEST_PRIOR)
+    return prior
 
 
 def _gradient_cost(model: TopicModel, corpus: Corpus) -> int:
     """Estimate how many numbers a gradient of the summed-out program holds."""
     words, tags = corpus.word_tokens, corpus.tag_tokens
-    cost_of_tags = tag_likelihood.cost(words.doc, tags.doc, len(corpus), model.n_topics)
-    return len(words.id) * model.n_topics + cost_of_tags
+    cost = len(words.id) * model.n_topics
+    if model.schema.reads == "tags":
+        cost += tag_likelihood.cost(words.doc, tags.doc, len(corpus), model.n_topics)
+    return cost
 
 
 def _fastest_sweep(model: TopicModel, corpus: Corpus) -> str:
@@ -191,20 +329,24 @@ def _fastest_sweep(model: TopicModel, corpus: Corpus) -> str:
     return "sparse" if sparse_is_faster(model.as_arrays(corpus)) else "sequential"
 
 
+TUNED_SWEEPS = {
+    "sequential": lambda model, corpus: SequentialSampler(model.as_arrays(corpus)),
+    "sparse": lambda model, corpus: SparseSampler(model.as_arrays(corpus)),
+    "parallel": lambda model, corpus: ParallelSampler(model.as_arrays(corpus)),
+}
+
 # Each topic model calls this with its own two programs to make its `Routines`.
 topic_routines = functools.partial(
     Routines,
     sweeps={
-        "sequential": lambda model, corpus: SequentialSampler(model.as_arrays(corpus)),
-        "sparse": lambda model, corpus: SparseSampler(model.as_arrays(corpus)),
-        "parallel": lambda model, corpus: ParallelSampler(model.as_arrays(corpus)),
+        **TUNED_SWEEPS,
         "textbook": lambda model, corpus: TextbookSampler(model.as_arrays(corpus)),
     },
     fastest=_fastest_sweep,
     textbook=(textbook.word_given_topic, textbook.word_topic, textbook.tag_source, textbook.sweep),
     oracle=lambda model, corpus: TopicOracle(model.as_arrays(corpus)),
     search=lambda model, corpus, seed, sweeps: Search(model.as_arrays(corpus), seed, sweeps),
-    em=lambda model, corpus: TopicEM(model.as_arrays(corpus)),
+    em=lambda model, corpus: routine_for(model.as_arrays(corpus)),
     learnable=("alpha", "beta", "gamma"),
     gradient_cost=_gradient_cost,
 )

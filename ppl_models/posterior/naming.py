@@ -34,13 +34,20 @@ def carried(earlier: Posterior, later: Posterior) -> dict[int, str]:
     """Carry the names of a fit's topics over to the same fit after it was resumed.
 
     Another chain may now be the best, and the best chain numbers the topics. So each name goes to
-    the topic that matches its old one, or is dropped if that match is poor.
+    the topic that matches its old one, or is dropped if that match is poor. Topics with keywords
+    keep their places, and so their names.
     """
-    matches = recurrence.matched(earlier.word_table(), later.word_table())
-    kept = {}
+    n_fixed = len(earlier.permutable[earlier.axis or ""].fixed)
+    kept = {topic: name for topic, name in earlier.topic_names.items() if topic < n_fixed}
+    if len(kept) == len(earlier.topic_names):
+        return kept
+    others = [each.mean(each.word_variable or "")[n_fixed:] for each in (earlier, later)]
+    matches = recurrence.matched(*others)
     dropped = []
     for topic, name in earlier.topic_names.items():
-        pair = matches.iloc[topic]
+        if topic in range(n_fixed):
+            continue
+        pair = matches.iloc[topic - n_fixed]
         if pair["overlap"] < recurrence.SIMILAR_OVERLAP:
             dropped.append(name)
         else:

@@ -14,6 +14,7 @@ from inference.contracts import Arrays
 from inference.drivers.whole_state import Part
 from ppl_models import arguments, limits
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.design import Design
 from ppl_models.data.matching import match
 from ppl_models.data.tokenizing import Tokenizing
 from ppl_models.errors import InputError, warn
@@ -52,6 +53,7 @@ class Posterior:
     corpus_digest: str  # by which `agreement` tells whether two fits are of the same documents
     permutable: Mapping[str, Permutable]  # from the model's schema
     products: Mapping[str, tuple[str, str]]  # likewise
+    design: Design | None = None  # how the model's formula reads metadata, if it has a formula
     topic_names: Mapping[int, str] = dataclasses.field(default_factory=dict)
 
     # Summaries that stand in for what a saved file left out.

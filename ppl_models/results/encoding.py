@@ -4,6 +4,7 @@ netCDF alone would lose the types, and the id 7 is not the id "7". A value of a 
 is written as an object with one key, which is a dollar sign and a tag: `{"$tuple": [1, 2]}`.
 """
 
+import dataclasses
 import datetime
 import decimal
 import json
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ppl_models.arguments import GammaPrior
 from ppl_models.errors import warn
 
 
@@ -38,6 +40,7 @@ _CODECS = {
     "time": _Codec(datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
     "decimal": _Codec(decimal.Decimal, str, decimal.Decimal),
     "bytes": _Codec(bytes, bytes.hex, bytes.fromhex),
+    "gamma": _Codec(GammaPrior, dataclasses.astuple, lambda pair: GammaPrior(*pair)),
     "tuple": _Codec(tuple, list, tuple),
     "set": _Codec(set, list, set),
     "array": _Codec(np.ndarray, np.ndarray.tolist, np.array),

@@ -12,6 +12,7 @@ from inference.contracts import Arrays
 from inference.diagnostics import arviz_compat
 from inference.drivers.whole_state import Part
 from ppl_models import limits
+from ppl_models.data.design import Design
 from ppl_models.data.tokenizing import Tokenizer
 from ppl_models.errors import Argument, warn
 from ppl_models.posterior import noise, shares, summary
@@ -154,6 +155,7 @@ def _header(model: Generative, posterior: Posterior) -> Header:
         "best_chain": posterior.best_chain,
         "order": posterior.order,
         "topic_names": dict(posterior.topic_names),
+        "design": posterior.design and posterior.design.to_json(),
         "judgment": posterior.judgment,
         "tokenizing": stored_corpus.rules(posterior.tokenizing),
         "corpus_digest": posterior.corpus_digest,
@@ -210,7 +212,8 @@ def read(
         by_topic=group("topics") if "topics" in groups else None,
         judgment=header.get("judgment"),
         topic_names=header.get("topic_names", {}),
-        # Formats 1 and 2 have neither of these.
+        # Formats 1 and 2 have none of these.
+        design=Design.from_json(header["design"]) if header.get("design") else None,
         state_parts=_parts_in(groups.get("state_parts"), groups["means"].sizes["chain"]),
         search_states=_states_in(groups.get("search")),
     )

@@ -13,7 +13,9 @@ from scipy import sparse
 from inference.backend.devices import cores
 from inference.contracts import Arrays
 from inference.topics import fold_in
+from inference.topics.priors import log_factors
 from ppl_models import arguments, limits
+from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
 from ppl_models.forking import refuse_if_forked
 from ppl_models.posterior import completion, noise
@@ -33,15 +35,16 @@ BLOCK_CELLS = 4_000_000
 class _TopicModel(Fittable, Protocol):
     """A model with the prior on topic proportions that predictions need."""
 
-    alpha: arguments.Prior
+    alpha: arguments.Prior | arguments.GammaPrior
 
 
 class TopicFit(Fit):
-    """The fit of a topic model, such as `CTM` or `NCTM`. It has all the members of `Fit` too.
+    """The fit of a topic model, such as `LDA` or `CTM`. It has all the members of `Fit` too.
 
     Methods that take `new` documents accept a corpus, whose words are matched by their spelling,
     or a list of raw texts, which are tokenized as the training texts were. Unknown words are
-    skipped, and a resulting table counts them in its `attrs["unknown_words"]`.
+    skipped, and a resulting table counts them in its `attrs["unknown_words"]`. If the model has
+    `prevalence`, they must be a corpus with the formula's columns in its metadata.
 
     Predictions use each chain's posterior means. A subclass of a model that changes the model's
     program gets an `InputError` from them, since the formulas would be those of its parent.
@@ -56,9 +59,10 @@ class TopicFit(Fit):
         ----------
         name : str
             "doc_topic", "topic_word" or "topic_tag". NCTM also has "relevance" and "noise_tag",
-            and "topic_relevance" if it was made with `relevance_by_topic`. "doc_word" and
-            "doc_tag" are computed on request from the stored draws. A variable named `a_b` holds
-            P(b | a).
+            and "topic_relevance" if it was made with `relevance_by_topic`. A model with
+            `prevalence` has "coefficient", and "alpha" and "beta" are there if they have Gamma
+            priors. "doc_word" and "doc_tag" are computed on request from the stored draws. A
+            variable named `a_b` holds P(b | a).
         chain : int, optional
             The chain to read. By default, a variable with a topic axis comes from `best_chain`,
             and any other is averaged over the chains.
@@ -105,7 +109,7 @@ class TopicFit(Fit):
         """
         corpus = self.posterior.match(new)
         means = self.posterior.each_chain()[self.posterior.chain(chain)]
-        doc_topic, _ = self._fold_in(corpus.counts, means["topic_word"])
+        doc_topic, _ = self._fold_in(corpus.counts, self._covariates(corpus), means)
         return by_document(doc_topic, corpus, self.posterior.word_table().get_index("topic"))
 
     def perplexity(self, new: object) -> float:
@@ -131,11 +135,15 @@ class TopicFit(Fit):
         InputError
             If the documents have no word that the fit knows.
         """
-        seen, held_out = completion.halves(self.posterior.match(new).counts)
-        topic_words = [means["topic_word"] for means in self.posterior.each_chain()]
+        corpus = self.posterior.match(new)
+        covariates = self._covariates(corpus)
+        seen, held_out = completion.halves(corpus.counts)
         # A generator, so that the chains' tables of documents x topics are not all held at once.
-        doc_topics = (self._fold_in(seen, topic_word)[0] for topic_word in topic_words)
-        return completion.perplexity(held_out, zip(doc_topics, topic_words, strict=True))
+        factors = (
+            (self._fold_in(seen, covariates, means)[0], means["topic_word"])
+            for means in self.posterior.each_chain()
+        )
+        return completion.perplexity(held_out, factors)
 
     def top_tags(self, n: int = 10, *, chain: int | None = None) -> pd.DataFrame:
         """List the likeliest tags of each topic.
@@ -193,7 +201,7 @@ class TopicFit(Fit):
             self.settings["max_memory"],
             "use suggest_tags, or predict for fewer documents at a time",
         )
-        doc_topic, topic_tag = self._tag_factors(corpus.counts, include_noise)
+        doc_topic, topic_tag = self._tag_factors(corpus, include_noise)
         return by_document(doc_topic @ topic_tag, corpus, tags)
 
     def suggest_tags(self, new: object, *, n: int = 5) -> pd.DataFrame:
@@ -228,7 +236,7 @@ class TopicFit(Fit):
         corpus = self.posterior.match(new)
         tags = self.posterior.means["tag"].values
         n = min(arguments.whole_number("n", n), len(tags))
-        doc_topic, topic_tag = self._tag_factors(corpus.counts, include_noise=False)
+        doc_topic, topic_tag = self._tag_factors(corpus, include_noise=False)
 
         tag_ids = np.empty((len(corpus), n), int)
         probability = np.empty((len(corpus), n))
@@ -308,7 +316,7 @@ class TopicFit(Fit):
         doc_ids, tag_ids = corpus.tag_tokens
         if len(tag_ids) == 0:
             raise InputError("tag_perplexity needs a Corpus with words and tags that the fit knows")
-        doc_topic, topic_tag = self._tag_factors(corpus.counts, include_noise=True)
+        doc_topic, topic_tag = self._tag_factors(corpus, include_noise=True)
         probability = completion.product_entries(doc_topic, topic_tag, doc_ids, tag_ids)
         return float(np.exp(-np.log(probability).mean()))
 
@@ -420,16 +428,16 @@ class TopicFit(Fit):
         require_own_predictions(self.model)  # A word's likeliest topic is a prediction too.
         return fit_plots.document(self.posterior, doc, chain)
 
-    def _tag_factors(
-        self, counts: sparse.csr_matrix, include_noise: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _tag_factors(self, corpus: Corpus, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         """Two matrices whose product is P(tag | words), averaged over the chains.
 
         They are documents x topics and topics x tags, where the topics are those of all chains,
         one chain after another. The first is divided by the number of chains.
         """
         chains = self.posterior.each_chain()
-        shares_in = functools.partial(self._weighted_topic_shares, counts, len(chains))
+        shares_in = functools.partial(
+            self._weighted_topic_shares, corpus.counts, self._covariates(corpus), len(chains)
+        )
         with ThreadPoolExecutor(cores()) as pool:
             doc_topic = np.hstack(list(pool.map(shares_in, chains)))
         topic_tag = np.empty_like(self.posterior.means["topic_tag"].values)
@@ -438,10 +446,10 @@ class TopicFit(Fit):
         return doc_topic, topic_tag.reshape(doc_topic.shape[1], -1)
 
     def _weighted_topic_shares(
-        self, counts: sparse.csr_matrix, n_chains: int, means: Arrays
+        self, counts: sparse.csr_matrix, covariates: np.ndarray | None, n_chains: int, means: Arrays
     ) -> np.ndarray:
         """One chain's n_dk / N_d, from which a tag draws its topic, divided by `n_chains`."""
-        _, shares = self._fold_in(counts, means["topic_word"])
+        _, shares = self._fold_in(counts, covariates, means)
         return (shares / n_chains).astype(means["topic_tag"].dtype, copy=False)
 
     def _tag_given_topic(self, means: Arrays, include_noise: bool) -> np.ndarray:
@@ -454,7 +462,7 @@ class TopicFit(Fit):
         return relevance * means["topic_tag"] + (1 - relevance) * means["noise_tag"]
 
     def _fold_in(
-        self, counts: sparse.csr_matrix, topic_word: np.ndarray
+        self, counts: sparse.csr_matrix, covariates: np.ndarray | None, means: Arrays
     ) -> tuple[np.ndarray, np.ndarray]:
         """New documents' `doc_topic`, and the share of their words in each topic, n_dk / N_d.
 
@@ -462,9 +470,19 @@ class TopicFit(Fit):
         """
         require_own_predictions(self.model)
         refuse_if_forked()
-        return fold_in.fold_in(counts, topic_word, self.model.alpha)
+        alpha = np.asarray(means.get("alpha", self.model.alpha))
+        if covariates is not None:
+            alpha = alpha * np.exp(log_factors(covariates, means["coefficient"]))
+        return fold_in.fold_in(counts, means["topic_word"], alpha)
+
+    def _covariates(self, corpus: Corpus) -> np.ndarray | None:
+        """New documents' rows of the design matrix, if the model has `prevalence`."""
+        design = self.posterior.design
+        return None if design is None else design.matrix(corpus)
 
     def _require_tags(self) -> None:
+        if "topic_tag" not in self.posterior.means and self.model.schema.reads != "tags":
+            raise InputError(f"{type(self.model).__name__} ignores tags; to model them, fit CTM")
         if "topic_tag" not in self.posterior.means:
             raise InputError("this was fitted to a corpus with no tags; pass tags= to the corpus")
 

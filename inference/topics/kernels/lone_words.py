@@ -9,9 +9,8 @@ from jax import Array, lax
 
 from inference.backend import categorical
 from inference.backend.loops import INDEX, add, get, one_kernel, put, shift, when
-from inference.dirichlet.collapsed import entry
 from inference.topics.kernels.tags import noise_mask, reassign, tag_likelihood
-from inference.topics.kernels.words import word_priors
+from inference.topics.kernels.words import beta_of_word, of_document, word_priors
 from inference.topics.state import Documents, Priors, Sizes, State, topic_of_tag
 
 
@@ -26,7 +25,7 @@ def lone_word_log_weights(
     by topic, each tag also has the chance of its being relevant or noise in k, for which f_k counts
     the noise tags that point at k. `row` is the word's row of n_vk.
     """
-    prior = word_priors(priors, sizes)
+    prior = of_document(word_priors(priors, sizes), d, sizes)
     i = get(docs.word_starts, d)
     first = get(docs.tag_starts, d)
     end = get(docs.tag_starts, d + 1)
@@ -60,7 +59,7 @@ def lone_word_log_weights(
 
     n_kv = get(state.n_vk, row) - is_old_topic
     n_k = state.n_k - is_old_topic
-    word_term = prior.alpha * (n_kv + entry(prior.beta, word)) / (n_k + prior.beta_sum)
+    word_term = prior.alpha * (n_kv + beta_of_word(prior, word)) / (n_k + prior.beta_sum)
     return lax.fori_loop(first, end, add_tag_term, jnp.log(word_term))
 
 

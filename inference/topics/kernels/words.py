@@ -19,7 +19,8 @@ from inference.backend import categorical
 from inference.backend.loops import INDEX, add, cell, get, one_kernel, put, shift, when
 from inference.backend.sparse_rows import row_of_entry
 from inference.dirichlet.collapsed import entry, total
-from inference.topics.state import Documents, Priors, Sizes, State, topic_of_tag
+from inference.topics.priors import KeywordWeights, Priors
+from inference.topics.state import Documents, Sizes, State, topic_of_tag
 
 # The tags' pull can reach 2 ** m_dk, so it is computed directly only while m_dk fits in this many
 # bits. The factors of a document with more tags are computed in log space, and scaled for float32.
@@ -34,7 +35,10 @@ class WordPriors(NamedTuple):
 
     alpha: Array  # a vector over the padded topics, which is 0 so that padding gets no weight
     beta: Array
-    beta_sum: Array
+    beta_sum: Array  # with keywords, a vector over the padded topics
+    keywords: KeywordWeights | None
+    # With prevalence, `alpha` is a table until `of_document` has picked its row by this.
+    alpha_row_of_doc: Array | None
 
 
 class Document(NamedTuple):
@@ -52,8 +56,36 @@ class Document(NamedTuple):
 
 def word_priors(priors: Priors, sizes: Sizes) -> WordPriors:
     """Expand alpha to a padded vector, and sum beta over the vocabulary."""
-    alpha = jnp.zeros(sizes.width, priors.alpha.dtype).at[: sizes.topics].set(priors.alpha)
-    return WordPriors(alpha, priors.beta, total(priors.beta, sizes.words))
+    beta_sum = total(priors.beta, sizes.words)
+    if priors.keywords is not None:
+        beta_sum += priors.keywords.totals
+    if priors.alpha_rows is None:
+        return WordPriors(
+            _padded(priors.alpha, sizes), priors.beta, beta_sum, priors.keywords, None
+        )
+    row_of_doc = priors.alpha_rows.of_doc
+    return WordPriors(priors.alpha, priors.beta, beta_sum, priors.keywords, row_of_doc)
+
+
+def _padded(alpha: Array, sizes: Sizes) -> Array:
+    by_topic = jnp.broadcast_to(alpha, sizes.topics)
+    return jnp.pad(by_topic, (0, sizes.width - sizes.topics))
+
+
+def of_document(prior: WordPriors, d: Array, sizes: Sizes) -> WordPriors:
+    """The priors of document d's words. Only with prevalence do they differ between documents."""
+    if prior.alpha_row_of_doc is None:
+        return prior
+    alpha = _padded(get(prior.alpha, get(prior.alpha_row_of_doc, d)), sizes)
+    return prior._replace(alpha=alpha, alpha_row_of_doc=None)
+
+
+def beta_of_word(prior: WordPriors, word: Array) -> Array:
+    """A word's beta. If the model has keywords, it is a vector over the padded topics."""
+    beta = entry(prior.beta, word)
+    if prior.keywords is None:
+        return beta
+    return beta + get(prior.keywords.by_row, get(prior.keywords.row_of_word, word))
 
 
 def tag_pull(n_dk: Float[Array, ""], m_dk: Int[Array, ""]) -> Float[Array, ""]:
@@ -83,7 +115,8 @@ def factor_without_pull(n_dk: Array, n_k: Array, alpha: Array, beta_sum: Array) 
 def topic_factor(prior: WordPriors, doc: Document, n_k: Array, k: Array, left_out: int) -> Array:
     """Compute topic k's factor, with the tags' pull, and with 0 or 1 of its words left out."""
     n_dk = (get(doc.n_dk, k) - left_out).astype(prior.alpha.dtype)
-    factor = factor_without_pull(n_dk, get(n_k, k) - left_out, get(prior.alpha, k), prior.beta_sum)
+    beta_sum = entry(prior.beta_sum, k)
+    factor = factor_without_pull(n_dk, get(n_k, k) - left_out, get(prior.alpha, k), beta_sum)
     if doc.m_dk is None:
         return factor
     return factor * tag_pull(n_dk, get(doc.m_dk, k))
@@ -114,12 +147,12 @@ def word_weights(
 
     The tables still count the word itself, so only its present topic needs a correction.
     """
-    beta = entry(prior.beta, word)
+    beta = beta_of_word(prior, word)
 
     def move_weights(n_kv: Array) -> Array:
         return doc.factor * (n_kv + beta) * categorical.all_but(old, len(n_kv))
 
-    stay = own_factor(prior, doc, n_k, old) * (cell(n_vk, word, old) - 1 + beta)
+    stay = own_factor(prior, doc, n_k, old) * (cell(n_vk, word, old) - 1 + entry(beta, old))
     return stay, get(n_vk, word, then=move_weights)
 
 
@@ -216,9 +249,10 @@ def redraw_word(
 
 def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes: Sizes) -> State:
     """Draw every word's topic once, in order, using one of the `uniforms` for each."""
-    prior = word_priors(priors, sizes)
+    of_corpus = word_priors(priors, sizes)
 
     def sweep_document(d: Array, changing: dict[str, Array]) -> dict[str, Array]:
+        prior = of_document(of_corpus, d, sizes)
         before = state._replace(**changing)
         doc = open_document(docs, prior, before, d, sizes)
         first = get(docs.word_starts, d)
@@ -235,8 +269,9 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
 
 def conditional(docs: Documents, priors: Priors, state: State, i: Array, sizes: Sizes) -> Array:
     """P(z[i] = k | rest), computed by the functions that `sweep` calls."""
-    prior = word_priors(priors, sizes)
+    d = row_of_entry(docs.word_starts, i)
+    prior = of_document(word_priors(priors, sizes), d, sizes)
     old = state.z[i]
-    doc = open_document(docs, prior, state, row_of_entry(docs.word_starts, i), sizes)
+    doc = open_document(docs, prior, state, d, sizes)
     stay, move = word_weights(prior, doc, state.n_vk, state.n_k, docs.words[i], old)
     return categorical.probabilities(old, stay, move)[: sizes.topics]

@@ -7,12 +7,16 @@ each document and each word, so that a draw need not visit every topic.
 import jax.numpy as jnp
 from jax import Array, lax
 
-from inference.backend.loops import INDEX
 from inference.backend.uniforms import uniforms
 from inference.topics.kernels import lone_words
 from inference.topics.kernels.sparse import tags, words
-from inference.topics.kernels.sparse.lists import Lists
-from inference.topics.kernels.sparse.state import ByWord, SparseState, log_joint, rebuild_lists
+from inference.topics.kernels.sparse.state import (
+    ByWord,
+    SparseState,
+    dense_rows,
+    log_joint,
+    rebuild_lists,
+)
 from inference.topics.state import Documents, Priors, Sizes, State
 
 __all__ = ["conditional", "log_joint", "sweep"]
@@ -40,17 +44,6 @@ def sweep(
     return state
 
 
-def _dense_rows(word_lists: Lists, word_ids: Array, sizes: Sizes) -> Array:
-    """Expand the lists of some words into rows of the dense table n_vk."""
-    word_column = word_ids[:, None]
-    # No list is longer than the number of topics. What is read beyond a list's end counts as 0.
-    entries = word_lists.start[word_column] + jnp.arange(sizes.topics, dtype=INDEX)
-    counts = word_lists.count.take(entries, mode="clip") * (entries < word_lists.end[word_column])
-    rows = jnp.arange(len(word_ids))[:, None]
-    topics = word_lists.topic.take(entries, mode="clip")
-    return jnp.zeros((len(word_ids), sizes.width), jnp.int32).at[rows, topics].add(counts)
-
-
 def _move_lone_words(
     docs: Documents,
     by_word: ByWord,
@@ -63,7 +56,7 @@ def _move_lone_words(
 
     The lists are left out of date.
     """
-    n_vk = _dense_rows(state.word_lists, by_word.lone_words, sizes)
+    n_vk = dense_rows(state.word_lists, by_word.lone_words, sizes)
     # The move writes to n_dk but draws nothing from it, so one row can stand in for the table.
     dummy_n_dk = jnp.zeros((1, sizes.width), jnp.int32)
     dense = State(

@@ -13,12 +13,14 @@ from inference.backend.sparse_rows import row_of_each_entry
 from inference.dirichlet.collapsed import sum_log_rising
 from inference.topics.kernels.sparse import lists
 from inference.topics.kernels.sparse.lists import Lists
+from inference.topics.priors import Hyperparameters, Priors
 from inference.topics.state import (
     Documents,
-    Priors,
     Sizes,
     log_denominators,
+    log_gain_of_keywords,
     log_joint_of_tags,
+    log_numerators_with_prevalence,
     topic_of_tag,
 )
 
@@ -45,6 +47,7 @@ class SparseState(NamedTuple):
     m_uk: Array
     m_k: Array
     noise_k: Array | None
+    hyperparameters: Hyperparameters | None = None
 
     @property
     def assignments(self) -> dict[str, Array]:
@@ -63,13 +66,30 @@ def rebuild_lists(
     return state._replace(doc_lists=doc_lists, word_lists=word_lists, entry=entry)
 
 
+def dense_rows(word_lists: Lists, word_ids: Array, sizes: Sizes) -> Array:
+    """Expand the lists of some words into rows of the dense table n_vk."""
+    word_column = word_ids[:, None]
+    # No list is longer than the number of topics. What is read beyond a list's end counts as 0.
+    entries = word_lists.start[word_column] + jnp.arange(sizes.topics, dtype=INDEX)
+    counts = word_lists.count.take(entries, mode="clip") * (entries < word_lists.end[word_column])
+    rows = jnp.arange(len(word_ids))[:, None]
+    topics = word_lists.topic.take(entries, mode="clip")
+    return jnp.zeros((len(word_ids), sizes.width), jnp.int32).at[rows, topics].add(counts)
+
+
 def log_joint(docs: Documents, priors: Priors, state: SparseState, *, sizes: Sizes) -> Array:
     """log P(words, tags, z, y), with every parameter summed out."""
     word_of_entry = row_of_each_entry(state.word_lists.start, state.word_lists.count.size)
-    alpha = priors.alpha[state.doc_lists.topic] if priors.alpha.ndim else priors.alpha
-    result = sum_log_rising(state.doc_lists.count, alpha, sizes.largest_count)
+    if priors.alpha_rows is not None:
+        result = log_numerators_with_prevalence(docs, priors, state.z, sizes)
+    else:
+        alpha = priors.alpha[state.doc_lists.topic] if priors.alpha.ndim else priors.alpha
+        result = sum_log_rising(state.doc_lists.count, alpha, sizes.largest_count)
     beta = priors.beta[word_of_entry] if priors.beta.ndim else priors.beta
     result += sum_log_rising(state.word_lists.count, beta, sizes.largest_count)
+    if priors.keywords is not None:
+        n_vk_of_keywords = dense_rows(state.word_lists, priors.keywords.words, sizes)
+        result += log_gain_of_keywords(priors, n_vk_of_keywords)
     result -= log_denominators(docs, priors, state.n_k, sizes)
     if state.y.size == 0:
         return result

@@ -6,7 +6,7 @@ With `factor` as in the dense kernel, the weight factor * (n_kv + beta) is the s
     smoothing:  factor * beta, over all topics. Its sum is kept up to date, and few draws fall in it
 
 This follows Yao, Mimno and McCallum (2009). Opening a document takes a pass over all the topics,
-but most draws do not.
+but most draws do not. A keyword's beta differs between topics, so its draws take such a pass too.
 """
 
 import functools
@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from inference.backend import categorical
-from inference.backend.loops import INDEX, add, get, one_kernel, put, when
+from inference.backend.loops import INDEX, add, cell, get, one_kernel, put, when
 from inference.backend.sparse_rows import row_of_entry
 from inference.dirichlet.collapsed import entry
 from inference.topics.kernels import words as dense
@@ -102,6 +102,15 @@ def _n_chunks(first: Array, end: Array) -> Array:
     return (end - first + CHUNK_SIZE - 1) // CHUNK_SIZE
 
 
+def smoothing_by_topic(prior: WordPriors, doc: Document, word: Array, old: Array) -> Array:
+    """The smoothing part of a word's weight of moving to each topic.
+
+    Without keywords, beta is the same in every topic and is left out.
+    """
+    move = doc.factor * categorical.all_but(old, doc.factor.size)
+    return move if prior.keywords is None else move * dense.beta_of_word(prior, word)
+
+
 def word_weights(
     prior: WordPriors, now: LoopState, word: Array, old: Array, old_entry: Array, running: Array
 ) -> tuple[LoopState, Weights]:
@@ -128,12 +137,22 @@ def word_weights(
 
     beta = entry(prior.beta, word)
     n_kv = get(now.word_lists.count, old_entry) - 1
+    smoothing = beta * others
+    if prior.keywords is not None:
+        row = get(prior.keywords.row_of_word, word)
+        beta += cell(prior.keywords.by_row, row, old)
+
+        def for_keyword(_: Array) -> Array:
+            return categorical.total(smoothing_by_topic(prior, now.doc, word, old))
+
+        smoothing = when(row > 0, for_keyword, smoothing)
     stay = dense.own_factor(prior, now.doc, now.n_k, old) * (n_kv + beta)
-    weights = Weights(stay, listed, smoothing=beta * others, running=running)
+    weights = Weights(stay, listed, smoothing, running)
     return now._replace(factor_sum=factor_sum, move_factor=move_factor), weights
 
 
 def find_new_topic(
+    prior: WordPriors,
     now: LoopState,
     weights: Weights,
     word: Array,
@@ -167,7 +186,7 @@ def find_new_topic(
 
     def search_all_topics(_: tuple[Array, Array]) -> tuple[Array, Array]:
         uniform = (target - weights.listed) / weights.smoothing
-        move = now.doc.factor * categorical.all_but(old, sizes.width)
+        move = smoothing_by_topic(prior, now.doc, word, old)
         stay = 0 * uniform
         new = categorical.draw(uniform, old, stay, move, lambda _, k: k, old, size=sizes.sources)
         return new, lists.find_topic(word_lists, first, end, new)
@@ -211,13 +230,11 @@ def sweep(
 
     The documents' lists and the tokens' entries are left out of date, for `rebuild_lists` to renew.
     """
-    prior = dense.word_priors(priors, sizes)
+    of_corpus = dense.word_priors(priors, sizes)
 
-    def refresh_all(now: LoopState) -> LoopState:
-        doc = dense.refresh_in_log_space(prior, now.doc, now.n_k)
-        return new_loop_state(now.z, now.word_lists, now.n_k, doc)
-
-    def redraw_word(i: Array, carry: tuple[LoopState, Array]) -> tuple[LoopState, Array]:
+    def redraw_word(
+        prior: WordPriors, i: Array, carry: tuple[LoopState, Array]
+    ) -> tuple[LoopState, Array]:
         now, running = carry
         uniform = get(uniforms, i)
         word = get(docs.words, i)
@@ -227,8 +244,14 @@ def sweep(
         # As in `categorical.draw`, a negative target means that the word stays.
         target = uniform * (weights.listed + weights.smoothing) - (1 - uniform) * weights.stay
 
+        def refresh_all(now: LoopState) -> LoopState:
+            doc = dense.refresh_in_log_space(prior, now.doc, now.n_k)
+            return new_loop_state(now.z, now.word_lists, now.n_k, doc)
+
         def move(now: LoopState) -> LoopState:
-            new, new_entry = find_new_topic(now, weights, word, old, old_entry, target, sizes)
+            new, new_entry = find_new_topic(
+                prior, now, weights, word, old, old_entry, target, sizes
+            )
             now = reassign(prior, now, word, old, new, (old_entry, new_entry))
             now = now._replace(z=put(now.z, i, new))
             if now.doc.in_log_space is None:
@@ -242,11 +265,13 @@ def sweep(
 
     def sweep_document(d: Array, changing: tuple) -> tuple:
         n_k, word_lists, z = changing
+        prior = dense.of_document(of_corpus, d, sizes)
         doc = open_document(docs, prior, state._replace(n_k=n_k), d, sizes)
         now = new_loop_state(z, word_lists, n_k, doc)
         first = get(docs.word_starts, d)
         end = get(docs.word_starts, d + 1)
-        now, _ = lax.fori_loop(first, end, redraw_word, (now, jnp.zeros_like(doc.factor)))
+        redraw = functools.partial(redraw_word, prior)
+        now, _ = lax.fori_loop(first, end, redraw, (now, jnp.zeros_like(doc.factor)))
         return now.n_k, now.word_lists, now.z
 
     n_docs = len(state.doc_lists.end)
@@ -259,10 +284,11 @@ def conditional(
     docs: Documents, priors: Priors, state: SparseState, i: Array, sizes: Sizes
 ) -> Array:
     """P(z[i] = k | rest), computed by the functions that `sweep` calls."""
-    prior = dense.word_priors(priors, sizes)
+    d = row_of_entry(docs.word_starts, i)
+    prior = dense.of_document(dense.word_priors(priors, sizes), d, sizes)
     word = docs.words[i]
     old = state.z[i]
-    doc = open_document(docs, prior, state, row_of_entry(docs.word_starts, i), sizes)
+    doc = open_document(docs, prior, state, d, sizes)
     now = new_loop_state(state.z, state.word_lists, state.n_k, doc)
     now, weights = word_weights(prior, now, word, old, state.entry[i], jnp.zeros_like(doc.factor))
 
@@ -271,7 +297,7 @@ def conditional(
 
     # The weights by topic are scaled to the totals that the sweep uses, so that a fault in those
     # totals shows here too.
-    move = doc.factor * categorical.all_but(old, sizes.width)
+    move = smoothing_by_topic(prior, doc, word, old)
     move *= weights.smoothing / jnp.where(move.any(), move.sum(), 1)
     move += lists.dense_weights(now.word_lists, word, listed_weight, move.size)
     move *= (weights.listed + weights.smoothing) / jnp.where(move.any(), move.sum(), 1)
