@@ -13,6 +13,7 @@ SECTIONS = (
     "tag_prediction",
     "topics",
     "planted_topics",
+    "effects",
 )
 
 if __name__ == "__main__":

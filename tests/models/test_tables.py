@@ -84,7 +84,7 @@ def test_words_and_documents_in_long_form(fit):
     words, documents = fit.word_table(3), fit.top_documents(2)
     assert words["word"].tolist() == fit.top_words(3).to_numpy().ravel().tolist()
     assert ((words["low"] < words["weight"]) & (words["weight"] < words["high"])).all()
-    assert list(documents) == ["topic", "id", "share", "text"]
+    assert list(documents) == ["topic", "id", "share", "text", "Year", "day", "size", "who"]
     fruit = documents[documents["topic"] == topic_of(fit, "apple")]
     assert fruit["text"].str.startswith("apple pear").all()
     assert fruit["share"].iloc[0] == fit.mean("doc_topic").sel(topic=fruit["topic"].iloc[0]).max()
