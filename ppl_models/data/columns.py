@@ -3,6 +3,8 @@
 Files give only text. Groups and formulas both take a column's type from here, so they agree.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from pandas.api import types
@@ -18,12 +20,16 @@ NUMBER = r"[-+]?(?!0\d)(\d{1,15}\.?\d*|\.\d+)([eE][-+]\d\d?)?"
 # A date begins with its year, because with the day or the month first it would be ambiguous.
 DATE = r"\d{4}([-/])\d\d?(\1\d\d?([ T]\d.*)?)?"
 
+SECONDS_IN_A_DAY = 86_400
+
 
 def table_of(corpus: Corpus) -> pd.DataFrame:
     """The corpus's metadata, with its labels as a further column called "label"."""
     if corpus.classes and "label" not in corpus.metadata:
         labels = pd.Series(corpus.labels, index=corpus.ids, dtype=object)
-        return corpus.metadata.assign(label=labels)
+        table = corpus.metadata.assign(label=labels)
+        table.attrs["has_labels"] = True  # pandas passes this on to each column.
+        return table
     return corpus.metadata
 
 
@@ -88,7 +94,7 @@ def as_numbers(values: pd.Series) -> np.ndarray:
     """A typed column of numbers or dates as floats. A date is its year with a fraction."""
     if kind_of(values) == "number":
         return values.to_numpy(float)
-    days_gone = values.dt.dayofyear - 1 + (values - values.dt.normalize()) / pd.Timedelta(days=1)
+    days_gone = values.dt.day_of_year - 1 + (values - values.dt.normalize()) / pd.Timedelta(days=1)
     return (values.dt.year + days_gone / (365 + values.dt.is_leap_year)).to_numpy(float)
 
 
@@ -97,8 +103,16 @@ def number_name(number: float) -> str:
     return f"{number + 0.0:.15g}"  # Adding zero turns -0.0 into 0.0.
 
 
-def date_name(years: float) -> str:
-    """The date that a year with a fraction stands for, as 2024-03-31."""
-    new_year = pd.Timestamp(year=int(years), month=1, day=1)
-    days_gone = round(years % 1 * (365 + new_year.is_leap_year), 6)
-    return str((new_year + pd.Timedelta(days=int(days_gone))).date())
+def short_number(number: float) -> str:
+    """A number for a label: with three decimals, or three digits if it is under 0.1."""
+    return number_name(round(number, 3)) if abs(number) >= 0.1 else f"{number + 0.0:.3g}"
+
+
+def as_dates(years: Iterable[float]) -> pd.DatetimeIndex:
+    """The moments that years with fractions stand for, to the nearest second."""
+    moments = []
+    for year in years:
+        new_year = pd.Timestamp(year=int(year), month=1, day=1).as_unit("s")
+        seconds = round(year % 1 * (365 + new_year.is_leap_year) * SECONDS_IN_A_DAY)
+        moments.append(new_year + np.timedelta64(seconds, "s"))
+    return pd.DatetimeIndex(moments)

@@ -96,8 +96,8 @@ class Covariate:
         if self.kind == "category":
             return self.levels[int(value)]
         if self.kind == "date":
-            return columns.date_name(value)
-        return columns.number_name(value)
+            return str(columns.as_dates([value])[0].date())
+        return columns.short_number(value)
 
 
 def level_names(cells: pd.Series) -> np.ndarray:
@@ -140,7 +140,7 @@ def _require_values(cells: pd.Series, *, marks_are_missing: bool) -> None:
     conditions = [f"{column}.notna()"] if missing.isna().any() else []
     if marks:
         conditions.append(f"~{column}.isin({marks!r})")
-    if cells.name == "label":  # This one need not be in the metadata.
+    if cells.name == "label" and cells.attrs.get("has_labels"):  # These are not in the metadata.
         conditions = [f"[label not in {[None, *marks]!r} for label in corpus.labels]"]
     raise InputError(
         f"the column {cells.name!r} has no value for {len(missing):,} of the {len(cells):,} "

@@ -15,7 +15,18 @@ import pandas as pd
 
 from ppl_models import markup
 from ppl_models.markup import Block
-from ppl_models.posterior import by_group, diagnosis, noise, recurrence, shares, summary, tables
+from ppl_models.posterior import (
+    diagnosis,
+    effects,
+    groups,
+    noise,
+    recurrence,
+    shares,
+    summary,
+    tables,
+)
+from ppl_models.posterior.by_group import Comparison
+from ppl_models.posterior.pooling import DEFAULT_LEVEL
 from ppl_models.posterior.posterior import Posterior, Settings
 
 if TYPE_CHECKING:
@@ -27,10 +38,19 @@ MAX_TOPICS_WITH_BARS = 52
 # How many of the surest noise tags a page shows.
 NOISE_TAGS_SHOWN = 15
 
+# A document on a topic's card shows this many cells of its metadata, of those that are this short.
+MAX_FACTS = 5
+MAX_FACT_CHARACTERS = 60
 
-def of_fit(text: str, posterior: Posterior, by: object) -> list[Block]:
-    """The blocks of a fit's page. `text` is the fit's repr, and `by` is a grouping or None."""
-    from ppl_models.display import fit_plots, table_plots
+
+def of_fit(
+    text: str, posterior: Posterior, by: object, cluster: object, methods: str
+) -> list[Block]:
+    """The blocks of a fit's page. `text` is the fit's repr, and `methods` is its paragraph.
+
+    `Fit.to_html` describes `by` and `cluster`.
+    """
+    from ppl_models.display import fit_plots
 
     blocks = markup.headed(text)
     diagnosed = diagnosis.diagnose(posterior)
@@ -39,14 +59,12 @@ def of_fit(text: str, posterior: Posterior, by: object) -> list[Block]:
     blocks += [("heading", f"Diagnosis: {diagnosed.state}"), ("list", advice)]
     if posterior.word_variable:
         blocks += _findings(posterior)
-    if by is not None:
-        table = by_group.by_group(posterior, by, bins=None)
-        plot = table_plots.by_group(posterior, table, chosen=None)
-        blocks += [("heading", "By group"), _figure(plot, "Topic shares by group")]
+    blocks += _comparisons(posterior, by, cluster)
     if noise.is_estimated(posterior):
         table = noise.surest_first(posterior).head(NOISE_TAGS_SHOWN).set_index("tag").round(2)
         plot = fit_plots.noise_shares(posterior, NOISE_TAGS_SHOWN)
         blocks += [("heading", "Noise tags"), markup.table(table), _figure(plot, "Noise shares")]
+    blocks += [("heading", "Methods"), ("text", methods)]
     blocks += [("heading", "Diagnostics"), markup.table(diagnosed.table)]
     blocks.append(_figure(fit_plots.history(posterior), "The fit's progress"))
     return blocks + _settings(posterior.settings)
@@ -93,12 +111,81 @@ def _topic_cards(posterior: Posterior) -> Block:
     table["tags"] = _top_tags(posterior, 6) if "topic_tag" in posterior.means else ""
     cards = table.reset_index().to_dict("records")
     if posterior.corpus is not None and "doc_topic" in posterior.means:
-        documents = tables.top_documents(posterior, 3).to_dict("records")
+        documents = _documents_with_facts(tables.top_documents(posterior, 3))
         per_topic = len(documents) // len(cards)
         for k, card in enumerate(cards):
             card["documents"] = documents[k * per_topic : (k + 1) * per_topic]
     largest_first = table["share"].sort_values(ascending=False).index
     return "topics", [cards[k] for k in largest_first]
+
+
+def _documents_with_facts(table: pd.DataFrame) -> list[dict[str, object]]:
+    """Each row of `top_documents`, with a few short `facts` from its metadata, such as its year."""
+    first_fact = list(table.columns).index("text") + 1
+    documents = table[["id", "share", "text"]].to_dict("records")
+    for document, (_, row) in zip(documents, table.astype(object).iterrows(), strict=True):
+        facts = [
+            f"{name}: {value}"
+            for name, value in row.iloc[first_fact:].dropna().items()
+            # A passage's id already begins with that of its document.
+            if 0 < len(str(value)) <= MAX_FACT_CHARACTERS
+            and not (name == "document" and str(document["id"]).startswith(str(value)))
+        ]
+        document["facts"] = " · ".join(facts[:MAX_FACTS])
+    return documents
+
+
+def _comparisons(posterior: Posterior, by: object, cluster: object) -> list[Block]:
+    """A section for each grouping in `by`, and then for each other variable of the formula."""
+    from ppl_models.display import group_plots
+
+    groupings = [] if by is None else groups.several(posterior.require_corpus("by="), by)
+    comparisons = [Comparison(posterior, each, cluster, DEFAULT_LEVEL) for each in groupings]
+    if posterior.design is not None and posterior.corpus is not None:
+        asked_for = {str(comparison.values.name) for comparison in comparisons}
+        for name in posterior.design.variables:
+            if name not in asked_for:
+                comparisons.append(Comparison(posterior, name, cluster, DEFAULT_LEVEL))
+
+    blocks: list[Block] = []
+    for comparison in comparisons:
+        name = "group" if comparison.values.name is None else comparison.values.name
+        plot = group_plots.by_group(comparison, bins=None, chosen=None)
+        blocks += [("heading", f"Topics by {name}"), ("text", comparison.caution)]
+        blocks.append(_figure(plot, f"Topic shares by {name}"))
+        if comparison.is_in_prior:
+            blocks += _effects(posterior, str(name), cluster)
+    return blocks
+
+
+def _effects(posterior: Posterior, variable: str, cluster: object) -> list[Block]:
+    """The section on the effect of one of the formula's variables: a figure, and its numbers."""
+    from ppl_models.display import effect_plots
+
+    heading = ("heading", f"The effect of {variable}")
+    try:
+        table = effects.effects(posterior, variable, cluster=cluster)
+    except effects.NotEstimable as error:
+        return [heading, ("text", f"None is shown, since {error}")]
+    explanation = f"This is the change in a topic's expected share when {variable} changes"
+    if table.attrs["adjusted_for"]:
+        explanation += f", with {' and '.join(table.attrs['adjusted_for'])} held fixed"
+    explanation += ", averaged over the documents."
+
+    names = tables.topics(posterior)["name"]
+    labels = pd.Index([f"{k}: {name}" for k, name in names.items()], name="topic")
+    numbers = table.drop(columns="topic").set_axis(labels.repeat(len(table) // len(labels)))
+    for column in ("effect", "low", "high"):
+        numbers[column] = (100 * numbers[column]).map("{:+.1f}".format, na_action="ignore")
+    return [
+        heading,
+        ("text", explanation),
+        _figure(effect_plots.effects(posterior, table, chosen=None), f"The effect of {variable}"),
+        (
+            "details",
+            {"summary": "The numbers, in percentage points", "table": markup.table(numbers)[1]},
+        ),
+    ]
 
 
 def _top_tags(posterior: Posterior, n: int) -> list[str]:

@@ -63,6 +63,11 @@ def tidy(axes: Axes, **labels: str) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
+def percent(share: float) -> str:
+    """A share as a percentage with no more decimals than it needs, such as 90% or 2.5%."""
+    return f"{100 * share:g}%"
+
+
 @functools.cache
 def _fonts() -> dict[str, frozenset[int]]:
     """The names of the usable fonts, with the code points of the characters that each has."""

@@ -12,10 +12,10 @@ from scipy.optimize import linear_sum_assignment
 from inference.diagnostics.alignment import hellinger
 from ppl_models.errors import InputError
 from ppl_models.posterior import shares
+from ppl_models.posterior.pooling import SAME_OVERLAP, overlap
 from ppl_models.posterior.posterior import Posterior, largest, ranked
 
 SIMILAR_OVERLAP = 0.5  # Topics are alike from here, but people may still name them differently.
-SAME_OVERLAP = 0.7  # From here, two topics count as the same.
 
 # A topic's distance to its match must also be under this share of its distance to the background,
 # that is, to the corpus's word frequencies or to uniform ones. A distance is 1 - overlap.
@@ -37,11 +37,6 @@ LEGEND = (
     "other. A generic one is empty, or is just the corpus's common words. With one chain, topics "
     "are unchecked."
 )
-
-
-def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The word probability that two topics have in common. Words are on the last axis."""
-    return np.minimum(a, b).sum(-1)
 
 
 def _overlaps_with_other_chains(posterior: Posterior) -> np.ndarray:

@@ -3,41 +3,28 @@
 All of it comes from each chain's means, so it does not matter which draws were stored.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import xarray as xr
-from scipy import sparse, special
+from scipy import sparse
 
 from ppl_models.errors import InputError
+from ppl_models.posterior import groups, pooling
 from ppl_models.posterior.coherence import npmi
+from ppl_models.posterior.pooling import interval as interval
 from ppl_models.posterior.posterior import Posterior, largest
 
-INTERVAL_LEVEL = 0.9
 COHERENCE_WORDS = 10  # A topic's coherence is that of this many of its likeliest words.
 
 
-def interval(
-    by_chain: np.ndarray, variance: np.ndarray, best: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The best chain's estimates of some proportions, and their lower and upper bounds.
+class Means(NamedTuple):
+    """Each chain's mean shares of some groups of documents, as (chain, group, topic)."""
 
-    `by_chain` has each chain's estimates along its first axis, and `variance` has their variances.
-    They are pooled by Rubin's (1987) rules, with a chain for an imputation. The total variance is
-    that within chains plus that between them. A few chains tell the second only roughly, so the
-    interval uses Student's t. It is widened if need be to include the best chain's estimate.
-    """
-    n_chains = len(by_chain)
-    within = variance.mean(0)
-    between = (1 + 1 / n_chains) * by_chain.var(0, ddof=1 if n_chains > 1 else 0)
-    total = within + between
-    share_between = between / (total + np.finfo(float).tiny)
-    degrees_of_freedom = max(n_chains - 1, 1) / np.maximum(share_between, 1e-3) ** 2
-    half_width = special.stdtrit(degrees_of_freedom, (1 + INTERVAL_LEVEL) / 2) * np.sqrt(total)
-
-    estimate = by_chain[best]
-    center = by_chain.mean(0)
-    low = np.clip(center - half_width, 0, estimate)
-    high = np.clip(center + half_width, estimate, 1)
-    return estimate, low, high
+    share: np.ndarray
+    variance: np.ndarray
+    scatter_variance: np.ndarray  # The part of `variance` that the scatter within a group makes.
+    degrees_of_freedom: np.ndarray  # For each group, those of its variance.
 
 
 def has_shares(posterior: Posterior) -> bool:
@@ -62,29 +49,71 @@ def of_documents(posterior: Posterior, what: str) -> np.ndarray:
     return posterior.means["doc_topic"].values
 
 
-def of_groups(posterior: Posterior, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's mean of `doc_topic`, and the variance of that mean, as (chain, group, topic).
+def where_chain_has_topic(posterior: Posterior, values: np.ndarray) -> np.ndarray:
+    """An array (chain, ..., topic) with NaN where the chain lacks the topic, for `interval`."""
+    has_topic = pooling.chains_with_topic(
+        posterior.means["topic_word"].values, posterior.best_chain, word_frequencies(posterior)
+    )
+    return np.where(np.expand_dims(has_topic, tuple(range(1, values.ndim - 1))), values, np.nan)
+
+
+def own_variance(doc_topic: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The variance of each document's shares, as under a Dirichlet posterior."""
+    return doc_topic * (1 - doc_topic) / (lengths[:, None] + 1)
+
+
+def of_groups(posterior: Posterior, group: np.ndarray, cluster: np.ndarray | None) -> Means:
+    """Each group's mean of `doc_topic`, and the variance of that mean.
 
     `group` has each document's group, or -1 to leave it out. No group may be empty. Documents count
-    as a sample, so the variance includes their scatter as well as each one's own uncertainty.
+    as a sample, so the variance includes their scatter as well as each one's own uncertainty. If
+    each has a `cluster`, it is the clusters that count as a sample.
     """
     used = np.flatnonzero(group >= 0)
-    lengths = posterior.require_corpus("topics").lengths[used, None]
+    lengths = posterior.require_corpus("topics").lengths[used]
     doc_group = group[used]
-    membership = sparse.csr_array((np.ones(len(used)), (doc_group, np.arange(len(used)))))
-    group_size = membership.sum(1)[:, None]
+    in_group = _membership(doc_group)
+    group_size = in_group.sum(1)
+
+    # A cell holds the documents that have the same group and the same cluster.
+    doc_cluster = used if cluster is None else cluster[used]
+    keys = doc_cluster * len(group_size) + doc_group
+    _, first_doc, doc_cell = np.unique(keys, return_index=True, return_inverse=True)
+    in_cell = _membership(doc_cell)
+    cell_size = in_cell.sum(1)
+    cell_group = doc_group[first_doc]
+    cells_in_group = _membership(cell_group)
+    weight = cell_size / group_size[cell_group]
+    sum_of_squared_weights = cells_in_group @ weight**2
+
+    # A cell pulls its group's mean toward itself, so its distance from that mean is too small.
+    inflation = np.divide(1, 1 - weight, out=np.zeros(len(weight)), where=weight < 1)
+    # A few large cells leave few degrees of freedom. A group of one cell has the corpus's scatter
+    # as its variance, and so has the corpus's degrees of freedom.
+    n_effective = sum_of_squared_weights**2 / (cells_in_group @ weight**4)
+    freedom = np.where(cells_in_group.sum(1) > 1, n_effective, len(cell_size)) - 1
 
     means = []
     variances = []
+    scatter_variances = []
     for doc_topic in of_documents(posterior, "topics"):
         shares = doc_topic[used]
-        group_mean = membership @ shares / group_size
-        own_variance = shares * (1 - shares) / (lengths + 1)  # as under a Dirichlet posterior
-        scatter = membership @ ((shares - group_mean[doc_group]) ** 2 + own_variance)
+        group_mean = in_group @ shares / group_size[:, None]
+        cell_mean = in_cell @ shares / cell_size[:, None]
+        deviation = weight[:, None] * (cell_mean - group_mean[cell_group])
+        scatter = cells_in_group @ (inflation[:, None] * deviation**2)
+        own = in_group @ own_variance(shares, lengths) / group_size[:, None] ** 2
+        # The corpus's scatter counts as one more cell's, or a tiny group would look certain.
+        one_more = cell_mean.var(0) * sum_of_squared_weights[:, None] ** 2
         means.append(group_mean)
-        # The corpus's scatter counts as one more document's, or a tiny group would look certain.
-        variances.append((scatter + shares.var(0)) / group_size**2)
-    return np.array(means), np.array(variances)
+        variances.append(scatter + own + one_more)
+        scatter_variances.append(scatter)
+    return Means(*map(np.array, (means, variances, scatter_variances, np.maximum(freedom, 1))))
+
+
+def _membership(numbers: np.ndarray) -> sparse.csr_array:
+    """The matrix that adds up the rows that have the same number."""
+    return sparse.csr_array((np.ones(len(numbers)), (numbers, np.arange(len(numbers)))))
 
 
 def _has_doc_topic(posterior: Posterior) -> bool:
@@ -124,9 +153,20 @@ def by_topic(posterior: Posterior) -> xr.Dataset:
     They are its `share` of the corpus, the `variance` of that and its number of `tokens` in each
     chain, and its `coherence` and `dispersion` in the best chain. A fit that was saved without its
     corpus has this table in place of the documents. Some older files lack it, and get NaN.
+
+    `variance` and `tokens` are NaN in a chain that lacks the topic, so `interval` leaves it out.
     """
-    if posterior.by_topic is not None:
-        return posterior.by_topic
+    table = _from_documents(posterior) if posterior.by_topic is None else posterior.by_topic
+    return table.assign(
+        {
+            name: table[name].copy(data=where_chain_has_topic(posterior, table[name].values))
+            for name in ("variance", "tokens")
+        }
+    )
+
+
+def _from_documents(posterior: Posterior) -> xr.Dataset:
+    """The table of `by_topic`, with a value for every chain."""
     corpus = posterior.corpus
     topic_word = posterior.mean("topic_word").values
     n_topics, n_words = topic_word.shape
@@ -134,9 +174,11 @@ def by_topic(posterior: Posterior) -> xr.Dataset:
 
     if corpus is not None and tokens is not None:
         one_group = np.where(corpus.lengths > 0, 0, -1)  # of all documents that have words
-        group_share, group_variance = of_groups(posterior, one_group)
-        share = group_share[:, 0]
-        variance = group_variance[:, 0]
+        means = of_groups(posterior, one_group, groups.clusters(corpus, None))
+        share = means.share[:, 0]
+        # This table has no degrees of freedom, so the variance is widened by what they would add.
+        t, z = pooling.t_quantile([means.degrees_of_freedom[0], np.inf], pooling.DEFAULT_LEVEL)
+        variance = means.variance[:, 0] * (t / z) ** 2
     else:
         share = variance = tokens = np.full((posterior.means.sizes["chain"], n_topics), np.nan)
 
@@ -163,6 +205,6 @@ def word_frequencies(posterior: Posterior) -> np.ndarray:
     """
     tokens = _tokens_by_topic(posterior)
     weights = None
-    if tokens is not None and np.isfinite(tokens).all():
+    if tokens is not None and np.isfinite(tokens[posterior.best_chain]).all():
         weights = tokens[posterior.best_chain]
     return np.average(posterior.word_table().values, axis=0, weights=weights)

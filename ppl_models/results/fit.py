@@ -16,10 +16,10 @@ from ppl_models.data import export
 from ppl_models.data.corpus import Corpus
 from ppl_models.display import pages, topic_map
 from ppl_models.errors import InputError
-from ppl_models.posterior import by_group, diagnosis, naming, recurrence, summary, tables
+from ppl_models.posterior import by_group, diagnosis, effects, naming, recurrence, summary, tables
 from ppl_models.posterior.posterior import Names, Posterior, ranked
 from ppl_models.problem import Generative, Problem
-from ppl_models.results import exporting, predictive, saving
+from ppl_models.results import exporting, methods, predictive, saving
 from ppl_models.results.archive import File
 from ppl_models.schema import describe
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # Matplotlib is slow to import, so the plots are imported whe
     from matplotlib.figure import Figure
 
 F = TypeVar("F", bound="Fit")
+Bins = int | Iterable[object] | None  # The most groups to make, or the edges of the bins.
 
 
 class Fittable(Generative, Protocol):
@@ -297,7 +298,8 @@ class Fit:
 
             - `name`: the name given with `named`, or else its three likeliest words.
             - `share`: its mean share of a document, over the documents that have words.
-            - `share_low`, `share_high`: a 90% interval, which includes the spread between chains.
+            - `share_low`, `share_high`: a 90% interval, which includes the spread between the
+              chains that have the topic. The passages of one document count as a cluster.
             - `chains`: the number of chains that have the topic, the best chain included.
             - `status`: "reliable" if every other chain has it, "unstable" if some do, and
               "unshared" if none does. It is "generic" if the topic is empty or is just the
@@ -356,7 +358,10 @@ class Fit:
             - `topic`: the topic's name if it has one, or else its number.
             - `id`: the document's id.
             - `share`: the topic's share of the document.
-            - `text`: how the document begins, or its commonest words if the corpus has no texts.
+            - `text`: the part of the document that is most about the topic, or its commonest
+              words if the corpus has no texts.
+
+            The document's metadata follow. A column whose name is taken gets one such as `topic_2`.
 
         Raises
         ------
@@ -365,10 +370,14 @@ class Fit:
         """
         return tables.top_documents(self.posterior, n)
 
-    def topics_by(self, by: object, *, bins: int | None = None) -> pd.DataFrame:
+    def topics_by(
+        self, by: object, *, bins: Bins = None, cluster: object = None, level: float = 0.9
+    ) -> pd.DataFrame:
         """Estimate each topic's mean share in each group of training documents.
 
         Documents without words are left out. So are those without a value, with a warning.
+        Short documents understate differences between groups, unless the column is in the model's
+        `prevalence` formula. That gets a warning too.
 
         Parameters
         ----------
@@ -377,11 +386,18 @@ class Fit:
             documents' ids, or a list in the documents' order. A Series gets a warning where its
             index may match the ids by chance, as when the corpus was made from a list of texts
             and numbered them itself.
-        bins : int, optional
+        bins : int or list, optional
             The most groups to make of numbers or dates, at least 2. Numbers with more distinct
             values are cut at quantiles. Dates go by the finest of day, week, month, quarter and
             year that stays within the limit, or else by year. By default the limit is 40, and
-            numbers that exceed it are cut at their deciles.
+            numbers that exceed it are cut at their deciles. Or the bins' edges, such as
+            `[1800, 1900, 2000]`. A bin has its lower edge, and only the last has its upper one.
+        cluster : str, pandas.Series or list, optional
+            What documents that are not independent have in common, such as their author, in any
+            of the forms of `by`. The intervals then count clusters rather than documents. By
+            default, passages are clustered by their document, and other documents are not.
+        level : float, default=0.9
+            The level of the intervals, between 0 and 1.
 
         Returns
         -------
@@ -391,7 +407,8 @@ class Fit:
             - `topic`: the topic's name if it has one, or else its number.
             - `group`: the group's value, interval or period.
             - `share`: the topic's mean share of a document in the group.
-            - `low`, `high`: a 90% interval, which includes the spread between chains.
+            - `low`, `high`: an interval, which includes the spread between the chains that have
+              the topic.
             - `documents`: the number of documents in the group.
 
         Raises
@@ -407,7 +424,85 @@ class Fit:
         >>> fit.topics_by(["early"] * 36 + ["late"] * 36).columns.tolist()
         ['topic', 'group', 'share', 'low', 'high', 'documents']
         """
-        return by_group.by_group(self.posterior, by, bins)
+        return by_group.by_group(self.posterior, by, bins, cluster=cluster, level=level)
+
+    def effects(
+        self,
+        variable: str,
+        *,
+        between: Iterable[object] | None = None,
+        cluster: object = None,
+        level: float = 0.9,
+    ) -> pd.DataFrame:
+        """Estimate how each topic's share changes with a variable, when the others stay fixed.
+
+        The documents' topic shares are regressed on the model's `prevalence` formula. An effect is
+        the change in the expected share when this variable changes and the formula's others stay
+        as they are, averaged over the documents. It is causal only if the variable is as good as
+        randomly assigned, given those others.
+
+        A variable that is not in the formula is added to the regression. Short documents then
+        understate its effect, which gets a warning.
+
+        Parameters
+        ----------
+        variable : str
+            The name of a metadata column, or "label".
+        between : tuple of two values, optional
+            The one change to report, from the first value to the second, such as `(1900, 2000)`.
+            By default, a category goes from its first level to each other, a variable with two
+            values from the lower to the higher, and any other from its lower quartile to its upper.
+        cluster : str, pandas.Series or list, optional
+            What documents that are not independent have in common, as in `topics_by`. By default,
+            passages are clustered by their document, and other documents are not clustered.
+        level : float, default=0.9
+            The level of the intervals, between 0 and 1.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each topic and contrast, with these columns:
+
+            - `topic`: the topic's name if it has one, or else its number.
+            - `contrast`: the values that are compared, such as "1 vs 0" for a change from 0 to 1.
+            - `effect`: the change in the topic's share, so that 0.05 is five percentage points.
+            - `low`, `high`: an interval, which includes the spread between the chains that have
+              the topic.
+            - `status`: the topic's status, as in `topics`.
+
+        Raises
+        ------
+        InputError
+            If the model is a mixture, the fit was saved with `include_data=False`, or the variable
+            cannot change while the formula's others stay fixed.
+
+        References
+        ----------
+        Bell and McCaffrey (2002). Bias reduction in standard errors for linear regression with
+        multi-stage samples. *Survey Methodology*.
+
+        Examples
+        --------
+        >>> from ppl_models import LDA, Corpus
+        >>> texts = ["jobs wages jobs taxes", "border fence border wall"] * 20
+        >>> corpus = Corpus.from_texts(texts, metadata={"treated": [1, 0, 1, 0, 0] * 8})
+        >>> fit = LDA(2, prevalence="treated").fit(corpus, warmup=20, draws=20, progress=False)
+        >>> fit.effects("treated").columns.tolist()
+        ['topic', 'contrast', 'effect', 'low', 'high', 'status']
+        """
+        return effects.effects(
+            self.posterior, variable, between=between, cluster=cluster, level=level
+        )
+
+    def methods(self) -> str:
+        """Describe the data, the model and the fitting in a paragraph for a paper.
+
+        Returns
+        -------
+        str
+            The paragraph, with the settings, the versions of the software, and references.
+        """
+        return methods.paragraph(self.model, self.posterior)
 
     def named(self, names: Mapping[int, str]) -> Self:
         """Give names to topics, subtopics or clusters.
@@ -459,7 +554,9 @@ class Fit:
             raise InputError(f"match takes another fit, not a {type(other).__name__}")
         return recurrence.matched(self.posterior.word_table(), other.posterior.word_table())
 
-    def to_tables(self, path: str | os.PathLike[str], *, by: object = None) -> None:
+    def to_tables(
+        self, path: str | os.PathLike[str], *, by: object = None, cluster: object = None
+    ) -> None:
         """Write a topic model's tables to a workbook, or to a folder of CSV files.
 
         The tables are:
@@ -482,6 +579,9 @@ class Fit:
             which is made if need be, for a CSV file of each.
         by : str, pandas.Series or list, optional
             What to group the documents by, as in `topics_by`. By default they are not grouped.
+        cluster : str, pandas.Series or list, optional
+            What documents that are not independent have in common, as in `topics_by`. By default,
+            passages are clustered by their document, and other documents are not clustered.
 
         Raises
         ------
@@ -490,15 +590,22 @@ class Fit:
             for a workbook.
         """
         export.require_tables_path(path)
-        export.write_tables(tables.sheets(self.posterior, by), path)
+        export.write_tables(tables.sheets(self.posterior, by, cluster), path)
 
     def plot_topics_by(
-        self, by: object, *, topics: Iterable[Hashable] | None = None, bins: int | None = None
+        self,
+        by: object,
+        *,
+        topics: Iterable[Hashable] | None = None,
+        bins: Bins = None,
+        cluster: object = None,
+        level: float = 0.9,
     ) -> "Figure":
-        """Plot each topic's mean share by group of documents, with 90% intervals.
+        """Plot each topic's mean share by group of documents, with intervals.
 
-        Groups of numbers or dates are drawn as a curve. Other groups get a dot each, up to the 25
-        largest. Topics that are not "reliable" are gray.
+        Numbers or dates with more than 12 distinct values are drawn as a smooth curve in a band,
+        and 3 to 12 of them as points along an axis. Other groups get a labeled dot each, up to the
+        25 largest. Topics that are not "reliable" are gray.
 
         Parameters
         ----------
@@ -506,17 +613,63 @@ class Fit:
             What to group the documents by, as in `topics_by`.
         topics : list of int or str, optional
             The topics to draw, by number or name. By default, the first 24.
-        bins : int, optional
-            The most groups to make of numbers or dates. The default is that of `topics_by`.
+        bins : int or list, optional
+            The most groups to make of numbers or dates, or their edges, as in `topics_by`. The
+            groups are then drawn in place of a curve. By default no bins are made.
+        cluster : str, pandas.Series or list, optional
+            What documents that are not independent have in common, as in `topics_by`. By default,
+            passages are clustered by their document, and other documents are not clustered.
+        level : float, default=0.9
+            The level of the intervals, between 0 and 1.
 
         Returns
         -------
         matplotlib.figure.Figure
             A panel for each topic.
         """
-        from ppl_models.display import table_plots
+        from ppl_models.display import group_plots
 
-        return table_plots.by_group(self.posterior, self.topics_by(by, bins=bins), topics)
+        comparison = by_group.Comparison(self.posterior, by, cluster, level)
+        comparison.warn_if_understated()
+        return group_plots.by_group(comparison, bins, topics)
+
+    def plot_effects(
+        self,
+        variable: str,
+        *,
+        topics: Iterable[Hashable] | None = None,
+        between: Iterable[object] | None = None,
+        cluster: object = None,
+        level: float = 0.9,
+    ) -> "Figure":
+        """Plot the table of `effects`: a dot and an interval for each topic and contrast.
+
+        Topics that are not "reliable" are gray, with hollow dots.
+
+        Parameters
+        ----------
+        variable : str
+            The name of a metadata column, or "label".
+        topics : list of int or str, optional
+            The topics to draw, by number or name. By default, the first 40.
+        between : tuple of two values, optional
+            The one change to report, from the first value to the second, such as `(1900, 2000)`.
+            By default the contrasts are those of `effects`.
+        cluster : str, pandas.Series or list, optional
+            What documents that are not independent have in common, as in `topics_by`. By default,
+            passages are clustered by their document, and other documents are not clustered.
+        level : float, default=0.9
+            The level of the intervals, between 0 and 1.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each contrast, up to 12, with a row for each topic.
+        """
+        from ppl_models.display import effect_plots
+
+        table = self.effects(variable, between=between, cluster=cluster, level=level)
+        return effect_plots.effects(self.posterior, table, topics)
 
     def plot_topics(
         self, n: int = 8, *, topics: Iterable[Hashable] | None = None, chain: int | None = None
@@ -554,20 +707,28 @@ class Fit:
 
         return fit_plots.history(self.posterior)
 
-    def to_html(self, path: str | os.PathLike[str], *, by: object = None) -> None:
-        """Write a report on one page: the diagnosis, every topic, any noise tags, and the settings.
+    def to_html(
+        self, path: str | os.PathLike[str], *, by: object = None, cluster: object = None
+    ) -> None:
+        """Write a report on one page: the diagnosis, every topic, the methods and the settings.
 
-        The page is self-contained. It has no script and makes no network request.
+        If the model has a `prevalence` formula, the page shows the topics by each of its
+        variables, and their effects. The page is self-contained. It has no script and makes no
+        network request.
 
         Parameters
         ----------
         path : str or path-like
             The file to write.
         by : str, pandas.Series or list, optional
-            What to group the documents by, for a figure like that of `plot_topics_by`. By default
-            the page has no such figure.
+            What else to group the documents by, for a figure like that of `plot_topics_by`. A list
+            of columns, such as `["year", "party"]`, gives a figure for each. By default there is
+            nothing else.
+        cluster : str, pandas.Series or list, optional
+            What documents that are not independent have in common, as in `topics_by`. By default,
+            passages are clustered by their document, and other documents are not clustered.
         """
-        blocks = pages.of_fit(repr(self), self.posterior, by)
+        blocks = pages.of_fit(repr(self), self.posterior, by, cluster, self.methods())
         markup.write_page(path, f"A fit of {type(self.model).__name__}", blocks)
 
     def resume(self, draws: int = 100, *, warmup: int = 0, progress: bool = True) -> Self:

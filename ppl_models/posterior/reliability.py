@@ -1,0 +1,108 @@
+"""How far a document's estimated topic shares follow its own words, rather than the prior.
+
+A short document says little, so its shares are pulled toward the prior's. The reliability of a
+topic's shares is the part of their true variance that the estimates keep, from 0 to 1. If the prior
+is the same for all documents, a difference between groups shrinks by about that factor. If the
+prior depends on the groups it does not shrink, but its standard error grows by the inverse.
+
+It is worked out from a fit's means, so it does not matter which draws were stored.
+"""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from ppl_models.errors import Argument, Message
+from ppl_models.posterior.posterior import Posterior
+
+MAX_DOCUMENTS = 2000  # This many evenly spaced documents are enough for an average.
+MIN_RELIABILITY = 0.05  # A topic that no document tells of gets a very wide interval, not none.
+WARN_BELOW = 0.9  # Under this reliability, differences are understated enough to say so.
+CONCENTRATION_STEPS = 30  # The iteration in `of_topics` has long settled by then.
+
+
+def of_topics(posterior: Posterior) -> np.ndarray:
+    """The reliability of each topic's shares in the best chain.
+
+    The true variance of a share is that of its estimates around the prior's mean, plus the mean
+    variance of its posterior. The second is about that of a Dirichlet distribution whose total is
+    the prior's concentration plus the document's effective number of words.
+    """
+    corpus = posterior.require_corpus("effects()")
+    with_words = np.flatnonzero(corpus.lengths)
+    docs = with_words[:: -(-len(with_words) // MAX_DOCUMENTS)]
+    shares = posterior.means["doc_topic"].values[posterior.best_chain][docs].astype(float)
+    n_effective = _effective_words(posterior, docs, shares)
+    tiny = 1e-12
+
+    def posterior_variance(concentration: np.ndarray) -> np.ndarray:
+        return (shares * (1 - shares) / (concentration + n_effective + 1)).mean(0)
+
+    if posterior.design is not None and "coefficient" in posterior.means:
+        coefficient = posterior.means["coefficient"].values[posterior.best_chain]
+        alpha = np.exp(posterior.design.matrix(corpus)[docs] @ coefficient)
+        concentration = alpha.sum(1, keepdims=True)
+        scatter = ((shares - alpha / concentration) ** 2).mean(0)
+    else:
+        # The concentration is that of the Dirichlet distribution which has the shares' variance.
+        scatter = shares.var(0)
+        largest_variance = shares.mean(0) * (1 - shares.mean(0))
+        concentration = np.zeros(shares.shape[1])
+        for _ in range(CONCENTRATION_STEPS):
+            true_variance = scatter + posterior_variance(concentration)
+            concentration = np.maximum(largest_variance / (true_variance + tiny) - 1, 0)
+    reliability = (scatter + tiny) / (scatter + posterior_variance(concentration) + tiny)
+    return np.maximum(reliability, MIN_RELIABILITY)
+
+
+def _effective_words(posterior: Posterior, docs: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """How many words of known topic would say as much of each share as the document's do.
+
+    A word counts in full if it surely is, or surely is not, from the topic. It counts for nothing
+    if its chance of being from the topic is just the topic's share.
+    """
+    counts = posterior.require_corpus("effects()").counts
+    topic_word = posterior.means["topic_word"].values[posterior.best_chain]
+    n_effective = np.empty_like(shares)
+    for row, (d, share) in enumerate(zip(docs, shares, strict=True)):
+        entries = slice(counts.indptr[d], counts.indptr[d + 1])
+        n_times = counts.data[entries]
+        joint = share[:, None] * topic_word[:, counts.indices[entries]]
+        chance = joint / np.maximum(joint.sum(0), np.finfo(float).tiny)
+        n_lost = (chance * (1 - chance)) @ n_times / np.maximum(share * (1 - share), 1e-12)
+        n_effective[row] = np.maximum(n_times.sum() - n_lost, 0)
+    return n_effective
+
+
+def is_in_prior(posterior: Posterior, column: Hashable) -> bool:
+    """Whether the model's `prevalence` formula has this column of the metadata."""
+    return posterior.design is not None and str(column) in posterior.design.variables
+
+
+def with_column(posterior: Posterior, column: Hashable) -> str:
+    """The model's formula with a further column, or that column alone if there is no formula."""
+    term = str(column) if str(column).isidentifier() else f"`{column}`"
+    return term if posterior.design is None else f"{posterior.design.formula} + {term}"
+
+
+def understatement(posterior: Posterior, column: Hashable) -> Message | None:
+    """What to tell a user who compares documents by this column, if differences will shrink.
+
+    `column` is None for values that are not in the metadata.
+    """
+    if column is not None and is_in_prior(posterior, column):
+        return None
+    topic_share = posterior.means["doc_topic"].values[posterior.best_chain].mean(0)
+    typical = np.average(of_topics(posterior), weights=topic_share)
+    if typical >= WARN_BELOW:
+        return None
+    first_step = "Put the groups in the corpus's metadata as 'group', and fit"
+    formula = with_column(posterior, "group" if column is None else column)
+    return Message(
+        "These documents are short, so their topic shares are pulled toward the corpus's mean, and "
+        f"differences between them are understated, by roughly {5 * round(20 * (1 - typical))}%. ",
+        first_step if column is None else "Fit",
+        " again with ",
+        Argument(f'prevalence="{formula}"'),
+        " to remove that bias.",
+    )
