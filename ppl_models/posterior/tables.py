@@ -3,6 +3,8 @@
 Estimates are those of the best chain. Their intervals span all the chains: see `shares.interval`.
 """
 
+import re
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -11,7 +13,8 @@ from scipy import stats
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import spelling_key
-from ppl_models.posterior import noise, recurrence, shares
+from ppl_models.errors import warn
+from ppl_models.posterior import effects, groups, noise, recurrence, shares
 from ppl_models.posterior.by_group import by_group
 from ppl_models.posterior.excerpts import commonest_words, excerpts
 from ppl_models.posterior.posterior import Posterior, largest, long_form, ranked
@@ -22,6 +25,9 @@ RELEVANCE_WEIGHT = 0.6
 
 # A topic that the user has not named is called by this many of its top words.
 WORDS_IN_NAME = 3
+
+# Excel allows 31 characters in the name of a sheet. This leaves room for a number after it.
+MAX_SHEET_NAME_CHARACTERS = 27
 
 
 def word_scores(posterior: Posterior, by: str, chain: int | None) -> xr.DataArray:
@@ -149,7 +155,7 @@ def documents(posterior: Posterior) -> pd.DataFrame:
     return pd.concat(parts, axis=1)
 
 
-def sheets(posterior: Posterior, by: object) -> dict[str, pd.DataFrame]:
+def sheets(posterior: Posterior, by: object, cluster: object = None) -> dict[str, pd.DataFrame]:
     """All the tables that this fit has for export, by the names of their sheets."""
     tables = {
         "topics": topics(posterior).reset_index(),
@@ -162,10 +168,45 @@ def sheets(posterior: Posterior, by: object) -> dict[str, pd.DataFrame]:
         tables["top documents"] = top_documents(posterior, n=10)
         tables["documents"] = documents(posterior)
     if by is not None:
-        tables["by group"] = by_group(posterior, by, bins=None)
+        groupings = groups.several(posterior.require_corpus("topics_by()"), by)
+        names = ["by group"] if len(groupings) == 1 else _sheet_names(groupings)
+        for name, grouping in zip(names, groupings, strict=True):
+            tables[name] = by_group(posterior, grouping, bins=None, cluster=cluster)
+    if posterior.corpus is not None and (of_variables := formula_effects(posterior, cluster)):
+        stacked = pd.concat(of_variables, names=["variable"])
+        tables["effects"] = stacked.reset_index("variable").reset_index(drop=True)
     if noise.is_estimated(posterior):
         tables["noise tags"] = noise.surest_first(posterior)
     return tables
+
+
+def formula_effects(posterior: Posterior, cluster: object) -> dict[str, pd.DataFrame]:
+    """The effects of each variable of the fit's formula, if it has one.
+
+    A variable whose effect the documents cannot tell is left out, with a warning.
+    """
+    tables = {}
+    for variable in () if posterior.design is None else posterior.design.variables:
+        try:
+            tables[variable] = effects.effects(posterior, variable, cluster=cluster)
+        except effects.NotEstimable as error:
+            warn(f"No effect of {variable!r} is given, since ", *error.args)
+    return tables
+
+
+def _sheet_names(columns: list[object]) -> list[str]:
+    """A name such as "by year" for each column, which can name a sheet and a file on any system."""
+    names: dict[str, str] = {}  # by their lower case, since Excel and Windows ignore case
+    for column in columns:
+        words = re.findall(r"[^\W_]+", str(column))
+        first_choice = " ".join(["by", *words])[:MAX_SHEET_NAME_CHARACTERS].rstrip()
+        name = first_choice
+        number = 1
+        while name.lower() in names:
+            number += 1
+            name = f"{first_choice} {number}"
+        names[name.lower()] = name
+    return list(names.values())
 
 
 def _openings(corpus: Corpus) -> list[str]:
