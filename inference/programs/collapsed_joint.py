@@ -8,9 +8,11 @@ At any parameters,
 The first term is the story's density. For conjugate Dirichlet and Beta sites, the second can be
 read off that density too. As a function of one site p, the log density is sum((c - 1) log p) plus a
 constant, where c is the concentration of p's conditional. So its gradient gives c.
+
+Any other parameters must be given values, and then count among the assignments.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import jax
 import jax.numpy as jnp
@@ -24,24 +26,28 @@ from inference.programs import stories
 from inference.programs.tracing import Program, jit_with_constants
 
 
-def is_conjugate(program: Program) -> bool:
-    """Whether every parameter of the story is a Dirichlet or a Beta."""
-    kinds = {site.distribution for site in stories.parameters(program).values()}
+def is_conjugate(program: Program, given: Collection[str] = ()) -> bool:
+    """Whether every parameter of the story, but for the `given` ones, is a Dirichlet or a Beta."""
+    sites = stories.parameters(program)
+    kinds = {site.distribution for name, site in sites.items() if name not in given}
     return kinds <= {"Dirichlet", "Beta"}
 
 
 class CollapsedJoint:
     """log P(data, assignments) as a function of values for the story's discrete sites.
 
-    `example` holds such values. The function is compiled for their shapes.
+    `example` holds such values, and those of any parameters that are not to be summed out. The
+    function is compiled for their shapes.
     """
 
     def __init__(self, program: Program, example: Mapping[str, np.ndarray], seed: int) -> None:
         self._program = program
-        self._sites = stories.parameters(program)
+        parameters = stories.parameters(program)
+        self._sites = {name: site for name, site in parameters.items() if name not in example}
+        self._given = parameters.keys() & example.keys()
         self._rng = np.random.default_rng(seed)
         self.redraw_parameters()
-        self._evaluate = jit_with_constants(self._collapsed, self._parameters, _integers(example))
+        self._evaluate = jit_with_constants(self._collapsed, self._parameters, self._typed(example))
 
     def redraw_parameters(self) -> None:
         """Evaluate at other random parameters from now on, which must make no difference."""
@@ -53,9 +59,16 @@ class CollapsedJoint:
             self._parameters[name] = p
 
     def __call__(self, assignments: Mapping[str, np.ndarray]) -> float:
-        value = float(self._evaluate(self._parameters, _integers(assignments)))
+        value = float(self._evaluate(self._parameters, self._typed(assignments)))
         # An impossible state has no gradient, and so comes out as NaN.
         return -np.inf if np.isnan(value) else value
+
+    def _typed(self, values: Mapping[str, np.ndarray]) -> Arrays:
+        """Give the values one type for integers and one for reals, as compiled code needs."""
+        return {
+            name: np.asarray(value, float if name in self._given else np.int32)
+            for name, value in values.items()
+        }
 
     def _collapsed(self, parameters: dict[str, Array], assignments: dict[str, Array]) -> Array:
         """The story's log density, minus that of each parameter's conditional."""
@@ -93,8 +106,3 @@ def _beta_with_slopes(p: Array, slope_p: Array, q: Array, slope_q: Array) -> dis
     a_plus_b_minus_2 = (line_at_q - line_at_p) / (p - q)
     a_minus_1 = line_at_p + a_plus_b_minus_2 * p
     return dist.Beta(a_minus_1 + 1, a_plus_b_minus_2 - a_minus_1 + 1, validate_args=False)
-
-
-def _integers(assignments: Mapping[str, np.ndarray]) -> Arrays:
-    """Give the assignments one integer type, since compiled code accepts only one."""
-    return {name: np.asarray(values, np.int32) for name, values in assignments.items()}

@@ -1,5 +1,6 @@
 """A program's log density: at given values, and as a function of one unconstrained vector."""
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
-from jax.scipy.special import betaln, gammaln
+from jax.scipy.special import betaln, digamma, gammaln
 from jax.typing import ArrayLike
 from numpyro import handlers
 from numpyro.distributions import biject_to, constraints
@@ -82,22 +83,49 @@ def _log_normalizer(prior: dist.Distribution, shape: tuple[int, ...]) -> Array:
     return jnp.broadcast_to(gammaln(c.sum(-1)) - gammaln(c).sum(-1), shape[:-1]).sum()
 
 
+def _geometric_mean(concentration: Array) -> tuple[Array, Array]:
+    """exp(E log p) under a Dirichlet, kept from underflowing, and E log p itself."""
+    logs = digamma(concentration) - digamma(concentration.sum(-1, keepdims=True))
+    return jnp.exp(jnp.maximum(logs, SMALLEST_LOG)), logs
+
+
+def _averaged(site: Site, concentration: Array) -> tuple[Array, Array]:
+    """The value at which a Dirichlet site stands for its average under q, and a term to add.
+
+    With the site at exp(E log p), the program's density is its mean-field bound, but for q's
+    entropy. The term is that entropy, plus what the floor under the value took away.
+    """
+    value, logs = _geometric_mean(concentration)
+    lost_to_floor = (unwrapped(site["fn"]).concentration - 1) * (logs - jnp.log(value))
+    return value, dist.Dirichlet(concentration).entropy().sum() + lost_to_floor.sum()
+
+
 def unconstrained_log_density(
-    program: Program, values: Mapping[str, ArrayLike], *, normalized: bool = True
+    program: Program,
+    values: Mapping[str, ArrayLike],
+    *,
+    normalized: bool = True,
+    posteriors: Mapping[str, ArrayLike] | None = None,
 ) -> tuple[float, Arrays]:
     """Compute the log density in log-odds coordinates, and its gradient at each site.
 
     A simplex is differentiated in its softmax logits, and the change of variables adds sum(log p).
     A unit interval is differentiated in its logit, which adds log p + log(1 - p). Other sites keep
     their own coordinates. With `normalized=False` the priors' normalizing constants are left out,
-    and the result is EM's objective.
+    and the result is EM's objective. `posteriors` gives some Dirichlet sites the concentration of
+    a distribution q, over which they are averaged as in variational EM.
     """
+    averaged = {name: np.asarray(q, float) for name, q in (posteriors or {}).items()}
 
     # Each site is moved by a shift in those coordinates, and the gradient is taken at no shift.
     def density(shifts: dict[str, Array], point: dict[str, Array]) -> Array:
         corrections = []
 
         def shifted(site: Site) -> Array:
+            if site["name"] in averaged:
+                p, term = _averaged(site, jnp.asarray(averaged[site["name"]]))
+                corrections.append(term)
+                return p
             p = given_value(point, site)
             shift = shifts[site["name"]]
             if not normalized:
@@ -112,7 +140,9 @@ def unconstrained_log_density(
                 p = p + shift
             return p
 
-        return run_program(program, shifted)[0] + sum(corrections)
+        # An averaged site's value does not sum to 1, which NumPyro's checks would refuse.
+        with numpyro.validation_enabled(False) if averaged else contextlib.nullcontext():
+            return run_program(program, shifted)[0] + sum(corrections)
 
     def evaluate(point: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
         zeros = {name: jnp.zeros(x.shape) for name, x in point.items()}

@@ -9,13 +9,13 @@ import numpy as np
 
 from inference.contracts import Sampler
 from inference.diagnostics.convergence import Convergence
-from inference.programs.collapsed_joint import is_conjugate
 from ppl_models import arguments, limits
 from ppl_models.checking import identities, replay, twins
+from ppl_models.checking.hyperparameters import held_by
 from ppl_models.checking.identities import Identity
 from ppl_models.checking.posteriors import compared
-from ppl_models.checking.reduction import Reduced, reduced, with_labels_to_draw
-from ppl_models.checking.trials import FALSE_ALARM, Part, extent
+from ppl_models.checking.reduction import Reduced, reduced, with_labels_to_draw, without_tags
+from ppl_models.checking.trials import FALSE_ALARM, Part, extent, sample_within
 from ppl_models.checking.verdict import Posteriors, Verdict
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
@@ -24,6 +24,7 @@ from ppl_models.fitting.job import Job
 from ppl_models.fitting.options import NutsOptions
 from ppl_models.fitting.settings import ChainSettings
 from ppl_models.models.base import Model
+from ppl_models.models.topic_base import TopicModel
 from ppl_models.problem import NoRoutineError, Problem
 from ppl_models.progress import status_line
 from ppl_models.results.fit import Fit
@@ -43,9 +44,13 @@ CAUTIOUS_ACCEPT = 0.99  # NUTS starts again with this target if it diverges
 SUSPICIOUS_P_VALUE = 0.1
 TIMES_LONGER = 4
 
+# An exact EM routine is compared with the gradient of the summed-out program. A corpus on which that
+# would hold more numbers than this is sampled.
+MAX_GRADIENT_COST = 20_000_000
+
 NOT_CONJUGATE = (
-    "No identity was checked, and there are no replay and no twins: not every parameter is a "
-    "Dirichlet or a Beta."
+    "No identity was checked, and there are no replay and no twins: a parameter is neither a "
+    "Dirichlet or a Beta, nor held in the sampler's state and returned by `draw_parameters`."
 )
 
 
@@ -116,6 +121,7 @@ def _checked(
     make_sampler = sampler_maker(model, sampler, sweep)
     seed = arguments.whole_number("seed", seed, least=0, most=2**32 - 1)
     notes = model.check_corpus(corpus)
+    model = model.settled(corpus)
     small = reduced(model, corpus, seed) if reduce else Reduced(model, corpus, [])
     job = Job(small.model, small.corpus, seed, progress=False, draws_only=reduce)
     job.shapes_within_limits("nuts")
@@ -132,16 +138,17 @@ def _checked(
         def sampler_for(part: Corpus) -> Sampler:
             return full_sampler if part is full.corpus else make_sampler(model, part)
 
-        if conjugate := is_conjugate(model.program(full.corpus)):
-            found += identities.of_sampler(model, full.corpus, full_sampler, seed)
+        held = held_by(full, full_sampler)
+        if held is not None:
+            found += identities.of_sampler(model, full.corpus, full_sampler, seed, held)
         else:
             notes.append(NOT_CONJUGATE)
         found += _of_em(model, full.corpus, small, seed, notes)
-        if conjugate:
+        if held is not None:
             on_stage("replay (2 of 4)")
-            parts.append(replay.of_sampler(full, sampler_for, seed))
+            parts.append(replay.of_sampler(full, sampler_for, seed, held))
             on_stage("twins (3 of 4)")
-            parts.append(twins.of_sampler(full, sampler_for, seed))
+            parts.append(twins.of_sampler(full, sampler_for, seed, held))
         on_stage("posteriors (4 of 4)")
         faults = [trial.fault for part in parts for trial in part.trials]
         # Longer chains are only worth their time if nothing else has shown a fault.
@@ -188,10 +195,21 @@ def _of_em(
     except NoRoutineError:
         notes.append("The model has no EM routine, so none was checked.")
         return []
-    if exact:
-        return list(identities.of_em(model, corpus, seed))
-    # A bound is compared with the exact density, which only a small corpus allows.
-    return list(identities.of_em(small.model, small.corpus, seed))
+    if not isinstance(model, TopicModel):
+        # A bound is compared with the exact density, which only a small corpus allows.
+        problem = (model, corpus) if exact else (small.model, small.corpus)
+        return list(identities.of_em(*problem, seed))
+
+    # A topic model's EM is exact without tags. With them, a bound cannot show a prior that is too
+    # strong, so a model with options for its priors is checked both ways.
+    found = [] if exact else list(identities.of_em(small.model, small.corpus, seed))
+    if exact or model.has_prior_options:
+        everything = np.ones(len(corpus), bool)
+        sample = sample_within(corpus, MAX_GRADIENT_COST // model.n_topics, seed, everything)
+        if sample is not corpus:
+            notes.append(f"EM was checked on {len(sample):,} of the documents.")
+        found += identities.of_em(model, sample if exact else without_tags(sample), seed)
+    return found
 
 
 def _settled(

@@ -17,7 +17,8 @@ from inference.drivers import em as em_driver
 from inference.drivers.gibbs_kernel import INIT, Gibbs, key_for
 from inference.programs import densities, stories
 from inference.programs.collapsed_joint import CollapsedJoint
-from ppl_models.checking.replay import model_oracle
+from ppl_models.checking.hyperparameters import NOTHING_HELD, Held
+from ppl_models.checking.replay import at_hyperparameters, model_oracle
 from ppl_models.checking.trials import copy_assignments, state_after
 from ppl_models.data.corpus import Corpus
 from ppl_models.models.base import Model
@@ -31,6 +32,7 @@ ALTERNATIVES_PER_ITEM = 3  # An item's current value is compared with up to this
 # The number of tokens and parameters that may be read, over all evaluations of the story.
 MAX_NUMBERS_READ = 150_000_000
 
+LEVEL_SLOPE = 1.0  # An optimizer may stop where no entry of the gradient is larger than this.
 MIN_LOG_PROBABILITY = -200.0  # A smaller probability counts as zero.
 MIN_EXPLAINED_SHARE = 0.5  # A hint names a term only if it explains this share of the variance.
 
@@ -56,26 +58,33 @@ def _rounding_limit(magnitude: float) -> float:
 
 
 class _StoryJoint:
-    """The story's log joint at a sampler's assignments, with the parameters summed out."""
+    """The story's log joint at a sampler's assignments, with the parameters summed out.
 
-    def __init__(self, problem: Problem, example: Arrays, seed: int) -> None:
+    Any hyperparameters stay at the values in `held`.
+    """
+
+    def __init__(self, problem: Problem, example: Arrays, held: Arrays, seed: int) -> None:
+        self._held = held
         self._problem = problem
         program = problem.model.program(problem.corpus)
         example_values, _ = problem.story_values(example)
-        self.collapsed = CollapsedJoint(program, example_values, seed)
+        self.collapsed = CollapsedJoint(program, example_values | held, seed)
 
     def __call__(self, assignments: Arrays) -> float:
         values, added_log_density = self._problem.story_values(assignments)
-        return self.collapsed(values) - added_log_density
+        return self.collapsed(values | self._held) - added_log_density
 
 
-def of_sampler(model: Model, corpus: Corpus, sampler: Sampler, seed: int) -> Iterator[Identity]:
+def of_sampler(
+    model: Model, corpus: Corpus, sampler: Sampler, seed: int, held: Held = NOTHING_HELD
+) -> Iterator[Identity]:
     """Compare a sampler's log joint and conditionals with the story, and recount its tables."""
     gibbs = Gibbs(sampler, seed)
     state = state_after(gibbs, 0, range(SWEEPS), gibbs.start(0))
     assignments = copy_assignments(state)
     problem = Problem(model, corpus)
-    story_joint = _StoryJoint(problem, assignments, seed)
+    held_values = held.values(sampler, state)
+    story_joint = _StoryJoint(problem, assignments, held_values, seed)
 
     # The story's joint is computed at some value of the parameters, which must make no difference.
     joint_at_other_parameters = story_joint(assignments)
@@ -100,7 +109,9 @@ def of_sampler(model: Model, corpus: Corpus, sampler: Sampler, seed: int) -> Ite
             joints = [story_joint(_with_value(assignments, site, i, k)) for k in alternatives]
             gaps.append(_log_odds_gap(probabilities, [values[i], *alternatives], [joint, *joints]))
         gap = np.max(gaps)
-        hint = _hint_at_wrong_term(problem, sampler, state, site, items) if gap > limit else ""
+        hint = ""
+        if gap > limit:
+            hint = _hint_at_wrong_term(problem, sampler, state, held_values, site, items)
         claim = f"the conditionals of {len(items)} draws of {site} are ratios of the story's joint"
         yield Identity(f"conditional of {site}", claim, gap, limit, hint)
 
@@ -183,16 +194,17 @@ def _recount_gap(sampler: Sampler, state: PyTree, assignments: Arrays) -> float:
 
 
 def _hint_at_wrong_term(
-    problem: Problem, sampler: Sampler, state: PyTree, site: str, items: list[int]
+    problem: Problem, sampler: Sampler, state: PyTree, held: Arrays, site: str, items: list[int]
 ) -> str:
     """A sentence that names the term of the formula that a wrong conditional most likely has wrong.
 
     That is the term that correlates best with the errors in the log odds. The result is empty if
     the model does not name its terms, or if no term explains enough of the errors.
     """
-    oracle = model_oracle(problem, state.assignments)
+    oracle = model_oracle(problem, state.assignments, bool(held))
     if oracle is None:
         return ""
+    oracle = at_hyperparameters(oracle, held)
     current = copy_assignments(state, np.int64)
     # For each term, this sums the 2 x 2 matrix of products of the errors and the term.
     products: dict[str, np.ndarray] = {}
@@ -246,8 +258,11 @@ def of_em(model: Model, corpus: Corpus, seed: int) -> Iterator[Identity]:
         sites = stories.parameters(program)
         estimates = problem.sites(run.estimate.variables)
         next_point = problem.sites(after_step.estimate.variables)
+        posteriors = em.posteriors(run.estimate.params) if hasattr(em, "posteriors") else {}
     point = {name: estimates[name] for name in sites}
-    density, gradient = densities.unconstrained_log_density(program, point, normalized=False)
+    density, gradient = densities.unconstrained_log_density(
+        program, point, normalized=False, posteriors=posteriors
+    )
     limit = _rounding_limit(density)
     decreases = -np.diff(np.append(run.objective, after_step.objective))
 
@@ -261,11 +276,16 @@ def of_em(model: Model, corpus: Corpus, seed: int) -> Iterator[Identity]:
 
     gaps = []
     for name, site in sites.items():
+        if name in posteriors:  # It is averaged over, and so has no gradient.
+            continue
         if site.distribution == "Dirichlet":
             gaps.append(_direction_gap(next_point[name] - point[name], gradient[name]))
         elif site.distribution == "Beta":  # Each entry is a row of its own.
             step = next_point[name] - point[name]
             gaps.append(_direction_gap(step[..., None], gradient[name][..., None]))
+        elif posteriors and np.array_equal(next_point[name], point[name]):
+            # A hyperparameter may take any way uphill, but may not stay on a slope.
+            gaps.append(max(np.abs(gradient[name]).max() - LEVEL_SLOPE, 0))
     if hasattr(em, "smoothed_counts"):
         # With the counts, the gradient's length can be tested as well as its direction.
         for name, counts in problem.sites(em.smoothed_counts(run.estimate.expected)).items():

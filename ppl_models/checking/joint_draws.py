@@ -43,7 +43,7 @@ class JointDraws:
         if like is not None and not isinstance(like, Corpus):
             raise InputError("like must be a small Corpus to take sizes and metadata from")
         self.like = _usual_sizes(model) if like is None else like
-        self.model = smaller_model(model, self.like) if reduce else model
+        self.model = smaller_model(model, self.like) if reduce else model.settled(self.like)
         self.changes = model_changes(model, self.model)
         self._blank = Problem(self.model, self.like)
         story = self.model.program(self.like)
@@ -96,6 +96,9 @@ class JointDraws:
         for name, value in sorted(values.items()):
             if not set(self._blank.dims.get(name, ())) & set(schema.permutable):
                 found[f"{name}, last entry" if value.ndim else name] = float(value.ravel()[-1])
+            elif "covariate" in self._blank.dims[name]:
+                found[f"{name}, mean of the last row"] = float(value[-1].mean())
+                found[f"{name}, mean square"] = float(np.square(value).mean())
         return found
 
     def _likelihood_function(self, example: Arrays) -> Callable[[Corpus, Arrays], float] | None:

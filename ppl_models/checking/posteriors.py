@@ -210,6 +210,11 @@ def _comparable_variables(
         elif not wanted or name in wanted:
             variables[str(name)] = variable
 
+    # Putting each covariate's coefficients in order of size removes the topics' numbering.
+    for name, variable in draws.items():
+        if variable.dims[2:] == ("covariate", "topic") and not wanted:
+            variables[f"sorted {name}"] = variable.copy(data=np.sort(variable.values))
+
     for name, (left, right) in side.schema.products.items():
         if {left, right} <= set(draws) and (not wanted or name in wanted):
             n_numbers = draws[left][..., 0].size * draws[right].shape[-1]

@@ -10,10 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_models.data.corpus import Corpus
+from ppl_models.arguments import GammaPrior
+from ppl_models.data.corpus import Corpus, copy_with
+from ppl_models.data.design import covariates
 from ppl_models.data.labels import Label
-from ppl_models.data.tokens import Tokens
+from ppl_models.data.tokens import Tokens, make_tokens
 from ppl_models.models.base import Model
+from ppl_models.models.topic_base import TopicModel
+from ppl_models.schema import LONGEST_MAPPING_SHOWN
 
 MAX_DOCUMENTS = 8
 MAX_DISTINCT_WORDS = 10
@@ -23,6 +27,13 @@ MAX_TAGS_PER_DOCUMENT = 2
 MAX_CLASSES = 2
 MAX_COMPONENTS = 2  # Components are topics, or the subtopics of one label.
 MIN_PRIOR = 1.0  # Under a smaller prior, the posterior piles up in corners, where NUTS diverges.
+
+# For the same reason, a Gamma prior becomes this one, whose mean is 2, and the covariates are given
+# a prior under which they multiply a base of 2 by about exp(±0.5).
+SMOOTH_GAMMA = GammaPrior(12.0, 6.0)
+ALPHA_WITH_PREVALENCE = 2.0
+MAX_SPREAD_OF_LOG_ALPHA = 0.5
+KEYWORD_WEIGHT = 3.0  # of the one keyword that a reduced model has
 
 # These are the fields that are reduced even in a model that has no schema of its own.
 USUAL_SIZE_FIELDS = ("n_topics", "n_subtopics")
@@ -86,10 +97,27 @@ def smaller_model(model: Model, excerpt: Corpus) -> Model:
         changed["normalize_length"] = min(fields["normalize_length"], MAX_WORDS_PER_DOCUMENT)
 
     for name in {*USUAL_PRIOR_FIELDS, *model.schema.priors}:
-        if fields.get(name) is not None:
+        if isinstance(fields.get(name), GammaPrior):
+            changed[name] = SMOOTH_GAMMA
+        elif fields.get(name) is not None:
             # A vector of priors would have the wrong length for the excerpt, so its mean is used.
             changed[name] = max(float(np.mean(fields[name])), MIN_PRIOR)
+
+    if isinstance(model, TopicModel) and model.keywords:
+        # The excerpt is unlikely to have the keywords, so one of its own words stands in for them.
+        changed["keywords"] = {next(iter(model.keywords)): {excerpt.vocabulary[0]: KEYWORD_WEIGHT}}
+    if isinstance(model, TopicModel) and model.prevalence and model.coefficient_scale:
+        n_columns = covariates(model.prevalence, excerpt).shape[1]
+        largest_scale = round(MAX_SPREAD_OF_LOG_ALPHA / n_columns**0.5, 2)
+        changed["coefficient_scale"] = min(model.coefficient_scale, largest_scale)
+        if not isinstance(model.alpha, GammaPrior):
+            changed["alpha"] = max(float(np.mean(model.alpha)), ALPHA_WITH_PREVALENCE)
     return dataclasses.replace(model, **changed)
+
+
+def without_tags(corpus: Corpus) -> Corpus:
+    """The same documents with no tags."""
+    return copy_with(corpus, all_tags=make_tokens(), tag_vocabulary=())
 
 
 def model_changes(before: Model, after: Model) -> list[str]:
@@ -108,6 +136,8 @@ def _short_text(value: object) -> str:
     """A model's field as text, with a vector of priors given only by its length and range."""
     if isinstance(value, tuple) and value and isinstance(value[0], float):
         return f"{len(value):,} values from {min(value):g} to {max(value):g}"
+    if isinstance(value, Mapping) and len(repr(value)) > LONGEST_MAPPING_SHOWN:
+        return f"{len(value):,} entries"
     return f"{value:g}" if isinstance(value, float) else repr(value)
 
 

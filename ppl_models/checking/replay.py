@@ -5,8 +5,10 @@ reconstruct the state in which each draw was made. An oracle does that, and give
 that each draw should have come from. The statistics are in `inference.diagnostics.replay`.
 """
 
+import copy
 import math
 from collections.abc import Callable, Iterator
+from typing import Self
 
 import numpy as np
 from jaxtyping import PyTree
@@ -16,6 +18,8 @@ from inference.diagnostics import replay as statistics
 from inference.diagnostics.replay import ALL_ITEMS, Evidence
 from inference.drivers.gibbs_kernel import INIT, STEP, Gibbs, key_for
 from ppl_models.checking import trials
+from ppl_models.checking.hyperparameters import NOTHING_HELD, Held
+from ppl_models.checking.joint_draws import JointDraw
 from ppl_models.checking.trials import Part, Trial
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
@@ -36,7 +40,12 @@ PROBABILITY_ROUNDING = 1e-6  # The probabilities that a sweep drew with may be o
 MAX_VALUES_LISTED = 8  # A message names at most this many values that were never drawn.
 
 
-def of_sampler(problem: Problem, make_sampler: Callable[[Corpus], Sampler], seed: int) -> Part:
+def of_sampler(
+    problem: Problem,
+    make_sampler: Callable[[Corpus], Sampler],
+    seed: int,
+    held: Held = NOTHING_HELD,
+) -> Part:
     """Replay sweeps of the sampler that `make_sampler` builds for a corpus.
 
     A large corpus gets two sweeps, and a small one more.
@@ -51,21 +60,27 @@ def of_sampler(problem: Problem, make_sampler: Callable[[Corpus], Sampler], seed
         return Part("replay", "No replay: every document is one word with tags.", [], {})
 
     assignments = sampler.init(key_for(seed, 0, 0, INIT)).assignments
-    oracle = model_oracle(problem, assignments)
+    oracle = model_oracle(problem, assignments, bool(held.names))
     max_tokens = _max_tokens(oracle)
     sample = trials.sample_within(whole, max_tokens, seed, allowed=~left_to_twins)
     if sample is not whole:
         problem = Problem(problem.model, sample)
         sampler = make_sampler(sample)
-        oracle = model_oracle(problem, assignments)
+        oracle = model_oracle(problem, assignments, bool(held.names))
     if oracle is None:
-        oracle = _SamplerAsOracle(sampler)
+        oracle = _SamplerAsOracle(problem, sampler, held)
+        if oracle.doubt:
+            return Part("replay", f"No replay: it must set hyperparameters. {oracle.doubt}", [], {})
 
     n_sweeps = _number_of_sweeps(problem, max_tokens)
-    replay = _Replay(problem, Gibbs(sampler, seed), oracle)
-    for chain, sweeps_done in enumerate(range(0, n_sweeps, SWEEPS_PER_CHAIN)):
-        replay.follow_chain(chain, min(SWEEPS_PER_CHAIN, n_sweeps - sweeps_done))
-    results = replay.judge()
+    replay = _Replay(problem, Gibbs(sampler, seed), oracle, held)
+    results = replay.run(n_sweeps)
+    if held.names and not replay.gibbs.tuned and any(trial.fault for trial in results):
+        # A user's sampler may draw its hyperparameters before the items, and not after them.
+        other = _Replay(problem, Gibbs(sampler, seed), oracle, held, hyperparameters_first=True)
+        other_results = other.run(n_sweeps)
+        if not any(trial.fault for trial in other_results):
+            replay, results = other, other_results
 
     n_draws = sum(evidence.n_draws for evidence in replay.evidence.values())
     sentences = [
@@ -142,15 +157,24 @@ def _validated_order(order: PyTree, assignments: Arrays) -> Order:
     return [(site, items) for site, items in pairs if len(items)]
 
 
-def model_oracle(problem: Problem, assignments: Arrays) -> Oracle | None:
+def model_oracle(
+    problem: Problem, assignments: Arrays, with_hyperparameters: bool = False
+) -> Oracle | None:
     """The model's own oracle, if it has one for the same sites as a sampler's assignments."""
     routines = valid_routines(problem.model)
     if routines is None or routines.oracle is None:
         return None
     oracle = routines.oracle(problem.model, problem.corpus)
+    if with_hyperparameters and not hasattr(oracle, "at"):
+        return None
     if oracle and set(oracle.outcomes) == set(assignments):
         return oracle
     return None
+
+
+def at_hyperparameters(oracle: Oracle, values: Arrays) -> Oracle:
+    """The oracle for these values of the hyperparameters, if the model has any."""
+    return oracle.at(values) if values and hasattr(oracle, "at") else oracle
 
 
 class _SamplerAsOracle:
@@ -159,8 +183,12 @@ class _SamplerAsOracle:
     That can be trusted, because the identities compare it with the story.
     """
 
-    def __init__(self, sampler: Sampler) -> None:
+    def __init__(self, problem: Problem, sampler: Sampler, held: Held) -> None:
+        self._corpus = problem.corpus
         self._sampler = sampler
+        self._starts = held.starts(problem, sampler) if held.names else None
+        self._hyperparameters: Arrays = {}
+        self.doubt = self._starts.doubt if self._starts else None
         self._key = key_for(0, 0, 0, INIT)
         state = sampler.init(self._key)
         self.outcomes = {
@@ -168,6 +196,18 @@ class _SamplerAsOracle:
             for site, values in state.assignments.items()
             if len(values)
         }
+
+    def at(self, hyperparameters: Arrays) -> Self:
+        """The oracle of a sweep that was made with these values of the hyperparameters."""
+        other = copy.copy(self)
+        other._hyperparameters = hyperparameters
+        return other
+
+    def _state_with(self, assignments: Arrays) -> PyTree:
+        if self._starts is None:
+            return self._sampler.init(self._key, assignments)
+        draw = JointDraw(self._corpus, self._hyperparameters, assignments)
+        return self._starts.state_at(draw, self._sampler)
 
     def concentrations(self, assignments: Arrays) -> Arrays:
         """This oracle knows nothing of any parameters that a sweep draws first."""
@@ -181,7 +221,7 @@ class _SamplerAsOracle:
         for site, items in order:
             probabilities = np.zeros((len(items), self.outcomes[site]))
             for row, i in enumerate(items.tolist()):
-                state = self._sampler.init(self._key, current)
+                state = self._state_with(current)
                 probabilities[row] = self._sampler.conditional(state, site, i)
                 drawn = after[site][i]
                 current[site][i] = drawn
@@ -195,7 +235,16 @@ class _SamplerAsOracle:
 class _Replay:
     """Runs sweeps in the way that `fit` does, and gathers the evidence on each site."""
 
-    def __init__(self, problem: Problem, gibbs: Gibbs, oracle: Oracle) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        gibbs: Gibbs,
+        oracle: Oracle,
+        held: Held,
+        hyperparameters_first: bool = False,
+    ) -> None:
+        self.held = held
+        self.hyperparameters_first = hyperparameters_first
         self.problem = problem
         self.gibbs = gibbs
         self.oracle = oracle
@@ -207,6 +256,12 @@ class _Replay:
         }
         # This holds the (excess, variance) of each test of the parameters that sweeps draw first.
         self.parameter_sums: dict[str, np.ndarray] = {}
+
+    def run(self, n_sweeps: int) -> list[Trial]:
+        """Follow so many sweeps, a few in each of several chains, and judge them."""
+        for chain, sweeps_done in enumerate(range(0, n_sweeps, SWEEPS_PER_CHAIN)):
+            self.follow_chain(chain, min(SWEEPS_PER_CHAIN, n_sweeps - sweeps_done))
+        return self.judge()
 
     def follow_chain(self, chain: int, n_sweeps: int) -> None:
         """Follow a chain's first sweep, in which most draws are in doubt, and then warm ones."""
@@ -248,6 +303,7 @@ class _Replay:
     def _follow_sweep(self, chain: int, sweep: int, state: PyTree) -> PyTree:
         """Run one sweep, add its draws to the evidence, and return the new state."""
         before = trials.copy_assignments(state, np.int64)
+        hyperparameters = self.held.values(self.gibbs.sampler, state)
         # A parallel sweep draws the parameters first. Its key gives the same parameters again.
         drawn_first: Arrays = {}
         if hasattr(self.gibbs.sampler, "drawn_first"):
@@ -255,6 +311,9 @@ class _Replay:
             drawn_first = self.gibbs.sampler.drawn_first(key, state)
         state = self._run_sweep(chain, sweep, state)
         after = trials.copy_assignments(state, np.int64)
+        if self.hyperparameters_first:
+            hyperparameters = self.held.values(self.gibbs.sampler, state)
+        oracle = at_hyperparameters(self.oracle, hyperparameters)
         # Some tuned sweeps keep the probabilities that they drew with.
         kept_probabilities = self.gibbs.tuned.drawn_from(state) if self.gibbs.tuned else {}
 
@@ -265,8 +324,8 @@ class _Replay:
                 self.evidence[site].impossible_draw = (item, int(values[item]))
                 return state
 
-        self._add_parameters(before, drawn_first)
-        for exact in self.oracle.conditionals(before, after, self.order, drawn_first):
+        self._add_parameters(oracle, before, drawn_first)
+        for exact in oracle.conditionals(before, after, self.order, drawn_first):
             site, items = exact.site, exact.items
             kept = kept_probabilities[site][items] if site in kept_probabilities else None
             self.evidence[site].add(exact, before[site][items], after[site][items], kept)
@@ -274,16 +333,16 @@ class _Replay:
                 break  # The later conditionals would be those of an impossible state.
         return state
 
-    def _add_parameters(self, before: Arrays, drawn_first: Arrays) -> None:
+    def _add_parameters(self, oracle: Oracle, before: Arrays, drawn_first: Arrays) -> None:
         """Add to the evidence whatever a sweep drew before the assignments, if anything."""
         tests_by_parameter = {}
         if drawn_first:
-            for name, concentration in self.oracle.concentrations(before).items():
+            for name, concentration in oracle.concentrations(before).items():
                 if name in drawn_first:
                     tests = statistics.dirichlet_tests(drawn_first[name], concentration)
                     tests_by_parameter[name] = tests
-        if hasattr(self.oracle, "ranks"):
-            for name, (rank, n_choices) in self.oracle.ranks(before, drawn_first).items():
+        if hasattr(oracle, "ranks"):
+            for name, (rank, n_choices) in oracle.ranks(before, drawn_first).items():
                 tests_by_parameter[name] = statistics.uniform_choice_tests(rank, n_choices)
         for name, tests in tests_by_parameter.items():
             for test, sums in tests.items():

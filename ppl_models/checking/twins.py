@@ -3,7 +3,8 @@
 A twin is a corpus that is simulated from the model, with the sizes of the user's corpus. The true
 assignments behind a twin are an exact draw from its posterior. A right sampler leaves their
 distribution unchanged, in whatever order it draws them. So any summary of the assignments has the
-same mean before and after some sweeps, which a paired t test checks.
+same mean before and after some sweeps, which a paired t test checks. The same holds for any
+hyperparameters, which each twin draws from their priors.
 """
 
 import inspect
@@ -18,6 +19,8 @@ from inference.contracts import Arrays, Sampler
 from inference.drivers.gibbs_kernel import Gibbs
 from inference.programs import stories
 from ppl_models.checking import trials
+from ppl_models.checking.hyperparameters import NOTHING_HELD, Held
+from ppl_models.checking.joint_draws import JointDraw
 from ppl_models.checking.trials import Part, Trial
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
@@ -34,12 +37,22 @@ MIN_MOVES = 20  # If fewer of a site's items change over all the twins, its test
 ITEMS_ASKED = 200  # The sampler is then asked for the conditionals of this many items of one twin.
 MIN_EXPECTED_MOVES = 2.0  # If these predict this many moves, a site that never moved has a fault.
 
+# A vague Gamma prior has most of its weight on values that no sampler can hold. A twin with one
+# outside this range is set aside, which a few sweeps from the truth are too short to notice.
+USABLE_GAMMAS = (1e-6, 1e6)
+MAX_SIMULATIONS = 10 * TWINS
+
 LOG_JOINT = "the log joint"
 
 Summaries = dict[tuple[str, str], float]  # Each key is a site and the description of a summary.
 
 
-def of_sampler(problem: Problem, make_sampler: Callable[[Corpus], Sampler], seed: int) -> Part:
+def of_sampler(
+    problem: Problem,
+    make_sampler: Callable[[Corpus], Sampler],
+    seed: int,
+    held: Held = NOTHING_HELD,
+) -> Part:
     """Run the twins on the sampler that `make_sampler` builds for a corpus."""
     whole = problem.corpus
     gibbs = Gibbs(make_sampler(whole), seed)
@@ -49,18 +62,33 @@ def of_sampler(problem: Problem, make_sampler: Callable[[Corpus], Sampler], seed
     sample = trials.sample_within(whole, max_tokens, seed, allowed=np.ones(len(whole), bool))
     template = Problem(problem.model, sample)
 
+    starts = held.starts(template, make_sampler(sample)) if held.names else None
+    if starts and starts.doubt:
+        return Part("twins", f"No twins: they must set hyperparameters. {starts.doubt}", [], {})
+
     before: list[Summaries] = []
     after: list[Summaries] = []
     moves: dict[str, int] = {}
-    for chain, (twin, truth) in enumerate(_simulate_twins(template, seed), FIRST_CHAIN):
+    never_changed = set(held.names)
+    for chain, draw in enumerate(_simulate_twins(template, seed, held), FIRST_CHAIN):
+        twin = Problem(template.model, draw.corpus)
         gibbs = Gibbs(make_sampler(twin.corpus), seed)
-        state = gibbs.start(chain, truth)
+        if starts:
+            state = starts.state_at(draw, gibbs.sampler)
+        else:
+            state = gibbs.start(chain, draw.assignments)
         at_start = trials.copy_assignments(state)
-        before.append(_summaries(twin, gibbs.sampler, state))
+        first_held = held.values(gibbs.sampler, state)
+        before.append(_summaries(twin, gibbs.sampler, state) | _of_hyperparameters(first_held))
         state = trials.state_after(gibbs, chain, range(SWEEPS), state)
-        after.append(_summaries(twin, gibbs.sampler, state))
+        last_held = held.values(gibbs.sampler, state)
+        after.append(_summaries(twin, gibbs.sampler, state) | _of_hyperparameters(last_held))
+        never_changed -= {name for name, x in first_held.items() if (x != last_held[name]).any()}
         for site, values in at_start.items():
             moves[site] = moves.get(site, 0) + int((values != state.assignments[site]).sum())
+    if len(before) < TWINS:
+        reason = "a Gamma prior is so vague that nearly all its draws underflow or overflow"
+        return Part("twins", f"No twins: {reason}.", [], {})
 
     scores_by_site = _t_scores(before, after)
     n_tests = sum(len(scores) for scores in scores_by_site.values())
@@ -71,6 +99,9 @@ def of_sampler(problem: Problem, make_sampler: Callable[[Corpus], Sampler], seed
         if not trial.fault and site in moves and moves[site] < MIN_MOVES:
             # The sampler and the state are those of the last twin.
             trial = _judge_few_moves(trial, moves[site], gibbs.sampler, state)
+        if site in never_changed:
+            fault = f"{site} never changed in any twin, though it has a prior."
+            trial = trial._replace(scores=trial.scores | {"moves": np.inf}, fault=fault)
         results.append(trial)
 
     summary = (
@@ -106,20 +137,40 @@ def _starts_from_given_assignments(gibbs: Gibbs) -> bool:
     return all(np.array_equal(returned[site], given[site]) for site in given)
 
 
-def _simulate_twins(template: Problem, seed: int) -> Iterator[tuple[Problem, Arrays]]:
-    """Yield each twin, with the sizes of the template, and the true assignments behind it."""
+def _simulate_twins(template: Problem, seed: int, held: Held) -> Iterator[JointDraw]:
+    """Yield each twin, with the sizes of the template, and the truth behind it."""
     program = template.model.program(template.corpus)
     sites = stories.sites(program)
     rng = np.random.default_rng([seed, FIRST_CHAIN])
     simulate = None
-    for _ in range(TWINS):
+    gammas = [name for name in held.names if sites[name].distribution == "Gamma"]
+    lowest, highest = USABLE_GAMMAS
+    n_twins = 0
+    for _ in range(MAX_SIMULATIONS):
         parameters = stories.draw_priors(sites, rng)
         if simulate is None:  # It is compiled once, with the first parameters as an example.
             simulate = stories.simulator(program, parameters)
         key = rng.integers(2**32, size=2, dtype=np.uint32)
         values = simulate(key, parameters)
+        if not all(((values[name] > lowest) & (values[name] < highest)).all() for name in gammas):
+            continue
         truth = {name: values[name] for name, site in sites.items() if site.discrete}
-        yield Problem(template.model, template.simulated_corpus(values)), truth
+        hyperparameters = {name: values[name] for name in held.names}
+        yield JointDraw(template.simulated_corpus(values), hyperparameters, truth)
+        n_twins += 1
+        if n_twins == TWINS:
+            return
+
+
+def _of_hyperparameters(held: Arrays) -> Summaries:
+    """Summaries of each hyperparameter. They are on a log scale, so that no twin dominates."""
+    summaries = {}
+    for name, value in held.items():
+        summaries[name, "its size"] = np.log(np.square(value).mean() + np.finfo(float).tiny)
+        if value.size > 1:
+            summaries[name, "its mean"] = value.mean()
+            summaries[name, "the mean of its first row"] = np.mean(value[0])
+    return summaries
 
 
 def _summaries(twin: Problem, sampler: Sampler, state: PyTree) -> Summaries:

@@ -196,6 +196,11 @@ class TopicModel(Model[TopicFit]):
         priors = {"alpha": self.alpha, "beta": self.beta}
         return {name: prior for name, prior in priors.items() if isinstance(prior, GammaPrior)}
 
+    @property
+    def has_prior_options(self) -> bool:
+        """Whether the model has prevalence, keywords or a Gamma prior."""
+        return bool(self.prevalence or self.keywords or self._gamma_priors)
+
     def check_corpus(self, corpus: Corpus) -> list[str]:
         caveats = super().check_corpus(corpus)  # which also makes the formula's columns
         if self.keywords:
@@ -208,7 +213,7 @@ class TopicModel(Model[TopicFit]):
         return dataclasses.replace(self, keywords=keywords.with_weights(self.keywords, corpus))
 
     def story(self, corpus: Corpus | None = None) -> Story:
-        if not (self.prevalence or self.keywords or self._gamma_priors):
+        if not self.has_prior_options:
             return super().story(corpus)
         model = self
         if corpus is None:  # The diagram is the same for any formula and any keywords.
