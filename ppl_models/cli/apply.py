@@ -13,7 +13,7 @@ from ppl_models.classifier.text import TextClassifier
 from ppl_models.cli.output import DONE
 from ppl_models.cli.reading import table_from
 from ppl_models.cli.sheet import require_sheet, write_sheet
-from ppl_models.data.corpus import Corpus
+from ppl_models.data.corpus import Corpus, copy_with
 from ppl_models.data.labels import spelling_key
 from ppl_models.data.reading import texts_of
 from ppl_models.data.tables import Table
@@ -47,8 +47,13 @@ def run(args: argparse.Namespace) -> int:
     if not texts:
         raise InputError(f"{table.origin} has no rows.")
 
+    metadata = _columns_of_formula(model, table)
+
     starts = tqdm(range(0, len(texts), BATCH), "Applying", unit="batch", leave=False, disable=None)
-    batches = [_new_columns(model, texts[start : start + BATCH]) for start in starts]
+    batches = []
+    for start in starts:
+        rows = slice(start, start + BATCH)
+        batches.append(_new_columns(model, texts[rows], metadata.iloc[rows]))
     write_sheet(table.frame, pd.concat(batches, ignore_index=True), args.out)
     print(f"Filled in {len(texts):,} rows, from the columns {text_columns}. Saved to {args.out}")
     return DONE
@@ -98,17 +103,35 @@ def _table_and_text_columns(
     return table, ["text"]
 
 
+def _columns_of_formula(model: Predictor, table: Table) -> pd.DataFrame:
+    """The new file's columns that a fit's formula needs, if it has one.
+
+    They are checked here as a whole, so that a bad cell in a late row wastes no work.
+    """
+    design = model.posterior.design if isinstance(model, TopicFit) else None
+    frame = table.frame.reset_index(drop=True)
+    if design is None:
+        return frame[[]]
+    try:
+        design.values(frame)
+    except InputError as error:
+        raise InputError(
+            f"{table.origin} does not suit the fit's formula {design.formula!r}: ", *error.args
+        ) from None
+    return frame
+
+
 def _has_columns(table: Table, names: list[object]) -> bool:
     return set(map(spelling_key, names)) <= set(map(spelling_key, table.frame.columns))
 
 
-def _new_columns(model: Predictor, texts: list[str]) -> pd.DataFrame:
-    """The columns to add to the sheet, for one batch of texts."""
+def _new_columns(model: Predictor, texts: list[str], metadata: pd.DataFrame) -> pd.DataFrame:
+    """The columns to add to the sheet, for one batch of texts and their metadata."""
     if isinstance(model, TextClassifier):
         return model.explain(texts)
     # Matching warns if it knows no word of the batch, but the sheet marks each such row.
     with warnings.catch_warnings(action="ignore", category=ModelWarning):
-        corpus = model.posterior.match(texts)
+        corpus = copy_with(model.posterior.match(texts), other_columns=metadata)
     if isinstance(model, MixtureFit):
         columns = _label_columns(model, corpus)
     else:

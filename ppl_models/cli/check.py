@@ -16,14 +16,15 @@ from ppl_models import datasets
 from ppl_models.caching import keep_compiled
 from ppl_models.checking.check import check
 from ppl_models.checking.verdict import Verdict
-from ppl_models.cli.models import chosen_model
-from ppl_models.cli.options import MODELS
+from ppl_models.cli.models import chosen_model, keywords_of
+from ppl_models.cli.options import CHECKED_BY_DEFAULT, TOPIC_MODELS
 from ppl_models.cli.output import DISAGREE, DONE, INCONCLUSIVE, require_writable
 from ppl_models.cli.reading import print_corpus, refuse_without_file, table_and_corpus
 from ppl_models.data.corpus import Corpus
 from ppl_models.display import pages
 from ppl_models.errors import InputError
 from ppl_models.models.base import Model
+from ppl_models.models.topic_base import TopicModel
 from ppl_models.progress import status_line
 
 INTRODUCTION = """\
@@ -38,19 +39,23 @@ and ess (effective draws) over 400 show that both samplers ran long enough to te
 
 
 def run(args: argparse.Namespace) -> int:
-    """Check the model that is named, or all four, and return the command's exit status."""
-    names = [args.model] if args.model else MODELS
+    """Check the model that is named, or the usual four, and return the command's exit status."""
+    names = [args.model] if args.model else CHECKED_BY_DEFAULT
     models = {name: chosen_model(name, args) for name in names}
     require_writable("--report", args.report, args.file, "report.html")
     refuse_without_file(args)
-    if args.sweep == "sparse" and args.model not in ("ctm", "nctm"):
-        raise InputError("--sweep sparse is a kernel of ctm and nctm. Name one of them.")
+    if args.sweep == "sparse" and args.model not in TOPIC_MODELS:
+        raise InputError("--sweep sparse is a kernel of lda, ctm and nctm. Name one of them.")
 
-    print(INTRODUCTION)
     if args.file is None:
         corpus = datasets.bookmarks()
     else:
-        _, corpus = table_and_corpus(args.file, args)
+        _, corpus = table_and_corpus(args.file, args, keywords_of(models[args.model]))
+    for model in models.values():
+        if isinstance(model, TopicModel):  # A bad formula or keyword is refused before any check.
+            model.check_corpus(corpus)
+
+    print(INTRODUCTION)
     print_corpus(corpus)
     results = []
     for result in _check_all(models, corpus, args):
@@ -93,7 +98,7 @@ def _check_in_two_processes(
     A thread would not help, because JAX holds Python's interpreter lock while it traces. This
     process checks the first model, and each of the others goes to whichever process is free first.
     """
-    first_name, *other_names = MODELS
+    first_name, *other_names = CHECKED_BY_DEFAULT
     verdicts = {}
     with tempfile.TemporaryDirectory() as claims_folder:
         # The worker runs this module. `-P` keeps the current folder off its import path.
@@ -124,7 +129,7 @@ def _claim_models(claims_folder: str) -> Iterator[str]:
     A process claims a model by making a folder with its name, which only one of them can do. The
     models are not divided up in advance, because any of them may need a second, longer comparison.
     """
-    for name in MODELS[1:]:
+    for name in CHECKED_BY_DEFAULT[1:]:
         try:
             Path(claims_folder, name).mkdir()
         except FileExistsError:

@@ -9,17 +9,20 @@ import time
 import warnings
 from collections.abc import Callable
 
+import pandas as pd
+
 from inference.drivers import interrupts
-from ppl_models.cli.models import chosen_model
+from ppl_models.cli.models import chosen_model, keywords_of
 from ppl_models.cli.options import given
 from ppl_models.cli.output import BAD_INPUT, DONE, complain, require_writable, with_flags
-from ppl_models.cli.reading import print_corpus, table_and_corpus
+from ppl_models.cli.reading import print_corpus, suggest_passages, table_and_corpus
 from ppl_models.data import export
 from ppl_models.data.corpus import Corpus
-from ppl_models.errors import InputError
+from ppl_models.errors import InputError, warn
 from ppl_models.files import beside, is_same_file
 from ppl_models.models.base import Model
-from ppl_models.posterior import groups
+from ppl_models.models.topic_base import TopicModel
+from ppl_models.posterior import groups, tables
 from ppl_models.posterior.diagnosis import bulleted
 from ppl_models.results.fit import Fit
 from ppl_models.results.topics import TopicFit
@@ -42,17 +45,17 @@ EXAMPLE_NAMES = {
     "tables": "topics.xlsx",
     "checkpoint": "run.nc",
 }
+LINE_WIDTH = 96  # characters
 
 
 def run(args: argparse.Namespace) -> int:
-    _require_outputs(args)
     model = chosen_model(args.model, args)
-    _, corpus = table_and_corpus(args.file, args)
+    _require_outputs(args)
+    _, corpus = table_and_corpus(args.file, args, keywords_of(model))
     print_corpus(corpus)
-    if args.by is not None:
-        # A column that cannot be used is refused now. Its warnings come with the results.
-        with warnings.catch_warnings(action="ignore"):
-            groups.grouped(corpus, args.by, None)
+    if isinstance(model, TopicModel):
+        _require_columns_and_keywords(model, corpus, args)
+        _advise(model, corpus, args)
 
     # A signal is held back from the first sweep until the fit is saved, with no gap between them.
     began = time.perf_counter()
@@ -65,18 +68,43 @@ def run(args: argparse.Namespace) -> int:
             if outcomes["out"] and stop.made:
                 print(f"The fit was finished, and is saved in {args.out}", file=sys.stderr)
 
-    _print_results(fit, seconds, args.by)
+    _print_results(fit, seconds, args.by or [], args.cluster)
+    # One name is passed alone, since a list of one could be the group of a single document.
+    by = args.by[0] if args.by and len(args.by) == 1 else args.by
     if outcomes.get("out"):
         print(f"\nSaved to {args.out}", flush=True)
     if args.report is not None:
-        outcomes["report"] = _written(lambda: fit.to_html(args.report, by=args.by))
+        outcomes["report"] = _written(lambda: fit.to_html(args.report, by=by, cluster=args.cluster))
         if outcomes["report"]:
             print(f"\nThe report is in {args.report}")
     if args.tables is not None:
-        outcomes["tables"] = _written(lambda: fit.to_tables(args.tables, by=args.by))
+        outcomes["tables"] = _written(
+            lambda: fit.to_tables(args.tables, by=by, cluster=args.cluster)
+        )
         if outcomes["tables"]:
             print(f"\nThe tables are in {args.tables}")
     return DONE if all(outcomes.values()) else BAD_INPUT
+
+
+def _require_columns_and_keywords(
+    model: TopicModel, corpus: Corpus, args: argparse.Namespace
+) -> None:
+    """Refuse what the results would stumble over, before the long fit and not after it."""
+    with warnings.catch_warnings(action="ignore"):  # Any warnings come again with the results.
+        model.check_corpus(corpus)
+        for column in args.by or ():
+            groups.grouped(corpus, column, None)
+        groups.clusters(corpus, args.cluster)
+
+
+def _advise(model: TopicModel, corpus: Corpus, args: argparse.Namespace) -> None:
+    """Say if another model, or another way of reading the file, would suit it better."""
+    if model.schema.reads == "tags" and not corpus.tag_vocabulary:
+        warn(
+            f"These documents have no tags, so {args.model} is just LDA. To fit that under its own "
+            "name, use ppl-models fit lda. If a column has tags, name it with --tags."
+        )
+    suggest_passages(corpus)
 
 
 def _fitted(model: Model, corpus: Corpus, args: argparse.Namespace) -> Fit:
@@ -114,11 +142,13 @@ def _written(write: Callable[[], None]) -> bool:
     return True
 
 
-def _print_results(fit: Fit, seconds: float, by: str | None) -> None:
+def _print_results(fit: Fit, seconds: float, by: list[str], cluster: str | None) -> None:
     print(f"{fit}\n  {seconds:,.0f} seconds\n")
     print(_findings(fit))
-    if by is not None:
-        print(_by_group(fit, by))
+    for column in dict.fromkeys(by):
+        print(_by_group(fit, column, cluster))
+    for effects in tables.formula_effects(fit.posterior, cluster).values():
+        print(_effects(fit, effects))
     diagnosis = fit.diagnose()
     advice = [with_flags(sentence) for sentence in diagnosis.advice if sentence not in fit.notes]
     print(f"\nDiagnosis: {diagnosis.state}\n{bulleted(advice)}", flush=True)
@@ -134,8 +164,16 @@ def _require_outputs(args: argparse.Namespace) -> None:
     for one, other in itertools.combinations(paths, 2):
         if is_same_file(paths[one], paths[other]):
             raise InputError(f"--{one} and --{other} name the same file. Give two names.")
-    if args.model not in ("ctm", "nctm") and (names := given(args, "by", "tables")):
-        raise InputError(f"--{next(iter(names))} is an option of ctm and nctm.")
+    if args.keywords is not None:
+        for name, path in paths.items():
+            if is_same_file(path, args.keywords):
+                raise InputError(
+                    f"--{name} {path} would overwrite the keywords. Give another name."
+                )
+    if args.cluster is not None and args.by is None and args.prevalence is None:
+        raise InputError(
+            "--cluster is for the intervals of --by and --prevalence. Give one of them."
+        )
     if args.tables is not None:
         export.require_tables_path(args.tables)
     if args.no_draws and args.out is None:
@@ -175,12 +213,40 @@ def _findings(fit: Fit) -> str:
     return "\n".join(lines)
 
 
-def _by_group(fit: Fit, by: str) -> str:
+def _by_group(fit: Fit, by: str, cluster: str | None) -> str:
     lines = [f"\nWhere each topic's share is lowest and highest, by {by}, with 90% intervals:"]
-    for topic, rows in fit.topics_by(by).groupby("topic"):
+    for topic, rows in fit.topics_by(by, cluster=cluster).groupby("topic", sort=False):
         ends = rows.sort_values("share").iloc[[0, -1]].to_dict("records")
         told = ("{group}: {share:.1%} ({low:.1%} to {high:.1%})".format(**end) for end in ends)
         lines.append(f"  {topic:>3}  {'; '.join(told)}")
+    return "\n".join(lines)
+
+
+def _effects(fit: Fit, effects: pd.DataFrame) -> str:
+    """One variable's effect on each topic, under a heading for each contrast."""
+    facts = effects.attrs
+    heading = f"The effect of {facts['variable']} on each topic's share, in percentage points"
+    if facts["adjusted_for"]:
+        heading += f", with {' and '.join(facts['adjusted_for'])} held fixed"
+    heading += ". The 90% intervals"
+    if facts["cluster"] is not None:
+        heading += f" are clustered by {facts['cluster']}, and"
+    lines = ["", textwrap.fill(f"{heading} have a * where they exclude zero.", LINE_WIDTH)]
+
+    topics = fit.topics()
+    labels = [f"{number}: {name}" for number, name in topics["name"].items()]
+    width = max(map(len, labels))
+    for contrast, rows in effects.groupby("contrast", sort=False):
+        lines.append(f"  {contrast}")
+        if rows["effect"].isna().all():
+            lines.append("    These documents cannot tell.")
+            continue
+        for label, row in zip(labels, rows.itertuples(), strict=True):
+            star = "*" if row.low > 0 or row.high < 0 else " "
+            interval = f"({100 * row.low:+.1f} to {100 * row.high:+.1f})"
+            lines.append(
+                f"    {label:<{width}}  {100 * row.effect:+5.1f} {interval:<16} {star} {row.status}"
+            )
     return "\n".join(lines)
 
 
@@ -190,5 +256,5 @@ def _noise_findings(fit: TopicFit) -> str:
     if noise.empty:
         return f"{heading} No tag is noise in half of its uses or more."
     listed = ", ".join(f"{tag} ({share:.0%} of {n:,})" for tag, n, share in noise.to_numpy())
-    wrapped = textwrap.fill(listed, 96, initial_indent="  ", subsequent_indent="  ")
+    wrapped = textwrap.fill(listed, LINE_WIDTH, initial_indent="  ", subsequent_indent="  ")
     return f"{heading} Tags that are mostly noise, the surest first:\n{wrapped}"

@@ -3,7 +3,10 @@
 import argparse
 from typing import Any
 
-MODELS = ("mixture", "subtopic", "ctm", "nctm")
+TOPIC_MODELS = ("lda", "ctm", "nctm")
+MODELS = ("mixture", "subtopic", *TOPIC_MODELS)
+# `check` with no model checks these. LDA is left out, since it runs the same kernels as CTM.
+CHECKED_BY_DEFAULT = ("mixture", "subtopic", "ctm", "nctm")
 
 # The default limits on rare and common words and tags, each under the number of documents from
 # which it applies. A smaller file is not pruned, since even a word that is used once may matter.
@@ -13,6 +16,13 @@ USUAL_PRUNING: Pruning = {
     5000: {"min_df": 5, "max_df": 0.25, "min_tag_df": 5},
 }
 CLASSIFIER_PRUNING: Pruning = {500: {"min_df": 2}}  # more pruning would cost accuracy
+
+# A few long documents are a large corpus too. So `fit` and `check` also prune from these numbers of
+# tokens and documents on. Long documents share many words, and only the commonest are dropped.
+PRUNING_BY_TOKENS: dict[tuple[int, int], dict[str, float]] = {
+    (50_000, 20): {"min_df": 2, "max_df": 0.75},
+    (500_000, 100): {"min_df": 5, "max_df": 0.75},
+}
 
 
 def _documents_or_share(text: str) -> float:
@@ -59,6 +69,12 @@ READING: dict[str, dict[str, Any]] = {
     "phrases": _switch("join neighbors such as machine learning"),
     "strip_html": _switch("keep only what a browser would show"),
     "digits": _switch("keep digits, as in CO2"),
+    "stem": {"metavar": "LANGUAGE", "help": "count the forms of a word as one: english, french..."},
+    "passages": {
+        "type": int,
+        "metavar": "N",
+        "help": "split long texts at sentence ends, into passages of about N words, such as 200",
+    },
     "unlabeled": {
         "action": "append",
         "metavar": "LABEL",
@@ -84,6 +100,9 @@ WITH_FLAGS = {
     "max_memory",
     "checkpoint",
     "checkpoint_every",
+    "prevalence",
+    "keywords",
+    "cluster",
 }
 
 
@@ -98,12 +117,19 @@ def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def add_reading(command: argparse.ArgumentParser, pruning: Pruning = USUAL_PRUNING) -> None:
-    """Add the options that say how to read a file, and set `args.pruning` to the default limits."""
+def add_reading(command: argparse.ArgumentParser, for_classifier: bool = False) -> None:
+    """Add the options that say how to read a file, and the command's default limits on words."""
     group = command.add_argument_group("reading the file")
-    command.set_defaults(pruning=pruning)
+    if for_classifier:
+        # Its sheet has a label for each row of the file, so the rows are never split.
+        command.set_defaults(pruning=CLASSIFIER_PRUNING, pruning_by_tokens={}, passages=None)
+    else:
+        command.set_defaults(pruning=USUAL_PRUNING, pruning_by_tokens=PRUNING_BY_TOKENS)
+        group.description = "Fewer documents are also pruned, if they have very many tokens."
     for name, settings in READING.items():
-        help_text = settings["help"] + _describe_default_limit(name, pruning)
+        if name == "passages" and for_classifier:
+            continue
+        help_text = settings["help"] + _describe_default_limit(name, command.get_default("pruning"))
         group.add_argument(flag(name), **(settings | {"help": help_text}))
 
 
@@ -120,6 +146,16 @@ def _describe_default_limit(name: str, pruning: Pruning) -> str:
 def _add_model_options(command: argparse.ArgumentParser) -> None:
     """Add the options that `check` and `fit` share."""
     command.add_argument("--topics", type=int, metavar="K", help="default: 10")
+    command.add_argument(
+        "--prevalence",
+        metavar="FORMULA",
+        help='let topic shares depend on columns, as in "party + bs(year, df=5)"',
+    )
+    command.add_argument(
+        "--keywords",
+        metavar="FILE",
+        help='seed topics, from JSON or from lines such as "baking: flour, oven"',
+    )
     command.add_argument("--subtopics", type=int, metavar="K", help="of each label; default: 2")
     command.add_argument("--clusters", type=int, metavar="K", help="for mixture: read no labels")
     command.add_argument(
@@ -130,7 +166,7 @@ def _add_model_options(command: argparse.ArgumentParser) -> None:
 
 
 def _add_check_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument("model", nargs="?", choices=MODELS, help="default: all four")
+    command.add_argument("model", nargs="?", choices=MODELS, help="default: all but lda")
     command.add_argument("file", nargs="?", help="default: a small built-in corpus")
     command.add_argument(
         "--sweep",
@@ -143,7 +179,9 @@ def _add_check_options(command: argparse.ArgumentParser) -> None:
 
 
 def _add_fit_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument("model", choices=MODELS)
+    command.add_argument(
+        "model", choices=MODELS, help="lda finds topics in texts; ctm and nctm also model tags"
+    )
     command.add_argument("file", help="a table, a text file or a folder of text files")
     command.add_argument("--out", metavar="FIT.nc", help="save the fit, with its draws")
     command.add_argument("--no-draws", action="store_true", help="save a small file, without them")
@@ -154,14 +192,25 @@ def _add_fit_options(command: argparse.ArgumentParser) -> None:
         "--checkpoint", metavar="RUN.nc", help="for gibbs: save as it goes, and carry on from there"
     )
     command.add_argument("--checkpoint-every", type=float, metavar="SECONDS", help="default: 120")
-    command.add_argument("--by", metavar="COLUMN", help="compare topics by group, date or number")
+    command.add_argument(
+        "--by",
+        action="append",
+        metavar="COLUMN",
+        help="compare topics by group, date or number; may be repeated",
+    )
+    command.add_argument(
+        "--cluster",
+        metavar="COLUMN",
+        help="for intervals: what dependent rows share, such as an author (default for passages: "
+        "their document)",
+    )
     command.add_argument("--method", choices=["gibbs", "em", "nuts", "svi"], default="gibbs")
     for option in ("chains", "warmup", "draws"):
         command.add_argument(f"--{option}", type=int, metavar="N", help="for gibbs and nuts")
     command.add_argument(
         "--max-memory", type=float, metavar="BYTES", help="for draws; default: 5e8"
     )
-    command.add_argument("--learn-priors", **_switch("for ctm and nctm: learn them in warmup"))
+    command.add_argument("--learn-priors", **_switch("for topic models: learn them in warmup"))
     _add_model_options(command)
     add_reading(command)
 
@@ -172,7 +221,7 @@ def _add_classify_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("--catch-all", metavar="LABEL", help='the class for "everything else"')
     command.add_argument("--save", metavar="MODEL.nc", help="keep the classifier, for apply")
     command.add_argument("--label-next", type=int, metavar="N", help="number N rows to label next")
-    add_reading(command, CLASSIFIER_PRUNING)
+    add_reading(command, for_classifier=True)
 
 
 def _add_apply_options(command: argparse.ArgumentParser) -> None:

@@ -7,14 +7,20 @@ from typing import Any
 from ppl_models.cli.options import READING, flag, given
 from ppl_models.cli.output import with_flags
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.keywords import word_id
 from ppl_models.data.reading import read_corpus
 from ppl_models.data.tables import Table, read_table
 from ppl_models.data.tokens import n_occurrences
-from ppl_models.errors import InputError
+from ppl_models.data.validation import is_integer
+from ppl_models.errors import InputError, warn
 
 # A default limit is skipped if it would leave less than these shares of the occurrences.
 _MIN_SHARE_OF_WORDS_KEPT = 0.5
 _MIN_SHARE_OF_TAGS_KEPT = 0.25
+
+# Passages are suggested if most of the tokens are in documents that have more than this many.
+_LONG_DOCUMENT_TOKENS = 500
+_SUGGESTED_PASSAGE_WORDS = 200
 
 # These options go to `read_corpus` just as they were given.
 _PLAIN_OPTIONS = (
@@ -27,6 +33,8 @@ _PLAIN_OPTIONS = (
     "phrases",
     "strip_html",
     "digits",
+    "stem",
+    "passages",
 )
 
 
@@ -50,15 +58,36 @@ def table_from(source: str, args: argparse.Namespace, usual: Sequence[object] = 
     )
 
 
-def table_and_corpus(source: str, args: argparse.Namespace) -> tuple[Table, Corpus]:
-    """The table as it is in the file, and the corpus that has a document for each of its rows."""
+def table_and_corpus(
+    source: str, args: argparse.Namespace, keywords: Sequence[str] = ()
+) -> tuple[Table, Corpus]:
+    """The table as it is in the file, and the corpus of its rows or of their passages.
+
+    It is an error if pruning drops one of the `keywords`.
+    """
     table = table_from(source, args)
     # An empty value, as in --tags "", means that the column is not to be read.
     columns = {name: column or None for name, column in given(args, "labels", "tags", "id").items()}
     _require_named_columns(table, columns, source)
     options: dict[str, Any] = given(args, *_PLAIN_OPTIONS) | columns
     corpus = read_corpus(table, stop_words=_stop_words(args), **options)
-    return table, _prune(corpus, args)
+    pruned = _prune(corpus, args)
+    for keyword in keywords:
+        _refuse_if_dropped(keyword, corpus, pruned)
+    return table, pruned
+
+
+def suggest_passages(corpus: Corpus) -> None:
+    """Point out documents that are so long that a topic model would do better on their parts."""
+    if corpus.packed_texts is None or corpus.passage_of is not None:
+        return
+    long_ones = corpus.lengths[corpus.lengths > _LONG_DOCUMENT_TOKENS]
+    if long_ones.sum() > corpus.lengths.sum() / 2:
+        warn(
+            f"Most of the tokens are in long documents, with {long_ones.mean():,.0f} each on "
+            "average. Such a document covers many subjects, so topics tend to blur them or to "
+            f"follow authors and periods. Try --passages {_SUGGESTED_PASSAGE_WORDS}."
+        )
 
 
 def print_corpus(corpus: Corpus) -> None:
@@ -93,7 +122,7 @@ def _stop_words(args: argparse.Namespace) -> str | None:
 def _prune(corpus: Corpus, args: argparse.Namespace) -> Corpus:
     """Apply the limits that were given, and then each default limit that leaves enough."""
     corpus = corpus.pruned(**given(args, "min_df", "max_df", "min_tag_df"))
-    for name, limit in _default_limits(len(corpus), args).items():
+    for name, limit in _default_limits(corpus, args).items():
         if getattr(args, name) is not None:
             continue
         try:
@@ -105,15 +134,50 @@ def _prune(corpus: Corpus, args: argparse.Namespace) -> Corpus:
     return corpus
 
 
-def _default_limits(n_docs: int, args: argparse.Namespace) -> dict[str, float]:
+def _default_limits(corpus: Corpus, args: argparse.Namespace) -> dict[str, float]:
     """The command's default limits on document frequency for a corpus of this size."""
-    sizes_reached = [size for size in args.pruning if size <= n_docs]
-    if not sizes_reached:
-        return {}
-    limits = args.pruning[max(sizes_reached)]
+    n_docs, n_tokens = len(corpus), n_occurrences(corpus.given_words)
+    by_documents: dict[str, float] = {}
+    for least_documents, limits in args.pruning.items():
+        if n_docs >= least_documents:
+            by_documents = limits
+    by_tokens: dict[str, float] = {}
+    for (least_tokens, least_documents), limits in args.pruning_by_tokens.items():
+        if n_tokens >= least_tokens and n_docs >= least_documents:
+            by_tokens = limits
+
+    # Where both have a limit, the stricter one holds.
+    limits = by_tokens | by_documents
+    if "min_df" in by_tokens:
+        limits["min_df"] = max(limits["min_df"], by_tokens["min_df"])
     if args.vocabulary is not None:  # A given vocabulary is kept whole, so only tags are pruned.
         return {name: limit for name, limit in limits.items() if name == "min_tag_df"}
     return limits
+
+
+def _refuse_if_dropped(keyword: str, whole: Corpus, pruned: Corpus) -> None:
+    """Say which option would keep a keyword that the file has, if the command has dropped it."""
+    if word_id(keyword, pruned) is not None:
+        return
+    if whole.tokenizing is not None and keyword.lower() in whole.tokenizing.stop_words:
+        raise InputError(
+            f"The keyword {keyword!r} is a stop word. Leave it out, or give --stop-words a file "
+            "without it, or none."
+        )
+    position = word_id(keyword, whole)
+    if position is None:
+        return  # The model refuses it, and suggests words that are spelled alike.
+    n_docs = whole.counts[:, position].nnz
+    too_rare = any(
+        name == "min_df" and n_docs < (limit if is_integer(limit) else limit * len(whole))
+        for name, limit in pruned.word_limits
+    )
+    reason, remedy = ("rare", f"--min-df {n_docs}") if too_rare else ("common", "--max-df 1.0")
+    rows = "documents" if whole.passage_of is None else "passages"
+    raise InputError(
+        f"The keyword {keyword!r} is in {n_docs:,} of the {len(whole):,} {rows}, and was dropped "
+        f"as too {reason}. Leave it out, or pass {remedy}."
+    )
 
 
 def _keeps_enough(pruned: Corpus, whole: Corpus) -> bool:

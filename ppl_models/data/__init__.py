@@ -11,7 +11,7 @@ A file is read in three steps:
    a word, and `packed_texts` keeps the texts for results to quote.
 
 After a fit, `matching` puts new documents in terms of the vocabulary that was fitted, and
-`keywords` finds a user's keyword in a vocabulary.
+`keywords` finds a user's keyword in a vocabulary. `keyword_files` reads the command's keywords.
 """
 
 from ppl_models.data.corpus import Corpus

@@ -28,7 +28,7 @@ def sentences(posterior: Posterior, reads: str, citations: Citations) -> list[st
         f"The analysis used {counted(int(corpus.lengths.sum()), 'token')} and a vocabulary of "
         f"{counted(len(corpus.vocabulary), 'word')}."
     )
-    if n_empty := np.count_nonzero(corpus.lengths == 0):
+    if n_empty := int(np.sum(corpus.lengths == 0)):
         found.append(f"No word was left in {counted(n_empty, row)}.")
     if reads == "tags" and len(corpus.tag_tokens.id):
         found.append(
@@ -36,7 +36,7 @@ def sentences(posterior: Posterior, reads: str, citations: Citations) -> list[st
             f"{counted(len(np.unique(corpus.tag_tokens.id)), 'tag')}."
         )
     if reads == "labels" and corpus.classes:
-        n_labeled = np.count_nonzero(corpus.label_ids >= 0)
+        n_labeled = int(np.sum(corpus.label_ids >= 0))
         found.append(
             f"The label, out of {len(corpus.classes):,}, was known for {counted(n_labeled, row)}."
         )
