@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 from scipy import special
 
@@ -14,17 +15,20 @@ from ppl_models import LDA, Corpus, ModelWarning, read_corpus
 RUNS = 60
 LENGTHS = (5, 10, 30)
 N_DOCS, N_TOPICS, N_WORDS = 600, 3, 300
+FORMULA = "treatment + confounder"
+SHORT_RUN = {"warmup": 200, "draws": 100, "keep": []}
 POPULATION = 400_000  # The true effect is a mean over this many simulated documents.
 
 # How the shares depend on the covariates. Only the first is the model's own assumption.
 LINKS = ("log", "linear", "logistic normal")
 
 SURVEY_SEEDS = 5
-SURVEY_SHUFFLES = 40
+SURVEY_SHUFFLES = 30
 SURVEY_WORDS = ["jobs", "welfare", "crime"]
 SOTU_TOPICS = 20
-SOTU_SHUFFLES = 200
-SOTU_REFITS = 4
+SOTU_SHUFFLES = 50
+SOTU_REFITS = 3
+SOTU_RUN = {"warmup": 80, "draws": 50, "keep": [], "progress": False}
 
 
 def draw_shares(
@@ -65,35 +69,45 @@ def simulate(link: str, length: int, has_effect: bool, seed: int) -> tuple[Corpu
     return Corpus.from_counts(counts, metadata=metadata), topic_word[0]
 
 
-def estimate(corpus: Corpus, topic: np.ndarray, seed: int, **options: Any) -> pd.Series:
+def estimate(corpus: Corpus, topic: np.ndarray, model: LDA, **options: Any) -> pd.Series:
     """The row of `effects` for the fitted topic that is most like this one."""
-    model = LDA(N_TOPICS, prevalence="treatment + confounder")
-    fit = model.fit(corpus, seed=seed, progress=False, **options)
+    fit = model.fit(corpus, progress=False, **options)
     match = np.minimum(fit.mean("topic_word").values, topic).sum(1).argmax()
     return fit.effects("treatment").iloc[match]
 
 
-def on_simulations(runs: int, **options: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row for each length of document, and the ratio of estimate to truth for each link."""
+def on_runs(length: int, model: LDA, options: dict[str, Any], with_null: bool) -> pd.Series:
+    """How one model does on `RUNS` corpora of one length, which take the links in turn."""
     truths = {link: true_effect(link) for link in LINKS}
     rows = []
-    for length in LENGTHS:
-        for seed in range(runs):
-            link = LINKS[seed % len(LINKS)]
-            found = estimate(*simulate(link, length, True, seed), seed, **options)
-            null = estimate(*simulate(link, length, False, seed), seed, **options)
-            rows.append(
-                {
-                    "Words a document": length,
-                    "link": link,
-                    "Estimate / truth": found["effect"] / truths[link],
-                    "Holds the truth": found["low"] <= truths[link] <= found["high"],
-                    "With no effect, excludes 0": not null["low"] <= 0 <= null["high"],
-                }
-            )
-    table = pd.DataFrame(rows)
-    by_link = table.pivot_table("Estimate / truth", "Words a document", "link")[list(LINKS)]
-    return table.drop(columns="link").groupby("Words a document").mean(), by_link
+    for seed in range(RUNS):
+        link = LINKS[seed % len(LINKS)]
+        found = estimate(*simulate(link, length, True, seed), model, seed=seed, **options)
+        row = {
+            "Estimate / truth": found["effect"] / truths[link],
+            "Holds the truth": float(found["low"] <= truths[link] <= found["high"]),
+            link.capitalize(): found["effect"] / truths[link],
+        }
+        if with_null:
+            null = estimate(*simulate(link, length, False, seed), model, seed=seed, **options)
+            row["No effect: excludes 0"] = float(not null["low"] <= 0 <= null["high"])
+        rows.append(row)
+    return pd.DataFrame(rows).mean()
+
+
+def on_simulations() -> str:
+    default = LDA(N_TOPICS, prevalence=FORMULA)
+    inferring = LDA(N_TOPICS, prevalence=FORMULA, beta=dist.Gamma(1, 10))
+    cases = {f"{length} words": (length, default, SHORT_RUN, True) for length in LENGTHS}
+    cases["5 words, `beta` inferred"] = (5, inferring, SHORT_RUN, False)
+    cases["5 words, EM"] = (5, default, {"method": "em"}, False)
+    rows = {}
+    for name, case in cases.items():
+        rows[name] = on_runs(*case)
+        print(name, rows[name].to_dict(), flush=True)
+    table = pd.DataFrame(rows).T.rename_axis("Documents")
+    order = ["Estimate / truth", *map(str.capitalize, LINKS), "Holds the truth"]
+    return pages.markdown(table[[*order, "No effect: excludes 0"]], ".2f")
 
 
 def excludes_zero(table: pd.DataFrame) -> pd.Series:
@@ -116,7 +130,8 @@ def on_survey(folder: Path) -> str:
     shuffled = []
     for seed in range(SURVEY_SHUFFLES):
         corpus.metadata["treatment"] = np.random.default_rng(seed).permutation(treatment)
-        shuffled.append(model.fit(corpus, seed=seed, progress=False).effects("treatment"))
+        fit = model.fit(corpus, seed=seed, progress=False, **SHORT_RUN)
+        shuffled.append(fit.effects("treatment"))
     alarms = excludes_zero(pd.concat(shuffled))
     return (
         f"{pages.markdown(table, '.2f')}\n\nWith the treatment shuffled, in {SURVEY_SHUFFLES} "
@@ -130,7 +145,7 @@ def shuffle_party(corpus: Corpus, party: pd.Series, seed: int) -> None:
     corpus.metadata["party"] = corpus.metadata["document"].map(shuffled)
 
 
-def on_speeches(folder: Path) -> pd.DataFrame:
+def on_speeches(folder: Path) -> str:
     corpus = read_corpus(folder / "sotu.jsonl.gz", passages=200, stop_words="english", min_df=10)
     party = corpus.metadata.groupby("document")["party"].first()
     each_alone = np.arange(len(corpus))
@@ -142,23 +157,17 @@ def on_speeches(folder: Path) -> pd.DataFrame:
 
     for seed in range(SOTU_REFITS):
         shuffle_party(corpus, party, seed)
-        fit = LDA(SOTU_TOPICS, prevalence="party").fit(corpus, seed=seed, keep=[], progress=False)
+        fit = LDA(SOTU_TOPICS, prevalence="party").fit(corpus, seed=seed, **SOTU_RUN)
         record(f"In the formula, {SOTU_REFITS} fits", fit)
-    fit = LDA(SOTU_TOPICS).fit(corpus, keep=[], progress=False)
+    fit = LDA(SOTU_TOPICS).fit(corpus, **SOTU_RUN)
     for seed in range(SOTU_SHUFFLES):
         shuffle_party(fit.corpus, party, seed)
         record(f"After one fit, {SOTU_SHUFFLES} shuffles", fit)
     rates = pd.Series({key: excludes_zero(pd.concat(each)).mean() for key, each in tables.items()})
-    return rates.unstack().rename_axis("Shuffled party")
+    table = rates.unstack().rename_axis("Intervals of a shuffled party that exclude 0")
+    return pages.markdown(table, ".3f")
 
 
 def run(folder: Path) -> str:
     warnings.simplefilter("ignore", ModelWarning)
-    parts = []
-    for name, options in ("Gibbs", {"keep": []}), ("EM", {"method": "em"}):
-        table, by_link = on_simulations(RUNS, **options)
-        table = table.join(by_link.add_prefix("Estimate / truth, "))
-        parts += [f"By {name}:", pages.markdown(table, ".2f")]
-    parts += ["The treatment's effect in `survey`:", on_survey(folder)]
-    parts += ["The share of intervals on `sotu` that exclude zero:"]
-    return "\n\n".join([*parts, pages.markdown(on_speeches(folder), ".3f")])
+    return "\n\n".join([on_simulations(), on_survey(folder), on_speeches(folder)])

@@ -46,7 +46,7 @@ def effects(posterior: Posterior, table: pd.DataFrame, chosen: object) -> Figure
     n_columns = min(len(contrasts), 4)
     n_rows = math.ceil(len(contrasts) / n_columns)
     figure = new_figure(max(2.3 * n_columns + 2.4, 7), (0.22 * len(shown) + 0.9) * n_rows + 1.1)
-    panels = figure.subfigures()
+    panels = figure.add_subfigure(figure.add_gridspec()[0])
     first_axes = None
     for i, contrast in enumerate(contrasts):
         axes = panels.add_subplot(n_rows, n_columns, i + 1, sharex=first_axes)

@@ -70,6 +70,9 @@ def by_group(comparison: Comparison, bins: object, chosen: object) -> Figure:
     n_rows = math.ceil(len(shown_topics) / n_columns)
     panel_height = 0.17 * len(labels) + 1 if labels else AXIS_PANEL_HEIGHT
     figure = new_figure(max(2.6 * n_columns + 1.2, 6.5), panel_height * n_rows + 0.9)
+    figure.set_layout_engine(
+        "constrained", h_pad=0.08
+    )  # This keeps a title clear of the row above.
     for i, k in enumerate(shown_topics):
         axes = figure.add_subplot(n_rows, n_columns, i + 1)
         status = topics["status"][k]
@@ -78,7 +81,7 @@ def by_group(comparison: Comparison, bins: object, chosen: object) -> Figure:
             texts = [lettering(label, longest=28) for label in labels]
             axes.set_yticks(range(len(labels)), texts, **lettering.style)
             axes.tick_params(labelleft=i % n_columns == 0)
-        name = lettering(topics["name"][k], longest=28)
+        name = lettering(topics["name"][k], longest=31)
         axes.set_title(f"{k}: {name}\n{status}", fontsize=9, **lettering.style)
         axes.tick_params(labelsize=8)
         tidy(axes)
@@ -151,7 +154,7 @@ def _scale_axes(axes: Axes, x: pd.Index, *, whole_numbers: bool) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole_numbers))
         axes.ticklabel_format(axis="x", useOffset=False)  # Or years would be shown as 1 + 2.02e3.
     axes.set_ylim(bottom=0)
-    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(lambda share, _: percent(share))
 
 

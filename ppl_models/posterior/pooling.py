@@ -16,6 +16,8 @@ SAME_OVERLAP = 0.7  # From here, two topics count as the same.
 # With few words, one theme overlaps less than that between chains, because each chain deals out
 # the rare words differently. So a match is also pooled if its `likeness` is at least this.
 MIN_LIKENESS = 0.5
+# It must then be of much the same size, or it is the topic merged with another, or a part of it.
+MAX_SIZE_RATIO = 1.5
 
 
 def require_level(level: object) -> float:
@@ -45,15 +47,17 @@ def likeness(a: np.ndarray, b: np.ndarray, background: np.ndarray) -> np.ndarray
     return in_common / np.sqrt(np.maximum(of_their_own, 1e-12))
 
 
-def chains_with_topic(topic_word: np.ndarray, best: int, background: np.ndarray) -> np.ndarray:
-    """Whether each chain has each of the best chain's topics, as (chain, topic)."""
-    return np.array(
-        [
-            (overlap(topics, topic_word[best]) >= SAME_OVERLAP)
-            | (likeness(topics, topic_word[best], background) >= MIN_LIKENESS)
-            for topics in topic_word
-        ]
-    )
+def chains_with_topic(
+    topic_word: np.ndarray, sizes: np.ndarray, best: int, background: np.ndarray
+) -> np.ndarray:
+    """Whether each chain has each of the best chain's topics, as (chain, topic).
+
+    `sizes` has the topics' numbers of tokens, also as (chain, topic).
+    """
+    is_same = np.array([overlap(each, topic_word[best]) >= SAME_OVERLAP for each in topic_word])
+    likenesses = np.array([likeness(each, topic_word[best], background) for each in topic_word])
+    is_as_large = np.maximum(sizes, sizes[best]) <= MAX_SIZE_RATIO * np.minimum(sizes, sizes[best])
+    return is_same | ((likenesses >= MIN_LIKENESS) & is_as_large)
 
 
 def t_quantile(degrees_of_freedom: ArrayLike, level: float) -> np.ndarray:
@@ -83,13 +87,15 @@ def interval(
     is_pooled = ~np.isnan(variance)
     is_pooled[best] = True
     n_chains = is_pooled.sum(0)
-    between_freedom = np.maximum(n_chains - 1, 1)
     center = by_chain.mean(0, where=is_pooled)
     within = variance.mean(0, where=is_pooled)
     squares = ((by_chain - center) ** 2).sum(0, where=is_pooled)
-    between = (1 + 1 / n_chains) * squares / between_freedom
+    between = (1 + 1 / n_chains) * squares / np.maximum(n_chains - 1, 1)
     total = within + between
 
+    # The chains that were left out count here. Those that were kept are known to be near the best
+    # one, so two of four do not call for the six standard errors of one degree of freedom.
+    between_freedom = max(len(by_chain) - 1, 1)
     # This is Satterthwaite's rule for the degrees of freedom of a sum of two variances.
     share_between = between / (total + np.finfo(float).tiny)
     doubt = share_between**2 / between_freedom + (1 - share_between) ** 2 / degrees_of_freedom

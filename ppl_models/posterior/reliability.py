@@ -8,6 +8,7 @@ prior depends on the groups it does not shrink, but its standard error grows by 
 It is worked out from a fit's means, so it does not matter which draws were stored.
 """
 
+import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -24,35 +25,31 @@ CONCENTRATION_STEPS = 30  # The iteration in `of_topics` has long settled by the
 def of_topics(posterior: Posterior) -> np.ndarray:
     """The reliability of each topic's shares in the best chain.
 
-    The true variance of a share is that of its estimates around the prior's mean, plus the mean
-    variance of its posterior. The second is about that of a Dirichlet distribution whose total is
-    the prior's concentration plus the document's effective number of words.
+    The true variance of a share, around what the formula predicts, is that of its estimates plus
+    the mean variance of its posterior. The second is about that of a Dirichlet distribution whose
+    total is the prior's concentration plus the document's effective number of words.
     """
     corpus = posterior.require_corpus("effects()")
     with_words = np.flatnonzero(corpus.lengths)
-    docs = with_words[:: -(-len(with_words) // MAX_DOCUMENTS)]
+    docs = with_words[:: math.ceil(len(with_words) / MAX_DOCUMENTS)]
     shares = posterior.means["doc_topic"].values[posterior.best_chain][docs].astype(float)
     n_effective = _effective_words(posterior, docs, shares)
-    tiny = 1e-12
 
-    def posterior_variance(concentration: np.ndarray) -> np.ndarray:
-        return (shares * (1 - shares) / (concentration + n_effective + 1)).mean(0)
+    matrix = np.ones((len(corpus), 1))
+    if posterior.design is not None:
+        matrix = posterior.design.matrix(corpus)
+    coefficients, _, rank, _ = np.linalg.lstsq(matrix[docs], shares)
+    residuals = shares - matrix[docs] @ coefficients
+    scatter = (residuals**2).sum(0) / max(len(docs) - rank, 1) + np.finfo(float).eps
 
-    if posterior.design is not None and "coefficient" in posterior.means:
-        coefficient = posterior.means["coefficient"].values[posterior.best_chain]
-        alpha = np.exp(posterior.design.matrix(corpus)[docs] @ coefficient)
-        concentration = alpha.sum(1, keepdims=True)
-        scatter = ((shares - alpha / concentration) ** 2).mean(0)
-    else:
-        # The concentration is that of the Dirichlet distribution which has the shares' variance.
-        scatter = shares.var(0)
-        largest_variance = shares.mean(0) * (1 - shares.mean(0))
-        concentration = np.zeros(shares.shape[1])
-        for _ in range(CONCENTRATION_STEPS):
-            true_variance = scatter + posterior_variance(concentration)
-            concentration = np.maximum(largest_variance / (true_variance + tiny) - 1, 0)
-    reliability = (scatter + tiny) / (scatter + posterior_variance(concentration) + tiny)
-    return np.maximum(reliability, MIN_RELIABILITY)
+    # Under a Dirichlet prior, the mean of share * (1 - share) is the concentration times the true
+    # variance. That and the posterior's variance depend on each other, so they are found in turn.
+    mixedness = shares * (1 - shares)
+    concentration = np.zeros(shares.shape[1])
+    for _ in range(CONCENTRATION_STEPS):
+        uncertainty = (mixedness / (concentration + n_effective + 1)).mean(0)
+        concentration = (mixedness.mean(0) - uncertainty) / (scatter + uncertainty)
+    return np.maximum(scatter / (scatter + uncertainty), MIN_RELIABILITY)
 
 
 def _effective_words(posterior: Posterior, docs: np.ndarray, shares: np.ndarray) -> np.ndarray:

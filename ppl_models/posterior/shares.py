@@ -51,8 +51,11 @@ def of_documents(posterior: Posterior, what: str) -> np.ndarray:
 
 def where_chain_has_topic(posterior: Posterior, values: np.ndarray) -> np.ndarray:
     """An array (chain, ..., topic) with NaN where the chain lacks the topic, for `interval`."""
+    topic_word = posterior.means["topic_word"].values
+    tokens = _tokens_by_topic(posterior)
+    sizes = np.ones(topic_word.shape[:2]) if tokens is None else tokens
     has_topic = pooling.chains_with_topic(
-        posterior.means["topic_word"].values, posterior.best_chain, word_frequencies(posterior)
+        topic_word, sizes, posterior.best_chain, word_frequencies(posterior)
     )
     return np.where(np.expand_dims(has_topic, tuple(range(1, values.ndim - 1))), values, np.nan)
 

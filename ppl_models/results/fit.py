@@ -566,7 +566,9 @@ class Fit:
         - "top documents": `top_documents`, with 10 documents for each topic.
         - "documents": each document's `id`, `main_topic`, `main_share` and `text`, then any label
           and metadata, and then its share of every topic.
-        - "by group": `topics_by`, if `by` is given.
+        - "by group": `topics_by`, if `by` is given. Several columns get a table each, such as
+          "by year".
+        - "effects": `effects` for each `variable` of the model's `prevalence` formula.
         - "noise tags": `noise_tags` with its intervals, for NCTM.
 
         A fit that was saved with `include_data=False` lacks the two tables of documents. Progress
@@ -578,7 +580,8 @@ class Fit:
             A name that ends in ".xlsx", for a workbook with a sheet for each table. Or a folder,
             which is made if need be, for a CSV file of each.
         by : str, pandas.Series or list, optional
-            What to group the documents by, as in `topics_by`. By default they are not grouped.
+            What to group the documents by, as in `topics_by`, or a list of columns. By default
+            they are not grouped.
         cluster : str, pandas.Series or list, optional
             What documents that are not independent have in common, as in `topics_by`. By default,
             passages are clustered by their document, and other documents are not clustered.

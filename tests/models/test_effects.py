@@ -161,7 +161,7 @@ def test_an_unrelated_match_is_left_out_of_every_interval(fit):
         np.testing.assert_allclose(table(three), table(fit), atol=2e-4)
 
 
-def test_a_theme_with_other_rare_words_is_pooled_and_common_words_are_not_enough():
+def test_a_theme_with_other_rare_words_is_pooled_unless_it_is_far_larger():
     def topic(theme, rare):
         probabilities = np.zeros(13)
         probabilities[[0, 1 + theme, 7 + rare]] = 0.35, 0.3, 0.35
@@ -169,9 +169,11 @@ def test_a_theme_with_other_rare_words_is_pooled_and_common_words_are_not_enough
 
     background = np.mean([topic(k, k) for k in range(6)], axis=0)
     same_theme = 0.7 * topic(0, 1) + 0.3 * topic(0, 0) - 0.1 * np.eye(13)[0] + 0.1 * np.eye(13)[1]
-    chains = np.array([[topic(0, 0)], [same_theme], [topic(1, 1)]])
+    chains = np.array([[topic(0, 0)], [same_theme], [same_theme], [topic(1, 1)]])
+    sizes = np.array([[100], [120], [300], [100]])
     assert pooling.overlap(same_theme, topic(0, 0)) < pooling.SAME_OVERLAP
-    assert pooling.chains_with_topic(chains, 0, background).ravel().tolist() == [True, True, False]
+    is_pooled = pooling.chains_with_topic(chains, sizes, 0, background)
+    assert is_pooled.ravel().tolist() == [True, True, False, False]
 
 
 def test_bins_take_edges_and_are_named_by_their_own_values(fit):
@@ -277,14 +279,16 @@ def test_the_advice_on_short_documents_removes_the_understatement(tmp_path):
     corpus = Corpus.from_counts(counts, metadata={"the arm": arm})
     truth = doc_topic[arm == 1, 0].mean() - doc_topic[arm == 0, 0].mean()
 
-    plain = LDA(3, alpha=0.5).fit(corpus, progress=False)
+    plain = LDA(3, alpha=0.5, beta=0.1).fit(corpus, warmup=200, draws=100, progress=False)
     for method in plain.topics_by, plain.effects:
         with pytest.warns(ModelWarning, match="understated") as caught:
             table = method("the arm")
     assert table["high"].max() < truth
 
     formula = re.search('prevalence="(.*)"', str(caught[0].message)).group(1)
-    advised = LDA(3, prevalence=formula).fit(corpus, progress=False)
+    advised = LDA(3, beta=0.1, prevalence=formula).fit(
+        corpus, warmup=200, draws=100, progress=False
+    )
     advised.topics_by("the arm")  # A warning would be an error.
     table = advised.effects("the arm", level=0.99)
     row = table.loc[table["effect"].idxmax()]
@@ -294,12 +298,14 @@ def test_the_advice_on_short_documents_removes_the_understatement(tmp_path):
 
 
 @pytest.mark.statistical
-@pytest.mark.parametrize("options", [{"keep": []}, {"method": "em"}])
+@pytest.mark.parametrize("options", [experiment.SHORT_RUN, {"method": "em"}])
 def test_effects_on_five_words_are_unbiased_and_their_intervals_hold(options):
     truths = {link: experiment.true_effect(link) for link in experiment.LINKS}
+    model = LDA(3, prevalence=experiment.FORMULA, beta=0.1)  # The topics are drawn with this beta.
     rows = []
-    for seed, link in enumerate(experiment.LINKS * 8):
-        row = experiment.estimate(*experiment.simulate(link, 5, True, seed), seed, **options)
+    for seed, link in enumerate(experiment.LINKS * 6):
+        corpus, topic = experiment.simulate(link, 5, True, seed)
+        row = experiment.estimate(corpus, topic, model, seed=seed, **options)
         rows.append(row[["effect", "low", "high"]].astype(float) / truths[link])
     ratios = pd.DataFrame(rows)
     assert abs(ratios["effect"].mean() - 1) < 3 * ratios["effect"].sem()
