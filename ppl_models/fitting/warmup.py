@@ -39,10 +39,13 @@ def chosen_start(asked: str, job: Job, sampler: Sampler, search_would_help: bool
         return None
     if asked != "auto":
         return asked
-    affordable = len(job.coords["topic"]) <= MAX_TOPICS_TO_SEARCH
+    # Topics with keywords are not merged, so if all have some, a search would only blur them.
+    n_topics = len(job.coords["topic"])
+    n_fixed = sum(len(axis.fixed) for axis in job.schema.permutable.values())
+    suits_model = n_fixed < n_topics <= MAX_TOPICS_TO_SEARCH
     # A user's own sampler may not start from the assignments that a search gives it.
     is_ours = job.kernel(sampler).tuned is not None
-    return "merged" if search_would_help and affordable and is_ours else "random"
+    return "merged" if search_would_help and suits_model and is_ours else "random"
 
 
 def search_sweeps(warmup: int, n_topics: int, warmup_factor: int) -> int:

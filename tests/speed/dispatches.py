@@ -14,9 +14,11 @@ if hasattr(os, "sched_setaffinity"):  # before JAX starts: the test's own worker
 
 import jax
 import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
 from scipy import sparse
 
-from ppl_models import CTM, NCTM, Corpus, MultinomialMixture, SubtopicMixture
+from ppl_models import CTM, LDA, NCTM, Corpus, MultinomialMixture, SubtopicMixture
 
 DOCS, WORDS, TAGS, LONE = 9_001, 20_011, 3_001, 2_000
 ONE_SWEEP = {"chains": 1, "warmup": 0, "draws": 1, "keep": [], "progress": False}
@@ -33,6 +35,7 @@ def corpus(tagged):
         sparse.csr_matrix(entries, (DOCS, WORDS)),
         tags=tags if tagged else None,
         labels=[f"c{d % 20}" if d % 9 == 0 else None for d in range(DOCS)],
+        metadata=pd.DataFrame({"x": rng.normal(size=DOCS)}),
     )
 
 
@@ -71,6 +74,11 @@ def dispatches(run):
 if __name__ == "__main__":
     plain, tagged = corpus(False), corpus(True)
     em = {"method": "em", "max_iter": 0, "progress": False}
+    priors = {
+        "prevalence": "x",
+        "keywords": {"named": dict.fromkeys(plain.vocabulary[:5000], 10)},
+        "beta": dist.Gamma(1, 10),
+    }
     cases = {
         "control": unmarked_loop,
         "CTM fit": lambda: fit(CTM(20), plain),
@@ -85,6 +93,9 @@ if __name__ == "__main__":
         "NCTM fit, with options": lambda: fit(
             NCTM(20, beta=[0.01] * WORDS, relevance_by_topic=True), tagged
         ),
+        "LDA fit, with every prior": lambda: fit(LDA(20, **priors), plain),
+        "LDA fit, sparse, with every prior": lambda: fit(LDA(300, **priors), plain),
+        "NCTM fit, with every prior": lambda: fit(NCTM(20, **priors), tagged),
         "mixture fit": lambda: fit(MultinomialMixture(), plain),
         "subtopic step": lambda: step(SubtopicMixture(2, normalize_length=30), plain),
         "mixture EM": lambda: fit(MultinomialMixture(), plain, **em),
