@@ -10,6 +10,7 @@ SECTIONS = (
     "loops",
     "releases",
     "peers",
+    "covariates",
     "mixtures",
     "scale",
     "reading",

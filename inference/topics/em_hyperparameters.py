@@ -44,7 +44,7 @@ CLIMBING_ITERATIONS = 5
 
 SMALLEST_LOG = -600.0  # The E-step's weights are kept from underflowing to 0.
 
-Tables = dict[str, Array]  # by the name of each parameter that is averaged over
+Tables = dict[str, PyTree]  # by the name of each parameter that is averaged over
 
 
 def expected_log(concentration: Array) -> Array:
@@ -132,7 +132,7 @@ def height_and_slope(
 
 def _as_parameters(priors: Priors, values: Hyperparameters, counts: Tables) -> Tables:
     """Each averaged parameter's mean under q, and under another name its rows' totals."""
-    result = {}
+    result: Tables = {}
     for name, prior in prior_tables(priors, values, counts).items():
         totals = (counts[name] + prior).sum(1, keepdims=True)
         result |= {name: (counts[name] + prior) / totals, f"{name}_total": totals}

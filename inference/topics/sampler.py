@@ -288,7 +288,7 @@ class TopicSampler(CollapsedSampler):
             **self.tag_fields(y),
         )
 
-    def tag_fields(self, y: np.ndarray) -> dict[str, Array]:
+    def tag_fields(self, y: np.ndarray) -> dict[str, PyTree]:
         """Count the tags' assignments, and return the fields of a state that depend on them."""
         K = self.sizes.topics
         source = np.minimum(y, K)

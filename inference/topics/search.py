@@ -151,5 +151,5 @@ class Search:
                 new_topic = compiled(merged_on_device)(*given, most=largest_count)
                 return jnp.append(jnp.arange(kept), kept + new_topic).astype(np.uint32)[state.z]
         n_dk, n_vk = (np.asarray(n)[:, kept : stage.topics] for n in (state.n_dk, state.n_vk))
-        new_topic = merged(n_dk, n_vk, topics - kept, self._alpha, self._beta)
-        return np.append(np.arange(kept), kept + new_topic)[np.asarray(state.z)]
+        merged_into = merged(n_dk, n_vk, topics - kept, self._alpha, self._beta)
+        return np.append(np.arange(kept), kept + merged_into)[np.asarray(state.z)]

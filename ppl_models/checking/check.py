@@ -44,8 +44,8 @@ CAUTIOUS_ACCEPT = 0.99  # NUTS starts again with this target if it diverges
 SUSPICIOUS_P_VALUE = 0.1
 TIMES_LONGER = 4
 
-# An exact EM routine is compared with the gradient of the summed-out program. A corpus on which that
-# would hold more numbers than this is sampled.
+# An exact EM routine is compared with the gradient of the summed-out program. A corpus on which
+# that would hold more numbers than this is sampled.
 MAX_GRADIENT_COST = 20_000_000
 
 NOT_CONJUGATE = (

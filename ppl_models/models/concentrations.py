@@ -1,23 +1,38 @@
 """The first part of every topic model's story: where alpha and beta come from."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from jaxtyping import PyTree
 
 from ppl_models.arguments import GammaPrior, Prior, spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.design import covariates
-from ppl_models.models.keywords import keyword_table
-
-if TYPE_CHECKING:
-    from ppl_models.models.topic_base import TopicModel
+from ppl_models.models.keywords import Keywords, keyword_table
 
 
-def concentrations(model: "TopicModel", corpus: Corpus) -> tuple[Array, Array]:
+class TopicPriors(Protocol):
+    """The fields of a topic model that its concentrations come from. `LDA` describes them."""
+
+    @property
+    def n_topics(self) -> int: ...
+    @property
+    def alpha(self) -> Prior | GammaPrior: ...
+    @property
+    def beta(self) -> Prior | GammaPrior: ...
+    @property
+    def prevalence(self) -> str | None: ...
+    @property
+    def coefficient_scale(self) -> float | None: ...
+    @property
+    def keywords(self) -> Keywords | None: ...
+
+
+def concentrations(model: TopicPriors, corpus: Corpus) -> tuple[Array, Array]:
     alpha = fixed_or_drawn("alpha", model.alpha, model.n_topics, "topics")
     beta = fixed_or_drawn("beta", model.beta, len(corpus.vocabulary), "words")
     if model.prevalence:
@@ -30,7 +45,7 @@ def concentrations(model: "TopicModel", corpus: Corpus) -> tuple[Array, Array]:
     return alpha, beta
 
 
-def fixed_or_drawn(name: str, prior: Prior | GammaPrior, size: int, what: str) -> Array:
+def fixed_or_drawn(name: str, prior: Prior | GammaPrior, size: int, what: str) -> PyTree:
     if isinstance(prior, GammaPrior):
         return numpyro.sample(name, dist.Gamma(prior.concentration, prior.rate)) * np.ones(size)
     return spread(name, prior, size, what)

@@ -73,7 +73,7 @@ def with_weights(keywords: Keywords, corpus: Corpus) -> dict[str, dict[str, floa
 
 
 def as_arrays(keywords: Keywords, corpus: Corpus) -> KeywordArrays:
-    """The topic, the word's id and the weight of every keyword. One that is not found is refused."""
+    """The topic, word id and weight of every keyword. One that is not found is refused."""
     has_all_weights = all(isinstance(words, Mapping) for words in keywords.values())
     counts = np.zeros(0) if has_all_weights else np.asarray(corpus.counts.sum(0)).ravel()
     # Two keywords of a topic may be one word of the corpus, as "bake" and "baking" are by stems.

@@ -1,19 +1,15 @@
 """What `prevalence`, `keywords` and Gamma priors add to the story that a topic model tells."""
 
 import dataclasses
-from typing import TYPE_CHECKING
 
 from inference.topics import textbook_hyperparameters as textbook
 from ppl_models.arguments import GammaPrior
 from ppl_models.display.story import Story, source_of
-from ppl_models.models.concentrations import concentrations, fixed_or_drawn
+from ppl_models.models.concentrations import TopicPriors, concentrations, fixed_or_drawn
 from ppl_models.schema import describe
 
-if TYPE_CHECKING:
-    from ppl_models.models.topic_base import TopicModel
 
-
-def with_options(plain: Story, model: "TopicModel") -> Story:
+def with_options(plain: Story, model: TopicPriors) -> Story:
     """The story with the words, equations and source code of the model's options added."""
     sentences = []
     first_equations = []

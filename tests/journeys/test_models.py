@@ -6,7 +6,13 @@ import re
 import pandas as pd
 import pytest
 
-MODELS = {"mixture": "", "subtopic": "", "ctm": "--topics 4", "nctm": "--topics 4"}
+MODELS = {
+    "mixture": "",
+    "subtopic": "",
+    "lda": "--topics 4",
+    "ctm": "--topics 4",
+    "nctm": "--topics 4",
+}
 NEW = pd.DataFrame({"text": ["bake the bread dough in the oven", "laptop keyboard and battery"]})
 
 RESUME = """
@@ -44,6 +50,8 @@ def test_a_model_is_fitted_resumed_reported_and_applied(user, bookmarks, model):
     if "ctm" in model:
         assert "food" in filled["suggested_tags"][0].split("; ")[:2]
         assert "gadgets" in filled["suggested_tags"][1].split("; ")[:2]
+    elif model == "lda":
+        assert filled["main_topic"][0] != filled["main_topic"][1]
     else:
         assert filled["predicted_label"].tolist() == ["food", "gadgets"]
 

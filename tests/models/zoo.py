@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from ppl_models import CTM, NCTM, MultinomialMixture, SubtopicMixture
+from ppl_models import CTM, LDA, NCTM, MultinomialMixture, SubtopicMixture
 
 LABELS = {"n_labels": 2, "labeled": 0.2, "doc_length": 30}
 TAGS = {"n_tags": 8, "tags_per_doc": 2, "doc_length": 12}
@@ -14,6 +14,7 @@ TOPIC_PRIORS = {"alpha": 0.5, "beta": 0.3, "gamma": 0.3}
 MODELS = {
     "mixture": (MultinomialMixture(alpha=5.0, beta=0.5), LABELS | {"n_labels": 3}),
     "subtopic": (SubtopicMixture(2, alpha=5.0, beta=0.5, gamma=5.0), LABELS),
+    "lda": (LDA(3, alpha=0.5, beta=0.3), {"doc_length": 12}),
     "ctm": (CTM(3, **TOPIC_PRIORS), TAGS),
     "nctm": (NCTM(3, **TOPIC_PRIORS, eta=5.0), TAGS),
 }

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int, UInt
+from jaxtyping import Float, Int, PyTree, UInt
 
 from inference.backend import categorical
 from inference.backend.loops import INDEX, add, cell, get, one_kernel, put, shift, when
@@ -251,7 +251,7 @@ def sweep(docs: Documents, priors: Priors, state: State, uniforms: Array, sizes:
     """Draw every word's topic once, in order, using one of the `uniforms` for each."""
     of_corpus = word_priors(priors, sizes)
 
-    def sweep_document(d: Array, changing: dict[str, Array]) -> dict[str, Array]:
+    def sweep_document(d: Array, changing: dict[str, PyTree]) -> dict[str, PyTree]:
         prior = of_document(of_corpus, d, sizes)
         before = state._replace(**changing)
         doc = open_document(docs, prior, before, d, sizes)
