@@ -197,7 +197,7 @@ def _findings(fit: Fit) -> str:
     words = fit.top_words(10)
     topics = tags = None
     if isinstance(fit, TopicFit):
-        topics = fit.topics()
+        topics = fit.topics().set_axis(words.index)  # which has names in place of some numbers
         if "topic_tag" in fit.posterior.means:
             tags = fit.top_tags(6)
     lines = []

@@ -10,7 +10,7 @@ from typing import Any
 
 from ppl_models.data.decoding import format_suffix, read_text
 from ppl_models.data.labels import spelling_key
-from ppl_models.data.tables import read_table
+from ppl_models.data.tables import read_table, without_code_fence
 from ppl_models.data.validation import is_missing
 from ppl_models.errors import InputError, warn
 
@@ -26,6 +26,8 @@ _WORDS_HEADING = re.compile(r"(key[ _]?|seed[ _]?)?(word|term|seed)s?[ _]?\d*")
 _AFTER_NAME = re.compile(r"[\t,;:|：]")
 _BETWEEN_WORDS = re.compile(r"[\t\r\n,;|、，；]")
 _QUOTED = re.compile(r'"[^"]*"')
+# A space must follow the mark, since "#metoo" may be the name of a topic.
+_COMMENT_LINE = re.compile(r"\s*#+\s")
 # Excel names a file's separator in a first line such as "sep=;".
 _SEPARATOR_LINE = re.compile(r'"?sep=."?[\t,;]*\s*', re.IGNORECASE)
 
@@ -45,6 +47,7 @@ def read_keywords(file: str, has_phrases: bool = False) -> dict[str, Any]:
             text, _ = read_text(path, encoding=None)
         except OSError as error:
             raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+        text = without_code_fence(text)
         if format_suffix(path) == ".json" or text.lstrip().startswith("{"):
             return _from_json(text, file)
         rows = _rows_of(text, file)
@@ -92,7 +95,7 @@ def _rows_of(text: str, file: str) -> list[Row]:
     lines = [
         line
         for line in io.StringIO(text, newline=None)
-        if not line.lstrip().startswith("#") and not _SEPARATOR_LINE.fullmatch(line)
+        if not _COMMENT_LINE.match(line) and not _SEPARATOR_LINE.fullmatch(line)
     ]
     unquoted_lines = _QUOTED.sub("", "".join(lines)).splitlines()
     first_marks = Counter(found[0] for found in map(_AFTER_NAME.search, unquoted_lines) if found)

@@ -101,8 +101,7 @@ def _read_file(
             "without .gz."
         )
     text, encoding_notes = read_text(path, encoding)
-    if fenced := _CODE_FENCE.fullmatch(text):
-        text = fenced[1]
+    text = without_code_fence(text)
     if suffix in (".txt", ".json", *_COUNT_SUFFIXES):
         counts = parse_counts(text, path)
         if counts is not None:
@@ -111,6 +110,12 @@ def _read_file(
         raise InputError(f"{path} has no word counts in Matrix Market's, UCI's or LDA-C's form.")
     frame, notes = _TEXT_PARSERS[suffix](text, path, layout)
     return frame, encoding_notes + notes
+
+
+def without_code_fence(text: str) -> str:
+    """What is inside the Markdown code fence that surrounds a text, or else the text itself."""
+    fenced = _CODE_FENCE.fullmatch(text)
+    return fenced[1] if fenced else text
 
 
 def _read_folder(folder: Path, encoding: str | None) -> Parsed:

@@ -120,13 +120,14 @@ def _concentration(name: str, prior: Any) -> str:
 def _prevalence(fields: Mapping[str, Any], posterior: Posterior, citations: Citations) -> str:
     size = ""
     if posterior.design is not None:
-        size = f", which gave an intercept and {counted(len(posterior.design.columns) - 1, 'term')}"
+        n_predictors = len(posterior.design.columns) - 1
+        size = f", which gave an intercept and {counted(n_predictors, 'predictor')}"
     return (
         "Topic prevalence depended on metadata through Dirichlet-multinomial regression "
         f"{citations.cite('Mimno and McCallum 2008')}, with the formula "
         f'"{fields["prevalence"]}"{size}. A document\'s alpha for each topic was multiplied by the '
-        "exponential of a linear function of the standardized terms, whose coefficients had Normal "
-        f"priors with mean 0 and standard deviation {fields['coefficient_scale']:g}."
+        "exponential of a linear function of the standardized predictors, whose coefficients had "
+        f"Normal priors with mean 0 and standard deviation {fields['coefficient_scale']:g}."
     )
 
 
