@@ -220,4 +220,4 @@ def test_fit_prints_its_diagnosis_and_groups_and_writes_tables_and_a_small_file(
         "by group" in pd.read_excel(tables, None, engine="calamine")
         and not load(out).posterior.draws
     )
-    assert "By group" in (tmp_path / "page.html").read_text()
+    assert "Topics by year" in (tmp_path / "page.html").read_text()

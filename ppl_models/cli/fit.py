@@ -213,12 +213,20 @@ def _findings(fit: Fit) -> str:
     return "\n".join(lines)
 
 
+def _topic_labels(fit: Fit) -> list[str]:
+    """Each topic's number and name, padded to one width so that what follows lines up."""
+    labels = [f"{number} ({name})" for number, name in fit.topics()["name"].items()]
+    width = max(map(len, labels))
+    return [label.ljust(width) for label in labels]
+
+
 def _by_group(fit: Fit, by: str, cluster: str | None) -> str:
     lines = [f"\nWhere each topic's share is lowest and highest, by {by}, with 90% intervals:"]
-    for topic, rows in fit.topics_by(by, cluster=cluster).groupby("topic", sort=False):
+    by_topic = fit.topics_by(by, cluster=cluster).groupby("topic", sort=False)
+    for label, (_, rows) in zip(_topic_labels(fit), by_topic, strict=True):
         ends = rows.sort_values("share").iloc[[0, -1]].to_dict("records")
         told = ("{group}: {share:.1%} ({low:.1%} to {high:.1%})".format(**end) for end in ends)
-        lines.append(f"  {topic:>3}  {'; '.join(told)}")
+        lines.append(f"  {label}  {'; '.join(told)}")
     return "\n".join(lines)
 
 
@@ -233,9 +241,7 @@ def _effects(fit: Fit, effects: pd.DataFrame) -> str:
         heading += f" are clustered by {facts['cluster']}, and"
     lines = ["", textwrap.fill(f"{heading} have a * where they exclude zero.", LINE_WIDTH)]
 
-    topics = fit.topics()
-    labels = [f"{number}: {name}" for number, name in topics["name"].items()]
-    width = max(map(len, labels))
+    labels = _topic_labels(fit)
     for contrast, rows in effects.groupby("contrast", sort=False):
         lines.append(f"  {contrast}")
         if rows["effect"].isna().all():
@@ -245,7 +251,7 @@ def _effects(fit: Fit, effects: pd.DataFrame) -> str:
             star = "*" if row.low > 0 or row.high < 0 else " "
             interval = f"({100 * row.low:+.1f} to {100 * row.high:+.1f})"
             lines.append(
-                f"    {label:<{width}}  {100 * row.effect:+5.1f} {interval:<16} {star} {row.status}"
+                f"    {label}  {100 * row.effect:+5.1f} {interval:<16} {star} {row.status}"
             )
     return "\n".join(lines)
 
