@@ -98,9 +98,10 @@ def on_runs(length: int, model: LDA, options: dict[str, Any], with_null: bool) -
 def on_simulations() -> str:
     default = LDA(N_TOPICS, prevalence=FORMULA)
     inferring = LDA(N_TOPICS, prevalence=FORMULA, beta=dist.Gamma(1, 10))
-    cases = {f"{length} words": (length, default, SHORT_RUN, True) for length in LENGTHS}
-    cases["5 words, `beta` inferred"] = (5, inferring, SHORT_RUN, False)
-    cases["5 words, EM"] = (5, default, {"method": "em"}, False)
+    cases = {}
+    for name, model in ("default `beta`", default), ("`beta` inferred", inferring):
+        cases |= {f"{n} words, {name}": (n, model, SHORT_RUN, True) for n in LENGTHS}
+    cases["5 words, default `beta`, EM"] = (5, default, {"method": "em"}, False)
     rows = {}
     for name, case in cases.items():
         rows[name] = on_runs(*case)

@@ -71,6 +71,16 @@ def effects(
     )
     if caution := reliability.understatement(posterior, name):
         warn(*caution.parts)
+    elif (
+        posterior.method == "em"
+        and reliability.of_typical_topic(posterior) < reliability.WARN_BELOW
+    ):
+        warn(
+            "EM takes its topics as given, but documents this short leave them in doubt, so these "
+            "intervals are too narrow. For intervals to report, fit with ",
+            Argument('method="gibbs"'),
+            ".",
+        )
 
     status = recurrence.statuses(posterior)["status"].to_numpy()
     table = long_form(

@@ -52,6 +52,12 @@ def of_topics(posterior: Posterior) -> np.ndarray:
     return np.maximum(scatter / (scatter + uncertainty), MIN_RELIABILITY)
 
 
+def of_typical_topic(posterior: Posterior) -> float:
+    """The topics' mean reliability, with each weighted by its share."""
+    topic_share = posterior.means["doc_topic"].values[posterior.best_chain].mean(0)
+    return float(np.average(of_topics(posterior), weights=topic_share))
+
+
 def _effective_words(posterior: Posterior, docs: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """How many words of known topic would say as much of each share as the document's do.
 
@@ -89,8 +95,7 @@ def understatement(posterior: Posterior, column: Hashable) -> Message | None:
     """
     if column is not None and is_in_prior(posterior, column):
         return None
-    topic_share = posterior.means["doc_topic"].values[posterior.best_chain].mean(0)
-    typical = np.average(of_topics(posterior), weights=topic_share)
+    typical = of_typical_topic(posterior)
     if typical >= WARN_BELOW:
         return None
     first_step = "Put the groups in the corpus's metadata as 'group', and fit"

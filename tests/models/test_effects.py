@@ -298,13 +298,20 @@ def test_the_advice_on_short_documents_removes_the_understatement(tmp_path):
 
 
 @pytest.mark.statistical
-@pytest.mark.parametrize("options", [experiment.SHORT_RUN, {"method": "em"}])
-def test_effects_on_five_words_are_unbiased_and_their_intervals_hold(options):
+def test_em_says_that_its_intervals_on_short_documents_are_too_narrow():
+    model = LDA(3, prevalence=experiment.FORMULA)
+    with pytest.warns(ModelWarning, match='too narrow.*method="gibbs"'):
+        experiment.estimate(*experiment.simulate("log", 5, True, 0), model, method="em")
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize(("length", "options"), [(5, experiment.SHORT_RUN), (40, {"method": "em"})])
+def test_effects_that_give_no_warning_are_unbiased_and_their_intervals_hold(length, options):
     truths = {link: experiment.true_effect(link) for link in experiment.LINKS}
     model = LDA(3, prevalence=experiment.FORMULA, beta=0.1)  # The topics are drawn with this beta.
     rows = []
     for seed, link in enumerate(experiment.LINKS * 6):
-        corpus, topic = experiment.simulate(link, 5, True, seed)
+        corpus, topic = experiment.simulate(link, length, True, seed)
         row = experiment.estimate(corpus, topic, model, seed=seed, **options)
         rows.append(row[["effect", "low", "high"]].astype(float) / truths[link])
     ratios = pd.DataFrame(rows)
