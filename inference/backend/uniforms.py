@@ -31,7 +31,7 @@ def folded(key: Array, number: Array | int) -> Array:
     return jax.random.fold_in(threefry(key), number)
 
 
-def uniforms(key: Array, size: int, first: int = 0, *, float64: bool = False) -> Array:
+def uniforms(key: Array, size: int, first: int | np.uint32 = 0, *, float64: bool = False) -> Array:
     """Draw the same numbers as `jax.random.uniform(key, (first + size,))[first:]`, bit for bit.
 
     On a CPU, JAX makes a pass over memory for each stage of its Threefry-2x32 hash, which for

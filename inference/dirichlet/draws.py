@@ -24,11 +24,6 @@ def _open_uniforms(key: Array, stream: Array | int, size: int) -> Array:
     return uniforms(folded(key, stream), size) + 2.0**-24
 
 
-def normals(key: Array, size: int) -> Array:
-    """Draw standard normal variates in float32, by inverting their distribution function."""
-    return np.sqrt(2).item() * lax.erf_inv(2 * _open_uniforms(key, 0, size) - 1)
-
-
 def log_gammas(key: Array, shape: Array) -> Array:
     """Draw the log of a Gamma(shape) variate for each entry of the vector `shape`.
 

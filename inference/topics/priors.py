@@ -54,10 +54,12 @@ class TokensByWord(NamedTuple):
 
 
 class Hyperpriors(NamedTuple):
-    """The priors of the hyperparameters. A field is None if the model lacks that option."""
+    """The priors of the hyperparameters. A prior is None if the model lacks that option."""
 
     alpha: PyTree  # the shape and the rate of its Gamma
     beta: PyTree  # likewise
+    word_doc: PyTree  # the document of each token
+    position: PyTree  # the number of tokens before it there
     by_word: TokensByWord | None  # for drawing beta
     covariates: PyTree  # (rows, columns): the distinct rows of the design matrix
     coefficient_scale: PyTree  # the standard deviation of each coefficient's Normal
@@ -98,6 +100,10 @@ def priors_of(problem: Topics, width: int | None = None) -> Priors:
         hyperpriors = Hyperpriors(
             alpha=gammas.get("alpha"),
             beta=gammas.get("beta"),
+            word_doc=word_doc.astype(np.uint32),
+            position=(np.arange(len(word_doc)) - np.searchsorted(word_doc, word_doc)).astype(
+                np.int32
+            ),
             by_word=_tokens_by_word(word_ids, problem.n_words) if "beta" in gammas else None,
             covariates=covariates,
             coefficient_scale=np.array(problem.coefficient_scale, float),
@@ -143,7 +149,9 @@ def first_hyperparameters(problem: Topics) -> dict[str, np.ndarray]:
 
 def log_factors(covariates: PyTree, coefficient: PyTree) -> PyTree:
     """The log of what the covariates multiply alpha by, for each of their rows and each topic."""
-    return (covariates @ coefficient).clip(-LARGEST_LOG_FACTOR, LARGEST_LOG_FACTOR)
+    # NumPy's `@` would start threads of its own, which compete with the chains for the cores.
+    logs = coefficient.__array_namespace__().einsum("rc,ck->rk", covariates, coefficient)
+    return logs.clip(-LARGEST_LOG_FACTOR, LARGEST_LOG_FACTOR)
 
 
 def priors_at(priors: Priors, values: Hyperparameters | None) -> Priors:

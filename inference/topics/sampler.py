@@ -18,7 +18,6 @@ from jaxtyping import PyTree
 
 from inference.backend import batching
 from inference.backend.compiling import bucket, compiled
-from inference.backend.uniforms import folded
 from inference.contracts import Arrays, Key
 from inference.dirichlet.sampler import (
     CollapsedSampler,
@@ -51,9 +50,6 @@ from inference.topics.state import (
     without_relevance_complement,
 )
 
-# The hyperparameters' random numbers come from the sweep's key and this, which no kernel uses.
-HYPERPARAMETER_STREAM = 1000
-
 
 def whole_sweep(
     key: Array, inputs: PyTree, state: PyTree, *, kernel: ModuleType, sizes: Sizes
@@ -68,8 +64,7 @@ def whole_sweep(
     old = state.hyperparameters
     state = kernel.sweep(key, docs, *extra_inputs, priors_at(priors, old), state, sizes=sizes)
     redraw = getattr(kernel, "redraw_hyperparameters", hyperparameters.redraw)
-    own_key = folded(key, HYPERPARAMETER_STREAM)
-    new = redraw(own_key, docs, priors, state._replace(hyperparameters=old), sizes=sizes)
+    new = redraw(key, docs, priors, state._replace(hyperparameters=old), sizes=sizes)
     kept = {name: jnp.where(priors.hyperpriors.are_drawn, new[name], old[name]) for name in old}
     return state._replace(hyperparameters=kept)
 

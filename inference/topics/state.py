@@ -239,7 +239,10 @@ def log_numerators_with_prevalence(
     """
     assert priors.alpha_rows is not None
     earlier = earlier_alike(docs.word_starts, z, sizes.width)
-    return jnp.log(priors.alpha[priors.alpha_rows.of_token, z] + earlier).sum()
+    weights = priors.alpha[priors.alpha_rows.of_token, z] + earlier
+    # Logs are the dearest part, and a product of eight weights is far within float64's range.
+    by_eights = jnp.pad(weights, (0, -weights.size % 8), constant_values=1).reshape(8, -1)
+    return jnp.log(by_eights.prod(0)).sum()
 
 
 def log_gain_of_keywords(priors: Priors, n_vk_of_keywords: Array) -> Array:

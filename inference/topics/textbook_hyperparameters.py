@@ -8,9 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax, random
 from jax.scipy.special import gammaln
 
-from inference.backend.uniforms import threefry
+from inference.backend.uniforms import folded
 from inference.topics.priors import Hyperparameters, Priors, alpha_of, beta_table, priors_at
 from inference.topics.state import Documents, Sizes, State
+
+# The sweep of the words takes keys that are numbered from 0, so these are numbered from far above.
+FIRST_STREAM = 2**30
 
 
 def dirichlet_multinomial(counts: Array, prior: Array) -> Array:
@@ -67,7 +70,9 @@ def redraw(
 ) -> Hyperparameters:
     """Draw each hyperparameter in turn, given the words' topics and the other hyperparameters."""
     values = dict(state.hyperparameters or {})
-    for name, own_key in zip(sorted(values), random.split(threefry(key), len(values)), strict=True):
+    for number, name in enumerate(sorted(values)):
         now = state._replace(hyperparameters=values)
-        values = values | {name: metropolis(own_key, name, priors, now, sizes)}
+        values = values | {
+            name: metropolis(folded(key, FIRST_STREAM + number), name, priors, now, sizes)
+        }
     return values

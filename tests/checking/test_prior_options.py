@@ -62,7 +62,7 @@ def in_word_sweep(patch):
     return planted.in_sweep(words, lambda *_: patch())
 
 
-def one_table_a_cell(_, key, prior, weight):
+def one_table_a_cell(_, uniform, prior, weight):
     return weight < prior + 0.5
 
 
@@ -95,13 +95,13 @@ PLANTED = {
         wrapped(
             hyperparameters,
             "draw_coefficients",
-            lambda f, key, regression, old: f(key, regression._replace(scale=0.05), old),
+            lambda f, uniform, regression, old: f(uniform, regression._replace(scale=0.05), old),
         ),
     ),
     "the coefficients never move": (
         "prevalence",
         twins,
-        wrapped(hyperparameters, "draw_coefficients", lambda _, key, regression, old: old),
+        wrapped(hyperparameters, "draw_coefficients", lambda _, uniform, regression, old: old),
     ),
     "the sweep leaves the weights out of a topic's total": (
         "keywords",
@@ -116,7 +116,7 @@ PLANTED = {
     "the exposures are a tenth too large": (
         "gammas",
         twins,
-        wrapped(hyperparameters, "exposures", lambda f, *arguments: 1.1 * f(*arguments)),
+        wrapped(hyperparameters, "exposures_of_tokens", lambda f, *arguments: 1.1 * f(*arguments)),
     ),
     "the log joint lacks the Gammas": (
         "gammas",

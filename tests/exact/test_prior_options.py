@@ -144,7 +144,9 @@ CASES += [(LDA, "keywords", "sparse"), (LDA, "prevalence", "sequential")]
 )
 def test_a_long_chain_has_the_exact_posterior(kind, option, sweep):
     model, *expected = exact(kind, option)
-    assert_chain_matches(model.sampler(CORPUS, sweep=sweep), model, *expected)
+    # These two mix more slowly, and need longer chains for the same Monte Carlo error.
+    sweeps = 180_000 if option == "prevalence" or sweep == "parallel" else 60_000
+    assert_chain_matches(model.sampler(CORPUS, sweep=sweep), model, *expected, sweeps)
 
 
 @pytest.mark.statistical

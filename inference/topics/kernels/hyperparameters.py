@@ -16,13 +16,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import PyTree
 
 from inference.backend.uniforms import folded, uniforms
 from inference.dirichlet.collapsed import total
-from inference.dirichlet.draws import log_gammas, normals
+from inference.dirichlet.draws import log_gammas
 from inference.dirichlet.urns import earlier_alike
 from inference.topics.priors import (
     LARGEST_LOG_FACTOR,
@@ -33,16 +34,17 @@ from inference.topics.priors import (
 )
 from inference.topics.state import Documents, Sizes
 
-# Each part of the draw has its own stream of random numbers, derived from the key and one of these.
-DOC_TABLES, WORD_TABLES, EXPOSURES, CONCENTRATIONS, COEFFICIENTS, SHIFT = range(6)
+# The kernel's own draws take the start of the key's sequence of uniform numbers, and these take its
+# second half. Each further key or sequence would add a tenth of a second of compiling.
+FIRST_UNIFORM = np.uint32(2**31)
+# Gamma variates take keys of their own, derived from the sweep's and one of these.
+ALPHA_STREAM, BETA_STREAM, TOPIC_EXPOSURE_STREAM = range(1000, 1003)
 
-# The coefficients move by Hamiltonian Monte Carlo. Its mass matrix makes their posterior nearly a
-# standard normal, so no tuning is needed. The step size is random, since far from the mode only
-# small steps are accepted, and it shrinks as the number of columns grows past the last of these.
-LEAPFROG_STEPS = 2
-SMALLEST_STEP, LARGEST_STEP = 0.05, 1.1
-COLUMNS_FOR_FULL_STEP = 6
-# The mass matrix's diagonal is raised by this share, or collinear columns could make it singular.
+# The coefficients move by the Metropolis-adjusted Langevin algorithm. They are first rescaled to
+# make their posterior nearly a standard normal, so no tuning is needed. The step size is random,
+# since far from the mode only small steps are accepted. It is smaller with many columns.
+SMALLEST_STEP, LARGEST_STEP = 0.1, 1.9
+# The curvature's diagonal is raised by this share, or collinear columns could make it singular.
 JITTER = 1e-4
 
 SMALLEST_CONCENTRATION = 1e-20  # A draw is kept from underflowing to 0, where it would stay.
@@ -57,29 +59,66 @@ class Regression(NamedTuple):
     scale: Array  # the standard deviation of each coefficient's prior
 
 
+class Uniforms(NamedTuple):
+    """The uniform numbers of one draw, by what they are for. None is 0 or 1."""
+
+    doc_tables: Array  # one for each token
+    doc_exposures: Array  # one for each token
+    word_tables: Array  # one for each token
+    coefficients: Array  # (columns + 2, topics): the noise, the step size and the acceptance
+    shift: Array  # the proposal and the acceptance
+
+
+def _uniforms(key: Array, values: Hyperparameters, n_tokens: int) -> Uniforms:
+    """Draw the uniform numbers that these hyperparameters need. The other fields are empty."""
+    for_documents = n_tokens if {"alpha", "coefficient"} & set(values) else 0
+    for_words = n_tokens if "beta" in values else 0
+    n_columns, n_topics = values["coefficient"].shape if "coefficient" in values else (0, 0)
+    sizes = [for_documents, for_documents, for_words, (n_columns + 2) * n_topics, 2]
+    # The barrier keeps XLA from copying the generator's code into each use of the numbers.
+    numbers = lax.optimization_barrier(uniforms(key, sum(sizes), FIRST_UNIFORM) + 2.0**-24)
+    drawn = Uniforms(*jnp.split(numbers, np.cumsum(sizes[:-1])))
+    return drawn._replace(coefficients=drawn.coefficients.reshape(n_columns + 2, n_topics))
+
+
+def _as_normal(uniform: Array) -> Array:
+    """Turn uniform numbers into standard normal ones."""
+    return 2**0.5 * lax.erf_inv(2 * uniform - 1)
+
+
 def redraw(
     key: Array, docs: Documents, priors: Priors, state: PyTree, *, sizes: Sizes
 ) -> Hyperparameters:
     """Draw new values of all the hyperparameters."""
     values = dict(state.hyperparameters)
+    uniform = _uniforms(key, values, state.z.size)
     if "alpha" in values or "coefficient" in values:
-        values = _redraw_for_documents(key, docs, priors, values, state.z, sizes)
+        values = _redraw_for_documents(key, uniform, docs, priors, values, state.z, sizes)
     if "beta" in values:
-        values["beta"] = _redraw_beta(folded(key, WORD_TABLES), docs, priors, state, sizes)
+        values["beta"] = _redraw_beta(key, uniform.word_tables, docs, priors, state, sizes)
     return values
 
 
-def from_prior_part(key: Array, prior: Array, weight: Array) -> Array:
+def from_prior_part(uniform: Array, prior: Array, weight: Array) -> Array:
     """Draw, for each token, whether it came from the part `prior` of its whole `weight`."""
-    return uniforms(key, weight.size) * weight < prior
+    return uniform * weight < prior
 
 
-def exposures(key: Array, prior_totals: Array, lengths: Array) -> Array:
-    """Draw -log q for q ~ Beta(prior total, length). It is 0 where the length is."""
-    lengths = lengths.astype(prior_totals.dtype)
-    shapes = jnp.append(jnp.broadcast_to(prior_totals, lengths.shape), jnp.maximum(lengths, 1))
-    of_prior, of_length = log_gammas(key, shapes).reshape(2, -1)
-    return jax.nn.softplus(of_length - of_prior) * (lengths > 0)
+def exposures_of_tokens(uniform: Array, prior_total: Array, position: Array) -> Array:
+    """Draw each token's part of its document's exposure.
+
+    Beta(A, N) is the product of Beta(A + j, 1) for j from 0 to N - 1, and minus the log of each of
+    those is exponential with the rate A + j.
+    """
+    return -jnp.log(uniform) / (prior_total + position)
+
+
+def exposures_of_topics(key: Array, prior_totals: Array, n_k: Array) -> Array:
+    """Draw -log q for q ~ Beta(prior total, n_k), from two Gammas. An empty topic has 0."""
+    n_k = n_k.astype(prior_totals.dtype)
+    shapes = jnp.append(jnp.broadcast_to(prior_totals, n_k.shape), jnp.maximum(n_k, 1))
+    of_prior, of_count = log_gammas(key, shapes).reshape(2, -1)
+    return jax.nn.softplus(of_count - of_prior) * (n_k > 0)
 
 
 def draw_concentration(key: Array, prior: Array, tables: Array, exposure: Array) -> Array:
@@ -89,7 +128,9 @@ def draw_concentration(key: Array, prior: Array, tables: Array, exposure: Array)
     return jnp.maximum(jnp.exp(log_draw), SMALLEST_CONCENTRATION)
 
 
-def _redraw_beta(key: Array, docs: Documents, priors: Priors, state: PyTree, sizes: Sizes) -> Array:
+def _redraw_beta(
+    key: Array, uniform: Array, docs: Documents, priors: Priors, state: PyTree, sizes: Sizes
+) -> Array:
     """Draw beta. A token that came from a keyword's own weight says nothing about it."""
     assert priors.hyperpriors and priors.hyperpriors.by_word
     tokens, starts = priors.hyperpriors.by_word
@@ -100,15 +141,20 @@ def _redraw_beta(key: Array, docs: Documents, priors: Priors, state: PyTree, siz
     if priors.keywords is not None:
         weight += priors.keywords.by_row[priors.keywords.row_of_word[docs.words[tokens]], z]
         prior_totals += priors.keywords.totals
-    tables = from_prior_part(folded(key, WORD_TABLES), beta, weight).sum(dtype=jnp.int32)
-    exposure = sizes.words * exposures(folded(key, EXPOSURES), prior_totals, state.n_k).sum()
-    return draw_concentration(
-        folded(key, CONCENTRATIONS), priors.hyperpriors.beta, tables, exposure
-    )
+    tables = from_prior_part(uniform, beta, weight).sum(dtype=jnp.int32)
+    exposures = exposures_of_topics(folded(key, TOPIC_EXPOSURE_STREAM), prior_totals, state.n_k)
+    exposure = sizes.words * exposures.sum()
+    return draw_concentration(folded(key, BETA_STREAM), priors.hyperpriors.beta, tables, exposure)
 
 
 def _redraw_for_documents(
-    key: Array, docs: Documents, priors: Priors, values: dict[str, Array], z: Array, sizes: Sizes
+    key: Array,
+    uniform: Uniforms,
+    docs: Documents,
+    priors: Priors,
+    values: dict[str, Array],
+    z: Array,
+    sizes: Sizes,
 ) -> dict[str, Array]:
     """Draw alpha, the coefficients or both, and return `values` with those replaced."""
     hyperpriors, rows = priors.hyperpriors, priors.alpha_rows
@@ -117,17 +163,17 @@ def _redraw_for_documents(
     if rows is None:
         alpha_of_token, prior_totals = alpha, total(alpha, sizes.topics)
     else:
-        alpha_of_token, prior_totals = alpha[rows.of_token, z], alpha.sum(1)[rows.of_doc]
+        alpha_of_token, prior_totals = alpha[rows.of_token, z], alpha.sum(1)[rows.of_token]
     weight = alpha_of_token + earlier_alike(docs.word_starts, z, sizes.width)
-    is_table = from_prior_part(folded(key, DOC_TABLES), alpha_of_token, weight)
-    exposure = exposures(folded(key, EXPOSURES), prior_totals, jnp.diff(docs.word_starts))
+    is_table = from_prior_part(uniform.doc_tables, alpha_of_token, weight)
+    exposure = exposures_of_tokens(uniform.doc_exposures, prior_totals, hyperpriors.position)
 
     values = dict(values)
     if "alpha" in values:
-        # Each document's alphas add up to alpha times this.
+        # The alphas of a token's document add up to alpha times this.
         multiples = prior_totals / values["alpha"]
         values["alpha"] = draw_concentration(
-            folded(key, CONCENTRATIONS),
+            folded(key, ALPHA_STREAM),
             hyperpriors.alpha,
             is_table.sum(dtype=jnp.int32),
             (multiples * exposure).sum(),
@@ -136,46 +182,38 @@ def _redraw_for_documents(
         return values
 
     tables = jnp.zeros(alpha.shape, jnp.int32).at[rows.of_token, z].add(is_table.astype(jnp.int32))
-    exposure_by_row = jax.ops.segment_sum(exposure, rows.of_doc, len(alpha))
+    # Adding by document first keeps the sums short, and so their rounding small.
+    by_doc = jax.ops.segment_sum(exposure, hyperpriors.word_doc, rows.of_doc.size)
+    exposure_by_row = jax.ops.segment_sum(by_doc, rows.of_doc, len(alpha))
     regression = Regression(
         covariates=hyperpriors.covariates,
         tables=tables.astype(alpha.dtype),
         baseline=exposure_by_row[:, None] * values.get("alpha", priors.alpha),
         scale=hyperpriors.coefficient_scale,
     )
-    coefficient = values["coefficient"]
-    values["coefficient"] = draw_coefficients(folded(key, COEFFICIENTS), regression, coefficient)
+    values["coefficient"] = draw_coefficients(
+        uniform.coefficients, regression, values["coefficient"]
+    )
     if "alpha" in values:
-        return _shift_intercepts(folded(key, SHIFT), priors, values)
+        return _shift_intercepts(uniform.shift, priors, values)
     return values
 
 
-def slope(regression: Regression, coefficient: Array) -> Array:
-    """The gradient of the regression's log posterior, as (columns, topics)."""
+def _evaluate(regression: Regression, coefficient: Array) -> tuple[Array, Array, Array]:
+    """Each cell's log factor and Poisson rate, and the gradient of the log posterior."""
     logs = log_factors(regression.covariates, coefficient)
-    residuals = regression.tables - regression.baseline * jnp.exp(logs)
+    rates = regression.baseline * jnp.exp(logs)
     is_within_bound = jnp.abs(logs) < LARGEST_LOG_FACTOR
-    of_likelihood = regression.covariates.T @ jnp.where(is_within_bound, residuals, 0)
-    return of_likelihood - coefficient / regression.scale**2
-
-
-def log_ratio(regression: Regression, old: Array, new: Array) -> Array:
-    """For each topic, the log posterior of its new coefficients minus that of its old ones.
-
-    The differences are taken before the sums, which are too large to subtract in float32.
-    """
-    old_logs = log_factors(regression.covariates, old)
-    change = log_factors(regression.covariates, new) - old_logs
-    old_rate = regression.baseline * jnp.exp(old_logs)
-    of_likelihood = (regression.tables * change - old_rate * jnp.expm1(change)).sum(0)
-    return of_likelihood - (new**2 - old**2).sum(0) / (2 * regression.scale**2)
+    residuals = jnp.where(is_within_bound, regression.tables - rates, 0)
+    slope = regression.covariates.T @ residuals - coefficient / regression.scale**2
+    return logs, rates, slope
 
 
 def _whitening(regression: Regression) -> Array:
     """For each topic, a matrix W such that W.T @ W is about its coefficients' posterior covariance.
 
     The log posterior's curvature is X.T @ diag(rates) @ X, plus the prior's. The tables stand in
-    for the rates, since a mass matrix may not depend on the coefficients that are being drawn.
+    for the rates, since the rescaling may not depend on the coefficients that are being drawn.
     """
     x = regression.covariates
     identity = jnp.eye(x.shape[1], dtype=x.dtype)
@@ -185,32 +223,32 @@ def _whitening(regression: Regression) -> Array:
     return solve_triangular(root, jnp.broadcast_to(identity, root.shape), lower=True)
 
 
-def draw_coefficients(key: Array, regression: Regression, old: Array) -> Array:
-    """Make one step of Hamiltonian Monte Carlo for each topic, and accept or reject each apart."""
-    n_columns, n_topics = old.shape
+def draw_coefficients(uniform: Array, regression: Regression, old: Array) -> Array:
+    """Propose a Langevin step for each topic's coefficients, and accept or reject each apart.
+
+    It is written as one leapfrog step of Hamiltonian Monte Carlo, which is the same thing.
+    """
     whitening = _whitening(regression)
-    for_step, for_acceptance = uniforms(folded(key, 0), 2 * n_topics).reshape(2, n_topics)
-    step = SMALLEST_STEP + (LARGEST_STEP - SMALLEST_STEP) * for_step
-    step *= min(1, COLUMNS_FOR_FULL_STEP / n_columns) ** 0.25
-    first_momentum = normals(folded(key, 1), old.size).reshape(old.shape)
+    first_momentum = _as_normal(uniform[:-2])
+    step = (SMALLEST_STEP + (LARGEST_STEP - SMALLEST_STEP) * uniform[-2]) / len(old) ** (1 / 6)
 
-    def force(coefficient: Array) -> Array:
-        return (whitening * slope(regression, coefficient).T[:, None, :]).sum(2).T
+    def kick(slope: Array) -> Array:
+        return step / 2 * (whitening * slope.T[:, None, :]).sum(2).T
 
-    def leap(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        coefficient, momentum, push = carry
-        momentum += step / 2 * push
-        coefficient += step * (whitening * momentum.T[:, :, None]).sum(1).T
-        push = force(coefficient)
-        return coefficient, momentum + step / 2 * push, push
+    old_logs, old_rates, old_slope = _evaluate(regression, old)
+    momentum = first_momentum + kick(old_slope)
+    new = old + step * (whitening * momentum.T[:, :, None]).sum(1).T
+    new_logs, new_rates, new_slope = _evaluate(regression, new)
+    momentum += kick(new_slope)
 
-    new, momentum, _ = lax.fori_loop(0, LEAPFROG_STEPS, leap, (old, first_momentum, force(old)))
-    kinetic_change = (momentum**2 - first_momentum**2).sum(0) / 2
-    is_accepted = jnp.log(for_acceptance) < log_ratio(regression, old, new) - kinetic_change
-    return jnp.where(is_accepted, new, old)
+    # The differences are taken before the sums, which are too large to subtract in float32.
+    log_ratio = (regression.tables * (new_logs - old_logs) - (new_rates - old_rates)).sum(0)
+    log_ratio -= (new**2 - old**2).sum(0) / (2 * regression.scale**2)
+    log_ratio -= (momentum**2 - first_momentum**2).sum(0) / 2
+    return jnp.where(jnp.log(uniform[-1]) < log_ratio, new, old)
 
 
-def _shift_intercepts(key: Array, priors: Priors, values: dict[str, Array]) -> dict[str, Array]:
+def _shift_intercepts(uniform: Array, priors: Priors, values: dict[str, Array]) -> dict[str, Array]:
     """Propose to multiply alpha by exp(shift), and to take `shift` from every topic's intercept.
 
     The words cannot tell the two apart, so the other moves would creep along that line. The shift
@@ -221,14 +259,14 @@ def _shift_intercepts(key: Array, priors: Priors, values: dict[str, Array]) -> d
     shape, rate = priors.hyperpriors.alpha
     alpha, coefficient = values["alpha"], values["coefficient"]
     intercepts = coefficient[0]
-    shift = intercepts.mean() + scale / intercepts.size**0.5 * normals(folded(key, 0), 1)[0]
+    shift = intercepts.mean() + scale / intercepts.size**0.5 * _as_normal(uniform[0])
     shifted = coefficient.at[0].add(-shift)
 
     # Where the bound on the factors applies, the shift would change the documents' priors.
     logs = jnp.append(covariates @ coefficient, covariates @ shifted)
     changes_nothing_else = jnp.abs(logs).max() < LARGEST_LOG_FACTOR
     log_acceptance = shape * shift - rate * alpha * jnp.expm1(shift)
-    is_accepted = changes_nothing_else & (jnp.log(uniforms(folded(key, 1), 1)[0]) < log_acceptance)
+    is_accepted = changes_nothing_else & (jnp.log(uniform[1]) < log_acceptance)
     return values | {
         "alpha": jnp.where(is_accepted, alpha * jnp.exp(shift), alpha),
         "coefficient": jnp.where(is_accepted, shifted, coefficient),
