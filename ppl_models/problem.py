@@ -18,7 +18,7 @@ from inference.contracts import EM, Arrays, Routines, Sampler
 from inference.programs import stories
 from inference.programs.tracing import Program
 from ppl_models import limits
-from ppl_models.data.corpus import Corpus
+from ppl_models.data.corpus import Corpus, copy_with
 from ppl_models.data.tokens import Tokens
 from ppl_models.errors import InputError
 from ppl_models.schema import DEFAULT_SCHEMA, Dims, Schema
@@ -262,7 +262,7 @@ class Problem:
         """Copy the corpus, with simulated words, tags and labels in place of its own."""
         like = self.corpus
         words, tags = like.word_tokens, like.tag_tokens
-        return Corpus.from_arrays(
+        simulated = Corpus.from_arrays(
             n_docs=len(like),
             words=Tokens(words.doc, values.get("word", words.id)),
             vocabulary=like.vocabulary,
@@ -274,3 +274,4 @@ class Problem:
             metadata=like.other_columns,
             tokenizing=like.tokenizing,
         )
+        return copy_with(simulated, passage_of=like.passage_of)

@@ -149,6 +149,7 @@ class HyperparameterEM(TopicEM):
     def __init__(self, problem: Topics) -> None:
         super().__init__(problem)
         self._first_values = first_hyperparameters(problem)
+        self._lengths = np.bincount(problem.words[0], minlength=problem.n_docs)
         self._averaged = sorted({GOVERNED[name] for name in self._first_values})
         self._all_priors = self._priors
         # Plain EM's terms sum(prior * log p) are switched off for what is averaged over.
@@ -161,8 +162,7 @@ class HyperparameterEM(TopicEM):
     def init(self, key: Key) -> dict[str, PyTree]:
         """Start as plain EM does, with each row as certain as its number of words makes it."""
         params = super().init(key)
-        lengths = self._counts.sum(1)[:, None]
-        doc_counts = np.asarray(params["doc_topic"]) * lengths
+        doc_counts = np.asarray(params["doc_topic"]) * self._lengths[:, None]
         word_counts = np.asarray(params["topic_word"]) * doc_counts.sum(0)[:, None]
         counts = {"doc_topic": doc_counts, "topic_word": word_counts}
         return params | self._averages(self._first_values, counts)

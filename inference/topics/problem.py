@@ -77,7 +77,20 @@ class Topics(NamedTuple):
         return 0 if self.keywords is None else int(self.keywords.topic.max()) + 1
 
     def words_alone(self, alpha: ArrayLike, beta: ArrayLike) -> "Topics":
-        """The problem with no tags and no hyperparameters, from which to start. Keywords stay."""
+        """The problem with no tags and no hyperparameters, from which to start. Keywords stay.
+
+        Parameters
+        ----------
+        alpha : array_like
+            Its concentration for `doc_topic`.
+        beta : array_like
+            Its concentration for `topic_word`.
+
+        Returns
+        -------
+        Topics
+            The same words and sizes, under those priors.
+        """
         no_tags = np.zeros(0, int)
         return Topics(
             words=self.words,

@@ -33,13 +33,14 @@ def simulated():
 
 MODELS = {
     "prevalence": LDA(4, prevalence="arm + age", alpha=0.5),
-    "keywords": LDA(4, keywords={"named": {"key": 20, "lock": 20}}),
+    "keywords": LDA(4, keywords={"named": ["word50", "word60"], "other": ["word70", "key"]}),
     "gammas": LDA(4, **GAMMAS),
 }
 
 
 def faults(part, model, corpus, make_sampler=None):
     """What one part of the check finds wrong: the module `identities`, `replay` or `twins`."""
+    model = model.settled(corpus)
     make_sampler = make_sampler or model.sampler
     problem = Problem(model, corpus)
     with jax.enable_x64(True):
