@@ -98,9 +98,8 @@ def on_runs(length: int, model: LDA, options: dict[str, Any], with_null: bool) -
 def on_simulations() -> str:
     default = LDA(N_TOPICS, prevalence=FORMULA)
     inferring = LDA(N_TOPICS, prevalence=FORMULA, beta=dist.Gamma(1, 10))
-    cases = {}
-    for name, model in ("default `beta`", default), ("`beta` inferred", inferring):
-        cases |= {f"{n} words, {name}": (n, model, SHORT_RUN, True) for n in LENGTHS}
+    cases = {f"{n} words, default `beta`": (n, default, SHORT_RUN, True) for n in LENGTHS}
+    cases |= {f"{n} words, `beta` inferred": (n, inferring, SHORT_RUN, True) for n in LENGTHS[:2]}
     cases["5 words, default `beta`, EM"] = (5, default, {"method": "em"}, False)
     rows = {}
     for name, case in cases.items():
