@@ -99,6 +99,8 @@ def test_few_uneven_clusters_of_skewed_shares_give_no_false_confidence(n_treated
     assert 0 < alarms.sum() <= stats.binom.isf(0.001, 2000, 0.1)
 
 
+# Shares that follow the formula exactly look as if they came from the prior alone.
+@pytest.mark.filterwarnings("ignore:EM takes its topics as given")
 def test_an_effect_averages_over_an_interaction_and_follows_a_curve(fit):
     arm, time = column(fit, "arm"), (column(fit, "year") - 1780) / N_DOCS
     made_up = with_first_share(fit, 0.1 + 0.4 * arm * time + 0.3 * time**3, "arm * bs(year)")
