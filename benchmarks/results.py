@@ -14,6 +14,7 @@ SECTIONS = (
     "topics",
     "planted_topics",
     "effects",
+    "keywords",
 )
 
 if __name__ == "__main__":

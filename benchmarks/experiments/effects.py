@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
 import pandas as pd
 from scipy import special
 
@@ -97,10 +96,9 @@ def on_runs(length: int, model: LDA, options: dict[str, Any], with_null: bool) -
 
 def on_simulations() -> str:
     default = LDA(N_TOPICS, prevalence=FORMULA)
-    inferring = LDA(N_TOPICS, prevalence=FORMULA, beta=dist.Gamma(1, 10))
-    cases = {f"{n} words, default `beta`": (n, default, SHORT_RUN, True) for n in LENGTHS}
-    cases |= {f"{n} words, `beta` inferred": (n, inferring, SHORT_RUN, True) for n in LENGTHS[:2]}
-    cases["5 words, default `beta`, EM"] = (5, default, {"method": "em"}, False)
+    small_beta = LDA(N_TOPICS, prevalence=FORMULA, beta=0.01)
+    cases = {f"{n} words": (n, default, SHORT_RUN, True) for n in LENGTHS}
+    cases["10 words, `beta=0.01`"] = (10, small_beta, SHORT_RUN, False)
     rows = {}
     for name, case in cases.items():
         rows[name] = on_runs(*case)

@@ -12,8 +12,7 @@ from ppl_models import LDA, Corpus, read_corpus
 
 COLUMNS = list("abcde")
 FORMULA = " + ".join(COLUMNS)
-SWEEPS = 300
-REPEATS = 3  # The two sides take turns, and the median of each is reported.
+SWEEPS = 200
 
 
 def with_columns(corpus: Corpus, distinct: bool) -> Corpus:
@@ -49,12 +48,6 @@ def tomotopy_sweeps(corpus: Corpus, n_topics: int) -> float:
     return common.timed(model.train, SWEEPS, workers=1)[0]
 
 
-def medians(*calls: tuple) -> np.ndarray:
-    """The median seconds of each call, each made in a new process."""
-    seconds = [[common.in_new_process(*call) for call in calls] for _ in range(REPEATS)]
-    return np.median(seconds, axis=0)
-
-
 def run(folder: Path) -> str:
     titles = read_corpus(folder / "stackoverflow.jsonl.gz", stop_words="english", min_df=2)
     survey = read_corpus(folder / "survey.jsonl.gz", stop_words="english")
@@ -66,13 +59,11 @@ def run(folder: Path) -> str:
     rows = {}
     for name, (corpus, n_topics) in cases.items():
         binary, numeric = with_columns(corpus, False), with_columns(corpus, True)
-        plain, with_binary, with_numeric, ours, theirs = medians(
-            (default_fit, binary, n_topics, None),
-            (default_fit, binary, n_topics, FORMULA),
-            (default_fit, numeric, n_topics, FORMULA),
-            (our_sweeps, binary, n_topics),
-            (tomotopy_sweeps, binary, n_topics),
-        )
+        plain = common.in_new_process(default_fit, binary, n_topics, None)
+        with_binary = common.in_new_process(default_fit, binary, n_topics, FORMULA)
+        with_numeric = common.in_new_process(default_fit, numeric, n_topics, FORMULA)
+        ours = common.in_new_process(our_sweeps, binary, n_topics)
+        theirs = common.in_new_process(tomotopy_sweeps, binary, n_topics)
         rows[name] = {
             "Seconds without": plain,
             "Times that, yes or no": with_binary / plain,

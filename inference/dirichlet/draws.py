@@ -17,11 +17,23 @@ from inference.backend.uniforms import folded, uniforms
 # The rejection sampler makes a fixed number of proposals. At most 1 in 20 is rejected, so the
 # chance that all of them are is too small for a float32 uniform to tell.
 N_PROPOSALS = 6
+UNIFORMS_PER_GAMMA = 2 * N_PROPOSALS + 1
 
 
 def _open_uniforms(key: Array, stream: Array | int, size: int) -> Array:
     """Uniform numbers that are never 0 or 1. Each `stream` is independent of the others."""
     return uniforms(folded(key, stream), size) + 2.0**-24
+
+
+def _proposal(for_normal: Array, for_acceptance: Array, d: Array) -> tuple[Array, Array]:
+    """One proposal of log v for `log_gammas`, from two uniform numbers, and if it is accepted."""
+    normal = np.sqrt(2).item() * lax.erf_inv(2 * for_normal - 1)
+    t = normal * lax.rsqrt(9 * d)
+    # The proposal is v = (1 + t) ** 3. If t is below -1 its log is NaN, and it is rejected.
+    log_cube_root = jnp.log1p(t)
+    # This is their x^2 / 2 + d (1 - v + log v), in a form that does not cancel at large shapes.
+    log_acceptance = 3 * d * (log_cube_root - t + t**2 / 2 - t**3 / 3)
+    return 3 * log_cube_root, jnp.log(for_acceptance) < log_acceptance
 
 
 def log_gammas(key: Array, shape: Array) -> Array:
@@ -33,18 +45,28 @@ def log_gammas(key: Array, shape: Array) -> Array:
     d = shape + 2 / 3
 
     def propose(n: Array, log_v: Array) -> Array:
-        normal = np.sqrt(2).item() * lax.erf_inv(2 * _open_uniforms(key, 2 * n, d.size) - 1)
-        t = normal * lax.rsqrt(9 * d)
-        # The proposal is v = (1 + t) ** 3. If t is below -1 its log is NaN, and it is rejected.
-        log_cube_root = jnp.log1p(t)
-        # This is their x^2 / 2 + d (1 - v + log v), in a form that does not cancel at large shapes.
-        log_acceptance = 3 * d * (log_cube_root - t + t**2 / 2 - t**3 / 3)
-        accepted = jnp.log(_open_uniforms(key, 2 * n + 1, d.size)) < log_acceptance
-        return jnp.where(accepted, 3 * log_cube_root, log_v)
+        for_normal, for_acceptance = (_open_uniforms(key, 2 * n + i, d.size) for i in (0, 1))
+        proposed, accepted = _proposal(for_normal, for_acceptance, d)
+        return jnp.where(accepted, proposed, log_v)
 
     unroll = devices.accelerated()
     log_v = lax.fori_loop(1, N_PROPOSALS + 1, propose, jnp.zeros_like(d), unroll=unroll)
     return log_v + jnp.log(d) + jnp.log(_open_uniforms(key, 0, d.size)) / shape
+
+
+def log_gammas_from(uniform: Array, shape: Array) -> Array:
+    """The same as `log_gammas`, from `UNIFORMS_PER_GAMMA` uniform numbers for each entry.
+
+    It compiles much faster, but holds all the proposals at once, so it suits short vectors.
+    """
+    uniform = uniform.reshape(UNIFORMS_PER_GAMMA, shape.size)
+    d = shape + 2 / 3
+    proposed, accepted = _proposal(uniform[:N_PROPOSALS], uniform[N_PROPOSALS:-1], d)
+    candidates = lax.optimization_barrier(jnp.where(accepted, proposed, jnp.nan))
+    log_v = jnp.zeros_like(d)
+    for candidate in candidates:
+        log_v = jnp.where(jnp.isnan(candidate), log_v, candidate)
+    return log_v + jnp.log(d) + jnp.log(uniform[-1]) / shape
 
 
 def log_dirichlets(key: Array, concentrations: Mapping[str, Array]) -> dict[str, Array]:

@@ -58,8 +58,6 @@ class Hyperpriors(NamedTuple):
 
     alpha: PyTree  # the shape and the rate of its Gamma
     beta: PyTree  # likewise
-    word_doc: PyTree  # the document of each token
-    position: PyTree  # the number of tokens before it there
     by_word: TokensByWord | None  # for drawing beta
     covariates: PyTree  # (rows, columns): the distinct rows of the design matrix
     coefficient_scale: PyTree  # the standard deviation of each coefficient's Normal
@@ -100,10 +98,6 @@ def priors_of(problem: Topics, width: int | None = None) -> Priors:
         hyperpriors = Hyperpriors(
             alpha=gammas.get("alpha"),
             beta=gammas.get("beta"),
-            word_doc=word_doc.astype(np.uint32),
-            position=(np.arange(len(word_doc)) - np.searchsorted(word_doc, word_doc)).astype(
-                np.int32
-            ),
             by_word=_tokens_by_word(word_ids, problem.n_words) if "beta" in gammas else None,
             covariates=covariates,
             coefficient_scale=np.array(problem.coefficient_scale, float),
@@ -172,6 +166,20 @@ def alpha_of(priors: Priors, d: PyTree = slice(None)) -> PyTree:
     if priors.alpha_rows is None:
         return priors.alpha
     return priors.alpha[priors.alpha_rows.of_doc[d]]
+
+
+def cell_of_tokens(priors: Priors, z: Array) -> Array:
+    """With prevalence, the place of each token's alpha in the flattened table.
+
+    XLA would store a pair of indices for each token, but computes a single one on the way.
+    """
+    assert priors.alpha_rows is not None
+    return priors.alpha_rows.of_token * np.uint32(priors.alpha.shape[1]) + z
+
+
+def alpha_of_tokens(priors: Priors, z: Array) -> Array:
+    """With prevalence, the alpha of each token's document and topic."""
+    return priors.alpha.ravel().at[cell_of_tokens(priors, z)].get(mode="promise_in_bounds")
 
 
 def beta_of(priors: Priors, v: PyTree, n_topics: int, n_words: int) -> tuple[PyTree, PyTree]:

@@ -50,6 +50,9 @@ from inference.topics.state import (
     without_relevance_complement,
 )
 
+# From this many multiplications on, a table of alphas is computed faster by XLA than by NumPy.
+MIN_PRODUCTS_TO_COMPILE = 100_000
+
 
 def whole_sweep(
     key: Array, inputs: PyTree, state: PyTree, *, kernel: ModuleType, sizes: Sizes
@@ -106,6 +109,11 @@ def _conditional(
 ) -> Array:
     """The kernel's conditional, at the state's hyperparameters."""
     return kernel.conditional(docs, priors_at(priors, state.hyperparameters), state, i, **static)
+
+
+def _alpha_and_beta(priors: Priors, values: Arrays) -> tuple[Array, Array]:
+    given = priors_at(priors, values)
+    return given.alpha, given.beta
 
 
 def as_indices(array: np.ndarray) -> Array:
@@ -377,12 +385,22 @@ class TopicSampler(CollapsedSampler):
 
     def parameters(self, state: PyTree, of_dirichlet: Callable[[np.ndarray], np.ndarray]) -> Arrays:
         held = self.hyperparameters(state)
-        priors = priors_at(self.numpy_priors, held)
+        priors = self.priors_given(held)
         values = {
             name: of_dirichlet(counts + prior_of(name, priors, self.sizes))
             for name, counts in self.tables(state).items()
         }
         return without_relevance_complement(values, self.sizes) | held
+
+    def priors_given(self, held: Arrays) -> Priors:
+        """The concentrations at these hyperparameters, as NumPy arrays."""
+        hyperpriors = self.numpy_priors.hyperpriors
+        covariates = hyperpriors.covariates if hyperpriors else None
+        if covariates is None or covariates.size * self.sizes.topics < MIN_PRODUCTS_TO_COMPILE:
+            return priors_at(self.numpy_priors, held)
+        with jax.enable_x64(True):
+            alpha, beta = jax.device_get(compiled(_alpha_and_beta)(self.priors_float64, held))
+        return self.numpy_priors._replace(alpha=alpha, beta=beta)
 
     def hyperparameters(self, state: PyTree) -> Arrays:
         """The state's hyperparameters in float64, or nothing if the model has none."""

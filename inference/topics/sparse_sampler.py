@@ -13,7 +13,6 @@ from inference.drivers.sparse_mean import SparseMean
 from inference.topics.kernels import sparse
 from inference.topics.kernels.sparse import lists
 from inference.topics.kernels.sparse.state import ByWord, SparseState, rebuild_lists
-from inference.topics.priors import priors_at
 from inference.topics.problem import Topics
 from inference.topics.sampler import TopicSampler, as_indices
 from inference.topics.state import (
@@ -96,7 +95,7 @@ class SparseSampler(TopicSampler):
         That form needs a prior that is the same for every row and every draw.
         """
         held = self.hyperparameters(state)
-        priors = priors_at(self.numpy_priors, held)
+        priors = self.priors_given(held)
         tables = self.counts(state)
         if state.y.size:
             tables["topic_tag"] = self._sparse_topic_tag_counts(state)

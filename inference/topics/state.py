@@ -20,7 +20,7 @@ from inference.backend.loops import INDEX
 from inference.backend.sparse_rows import row_of_each_entry
 from inference.dirichlet.collapsed import log_evidence, log_gamma, log_rising, sum_log_rising, total
 from inference.dirichlet.urns import earlier_alike
-from inference.topics.priors import Hyperparameters, Priors, alpha_of, beta_table
+from inference.topics.priors import Hyperparameters, Priors, alpha_of, alpha_of_tokens, beta_table
 from inference.topics.problem import Topics
 
 Integers = TypeVar("Integers", Array, np.ndarray)
@@ -237,9 +237,8 @@ def log_numerators_with_prevalence(
     Their terms cannot be looked up then, and a log for each token costs less than two log gamma
     functions for each cell of n_dk.
     """
-    assert priors.alpha_rows is not None
     earlier = earlier_alike(docs.word_starts, z, sizes.width)
-    weights = priors.alpha[priors.alpha_rows.of_token, z] + earlier
+    weights = alpha_of_tokens(priors, z) + earlier
     # Logs are the dearest part, and a product of eight weights is far within float64's range.
     by_eights = jnp.pad(weights, (0, -weights.size % 8), constant_values=1).reshape(8, -1)
     return jnp.log(by_eights.prod(0)).sum()

@@ -24,6 +24,7 @@ from ppl_models.errors import InputError
 __all__ = ["Design", "covariates", "require_formula"]
 
 MAX_COLUMNS = 300
+INDICATOR_SCALE = 0.5  # A column of 0 and 1 is scaled as if half the documents had each.
 CONSTANT_BELOW = 1e-12  # A column is constant if its spread is under this share of its size.
 
 Values = Mapping[str, np.ndarray]  # What `Covariate.read` gives for each variable, by its name.
@@ -73,6 +74,9 @@ class Design:
         raw = design._raw_columns(values, len(table))
         scales = raw.std(0)
         scales[scales <= CONSTANT_BELOW * np.abs(raw).max(0, initial=0)] = 0
+        # By its own small spread, a rare category would get a prior that holds nothing back.
+        is_indicator = np.isin(raw, (0, 1)).all(0) & (scales > 0)
+        scales[is_indicator] = INDICATOR_SCALE
         return dataclasses.replace(
             design, centers=tuple(raw.mean(0).tolist()), scales=tuple(scales.tolist())
         )

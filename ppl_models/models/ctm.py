@@ -79,7 +79,8 @@ class CTM(TaggedTopicModel):
         from 1e-8 to 1e8. With a Gamma it is one number that is inferred, as the variable "alpha".
     beta : float, sequence of float or numpyro.distributions.Gamma, default=0.01
         The concentration of each topic's word probabilities: one number, one for each word of
-        `corpus.vocabulary`, or a Gamma to infer it as the variable "beta".
+        `corpus.vocabulary`, or a Gamma to infer it as the variable "beta". With `prevalence`, the
+        default is `Gamma(1, 10)`, because a beta that is too small shrinks effects.
     prevalence : str, optional
         A formula over the corpus's metadata on which each document's alpha depends, as in `LDA`.
         By default all documents have the same alpha.

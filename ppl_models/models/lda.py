@@ -63,7 +63,8 @@ class LDA(TopicModel):
         from 1e-8 to 1e8. With a Gamma it is one number that is inferred, as the variable "alpha".
     beta : float, sequence of float or numpyro.distributions.Gamma, default=0.01
         The concentration of each topic's word probabilities: one number, one for each word of
-        `corpus.vocabulary`, or a Gamma to infer it as the variable "beta".
+        `corpus.vocabulary`, or a Gamma to infer it as the variable "beta". With `prevalence`, the
+        default is `Gamma(1, 10)`, because a beta that is too small shrinks effects.
     prevalence : str, optional
         A formula over the corpus's metadata, such as "treatment + party * bs(year, df=5)". Each
         document's alpha is then multiplied by exp(x @ coefficient), where x is its row of the

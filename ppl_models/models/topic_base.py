@@ -33,8 +33,15 @@ from ppl_models.models.keywords import Keywords
 from ppl_models.results.topics import TopicFit
 from ppl_models.schema import DEFAULT_SCHEMA, Permutable, Schema, Variable
 
+
+class _Default(float):
+    """A default value, which `is` tells apart from the same number given by a user."""
+
+
 DEFAULT_ALPHA = 0.1
-DEFAULT_BETA = 0.01
+DEFAULT_BETA = _Default(0.01)
+# A beta that is too small shrinks effects, so with a formula it is inferred unless it is given.
+DEFAULT_BETA_WITH_PREVALENCE = GammaPrior(1.0, 10.0)
 DEFAULT_COEFFICIENT_SCALE = 1.0
 
 
@@ -157,6 +164,8 @@ class TopicModel(Model[TopicFit]):
             fields["keywords"] = keywords.checked(self.keywords, n_topics)
         if self.prevalence is not None:
             fields["prevalence"] = require_formula(self.prevalence)
+            if self.beta is DEFAULT_BETA:
+                fields["beta"] = DEFAULT_BETA_WITH_PREVALENCE
             scale = self.coefficient_scale
             scale = DEFAULT_COEFFICIENT_SCALE if scale is None else scale
             fields["coefficient_scale"] = arguments.number(

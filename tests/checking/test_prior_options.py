@@ -32,7 +32,7 @@ def simulated():
 
 
 MODELS = {
-    "prevalence": LDA(4, prevalence="arm + age", alpha=0.5),
+    "prevalence": LDA(4, prevalence="arm + age", alpha=0.5, beta=0.1),
     "keywords": LDA(4, keywords={"named": ["word50", "word60"], "other": ["word70", "key"]}),
     "gammas": LDA(4, **GAMMAS),
 }
@@ -117,7 +117,7 @@ PLANTED = {
     "the exposures are a tenth too large": (
         "gammas",
         twins,
-        wrapped(hyperparameters, "exposures_of_tokens", lambda f, *arguments: 1.1 * f(*arguments)),
+        wrapped(hyperparameters, "exposures", lambda f, *arguments: 1.1 * f(*arguments)),
     ),
     "the log joint lacks the Gammas": (
         "gammas",
@@ -147,7 +147,7 @@ def test_a_gamma_read_by_its_scale_is_found_by_the_comparison_with_nuts():
     patch = wrapped(
         hyperparameters,
         "draw_concentration",
-        lambda f, key, prior, *rest: f(key, jnp.stack([prior[0], 1 / prior[1]]), *rest),
+        lambda f, uniform, prior, *rest: f(uniform, jnp.stack([prior[0], 1 / prior[1]]), *rest),
     )
     with planted.compiled_afresh(patch()):
         verdict = check(MODELS["gammas"], bookmarks())

@@ -265,6 +265,16 @@ def test_bad_options_are_refused_with_the_reason(make, message):
         make()
 
 
+def test_a_formula_infers_beta_unless_it_is_given():
+    assert "beta" in CTM(2, prevalence="arm").schema.variables
+    assert CTM(2, prevalence="arm", beta=0.01).beta == CTM(2).beta == 0.01
+
+
+def test_a_rare_category_gets_no_wider_a_prior_than_a_common_one():
+    corpus = new_documents([["key"]] * 100, ["a"] * 50 + ["b"] * 49 + ["rare"])
+    assert np.ptp(MODEL.as_arrays(corpus).covariates, axis=0).tolist() == pytest.approx([0, 2, 2])
+
+
 def test_a_missing_keyword_is_named_with_one_that_works():
     model = LDA(3, keywords={"baking": ["Flour", "ovens"]})
     with pytest.raises(InputError, match=r"'ovens' \(for 'baking'; it has 'oven'"):

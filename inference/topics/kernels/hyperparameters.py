@@ -21,14 +21,16 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import PyTree
 
-from inference.backend.uniforms import folded, uniforms
+from inference.backend.uniforms import uniforms
 from inference.dirichlet.collapsed import total
-from inference.dirichlet.draws import log_gammas
+from inference.dirichlet.draws import UNIFORMS_PER_GAMMA, log_gammas_from
 from inference.dirichlet.urns import earlier_alike
 from inference.topics.priors import (
     LARGEST_LOG_FACTOR,
     Hyperparameters,
     Priors,
+    alpha_of_tokens,
+    cell_of_tokens,
     log_factors,
     priors_at,
 )
@@ -37,8 +39,6 @@ from inference.topics.state import Documents, Sizes
 # The kernel's own draws take the start of the key's sequence of uniform numbers, and these take its
 # second half. Each further key or sequence would add a tenth of a second of compiling.
 FIRST_UNIFORM = np.uint32(2**31)
-# Gamma variates take keys of their own, derived from the sweep's and one of these.
-ALPHA_STREAM, BETA_STREAM, TOPIC_EXPOSURE_STREAM = range(1000, 1003)
 
 # The coefficients move by the Metropolis-adjusted Langevin algorithm. They are first rescaled to
 # make their posterior nearly a standard normal, so no tuning is needed. The step size is random,
@@ -60,25 +60,42 @@ class Regression(NamedTuple):
 
 
 class Uniforms(NamedTuple):
-    """The uniform numbers of one draw, by what they are for. None is 0 or 1."""
+    """The uniform numbers of one draw, by what they are for."""
 
-    doc_tables: Array  # one for each token
-    doc_exposures: Array  # one for each token
-    word_tables: Array  # one for each token
-    coefficients: Array  # (columns + 2, topics): the noise, the step size and the acceptance
-    shift: Array  # the proposal and the acceptance
+    doc_tables: Array
+    doc_exposures: Array
+    alpha: Array
+    coefficients: Array  # for each topic: its noise, its step size and its acceptance
+    shift: Array
+    word_tables: Array
+    topic_exposures: Array
+    beta: Array
 
 
-def _uniforms(key: Array, values: Hyperparameters, n_tokens: int) -> Uniforms:
-    """Draw the uniform numbers that these hyperparameters need. The other fields are empty."""
-    for_documents = n_tokens if {"alpha", "coefficient"} & set(values) else 0
-    for_words = n_tokens if "beta" in values else 0
-    n_columns, n_topics = values["coefficient"].shape if "coefficient" in values else (0, 0)
-    sizes = [for_documents, for_documents, for_words, (n_columns + 2) * n_topics, 2]
+def _uniforms(key: Array, values: Hyperparameters, docs: Documents, sizes: Sizes) -> Uniforms:
+    """Draw the uniform numbers that these hyperparameters need."""
+    has_doc_prior = "alpha" in values or "coefficient" in values
+    n_columns = len(values.get("coefficient", ()))
+    wanted = {
+        "doc_exposures": 2 * UNIFORMS_PER_GAMMA * (docs.word_starts.size - 1) * has_doc_prior,
+        "alpha": UNIFORMS_PER_GAMMA,
+        "coefficients": (n_columns + 2) * sizes.topics,
+        "shift": 2,
+        "topic_exposures": 2 * UNIFORMS_PER_GAMMA * sizes.width,
+        "beta": UNIFORMS_PER_GAMMA,
+    }
+    ends = np.cumsum(list(wanted.values()))
+    # The addition rules out 0.
     # The barrier keeps XLA from copying the generator's code into each use of the numbers.
-    numbers = lax.optimization_barrier(uniforms(key, sum(sizes), FIRST_UNIFORM) + 2.0**-24)
-    drawn = Uniforms(*jnp.split(numbers, np.cumsum(sizes[:-1])))
-    return drawn._replace(coefficients=drawn.coefficients.reshape(n_columns + 2, n_topics))
+    numbers = lax.optimization_barrier(uniforms(key, int(ends[-1]), FIRST_UNIFORM) + 2.0**-24)
+    # Those of the tokens are many, and are used once, so they are better made where they are used.
+    n_tokens = docs.words.size
+    after_those = FIRST_UNIFORM + np.uint32(ends[-1])
+    return Uniforms(
+        **dict(zip(wanted, jnp.split(numbers, ends[:-1]), strict=True)),
+        doc_tables=uniforms(key, n_tokens, after_those),
+        word_tables=uniforms(key, n_tokens, after_those + np.uint32(n_tokens)),
+    )
 
 
 def _as_normal(uniform: Array) -> Array:
@@ -91,11 +108,11 @@ def redraw(
 ) -> Hyperparameters:
     """Draw new values of all the hyperparameters."""
     values = dict(state.hyperparameters)
-    uniform = _uniforms(key, values, state.z.size)
+    uniform = _uniforms(key, values, docs, sizes)
     if "alpha" in values or "coefficient" in values:
-        values = _redraw_for_documents(key, uniform, docs, priors, values, state.z, sizes)
+        values = _redraw_for_documents(uniform, docs, priors, values, state.z, sizes)
     if "beta" in values:
-        values["beta"] = _redraw_beta(key, uniform.word_tables, docs, priors, state, sizes)
+        values["beta"] = _redraw_beta(uniform, docs, priors, state, sizes)
     return values
 
 
@@ -104,51 +121,40 @@ def from_prior_part(uniform: Array, prior: Array, weight: Array) -> Array:
     return uniform * weight < prior
 
 
-def exposures_of_tokens(uniform: Array, prior_total: Array, position: Array) -> Array:
-    """Draw each token's part of its document's exposure.
-
-    Beta(A, N) is the product of Beta(A + j, 1) for j from 0 to N - 1, and minus the log of each of
-    those is exponential with the rate A + j.
-    """
-    return -jnp.log(uniform) / (prior_total + position)
-
-
-def exposures_of_topics(key: Array, prior_totals: Array, n_k: Array) -> Array:
-    """Draw -log q for q ~ Beta(prior total, n_k), from two Gammas. An empty topic has 0."""
-    n_k = n_k.astype(prior_totals.dtype)
-    shapes = jnp.append(jnp.broadcast_to(prior_totals, n_k.shape), jnp.maximum(n_k, 1))
-    of_prior, of_count = log_gammas(key, shapes).reshape(2, -1)
-    return jax.nn.softplus(of_count - of_prior) * (n_k > 0)
+def exposures(uniform: Array, prior_totals: Array, lengths: Array) -> Array:
+    """Draw -log q for q ~ Beta(prior total, length), from two Gammas. A length of 0 gives 0."""
+    lengths = lengths.astype(prior_totals.dtype)
+    shapes = jnp.append(jnp.broadcast_to(prior_totals, lengths.shape), jnp.maximum(lengths, 1))
+    of_prior, of_length = log_gammas_from(uniform, shapes).reshape(2, -1)
+    return jax.nn.softplus(of_length - of_prior) * (lengths > 0)
 
 
-def draw_concentration(key: Array, prior: Array, tables: Array, exposure: Array) -> Array:
+def draw_concentration(uniform: Array, prior: Array, tables: Array, exposure: Array) -> Array:
     """Draw from Gamma(shape + tables, rate + exposure), where `prior` is (shape, rate)."""
     shape, rate = prior
-    log_draw = log_gammas(key, (shape + tables)[None])[0] - jnp.log(rate + exposure)
+    log_draw = log_gammas_from(uniform, (shape + tables)[None])[0] - jnp.log(rate + exposure)
     return jnp.maximum(jnp.exp(log_draw), SMALLEST_CONCENTRATION)
 
 
 def _redraw_beta(
-    key: Array, uniform: Array, docs: Documents, priors: Priors, state: PyTree, sizes: Sizes
+    uniform: Uniforms, docs: Documents, priors: Priors, state: PyTree, sizes: Sizes
 ) -> Array:
     """Draw beta. A token that came from a keyword's own weight says nothing about it."""
     assert priors.hyperpriors and priors.hyperpriors.by_word
     tokens, starts = priors.hyperpriors.by_word
     beta = state.hyperparameters["beta"]
-    z = state.z[tokens]
+    z = state.z.at[tokens].get(mode="promise_in_bounds")
     weight = beta + earlier_alike(starts, z, sizes.width)
     prior_totals = beta * sizes.words
     if priors.keywords is not None:
         weight += priors.keywords.by_row[priors.keywords.row_of_word[docs.words[tokens]], z]
         prior_totals += priors.keywords.totals
-    tables = from_prior_part(uniform, beta, weight).sum(dtype=jnp.int32)
-    exposures = exposures_of_topics(folded(key, TOPIC_EXPOSURE_STREAM), prior_totals, state.n_k)
-    exposure = sizes.words * exposures.sum()
-    return draw_concentration(folded(key, BETA_STREAM), priors.hyperpriors.beta, tables, exposure)
+    tables = from_prior_part(uniform.word_tables, beta, weight).sum(dtype=jnp.int32)
+    exposure = sizes.words * exposures(uniform.topic_exposures, prior_totals, state.n_k).sum()
+    return draw_concentration(uniform.beta, priors.hyperpriors.beta, tables, exposure)
 
 
 def _redraw_for_documents(
-    key: Array,
     uniform: Uniforms,
     docs: Documents,
     priors: Priors,
@@ -159,21 +165,22 @@ def _redraw_for_documents(
     """Draw alpha, the coefficients or both, and return `values` with those replaced."""
     hyperpriors, rows = priors.hyperpriors, priors.alpha_rows
     assert hyperpriors
-    alpha = priors_at(priors, values).alpha
+    now = priors_at(priors, values)
+    alpha = now.alpha
     if rows is None:
         alpha_of_token, prior_totals = alpha, total(alpha, sizes.topics)
     else:
-        alpha_of_token, prior_totals = alpha[rows.of_token, z], alpha.sum(1)[rows.of_token]
+        alpha_of_token, prior_totals = alpha_of_tokens(now, z), alpha.sum(1)[rows.of_doc]
     weight = alpha_of_token + earlier_alike(docs.word_starts, z, sizes.width)
     is_table = from_prior_part(uniform.doc_tables, alpha_of_token, weight)
-    exposure = exposures_of_tokens(uniform.doc_exposures, prior_totals, hyperpriors.position)
+    exposure = exposures(uniform.doc_exposures, prior_totals, jnp.diff(docs.word_starts))
 
     values = dict(values)
     if "alpha" in values:
-        # The alphas of a token's document add up to alpha times this.
+        # Each document's alphas add up to alpha times this.
         multiples = prior_totals / values["alpha"]
         values["alpha"] = draw_concentration(
-            folded(key, ALPHA_STREAM),
+            uniform.alpha,
             hyperpriors.alpha,
             is_table.sum(dtype=jnp.int32),
             (multiples * exposure).sum(),
@@ -181,13 +188,13 @@ def _redraw_for_documents(
     if rows is None:
         return values
 
-    tables = jnp.zeros(alpha.shape, jnp.int32).at[rows.of_token, z].add(is_table.astype(jnp.int32))
-    # Adding by document first keeps the sums short, and so their rounding small.
-    by_doc = jax.ops.segment_sum(exposure, hyperpriors.word_doc, rows.of_doc.size)
-    exposure_by_row = jax.ops.segment_sum(by_doc, rows.of_doc, len(alpha))
+    tables = (
+        jnp.zeros(alpha.size, jnp.int32).at[cell_of_tokens(now, z)].add(is_table.astype(jnp.int32))
+    )
+    exposure_by_row = jax.ops.segment_sum(exposure, rows.of_doc, len(alpha))
     regression = Regression(
         covariates=hyperpriors.covariates,
-        tables=tables.astype(alpha.dtype),
+        tables=tables.reshape(alpha.shape).astype(alpha.dtype),
         baseline=exposure_by_row[:, None] * values.get("alpha", priors.alpha),
         scale=hyperpriors.coefficient_scale,
     )
@@ -228,6 +235,7 @@ def draw_coefficients(uniform: Array, regression: Regression, old: Array) -> Arr
 
     It is written as one leapfrog step of Hamiltonian Monte Carlo, which is the same thing.
     """
+    uniform = uniform.reshape(len(old) + 2, -1)
     whitening = _whitening(regression)
     first_momentum = _as_normal(uniform[:-2])
     step = (SMALLEST_STEP + (LARGEST_STEP - SMALLEST_STEP) * uniform[-2]) / len(old) ** (1 / 6)
@@ -242,7 +250,9 @@ def draw_coefficients(uniform: Array, regression: Regression, old: Array) -> Arr
     momentum += kick(new_slope)
 
     # The differences are taken before the sums, which are too large to subtract in float32.
-    log_ratio = (regression.tables * (new_logs - old_logs) - (new_rates - old_rates)).sum(0)
+    by_cell = regression.tables * (new_logs - old_logs) - (new_rates - old_rates)
+    # The first covariate is all ones, and XLA sums far faster by a product.
+    log_ratio = regression.covariates[:, 0] @ by_cell
     log_ratio -= (new**2 - old**2).sum(0) / (2 * regression.scale**2)
     log_ratio -= (momentum**2 - first_momentum**2).sum(0) / 2
     return jnp.where(jnp.log(uniform[-1]) < log_ratio, new, old)
