@@ -4,10 +4,13 @@ import dataclasses
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from ppl_models import arguments, markup
+from ppl_models.data import columns
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.design import Design
 from ppl_models.data.validation import is_collection
 from ppl_models.errors import InputError
 from ppl_models.models.topic_base import TopicModel
@@ -138,6 +141,8 @@ def choose_topics(
     models = {n_topics: dataclasses.replace(model, n_topics=n_topics) for n_topics in topic_counts}
 
     train, test = corpus[corpus.lengths > 0].split(HELD_OUT_SHARE, seed=seed)
+    if model.prevalence:
+        test = _of_known_categories(test, train, Design.learned(model.prevalence, corpus))
     options = {"start": "merged", "warmup": 100, "draws": 50, "keep": [], **options}
     rows = {}
     for n_topics, candidate in models.items():
@@ -152,6 +157,16 @@ def _checked_candidates(candidates: Iterable[int]) -> list[int]:
     if not given:
         raise InputError("candidates must list numbers of topics, such as (10, 20, 50)")
     return sorted({arguments.whole_number("each of candidates", n) for n in given})
+
+
+def _of_known_categories(test: Corpus, train: Corpus, design: Design) -> Corpus:
+    """The held-out documents, less any of a category so rare that no training document has it."""
+    held_out, seen = (design.values(columns.table_of(part)) for part in (test, train))
+    is_known = np.ones(len(test), bool)
+    for name, covariate in design.covariates.items():
+        if covariate.kind == "category":
+            is_known &= np.isin(held_out[name], seen[name])
+    return test[is_known]
 
 
 def _scores(fit: TopicFit, test: Corpus) -> dict[str, float]:

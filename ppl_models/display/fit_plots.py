@@ -183,7 +183,7 @@ def document(posterior: Posterior, doc: Hashable, chain: int | None) -> Figure:
     top_words = ranked(posterior.word_table(chain), 3)
     names = {k: posterior.topic_names.get(k) or " ".join(top_words.iloc[k]) for k in colors}
 
-    in_document = corpus.tag_tokens.doc == d
+    in_document = (corpus.tag_tokens.doc == d) & ("topic_tag" in means)  # LDA ignores tags.
     tags = [corpus.tag_vocabulary[u] for u in corpus.tag_tokens.id[in_document]]
     p_noise = np.zeros(len(tags))
     if "tag_noise" in means:

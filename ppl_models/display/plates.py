@@ -50,6 +50,14 @@ def layout(nodes: Nodes) -> dict[str, Cell]:
         if name not in inside:
             stacks.setdefault(node.plates[:1] or name, []).append(name)
 
+    # A lone site whose children are all outside the main plate, such as beta, is placed last.
+    outer = {}
+    for name in nodes.keys() & stacks.keys():
+        children = [child for child, node in nodes.items() if name in node.parents]
+        if children and all(nodes[child].plates and child not in inside for child in children):
+            outer[name] = children[0]
+    stacks = {key: stack for key, stack in stacks.items() if key not in outer}
+
     # A stack goes on the right if it is a parent of an observed site, and otherwise on the left.
     # It begins level with its highest child, or lower if that place is taken.
     left_column = -1
@@ -63,6 +71,14 @@ def layout(nodes: Nodes) -> dict[str, Cell]:
         for row, name in enumerate(stack, start=first_row):
             cells[name] = Cell(column, row)
         first_free_row[column] = first_row + len(stack)
+
+    # It stands beyond its first child, so that its arrow crosses nothing.
+    for name, child in sorted(outer.items()):
+        column, row = cells[child]
+        column += 1 if column == right_column else -1
+        while Cell(column, row) in cells.values():
+            row += 1
+        cells[name] = Cell(column, row)
     return cells
 
 

@@ -89,7 +89,8 @@ class EMRun:
             "tol": self.options.tol,
             "restarts": self.options.restarts,
             "max_memory": self.options.max_memory,
-            "exact": getattr(chosen, "exact", False),
+            # A routine that averages over some parameters is variational, however exact its bound.
+            "exact": getattr(chosen, "exact", False) and not hasattr(chosen, "posteriors"),
         }
         if isinstance(chosen, MixtureEM):
             settings["unlabeled_weight"] = chosen.unlabeled_weight

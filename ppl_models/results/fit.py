@@ -785,7 +785,7 @@ class Fit:
             The name of the file, or a file that is open for writing bytes. A named file is
             replaced atomically, so a save that fails leaves an earlier file intact.
         include_data : bool, default=True
-            Whether to save the corpus, with the first 200 characters of each text, and the results
+            Whether to save the corpus, with the whole text of each document, and the results
             for single documents. Use False for sharing. Such a fit still predicts, but cannot be
             resumed.
         draws : bool, default=True

@@ -16,8 +16,19 @@ from scipy import special
 
 from inference.backend import devices
 from inference.dirichlet import urns
-from ppl_models import CTM, LDA, NCTM, Corpus, InputError, MultinomialMixture, load, read_corpus
+from ppl_models import (
+    CTM,
+    LDA,
+    NCTM,
+    Corpus,
+    InputError,
+    MultinomialMixture,
+    choose_topics,
+    load,
+    read_corpus,
+)
 from ppl_models.datasets import bookmarks
+from ppl_models.display import plates
 
 N_DOCS = 300
 METADATA = pd.DataFrame({"arm": np.resize(["control", "treated"], N_DOCS)})
@@ -50,6 +61,12 @@ def test_lda_tells_a_story_with_no_tags_in_it():
     story = LDA(3).story()
     assert "tag" not in (repr(story) + story.diagram.source).lower()
     assert "(n_dk + alpha) * (n_kv + beta) / (n_k + V beta)" in story.textbook
+
+
+def test_the_diagram_puts_beta_beside_the_topics():
+    cells = plates.layout(MODEL.story()._nodes)
+    assert cells["beta"] == (cells["topic_word"].column + 1, cells["topic_word"].row)
+    assert len(set(cells.values())) == len(cells)
 
 
 def test_the_story_shows_the_options():
@@ -273,6 +290,16 @@ def test_a_formula_infers_beta_unless_it_is_given():
 def test_a_rare_category_gets_no_wider_a_prior_than_a_common_one():
     corpus = new_documents([["key"]] * 100, ["a"] * 50 + ["b"] * 49 + ["rare"])
     assert np.ptp(MODEL.as_arrays(corpus).covariates, axis=0).tolist() == pytest.approx([0, 2, 2])
+
+
+@pytest.mark.long
+def test_the_number_of_topics_is_chosen_though_a_category_is_only_among_the_held_out():
+    corpus = simulated()[0][:]
+    _, held_out = corpus.split(0.1, seed=0)
+    corpus.metadata.loc[held_out.ids[0], "arm"] = "rare"
+    brief = {"start": "random", "warmup": 40, "draws": 20, "progress": False}
+    table = choose_topics(MODEL, corpus, candidates=(1, 3), **brief).table
+    assert table["perplexity"].idxmin() == 3
 
 
 def test_a_missing_keyword_is_named_with_one_that_works():
