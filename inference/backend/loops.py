@@ -112,7 +112,8 @@ def one_kernel(loop: Callable[..., T], *changing: PyTree) -> T:
 
     XLA does this unasked only for loops that touch few bytes, and otherwise dispatches each
     operation on its own, ten times slower. The loop may not scatter, sort or draw random numbers.
-    It is passed the arrays that it updates, none of them empty, and closes over the rest.
+    It is passed only arrays that it uses, none of them empty, and closes over those that it does
+    not update.
     """
     if devices.accelerated():
         return loop(*changing)

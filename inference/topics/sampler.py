@@ -64,7 +64,10 @@ def whole_sweep(
     docs, *extra_inputs, priors = inputs
     if priors.hyperpriors is None:
         return kernel.sweep(key, *inputs, state, sizes=sizes)
+    # The kernel gets the hyperparameters through the priors alone. Its loops may not carry an array
+    # that they never use: see `one_kernel`.
     old = state.hyperparameters
+    state = state._replace(hyperparameters=None)
     state = kernel.sweep(key, docs, *extra_inputs, priors_at(priors, old), state, sizes=sizes)
     redraw = getattr(kernel, "redraw_hyperparameters", hyperparameters.redraw)
     new = redraw(key, docs, priors, state._replace(hyperparameters=old), sizes=sizes)
