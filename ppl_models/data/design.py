@@ -45,7 +45,7 @@ class Design:
     named: tuple[tuple[str, Covariate], ...]
     # For each factor in turn: a curve's knots, a number's mean, or nothing for a category.
     landmarks: tuple[tuple[float, ...], ...]
-    # The mean and standard deviation of each column after the intercept.
+    # The mean and the scale of each column after the intercept.
     centers: tuple[float, ...] = ()
     scales: tuple[float, ...] = ()
 
@@ -75,7 +75,9 @@ class Design:
         scales = raw.std(0)
         scales[scales <= CONSTANT_BELOW * np.abs(raw).max(0, initial=0)] = 0
         # By its own small spread, a rare category would get a prior that holds nothing back.
-        is_indicator = np.isin(raw, (0, 1)).all(0) & (scales > 0)
+        # A number is already centered here, so its 0 and 1 are two values that are 1 apart.
+        is_at_an_end = (raw == raw.min(0)) | (raw == raw.max(0))
+        is_indicator = is_at_an_end.all(0) & np.isclose(np.ptp(raw, axis=0), 1)
         scales[is_indicator] = INDICATOR_SCALE
         return dataclasses.replace(
             design, centers=tuple(raw.mean(0).tolist()), scales=tuple(scales.tolist())

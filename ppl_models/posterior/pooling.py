@@ -97,9 +97,10 @@ def interval(
     # one, so two of four do not call for the six standard errors of one degree of freedom.
     between_freedom = max(len(by_chain) - 1, 1)
     # This is Satterthwaite's rule for the degrees of freedom of a sum of two variances.
-    share_between = between / (total + np.finfo(float).tiny)
+    # The floor keeps them finite where the chains agree exactly.
+    share_between = np.maximum(between / (total + np.finfo(float).tiny), 1e-3)
     doubt = share_between**2 / between_freedom + (1 - share_between) ** 2 / degrees_of_freedom
-    half_width = t_quantile(1 / np.maximum(doubt, 1e-9), level) * np.sqrt(total)
+    half_width = t_quantile(1 / doubt, level) * np.sqrt(total)
 
     estimate = np.clip(by_chain[best], least, 1)
     low = np.clip(center - half_width, least, estimate)

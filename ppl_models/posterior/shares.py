@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from scipy import sparse
 
+from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
 from ppl_models.posterior import groups, pooling
 from ppl_models.posterior.coherence import npmi
@@ -168,6 +169,21 @@ def by_topic(posterior: Posterior) -> xr.Dataset:
     )
 
 
+def _of_corpus(posterior: Posterior, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
+    """The mean share of all the documents that have words, and its variance, as (chain, topic)."""
+    has_words = corpus.lengths > 0
+    cluster = groups.clusters(corpus, None)
+    means = of_groups(posterior, np.where(has_words, 0, -1), cluster)
+    share, variance = means.share[:, 0], means.variance[:, 0]
+    if cluster is None:
+        # A whole corpus is no small group, so its documents' scatter is taken as it is.
+        return share, variance - means.scatter_variance[:, 0] / has_words.sum()
+    # Passages may come from few documents. The table of topics has no degrees of freedom, so the
+    # variance is widened by what they would add.
+    t, z = pooling.t_quantile([means.degrees_of_freedom[0], np.inf], pooling.DEFAULT_LEVEL)
+    return share, variance * (t / z) ** 2
+
+
 def _from_documents(posterior: Posterior) -> xr.Dataset:
     """The table of `by_topic`, with a value for every chain."""
     corpus = posterior.corpus
@@ -176,12 +192,7 @@ def _from_documents(posterior: Posterior) -> xr.Dataset:
     tokens = _tokens_by_topic(posterior)
 
     if corpus is not None and tokens is not None:
-        one_group = np.where(corpus.lengths > 0, 0, -1)  # of all documents that have words
-        means = of_groups(posterior, one_group, groups.clusters(corpus, None))
-        share = means.share[:, 0]
-        # This table has no degrees of freedom, so the variance is widened by what they would add.
-        t, z = pooling.t_quantile([means.degrees_of_freedom[0], np.inf], pooling.DEFAULT_LEVEL)
-        variance = means.variance[:, 0] * (t / z) ** 2
+        share, variance = _of_corpus(posterior, corpus)
     else:
         share = variance = tokens = np.full((posterior.means.sizes["chain"], n_topics), np.nan)
 

@@ -51,7 +51,9 @@ def test_a_design_spans_what_formulaics_does(formula, in_formulaic):
     np.testing.assert_allclose(ours @ np.linalg.lstsq(ours, theirs)[0], theirs, atol=1e-8)
     assert (ours[:, 0] == 1).all()
     np.testing.assert_allclose(ours[:, 1:].mean(0), 0, atol=1e-10)
-    np.testing.assert_allclose(ours[:, 1:].std(0), 1)
+    for column in ours[:, 1:].T:
+        is_indicator = len(np.unique(column.round(9))) == 2
+        assert (np.ptp(column) / 2 if is_indicator else column.std()) == pytest.approx(1)
 
 
 def test_columns_have_readable_names_and_an_interaction_is_no_copy_of_its_category():
@@ -81,8 +83,9 @@ def test_past_the_range_a_curve_stays_level_and_a_line_goes_on():
 def test_dates_are_years_with_a_fraction_and_labels_are_a_column():
     days = ["2019-01-01", "2020-07-02", "2021-01-01"]
     matrix = covariates("day + label", corpus_with({"day": days}, labels=["a", "b", "a"]))
-    by_hand = np.array([[2019, 0], [2020.5, 1], [2021, 0]])
-    np.testing.assert_allclose(matrix[:, 1:], (by_hand - by_hand.mean(0)) / by_hand.std(0))
+    expected = np.array([[2019, 0], [2020.5, 1], [2021, 0]])
+    scales = [expected[:, 0].std(), 0.5]
+    np.testing.assert_allclose(matrix[:, 1:], (expected - expected.mean(0)) / scales)
 
 
 @pytest.mark.parametrize("rows", [[0], [0, 0], [0, 1, 2]])

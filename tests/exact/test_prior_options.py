@@ -115,7 +115,10 @@ def exact(kind, option):
     return model, of_assignments, by_draw @ quantities(drawn) / by_draw.sum()
 
 
-def assert_chain_matches(sampler, model, of_assignments, of_hyperparameters, sweeps=60_000):
+def assert_chain_matches(sampler, model, of_assignments, of_hyperparameters):
+    # Coefficients mix slowly on so few words, and need a longer chain for the same precision.
+    sweeps = 180_000 if model.prevalence else 60_000
+
     def sweep(state, key):
         state = sampler.step(key, state)
         return state, (state.assignments, state.hyperparameters)
@@ -144,9 +147,7 @@ CASES += [(LDA, "keywords", "sparse"), (LDA, "prevalence", "sequential")]
 )
 def test_a_long_chain_has_the_exact_posterior(kind, option, sweep):
     model, *expected = exact(kind, option)
-    # These two mix more slowly, and need longer chains for the same Monte Carlo error.
-    sweeps = 180_000 if option == "prevalence" or sweep == "parallel" else 60_000
-    assert_chain_matches(model.sampler(CORPUS, sweep=sweep), model, *expected, sweeps)
+    assert_chain_matches(model.sampler(CORPUS, sweep=sweep), model, *expected)
 
 
 @pytest.mark.statistical

@@ -28,9 +28,12 @@ def test_frequencies_follow_the_parameters(name):
     if "z" in truth:
         # The training documents are the first of those that were simulated.
         z = truth["z"].values[: len(doc)]
-        tag_doc, tag = train.tag_tokens
         assert_drawn_from(truth["doc_topic"].values, doc, z)
         assert_drawn_from(truth["topic_word"].values, z, word)
+        tag_doc, tag = train.tag_tokens
+        if name == "lda":
+            assert len(tag) == 0
+            return
         y = truth["y"].values[: len(tag)]
         assert all(topic in z[doc == d] for d, topic in zip(tag_doc, y, strict=True))
         relevant = np.ones(len(tag), bool)
