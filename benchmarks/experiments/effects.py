@@ -22,7 +22,7 @@ POPULATION = 400_000  # The true effect is a mean over this many simulated docum
 LINKS = ("log", "linear", "logistic normal")
 
 SURVEY_SEEDS = 5
-SURVEY_SHUFFLES = 30
+SURVEY_SHUFFLES = 150
 SURVEY_WORDS = ["jobs", "welfare", "crime"]
 SOTU_TOPICS = 20
 SOTU_SHUFFLES = 50
