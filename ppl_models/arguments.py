@@ -71,7 +71,7 @@ def gamma_prior(name: str, distribution: object) -> GammaPrior:
     if type(distribution).__name__ not in ("Gamma", "GammaPrior"):
         raise InputError(
             f"{name} can be inferred under a Gamma prior, such as dist.Gamma(1, 1), and not under "
-            f"a {type(distribution).__name__}"
+            f"{type(distribution).__name__}"
         )
     if getattr(distribution, "batch_shape", ()):
         raise InputError(f"an inferred {name} is one number, so its Gamma must have no batch shape")

@@ -166,6 +166,11 @@ def _of_known_categories(test: Corpus, train: Corpus, design: Design) -> Corpus:
     for name, covariate in design.covariates.items():
         if covariate.kind == "category":
             is_known &= np.isin(held_out[name], seen[name])
+            if not is_known.any():
+                raise InputError(
+                    f"the held-out documents cannot be scored, because no other document has their "
+                    f"values of {name!r}. Leave it out of the formula while you choose."
+                )
     return test[is_known]
 
 

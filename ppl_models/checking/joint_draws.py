@@ -89,7 +89,8 @@ class JointDraws:
         if self._log_likelihood is not None:
             found["log likelihood"] = self._log_likelihood(corpus, values)
         for site, assigned in self.assignments_in(state).items():
-            found[f"{site} equal to the next"] = float(np.mean(np.diff(assigned) == 0))
+            if len(assigned) > 1:  # LDA has no tags to assign.
+                found[f"{site} equal to the next"] = float(np.mean(np.diff(assigned) == 0))
         for name, (left, right) in schema.products.items():
             if left in values and right in values:
                 values[name] = values[left] @ values[right]

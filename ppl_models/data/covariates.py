@@ -1,6 +1,8 @@
 """One variable of a formula: checking its cells, and turning them into columns of numbers."""
 
 import re
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,7 +46,7 @@ class Covariate:
 
         # Numbers and dates are sorted by value, and a pandas category keeps its own order.
         has_an_order = kind != "category" or isinstance(values.dtype, pd.CategoricalDtype)
-        names = level_names(cells)
+        names = level_names(cells, _spellings_to_keep(cells))
         order = np.argsort(pd.factorize(values, sort=True)[0] if has_an_order else names)
         levels = tuple(dict.fromkeys(names[order].tolist()))
         if not as_category and not has_an_order:
@@ -81,7 +83,7 @@ class Covariate:
         return numbers
 
     def _positions_of_levels(self, cells: pd.Series) -> np.ndarray:
-        names = level_names(cells)
+        names = level_names(cells, self.levels)
         positions = pd.Index(self.levels).get_indexer(names)
         if (positions < 0).any():
             raise InputError(
@@ -100,14 +102,26 @@ class Covariate:
         return columns.short_number(value)
 
 
-def level_names(cells: pd.Series) -> np.ndarray:
-    """Each cell as the name of a level, which is the same whether it came from a file or not."""
-    codes, distinct = pd.factorize(cells.astype(str))
-    return np.array([_level_name(text.strip()) for text in distinct], object)[codes]
+def level_names(cells: pd.Series, as_spelled: Collection[str]) -> np.ndarray:
+    """Each cell as the name of a level, which is the same whether it came from a file or not.
+
+    So "2.0" and 2 are one level, unless the text is among those that are taken `as_spelled`.
+    """
+    codes, distinct = pd.factorize(cells.astype(str).str.strip())
+    names = [text if text in as_spelled else _level_name(text) for text in distinct]
+    return np.array(names, object)[codes]
+
+
+def _spellings_to_keep(cells: pd.Series) -> set[str]:
+    """The texts of a column that are equal only as numbers, such as the versions 1.1 and 1.10."""
+    texts = {cell.strip() for cell in cells.unique() if isinstance(cell, str)}
+    n_spellings = Counter(map(_level_name, texts))
+    return {text for text in texts if n_spellings[_level_name(text)] > 1}
 
 
 def _level_name(text: str) -> str:
-    if re.fullmatch(columns.NUMBER, text):
+    # Digits alone are left as they are, since a float would round a long id.
+    if re.fullmatch(columns.NUMBER, text) and not text.isdigit():
         return columns.number_name(float(text))
     return text.removesuffix(" 00:00:00")
 

@@ -8,6 +8,7 @@ import dataclasses
 import itertools
 import math
 import weakref
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -48,6 +49,8 @@ class Design:
     # The mean and the scale of each column after the intercept.
     centers: tuple[float, ...] = ()
     scales: tuple[float, ...] = ()
+    # A checksum of the training documents' values, which tells if their metadata was changed.
+    checksum: int = 0
 
     @classmethod
     def learned(cls, formula: str, corpus: Corpus) -> "Design":
@@ -80,7 +83,10 @@ class Design:
         is_indicator = is_at_an_end.all(0) & np.isclose(np.ptp(raw, axis=0), 1)
         scales[is_indicator] = INDICATOR_SCALE
         return dataclasses.replace(
-            design, centers=tuple(raw.mean(0).tolist()), scales=tuple(scales.tolist())
+            design,
+            centers=tuple(raw.mean(0).tolist()),
+            scales=tuple(scales.tolist()),
+            checksum=_checksum(values),
         )
 
     @property
@@ -131,6 +137,7 @@ class Design:
             "landmarks": [list(numbers) for numbers in self.landmarks],
             "centers": list(self.centers),
             "scales": list(self.scales),
+            "checksum": self.checksum,
         }
 
     @classmethod
@@ -149,6 +156,7 @@ class Design:
                 tuple(tuple(map(float, numbers)) for numbers in stored["landmarks"]),
                 tuple(map(float, stored["centers"])),
                 tuple(map(float, stored["scales"])),
+                int(stored["checksum"]),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"the stored design of {formula!r} is damaged") from error
@@ -215,6 +223,11 @@ class Design:
                 f"the formula {self.formula!r} makes {n_columns:,} columns, and at most "
                 f"{MAX_COLUMNS} can be fitted. Leave out an interaction, or merge some categories."
             )
+
+
+def _checksum(values: Values) -> int:
+    """A hash of the variables' values. Single precision leaves out any rounding by a file."""
+    return zlib.crc32(np.array(list(values.values()), "<f4").tobytes())
 
 
 def _factors_of(formula: str) -> list[Factor]:

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Protocol, Self
 
 from ppl_models import arguments
+from ppl_models.data.design import Design
 from ppl_models.errors import InputError, warn
 from ppl_models.fitting import em, gibbs, nuts, svi
 from ppl_models.fitting.checkpoints import Checkpoint
@@ -49,6 +50,12 @@ def resume(earlier: Fit, draws: int, progress: bool, warmup: int) -> Runnable:
         )
     refuse_if_forked()
     corpus = earlier.posterior.require_corpus("resume")
+    design = earlier.posterior.design
+    if design and Design.learned(design.formula, corpus).checksum != design.checksum:
+        raise InputError(
+            f"the corpus's values of {' or '.join(map(repr, design.variables))} were changed after "
+            "this fit, so more draws would be of another posterior. Put them back, or fit again."
+        )
     job = Job(earlier.model, corpus, earlier.settings["seed"], progress)
     if earlier.method == "gibbs":
         return gibbs.resume(job, earlier.posterior, draws, warmup=warmup)

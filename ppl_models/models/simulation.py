@@ -13,7 +13,8 @@ import xarray as xr
 from inference.contracts import Arrays
 from inference.programs import stories
 from ppl_models.data.corpus import Corpus
-from ppl_models.errors import InputError
+from ppl_models.data.design import covariates
+from ppl_models.errors import InputError, warn
 from ppl_models.models.blanks import KnownAxes
 from ppl_models.problem import Problem
 from ppl_models.schema import Schema, as_dataset
@@ -31,6 +32,8 @@ def simulate(like: Problem, seed: int, given: Params) -> tuple[Corpus, xr.Datase
     program = like.model.program(like.corpus)
     rng = np.random.default_rng(seed)
     fixed = stories.draw_priors(stories.sites(program), rng) | _fixed_sites(like, given)
+    if like.schema.prevalence and "coefficient" in given:
+        _warn_of_idle_coefficients(like, fixed["coefficient"])
     key = rng.integers(2**32, size=2, dtype=np.uint32)
     values = stories.simulator(program, fixed)(key, fixed)
 
@@ -43,6 +46,18 @@ def simulate(like: Problem, seed: int, given: Params) -> tuple[Corpus, xr.Datase
             assigned[f"assigned_{axis}"] = ("doc", names[latent.pop(axis)])
     truth = as_dataset(simulated.variables(latent), simulated.coords, (), simulated.dims)
     return simulated.corpus, truth.assign(assigned)
+
+
+def _warn_of_idle_coefficients(like: Problem, coefficient: np.ndarray) -> None:
+    """Warn if a given coefficient can have no effect, since its column is centered to all zeros."""
+    is_constant = ~covariates(like.schema.prevalence or "1", like.corpus).any(0)
+    idle = np.asarray(like.coords["covariate"])[is_constant & np.any(coefficient, axis=1)]
+    if len(idle):
+        warn(
+            f"{idle[0]} is the same in all these documents, and covariates are centered, so its "
+            "coefficients have no effect. Simulate documents in which it varies, and then take "
+            "those that you want."
+        )
 
 
 def checked_params(params: object, schema: Schema) -> Params:

@@ -17,6 +17,8 @@ from ppl_models.posterior import groups, pooling, recurrence, reliability, share
 from ppl_models.posterior.posterior import Posterior, long_form
 from ppl_models.posterior.regression import Regression
 
+SHORT_DOCUMENT_WORDS = 30
+
 Change = tuple[float, float]  # From one value to another, both as `Covariate.read` gives them.
 
 
@@ -71,10 +73,7 @@ def effects(
     )
     if caution := reliability.understatement(posterior, name):
         warn(*caution.parts)
-    elif (
-        posterior.method == "em"
-        and reliability.of_typical_topic(posterior) < reliability.WARN_BELOW
-    ):
+    elif posterior.method == "em" and _documents_are_short(posterior, corpus.lengths[docs]):
         warn(
             "EM takes its topics as given, but documents this short leave them in doubt, so these "
             "intervals are too narrow. For intervals to report, fit with ",
@@ -99,6 +98,16 @@ def effects(
         "level": level,
     }
     return table
+
+
+def _documents_are_short(posterior: Posterior, lengths: np.ndarray) -> bool:
+    """Whether an EM fit's documents leave its topics in doubt.
+
+    EM is surer of each word's topic than it should be, so its reliability alone cannot tell.
+    """
+    if np.median(lengths) < SHORT_DOCUMENT_WORDS:
+        return True
+    return reliability.of_typical_topic(posterior) < reliability.WARN_BELOW
 
 
 def _design_with(posterior: Posterior, variable: object) -> tuple[str, Design, np.ndarray]:

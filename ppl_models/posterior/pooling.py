@@ -13,6 +13,10 @@ from ppl_models.errors import Argument, InputError
 DEFAULT_LEVEL = 0.9
 SAME_OVERLAP = 0.7  # From here, two topics count as the same.
 
+# A topic's distance to its match must also be under this share of its distance to the background,
+# that is, to the corpus's word frequencies or to uniform ones. A distance is 1 - overlap.
+MAX_DISTANCE_RATIO = 0.75
+
 # With few words, one theme overlaps less than that between chains, because each chain deals out
 # the rare words differently. So a match is also pooled if its `likeness` is at least this.
 MIN_LIKENESS = 0.5
@@ -29,9 +33,20 @@ def require_level(level: object) -> float:
     return float(level)
 
 
-def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def overlap(a: np.ndarray, b: np.ndarray | float) -> np.ndarray:
     """The word probability that two topics have in common. Words are on the last axis."""
     return np.minimum(a, b).sum(-1)
+
+
+def overlap_with_background(topics: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """Each topic's overlap with the corpus's word frequencies, or with uniform ones if greater."""
+    return np.maximum(overlap(topics, frequencies), overlap(topics, 1 / len(frequencies)))
+
+
+def recurs(with_match: np.ndarray, with_background: np.ndarray) -> np.ndarray:
+    """Whether a topic that has these two overlaps counts as found again in its match."""
+    is_nearer_than_background = 1 - with_match < MAX_DISTANCE_RATIO * (1 - with_background)
+    return (with_match >= SAME_OVERLAP) & is_nearer_than_background
 
 
 def likeness(a: np.ndarray, b: np.ndarray, background: np.ndarray) -> np.ndarray:
@@ -54,10 +69,12 @@ def chains_with_topic(
 
     `sizes` has the topics' numbers of tokens, also as (chain, topic).
     """
-    is_same = np.array([overlap(each, topic_word[best]) >= SAME_OVERLAP for each in topic_word])
+    overlaps = np.array([overlap(each, topic_word[best]) for each in topic_word])
+    is_found = recurs(overlaps, overlap_with_background(topic_word[best], background))
     likenesses = np.array([likeness(each, topic_word[best], background) for each in topic_word])
     is_as_large = np.maximum(sizes, sizes[best]) <= MAX_SIZE_RATIO * np.minimum(sizes, sizes[best])
-    return is_same | ((likenesses >= MIN_LIKENESS) & is_as_large)
+    is_alike = (overlaps >= SAME_OVERLAP) | (likenesses >= MIN_LIKENESS)
+    return is_found | (is_alike & is_as_large)
 
 
 def t_quantile(degrees_of_freedom: ArrayLike, level: float) -> np.ndarray:

@@ -12,14 +12,10 @@ from scipy.optimize import linear_sum_assignment
 from inference.diagnostics.alignment import hellinger
 from ppl_models.errors import InputError
 from ppl_models.posterior import shares
-from ppl_models.posterior.pooling import SAME_OVERLAP, overlap
+from ppl_models.posterior.pooling import SAME_OVERLAP, overlap, overlap_with_background, recurs
 from ppl_models.posterior.posterior import Posterior, largest, ranked
 
 SIMILAR_OVERLAP = 0.5  # Topics are alike from here, but people may still name them differently.
-
-# A topic's distance to its match must also be under this share of its distance to the background,
-# that is, to the corpus's word frequencies or to uniform ones. A distance is 1 - overlap.
-MAX_DISTANCE_RATIO = 0.75
 
 # A topic is generic if its overlap with the background is above the first of these. If its
 # `shares.dispersion` is under the second, it is generic even when merely similar to the background.
@@ -50,14 +46,6 @@ def _overlaps_with_other_chains(posterior: Posterior) -> np.ndarray:
     return np.array([overlap(other, best) for other in others]).reshape(-1, len(best))
 
 
-def _overlap_with_background(posterior: Posterior) -> np.ndarray:
-    """Each topic's overlap with the corpus's word frequencies, or with uniform ones if greater."""
-    best = posterior.means[posterior.word_variable].values[posterior.best_chain]
-    with_corpus = overlap(best, shares.word_frequencies(posterior))
-    with_uniform = overlap(best, 1 / best.shape[1])
-    return np.maximum(with_corpus, with_uniform)
-
-
 def statuses(posterior: Posterior) -> pd.DataFrame:
     """For each topic, the number of `chains` that have it, and its `status` as in `LEGEND`.
 
@@ -65,9 +53,9 @@ def statuses(posterior: Posterior) -> pd.DataFrame:
     empty at the prior's uniform ones. Chains agree on such topics too, so that does not count.
     """
     overlaps = _overlaps_with_other_chains(posterior)
-    background = _overlap_with_background(posterior)
-    is_nearer_than_background = 1 - overlaps < MAX_DISTANCE_RATIO * (1 - background)
-    n_found = ((overlaps >= SAME_OVERLAP) & is_nearer_than_background).sum(0)
+    best = posterior.means[posterior.word_variable].values[posterior.best_chain]
+    background = overlap_with_background(best, shares.word_frequencies(posterior))
+    n_found = recurs(overlaps, background).sum(0)
     is_evenly_spread = shares.dispersion(posterior) < EVEN_DISPERSION
     is_generic = background > np.where(is_evenly_spread, SIMILAR_OVERLAP, GENERIC_OVERLAP)
 

@@ -13,6 +13,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from ppl_models.data import columns, covariates
 from ppl_models.errors import Argument, Message
 from ppl_models.posterior.posterior import Posterior
 
@@ -88,6 +89,12 @@ def with_column(posterior: Posterior, column: Hashable) -> str:
     return term if posterior.design is None else f"{posterior.design.formula} + {term}"
 
 
+def _has_missing_values(posterior: Posterior, column: Hashable) -> bool:
+    """Whether some document has no value in this column, which a formula would refuse."""
+    table = columns.table_of(posterior.require_corpus("effects()"))
+    return column in table and bool(covariates.is_missing(table[column]).any())
+
+
 def understatement(posterior: Posterior, column: Hashable) -> Message | None:
     """What to tell a user who compares documents by this column, if differences will shrink.
 
@@ -98,12 +105,16 @@ def understatement(posterior: Posterior, column: Hashable) -> Message | None:
     typical = of_typical_topic(posterior)
     if typical >= WARN_BELOW:
         return None
-    first_step = "Put the groups in the corpus's metadata as 'group', and fit"
+    first_step = "Fit"
+    if column is None:
+        first_step = "Put the groups in the corpus's metadata as 'group', and fit"
+    elif _has_missing_values(posterior, column):
+        first_step = f"Leave out the documents that have no {column!r}, and fit"
     formula = with_column(posterior, "group" if column is None else column)
     return Message(
         "These documents are short, so their topic shares are pulled toward the corpus's mean, and "
         f"differences between them are understated, by roughly {5 * round(20 * (1 - typical))}%. ",
-        first_step if column is None else "Fit",
+        first_step,
         " again with ",
         Argument(f'prevalence="{formula}"'),
         " to remove that bias.",

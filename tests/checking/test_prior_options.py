@@ -236,8 +236,16 @@ class AlphaFirst(Gibbs):
 
 
 class IgnoringAlpha(InOrder):
+    """It holds a large alpha and draws with a small one.
+
+    The error is gross because the replay of a user's sampler has only a few hundred draws.
+    """
+
+    def init(self, key, assignments=None):
+        return super().init(key, assignments)._replace(alpha=50.0)
+
     def step(self, key, state):
-        return super().step(key, state._replace(alpha=10.0))._replace(alpha=state.alpha)
+        return super().step(key, state._replace(alpha=0.01))._replace(alpha=state.alpha)
 
     order = ("z",)
 

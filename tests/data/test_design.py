@@ -173,3 +173,14 @@ def test_the_advice_on_missing_values_works(corpus):
 def test_new_documents_must_have_known_values(new, message):
     with pytest.raises(InputError, match=message):
         Design.learned("party + year", CORPUS).matrix(new)
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [["1.1", "1.10", "1.2"], [1234567890123456781, 1234567890123456782, 1234567890123456783]],
+)
+def test_categories_that_are_equal_only_as_floats_stay_apart(codes):
+    design = Design.learned("C(code)", corpus_with({"code": codes * 2}))
+    assert len(design.columns) == 3
+    rows = [design.matrix(corpus_with({"code": [code]}))[0] for code in codes]
+    assert len(np.unique(rows, axis=0)) == 3

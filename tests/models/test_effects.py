@@ -327,3 +327,19 @@ def test_the_treatment_raises_the_topic_of_jobs_welfare_and_crime(data_folder):
     fit = LDA(3, prevalence="treatment + pid_rep").fit(corpus, progress=False)
     of_words = fit.mean("topic_word").sel(word=experiment.SURVEY_WORDS).sum("word")
     assert fit.effects("treatment")["low"][int(of_words.argmax("topic"))] > 0
+
+
+def test_topics_that_overlap_only_through_common_words_are_not_pooled():
+    background = np.full(10, 0.1)
+    chains = (0.75 * background + 0.25 * np.eye(10)[:2])[:, None]
+    assert pooling.overlap(*chains) >= pooling.SAME_OVERLAP
+    is_pooled = pooling.chains_with_topic(chains, np.array([[100], [900]]), 0, background)
+    assert is_pooled.ravel().tolist() == [True, False]
+
+
+@pytest.mark.long
+def test_em_warns_on_a_real_survey_though_it_is_sure_of_its_shares(data_folder):
+    corpus = read_corpus(data_folder / "survey.jsonl.gz", stop_words="english")
+    fit = LDA(3, prevalence="treatment").fit(corpus, method="em", progress=False)
+    with pytest.warns(ModelWarning, match="too narrow"):
+        fit.effects("treatment")

@@ -22,6 +22,7 @@ from ppl_models import (
     NCTM,
     Corpus,
     InputError,
+    ModelWarning,
     MultinomialMixture,
     choose_topics,
     load,
@@ -319,3 +320,32 @@ def test_each_token_knows_how_many_like_it_came_before(accelerated):
     with mock.patch.object(devices, "accelerated", lambda: accelerated):
         found = jax.jit(lambda *arrays: urns.earlier_alike(*arrays, 4))(starts, values)
     np.testing.assert_array_equal(found, expected)
+
+
+def test_simulating_one_group_alone_warns_that_its_coefficients_are_idle():
+    model = LDA(3, prevalence="dose", alpha=1.0, beta=0.1)
+    params = {"coefficient": [[0, 0, 0], [2.0, 0, 0]]}
+    with pytest.warns(ModelWarning, match="dose is the same in all"):
+        model.simulate(100, metadata=pd.DataFrame({"dose": [1] * 100}), params=params)
+    _, truth = model.simulate(100, metadata=pd.DataFrame({"dose": [0, 1] * 50}), params=params)
+    shares = truth["doc_topic"].values[1::2, 0]
+    expected = special.softmax([2, 0, 0])[0]
+    assert abs(shares.mean() - expected) < 4 * shares.std() / len(shares) ** 0.5
+
+
+def test_a_fit_whose_covariates_were_changed_is_not_resumed():
+    fit = through_a_file(fitted())
+    arm = fit.corpus.metadata["arm"].to_numpy(copy=True)
+    fit.corpus.metadata["arm"] = arm[::-1]
+    with pytest.raises(InputError, match="'arm' were changed"):
+        fit.resume(2, progress=False)
+    fit.corpus.metadata["arm"] = arm
+    assert fit.resume(2, progress=False).history.shape[1] == fit.history.shape[1] + 2
+
+
+def test_topics_are_not_chosen_if_every_held_out_category_is_unseen():
+    corpus = simulated()[0][:]
+    _, held_out = corpus.split(0.1, seed=0)
+    corpus.metadata.loc[held_out.ids, "arm"] = "rare"
+    with pytest.raises(InputError, match="no other document has their values of 'arm'"):
+        choose_topics(MODEL, corpus, candidates=(1, 3))
