@@ -115,10 +115,7 @@ def exact(kind, option):
     return model, of_assignments, by_draw @ quantities(drawn) / by_draw.sum()
 
 
-def assert_chain_matches(sampler, model, of_assignments, of_hyperparameters):
-    # Coefficients mix slowly on so few words, and need a longer chain for the same precision.
-    sweeps = 180_000 if model.prevalence else 60_000
-
+def assert_chain_matches(sampler, model, of_assignments, of_hyperparameters, sweeps=180_000):
     def sweep(state, key):
         state = sampler.step(key, state)
         return state, (state.assignments, state.hyperparameters)
@@ -147,7 +144,9 @@ CASES += [(LDA, "keywords", "sparse"), (LDA, "prevalence", "sequential")]
 )
 def test_a_long_chain_has_the_exact_posterior(kind, option, sweep):
     model, *expected = exact(kind, option)
-    assert_chain_matches(model.sampler(CORPUS, sweep=sweep), model, *expected)
+    # CTM's tags hold its words in their topics, and the coefficients then seldom change sign.
+    sweeps = 1_200_000 if (kind, option) == (CTM, "prevalence") else 180_000
+    assert_chain_matches(model.sampler(CORPUS, sweep=sweep), model, *expected, sweeps)
 
 
 @pytest.mark.statistical

@@ -51,6 +51,7 @@ def test_a_pages_commands_run_one_after_another(user, bookmarks, page):
         keywords=bookmarks["tags"],
         team=bookmarks["label"].replace("gadgets", "other"),
         year=2020 + bookmarks.index % 3,
+        party=["left", "right"] * (len(bookmarks) // 2),
     )
     for command in commands(page):
         source, *_ = re.findall(r"\S+\.(?:csv|xlsx)", command)

@@ -121,7 +121,8 @@ def test_the_sampler_goes_a_step_at_a_time(name):
 
     rebuilt = sampler.init(first, state.assignments)
     assert float(sampler.log_joint(rebuilt)) == pytest.approx(float(sampler.log_joint(state)))
-    for site, values in state.assignments.items():
+    for site in {"z"} if name == "lda" else state.assignments:  # LDA has no tag to ask about.
+        values = state.assignments[site]
         odds = np.asarray(sampler.conditional(state, site, len(values) - 1))
         assert odds.min() >= 0 and odds.sum() == pytest.approx(1, abs=1e-5)
     table = word_table(truth)
