@@ -69,8 +69,8 @@ def estimate(
     weight = class_shares[truth] / np.bincount(truth)[truth]
     tested_share = min(weight.sum(), 1.0)  # of the corpus, in classes with a held-out label
     weight = weight / weight.sum()
-    effective_size = 1 / (weight @ weight)
-    share_right = weight @ (held_out[rows].argmax(1) == truth)
+    effective_size = 1 / float(weight @ weight)
+    share_right = float(weight @ (held_out[rows].argmax(1) == truth))
 
     # A class with one label is not tested. It may be always right, or never.
     low, high = wilson(min(share_right, 1.0), effective_size)

@@ -25,10 +25,14 @@ def _open_uniforms(key: Array, stream: Array | int, size: int) -> Array:
     return uniforms(folded(key, stream), size) + 2.0**-24
 
 
+def as_normal(uniform: Array) -> Array:
+    """Turn uniform numbers into standard normal ones."""
+    return 2**0.5 * lax.erf_inv(2 * uniform - 1)
+
+
 def _proposal(for_normal: Array, for_acceptance: Array, d: Array) -> tuple[Array, Array]:
     """One proposal of log v for `log_gammas`, from two uniform numbers, and if it is accepted."""
-    normal = np.sqrt(2).item() * lax.erf_inv(2 * for_normal - 1)
-    t = normal * lax.rsqrt(9 * d)
+    t = as_normal(for_normal) * lax.rsqrt(9 * d)
     # The proposal is v = (1 + t) ** 3. If t is below -1 its log is NaN, and it is rejected.
     log_cube_root = jnp.log1p(t)
     # This is their x^2 / 2 + d (1 - v + log v), in a form that does not cancel at large shapes.

@@ -157,7 +157,7 @@ def _alternative_values(
     if len(others) <= ALTERNATIVES_PER_ITEM:
         return others.tolist()
     likeliest = others[probabilities[others].argmax()]
-    return sorted({likeliest, others[-1], int(rng.choice(others))})
+    return sorted({int(likeliest), int(others[-1]), int(rng.choice(others))})
 
 
 def _with_value(assignments: Arrays, site: str, item: int, value: int) -> Arrays:

@@ -33,7 +33,7 @@ def simulate(like: Problem, seed: int, given: Params) -> tuple[Corpus, xr.Datase
     rng = np.random.default_rng(seed)
     fixed = stories.draw_priors(stories.sites(program), rng) | _fixed_sites(like, given)
     if like.schema.prevalence and "coefficient" in given:
-        _warn_of_idle_coefficients(like, fixed["coefficient"])
+        _warn_of_idle_coefficients(like, like.schema.prevalence, fixed["coefficient"])
     key = rng.integers(2**32, size=2, dtype=np.uint32)
     values = stories.simulator(program, fixed)(key, fixed)
 
@@ -48,9 +48,9 @@ def simulate(like: Problem, seed: int, given: Params) -> tuple[Corpus, xr.Datase
     return simulated.corpus, truth.assign(assigned)
 
 
-def _warn_of_idle_coefficients(like: Problem, coefficient: np.ndarray) -> None:
+def _warn_of_idle_coefficients(like: Problem, formula: str, coefficient: np.ndarray) -> None:
     """Warn if a given coefficient can have no effect, since its column is centered to all zeros."""
-    is_constant = ~covariates(like.schema.prevalence or "1", like.corpus).any(0)
+    is_constant = ~covariates(formula, like.corpus).any(0)
     idle = np.asarray(like.coords["covariate"])[is_constant & np.any(coefficient, axis=1)]
     if len(idle):
         warn(

@@ -17,7 +17,7 @@ from ppl_models.posterior import groups, pooling, recurrence, reliability, share
 from ppl_models.posterior.posterior import Posterior, long_form
 from ppl_models.posterior.regression import Regression
 
-SHORT_DOCUMENT_WORDS = 30
+SHORT_DOCUMENT_WORDS = 30  # With a median length under this, EM warns of its intervals.
 
 Change = tuple[float, float]  # From one value to another, both as `Covariate.read` gives them.
 

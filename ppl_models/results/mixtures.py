@@ -82,12 +82,13 @@ class MixtureFit(Fit):
             chains = [chains[self.best_chain]]
             labels = self.posterior.word_table().indexes["label"]  # with any names given to them
         counts = mixtures.weighted_counts(corpus, self.model.normalize_length)
-        total = sum(special.softmax(self._log_joint(means, counts), axis=1) for means in chains)
+        by_chain = [special.softmax(self._log_joint(means, counts), axis=1) for means in chains]
+        probabilities = np.mean(by_chain, axis=0)
         if "label_subtopic" in chains[0]:
             # The components are subtopics, so add up those of each label.
             label_has_subtopic = chains[0]["label_subtopic"] > 0
-            total = total @ label_has_subtopic.T
-        return by_document(np.asarray(total) / len(chains), corpus, labels)
+            probabilities = probabilities @ label_has_subtopic.T
+        return by_document(probabilities, corpus, labels)
 
     def predict(self, new: object) -> pd.Series:
         """Predict the likeliest label of each new document, according to `predict_proba`.

@@ -23,7 +23,7 @@ from jaxtyping import PyTree
 
 from inference.backend.uniforms import uniforms
 from inference.dirichlet.collapsed import total
-from inference.dirichlet.draws import UNIFORMS_PER_GAMMA, log_gammas_from
+from inference.dirichlet.draws import UNIFORMS_PER_GAMMA, as_normal, log_gammas_from
 from inference.dirichlet.urns import earlier_alike
 from inference.topics.priors import (
     LARGEST_LOG_FACTOR,
@@ -96,11 +96,6 @@ def _uniforms(key: Array, values: Hyperparameters, docs: Documents, sizes: Sizes
         doc_tables=uniforms(key, n_tokens, after_those),
         word_tables=uniforms(key, n_tokens, after_those + np.uint32(n_tokens)),
     )
-
-
-def _as_normal(uniform: Array) -> Array:
-    """Turn uniform numbers into standard normal ones."""
-    return 2**0.5 * lax.erf_inv(2 * uniform - 1)
 
 
 def redraw(
@@ -237,7 +232,7 @@ def draw_coefficients(uniform: Array, regression: Regression, old: Array) -> Arr
     """
     uniform = uniform.reshape(len(old) + 2, -1)
     whitening = _whitening(regression)
-    first_momentum = _as_normal(uniform[:-2])
+    first_momentum = as_normal(uniform[:-2])
     step = (SMALLEST_STEP + (LARGEST_STEP - SMALLEST_STEP) * uniform[-2]) / len(old) ** (1 / 6)
 
     def kick(slope: Array) -> Array:
@@ -269,7 +264,7 @@ def _shift_intercepts(uniform: Array, priors: Priors, values: dict[str, Array]) 
     shape, rate = priors.hyperpriors.alpha
     alpha, coefficient = values["alpha"], values["coefficient"]
     intercepts = coefficient[0]
-    shift = intercepts.mean() + scale / intercepts.size**0.5 * _as_normal(uniform[0])
+    shift = intercepts.mean() + scale / intercepts.size**0.5 * as_normal(uniform[0])
     shifted = coefficient.at[0].add(-shift)
 
     # Where the bound on the factors applies, the shift would change the documents' priors.
