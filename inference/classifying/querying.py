@@ -54,7 +54,9 @@ def _gain_from(rows: Integers, themes: np.ndarray, doubt: Floats, coverage: np.n
     """For each candidate in the pool, how much of these rows' doubt it would newly cover."""
     gain = np.zeros(len(themes))
     for batch in _batches(rows):
-        newly_covered = np.maximum(_similarity(themes[batch], themes) - coverage[batch, None], 0)
+        similarity = _similarity(themes[batch], themes)
+        already_covered = coverage[batch, None]
+        newly_covered = np.maximum(similarity - already_covered, 0)
         gain += doubt[batch] @ newly_covered
     return gain
 

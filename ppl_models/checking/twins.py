@@ -221,7 +221,9 @@ def _summaries_by_group(twin: Problem, site: str, values: np.ndarray) -> dict[st
         summaries[f"how far each {unit} keeps to one value"] = np.log(n_alike).sum()
         if is_one_word.any() and unit != "document":
             # The replay cannot follow these documents, so they get a summary of their own.
-            in_one_word_documents = np.log(n_alike[is_one_word[doc]]).sum()
+            is_only_word = is_one_word[doc]
+            n_alike_of_only_words = n_alike[is_only_word]
+            in_one_word_documents = np.log(n_alike_of_only_words).sum()
             description = f"how well a one-word document's {unit} fits its value"
             summaries[description] = in_one_word_documents
     return summaries

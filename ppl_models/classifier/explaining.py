@@ -58,9 +58,10 @@ def explanation_table(
     rival = np.where(looks_wrong, best, runner_up)
     warning = word_warnings(learned, corpus.counts)
     classes = np.array(learned.classes, object)
+    best_log_p = log_p[rows, best]
     columns = {
         "predicted_label": classes[best],
-        "confidence": np.where(is_labeled, 1, np.exp(log_p[rows, best])),
+        "confidence": np.where(is_labeled, 1, np.exp(best_log_p)),
         "runner_up": np.where(is_scored, classes[runner_up], None),
         "deciding_words": _deciding_words(learned, corpus.counts, favored, rival, n_words, stage),
         "warning": np.where(looks_wrong & (warning == ""), LABEL_LOOKS_WRONG, warning),

@@ -55,5 +55,7 @@ def product_entries(
     parts = []
     for start in range(0, len(rows), entries_per_block):
         block = slice(start, start + entries_per_block)
-        parts.append(np.einsum("nk,kn->n", left[rows[block]], right[:, columns[block]]))
+        block_rows, block_columns = rows[block], columns[block]
+        left_rows, right_columns = left[block_rows], right[:, block_columns]
+        parts.append(np.einsum("nk,kn->n", left_rows, right_columns))
     return np.concatenate(parts)
