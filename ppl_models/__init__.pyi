@@ -20,6 +20,7 @@ from .errors import ModelWarning as ModelWarning
 from .loading import load as load
 from .models.base import Model as Model
 from .models.ctm import CTM as CTM
+from .models.derived import derive as derive
 from .models.lda import LDA as LDA
 from .models.mixture import MultinomialMixture as MultinomialMixture
 from .models.nctm import NCTM as NCTM

@@ -49,6 +49,10 @@ class InputError(ValueError):
         super().__init__(Message(*parts))
 
 
+class NoRoutineError(InputError):
+    """A model has no hand-written routine for what was asked, and none can be derived."""
+
+
 class ModelWarning(UserWarning):
     """A warning about the data or a fit that changes how the results should be read."""
 

@@ -5,7 +5,7 @@ them: the number of classes, and the size to which a compressed file may unpack.
 """
 
 import os
-from collections.abc import Sized
+from collections.abc import Callable, Sized
 from typing import Protocol
 
 import numpy as np
@@ -105,16 +105,27 @@ def require_room(parameters: int, tokens: int, chains: int, sparse: bool = False
         )
 
 
-def require_gradient(method: str, parameters: int, cost: int) -> None:
-    """Refuse a corpus that is too large for NUTS or SVI."""
+def require_gradient(
+    method: str, parameters: int, cost: int, has_sampler: Callable[[], bool] | None = None
+) -> None:
+    """Refuse a corpus that is too large for NUTS or SVI. `has_sampler` says if Gibbs would do."""
     max_parameters, max_cost = MAX_PARAMETERS[method], MAX_NUMBERS_IN_GRADIENT[method]
     if parameters > max_parameters or cost > max_cost:
+        way_out = Message(
+            "use ",
+            Argument('method="gibbs"'),
+            ' or "em", or `check`, which runs NUTS on an excerpt',
+        )
+        if has_sampler is not None and not has_sampler():
+            way_out = Message(
+                "this story has no Gibbs sampler either, so fit fewer documents and words, such as "
+                "corpus[:50].pruned(min_df=3)"
+            )
         raise InputError(
             f"this corpus is too large for {method.upper()}: it has {parameters:,} parameters "
             f"(limit {max_parameters:,}) and {cost:,} numbers in each gradient (limit "
-            f"{max_cost:,}); use ",
-            Argument('method="gibbs"'),
-            ' or "em", or `check`, which runs NUTS on an excerpt',
+            f"{max_cost:,}); ",
+            way_out,
         )
 
 

@@ -1,5 +1,6 @@
 """Opening a saved fit or classifier. It sits above the models, whose classes it must know."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +9,7 @@ from ppl_models.data.tokenizing import Tokenizer
 from ppl_models.errors import InputError
 from ppl_models.models.base import Model
 from ppl_models.models.ctm import CTM
+from ppl_models.models.derived import DerivedModel
 from ppl_models.models.lda import LDA
 from ppl_models.models.mixture import MultinomialMixture
 from ppl_models.models.nctm import NCTM
@@ -18,7 +20,9 @@ from ppl_models.results import archive, saving
 OWN_MODELS = (MultinomialMixture, SubtopicMixture, LDA, CTM, NCTM)
 
 
-def load(path: archive.File, *, tokenizer: Tokenizer | None = None) -> Any:
+def load(
+    path: archive.File, *, tokenizer: Tokenizer | None = None, model: Model | None = None
+) -> Any:
     """Open a saved fit or classifier.
 
     Parameters
@@ -29,6 +33,9 @@ def load(path: archive.File, *, tokenizer: Tokenizer | None = None) -> Any:
     tokenizer : function, optional
         Your own function from a text to its words, if the training texts went through one.
         Functions are not saved.
+    model : Model, optional
+        What `derive` returned, if the file is a fit of that, since a story is not saved either. It
+        is checked against the one that was fitted, if the file has the documents.
 
     Returns
     -------
@@ -53,9 +60,25 @@ def load(path: archive.File, *, tokenizer: Tokenizer | None = None) -> Any:
         from ppl_models.classifier.text import TextClassifier  # scikit-learn is slow to import.
 
         return TextClassifier.restored(header, groups, tokenizer)
-    model_class = functools.partial(_model_class, path)
-    model, posterior = saving.read(header, groups, model_class, tokenizer)
-    return model.fit_type(model, posterior)
+    make_model = functools.partial(_saved_model, path, model)
+    fitted, posterior = saving.read(header, groups, make_model, tokenizer)
+    if isinstance(fitted, DerivedModel) and posterior.corpus is not None:
+        fitted.require_same_story(posterior.corpus)
+    return fitted.fit_type(fitted, posterior)
+
+
+def _saved_model(path: archive.File, given: object, name: str, fields: dict[str, Any]) -> Model:
+    """The model in a file. A derived one takes its story from the model that is `given`."""
+    if name != saving.class_name(DerivedModel):
+        if given is not None and saving.class_name(type(given)) != name:
+            raise InputError(f"{path} is a fit of {name}; load it without model=")
+        return _model_class(path, name)(**fields)
+    if not isinstance(given, DerivedModel):
+        raise InputError(
+            f"{path} is a fit of derive({fields['name']}), and a story is not saved with its fit; "
+            "in Python, open it with load(path, model=derive(story))"
+        )
+    return dataclasses.replace(given, **fields)
 
 
 def _model_class(path: archive.File, name: str) -> type[Model]:

@@ -15,12 +15,16 @@ import xarray as xr
 from jax.typing import ArrayLike
 
 from inference.contracts import EM, Arrays, Routines, Sampler
+from inference.derived import marginal
+from inference.derived.reading import Reading
+from inference.derived.summing import Summing
 from inference.programs import stories
 from inference.programs.tracing import Program
 from ppl_models import limits
 from ppl_models.data.corpus import Corpus, copy_with
 from ppl_models.data.tokens import Tokens
-from ppl_models.errors import InputError
+from ppl_models.derivation import reading_of, refusing
+from ppl_models.errors import InputError, NoRoutineError
 from ppl_models.schema import DEFAULT_SCHEMA, Dims, Schema
 
 
@@ -41,10 +45,6 @@ class Generative(Protocol):
     def em(self, corpus: Corpus) -> EM: ...
 
 
-class NoRoutineError(InputError):
-    """A model lacks the hand-written routine that was asked for."""
-
-
 def valid_routines(model: Generative) -> Routines | None:
     """Return the model's routines, or None if it has none that were derived for its own story."""
     routines = model.routines
@@ -54,16 +54,41 @@ def valid_routines(model: Generative) -> Routines | None:
 
 
 def no_routine(model: Generative, what: str) -> NoRoutineError:
-    """Make the error for a model that lacks a routine, such as a "Gibbs sampler"."""
+    """Make the error for a model that lacks a rule that cannot be derived from its story."""
     return NoRoutineError(
         f"{type(model).__name__} has a program of its own and no {what} for it; "
-        'use method="nuts" or "svi", or give it `routines`'
+        "work it out from the fit's variables, with `mean` or `to_arviz`"
     )
 
 
 def _defined_in(model: Generative, member: str) -> type:
     """Find the class that defines this member of the model: its own, or the nearest parent."""
     return next(base for base in type(model).__mro__ if member in vars(base))
+
+
+def _is_newer(model: Generative, member: str, than: str) -> bool:
+    """Whether a subclass or a mixin has replaced one member since the other was defined."""
+    classes = type(model).__mro__
+    return classes.index(_defined_in(model, member)) < classes.index(_defined_in(model, than))
+
+
+def reading_to_derive_from(model: Generative, corpus: Corpus) -> Reading:
+    """Read a model's story, unless only its `marginal_program` says what the model now is."""
+    if _is_newer(model, "marginal_program", than="program"):
+        story_class = _defined_in(model, "program")
+        marginal_class = _defined_in(model, "marginal_program")
+        raise NoRoutineError(
+            f"{marginal_class.__name__} changes `marginal_program` but keeps the `program` of "
+            f"{story_class.__name__}, and routines are derived from that. Tell the new story in "
+            '`program`, or fit a small corpus with method="nuts" or "svi"'
+        )
+    return reading_of(model, corpus)
+
+
+def derived_marginal_program(model: Generative, corpus: Corpus) -> Program:
+    """The model's story with its latent sites summed out."""
+    with refusing(model):
+        return marginal.summed_out(reading_of(model, corpus))
 
 
 def predictions_follow_story(model: Generative) -> bool:
@@ -82,7 +107,7 @@ def require_own_predictions(model: Generative) -> None:
         own = type(model).__name__
         parent = _defined_in(model, "fit_type").__name__
         raise NoRoutineError(
-            f"{own} has a program of its own, and the predictions and held-out scores that it "
+            f"{own} has a program of its own, and the predictions that it "
             f"inherits would be those of {parent}. Work yours out from its parameters. Or, if "
             f"{parent}'s formulas still hold in your story, say so in your class with the line "
             f"`fit_type = {parent}.fit_type`"
@@ -175,7 +200,8 @@ class Problem:
         """Roughly how many numbers the model's parameters hold in all."""
         total = 0
         for variable in self.schema.variables.values():
-            if variable.prior:
+            # Where no variable names its prior, the story holds the priors, and any may be a table.
+            if variable.prior or not (self.schema.priors or self.schema is DEFAULT_SCHEMA):
                 total += math.prod(self._length(axis) for axis in variable.axes)
         return max(len(self.corpus.vocabulary), total)
 
@@ -213,6 +239,11 @@ class Problem:
                     values[f"{name}[{c}]"] = matrix[..., c, :][..., row_mask]
         return values
 
+    @functools.cached_property
+    def _discrete_sites(self) -> set[str]:
+        sites = stories.sites(self.model.program(self.corpus))
+        return {name for name, site in sites.items() if site.discrete}
+
     def story_values(self, assignments: Arrays) -> tuple[Arrays, float]:
         """Convert a sampler's assignments to values of the story's discrete sites.
 
@@ -222,24 +253,28 @@ class Problem:
         routines = self.model.routines
         if routines is None or routines.story_values is None:
             return assignments, 0.0
+        if valid_routines(self.model) is None and set(assignments) == self._discrete_sites:
+            return assignments, 0.0
         return routines.story_values(self.model, self.corpus, assignments)
 
+    @property
+    def _derives_summed_out(self) -> bool:
+        """Whether the model has no `marginal_program` that was written for its own story."""
+        return _is_newer(self.model, "program", than="marginal_program")
+
     def summed_out(self) -> Program:
-        """Return the `marginal_program`, or refuse one that was written for a parent's story."""
-        program = self.model.marginal_program(self.corpus)
-        story_class = _defined_in(self.model, "program")
-        marginal_class = _defined_in(self.model, "marginal_program")
-        if not issubclass(marginal_class, story_class):
-            raise InputError(
-                f"{story_class.__name__} changes `program` but keeps the `marginal_program` of "
-                f"{marginal_class.__name__}; define both, so that NUTS and SVI fit the new model"
-            )
-        return program
+        """Return the `marginal_program`, or derive one if it was written for a parent's story."""
+        if self._derives_summed_out:
+            return derived_marginal_program(self.model, self.corpus)
+        return self.model.marginal_program(self.corpus)
 
     @property
     def gradient_cost(self) -> int:
         """Roughly how many numbers a gradient of the summed-out program holds."""
         routines = self.model.routines
+        if self._derives_summed_out:
+            with refusing(self.model):
+                return Summing(reading_of(self.model, self.corpus)).cost
         if routines is not None and routines.gradient_cost is not None:
             return routines.gradient_cost(self.model, self.corpus)
         n_components = max((self._length(axis) for axis in self.schema.permutable), default=1)
@@ -253,10 +288,22 @@ class Problem:
         """
         program = self.summed_out()
         cost = self.gradient_cost
-        limits.require_gradient(method, self.n_parameters, cost)
+        limits.require_gradient(method, self.n_parameters, cost, self._has_sampler)
         shapes = {name: site.shape for name, site in stories.parameters(program).items()}
-        limits.require_gradient(method, sum(map(math.prod, shapes.values())), cost)
+        n_parameters = sum(map(math.prod, shapes.values()))
+        limits.require_gradient(method, n_parameters, cost, self._has_sampler)
         return shapes
+
+    def _has_sampler(self) -> bool:
+        """Whether Gibbs could fit what is too large for NUTS."""
+        routines = valid_routines(self.model)
+        if routines and routines.sweeps:
+            return True
+        try:
+            self.model.sampler(self.corpus)
+        except NoRoutineError:
+            return False
+        return True
 
     def simulated_corpus(self, values: Arrays) -> Corpus:
         """Copy the corpus, with simulated words, tags and labels in place of its own."""

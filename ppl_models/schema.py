@@ -1,8 +1,9 @@
 """A model's variables and axes, as data. An array named `a_b` holds P(b | a)."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -12,6 +13,8 @@ from inference.contracts import Arrays
 from ppl_models.data.corpus import Corpus
 
 Dims = Mapping[str, tuple[str, ...]]  # The names of each variable's axes.
+
+NOT_SAVED = "not saved"  # In a field's metadata, it marks what a saved fit leaves out: code.
 
 LONGEST_PRIOR_SHOWN = 6  # `describe` gives only the length of a vector with more entries.
 LONGEST_MAPPING_SHOWN = 100  # characters. Likewise for a mapping, such as keywords.
@@ -73,12 +76,19 @@ class Permutable(NamedTuple):
         matched only within their group. By default, any entry may match any other.
     fixed : tuple of str, default=()
         The names of the first entries, if those differ in their priors and so keep their places.
+    groups : tuple of int, default=()
+        A number for each entry, if only those with the same number may change places.
+    followers : tuple of (str, int), default=()
+        Other axes that are renumbered along with this one. With the number n, entry i of this
+        axis is entry i + n of that one.
     """
 
     match_by: str
     size: str | None = None
     within: str | None = None
     fixed: tuple[str, ...] = ()
+    groups: tuple[int, ...] = ()
+    followers: tuple[tuple[str, int], ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,6 +113,11 @@ class Schema:
     prevalence : str, optional
         The formula over the metadata on which the prior of `doc_topic` depends. By default it
         depends on none.
+    unmatched : tuple of str, default=()
+        Axes along which chains may differ, though they are not matched. As with the permutable
+        ones, a variable with such an axis is reported for one chain and not averaged over all.
+    word_table : str, optional
+        The variable that `top_words` shows. By default it is the one that chains are matched by.
 
     Examples
     --------
@@ -125,6 +140,8 @@ class Schema:
     reads: Literal["words", "tags", "labels"] = "words"
     names: Mapping[str, Callable[[Corpus], np.ndarray]] = dataclasses.field(default_factory=dict)
     prevalence: str | None = None
+    unmatched: tuple[str, ...] = ()
+    word_table: str | None = None
 
     @property
     def dims(self) -> Dims:
@@ -218,6 +235,19 @@ def product(left: xr.DataArray, right: xr.DataArray) -> xr.DataArray:
     )
 
 
+@functools.singledispatch
+def short_name(model: object) -> str:
+    """What a message calls a model."""
+    return type(model).__name__
+
+
+def saved_fields(model: Any) -> dict[str, object]:
+    """The fields of a model that a saved fit holds."""
+    kept = [f for f in dataclasses.fields(model) if f.init and NOT_SAVED not in f.metadata]
+    return {field.name: getattr(model, field.name) for field in kept}
+
+
+@functools.singledispatch
 def describe(model: object) -> str:
     """Write a short repr of a model, without the options that are off or long vectors of priors."""
     fields = [

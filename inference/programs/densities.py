@@ -96,8 +96,11 @@ def _averaged(site: Site, concentration: Array) -> tuple[Array, Array]:
     entropy. The term is that entropy, plus what the floor under the value took away.
     """
     value, logs = _geometric_mean(concentration)
-    lost_to_floor = (unwrapped(site["fn"]).concentration - 1) * (logs - jnp.log(value))
-    return value, dist.Dirichlet(concentration).entropy().sum() + lost_to_floor.sum()
+    # This is q's entropy, and what the floor took from the prior's density. Under a tiny prior both
+    # are huge, so they are cancelled cell by cell.
+    prior = unwrapped(site["fn"]).concentration
+    by_cell = gammaln(concentration) + (prior - concentration) * logs - (prior - 1) * jnp.log(value)
+    return value, by_cell.sum() - gammaln(concentration.sum(-1)).sum()
 
 
 def unconstrained_log_density(

@@ -154,6 +154,16 @@ def simulator(program: Program, fixed: Mapping[str, np.ndarray]) -> Callable[...
     return jit_with_constants(run, np.zeros(2, np.uint32), dict(fixed))
 
 
+def log_probs(program: Program, values: Arrays) -> Arrays:
+    """Compute the log density of each site, given values for all the latent ones."""
+
+    def by_site(values: Mapping[str, Array]) -> dict[str, Array]:
+        with numpyro.validation_enabled(False):
+            return dict(numpyro.infer.util.compute_log_probs(program, (), {}, values)[0])
+
+    return jit_with_constants(by_site, values)(values)
+
+
 def log_likelihood_at(program: Program, values: Mapping[str, Array]) -> Array:
     """Compute the log density of the observed sites at these parameters."""
     log_probs, trace = numpyro.infer.util.compute_log_probs(program, (), {}, values)

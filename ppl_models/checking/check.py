@@ -8,6 +8,8 @@ import jax
 import numpy as np
 
 from inference.contracts import Sampler
+from inference.derived.em import DerivedEM
+from inference.derived.summing import Summing
 from inference.diagnostics.convergence import Convergence
 from ppl_models import arguments, limits
 from ppl_models.checking import identities, replay, twins
@@ -18,17 +20,18 @@ from ppl_models.checking.reduction import Reduced, reduced, with_labels_to_draw,
 from ppl_models.checking.trials import FALSE_ALARM, Part, extent, sample_within
 from ppl_models.checking.verdict import Posteriors, Verdict
 from ppl_models.data.corpus import Corpus
-from ppl_models.errors import InputError
+from ppl_models.derivation import reading_of, refusing
+from ppl_models.errors import InputError, NoRoutineError
 from ppl_models.fitting import gibbs, nuts
 from ppl_models.fitting.job import Job
 from ppl_models.fitting.options import NutsOptions
 from ppl_models.fitting.settings import ChainSettings
 from ppl_models.models.base import Model
 from ppl_models.models.topic_base import TopicModel
-from ppl_models.problem import NoRoutineError, Problem
+from ppl_models.problem import Problem
 from ppl_models.progress import status_line
 from ppl_models.results.fit import Fit
-from ppl_models.schema import describe
+from ppl_models.schema import describe, short_name
 
 SamplerMaker = Callable[[Any, Corpus], Sampler]
 
@@ -100,10 +103,10 @@ def check(
     >>> check(MultinomialMixture(), datasets.bookmarks()).verdict
     'agree'
     """
-    with status_line(progress) as show:
+    with status_line(progress) as show, refusing(model):
 
         def on_stage(stage: str) -> None:
-            show(f"{type(model).__name__}: {stage}")
+            show(f"{short_name(model)}: {stage}")
 
         return _checked(model, corpus, seed, sampler, sweep, reduce, on_stage)
 
@@ -191,10 +194,13 @@ def _of_em(
     model: Model, corpus: Corpus, small: Reduced, seed: int, notes: list[str]
 ) -> list[Identity]:
     try:
-        exact = getattr(small.model.em(small.corpus), "exact", False)
+        of_small = small.model.em(small.corpus)
     except NoRoutineError:
         notes.append("The model has no EM routine, so none was checked.")
         return []
+    exact = getattr(of_small, "exact", False)
+    if isinstance(of_small, DerivedEM):
+        return _of_derived_em(Problem(model, corpus), small, seed, notes)
     if not isinstance(model, TopicModel):
         # A bound is compared with the exact density, which only a small corpus allows.
         problem = (model, corpus) if exact else (small.model, small.corpus)
@@ -210,6 +216,18 @@ def _of_em(
             notes.append(f"EM was checked on {len(sample):,} of the documents.")
         found += identities.of_em(model, sample if exact else without_tags(sample), seed)
     return found
+
+
+def _of_derived_em(full: Problem, small: Reduced, seed: int, notes: list[str]) -> list[Identity]:
+    """Check a derived EM at the story's own priors, unless only a small corpus can be summed out."""
+    if Summing(reading_of(full.model, full.corpus)).pointer:
+        return list(identities.of_em(small.model, small.corpus, seed))
+    corpus = full.corpus
+    max_tokens = int(corpus.lengths.sum() * MAX_GRADIENT_COST / full.gradient_cost)
+    sample = sample_within(corpus, max_tokens, seed, np.ones(len(corpus), bool))
+    if sample is not corpus:
+        notes.append(f"EM was checked on {len(sample):,} of the documents.")
+    return list(identities.of_em(full.model, sample, seed))
 
 
 def _settled(

@@ -244,7 +244,7 @@ def of_em(model: Model, corpus: Corpus, seed: int) -> Iterator[Identity]:
     gradient. Any other routine is only required to give a lower bound that never falls.
     """
     problem = Problem(model, corpus)
-    program = model.marginal_program(corpus)
+    program = problem.summed_out()
     with jax.enable_x64(True):
         em = model.em(corpus)
         is_exact = getattr(em, "exact", False)

@@ -95,7 +95,7 @@ class JointDraws:
             if left in values and right in values:
                 values[name] = values[left] @ values[right]
         for name, value in sorted(values.items()):
-            if not set(self._blank.dims.get(name, ())) & set(schema.permutable):
+            if not set(self._blank.dims.get(name, ())) & {*schema.permutable, *schema.unmatched}:
                 found[f"{name}, last entry" if value.ndim else name] = float(value.ravel()[-1])
             elif "covariate" in self._blank.dims[name]:
                 found[f"{name}, mean of the last row"] = float(value[-1].mean())

@@ -205,7 +205,7 @@ def _comparable_variables(
     variables = {}
     skipped = {}
     for name, variable in draws.items():
-        if axis := permutable_axis(variable, side.schema.permutable):
+        if axis := permutable_axis(variable, [*side.schema.permutable, *side.schema.unmatched]):
             skipped[str(name)] = f"it depends on the order of the {axis}s"
         elif not wanted or name in wanted:
             variables[str(name)] = variable

@@ -9,13 +9,17 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ppl_models.arguments import GammaPrior
+from ppl_models.checking.trials import tags_per_document
 from ppl_models.data.corpus import Corpus, copy_with
 from ppl_models.data.design import covariates
 from ppl_models.data.labels import Label
 from ppl_models.data.tokens import Tokens, make_tokens
+from ppl_models.errors import InputError
 from ppl_models.models.base import Model
+from ppl_models.models.derived import DerivedModel, derive
 from ppl_models.models.topic_base import TopicModel
 from ppl_models.schema import LONGEST_MAPPING_SHOWN
 
@@ -58,7 +62,11 @@ class _Selection(NamedTuple):
 
 def reduced(model: Model, corpus: Corpus, seed: int) -> Reduced:
     """A seeded excerpt of the corpus, and the model with fewer topics and priors of at least 1."""
-    excerpt = _excerpt(corpus, model.schema.reads, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    if isinstance(model, DerivedModel):
+        excerpt = _excerpt_for_any_story(corpus, model.schema.reads, rng)
+    else:
+        excerpt = _excerpt(corpus, model.schema.reads, rng)
     small_model = smaller_model(model, excerpt)
     corpus_changes = _changes(_corpus_sizes(model, corpus), _corpus_sizes(small_model, excerpt))
     return Reduced(small_model, excerpt, corpus_changes + model_changes(model, small_model))
@@ -80,6 +88,8 @@ def with_labels_to_draw(corpus: Corpus, seed: int) -> Corpus:
 
 def smaller_model(model: Model, excerpt: Corpus) -> Model:
     """The model with at most two topics or subtopics, and with priors of at least 1."""
+    if isinstance(model, DerivedModel):
+        return _smoothed_story(model, excerpt)
     fields = vars(model)
     changed: dict[str, object] = {}
 
@@ -115,6 +125,19 @@ def smaller_model(model: Model, excerpt: Corpus) -> Model:
     return dataclasses.replace(model, **changed)
 
 
+def _smoothed_story(model: DerivedModel, excerpt: Corpus) -> DerivedModel:
+    """A story's sizes are in its code and must stay, but its priors can be raised from outside."""
+    if isinstance(model.source, Model):
+        return derive(smaller_model(model.source, excerpt)).settled(excerpt)
+    try:
+        return dataclasses.replace(model, added_prior=MIN_PRIOR).settled(excerpt)
+    except (IndexError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            "the story must also run on an excerpt of the corpus, and it does not. Let it take "
+            f"all its sizes and data from the corpus that it is given ({error})"
+        ) from error
+
+
 def without_tags(corpus: Corpus) -> Corpus:
     """The same documents with no tags."""
     return copy_with(corpus, all_tags=make_tokens(), tag_vocabulary=())
@@ -122,6 +145,12 @@ def without_tags(corpus: Corpus) -> Corpus:
 
 def model_changes(before: Model, after: Model) -> list[str]:
     """A phrase for each field that differs between two models, such as "n_topics: 4 -> 2"."""
+    if isinstance(before, DerivedModel) and isinstance(after, DerivedModel):
+        if isinstance(before.source, Model) and isinstance(after.source, Model):
+            return model_changes(before.source, after.source)
+        return (
+            [f"every concentration: raised by {after.added_prior:g}"] if after.added_prior else []
+        )
     fields_before = {name: _short_text(value) for name, value in vars(before).items()}
     fields_after = {name: _short_text(value) for name, value in vars(after).items()}
     return _changes(fields_before, fields_after)
@@ -157,7 +186,24 @@ def _corpus_sizes(model: Model, corpus: Corpus) -> dict[str, str]:
     return {name: f"{size:,}" for name, size in sizes.items()}
 
 
-def _excerpt(corpus: Corpus, reads: str, rng: np.random.Generator) -> Corpus:
+def _excerpt_for_any_story(corpus: Corpus, reads: str, rng: np.random.Generator) -> Corpus:
+    """An excerpt that keeps tags, which a story may read as data, such as a document's authors.
+
+    The story may need every document to have words or tags, so one that lost them is left out.
+    """
+    numbered = copy_with(corpus, ids=pd.RangeIndex(len(corpus)))
+    excerpt = _excerpt(numbered, reads, rng, keep_tags=True)
+    rows = np.asarray(excerpt.ids)
+    lost_its_tags = (tags_per_document(excerpt) == 0) & (tags_per_document(corpus)[rows] > 0)
+    is_kept = (excerpt.lengths > 0) & ~lost_its_tags | (excerpt.label_ids >= 0) & (
+        reads == "labels"
+    )
+    return copy_with(excerpt, ids=corpus.ids[rows])[is_kept]
+
+
+def _excerpt(
+    corpus: Corpus, reads: str, rng: np.random.Generator, keep_tags: bool = False
+) -> Corpus:
     """A few documents, cut down to a few tokens of the words and tags that they share most.
 
     `reads` is the schema's word for what the model reads: "words", "tags" or "labels".
@@ -172,7 +218,7 @@ def _excerpt(corpus: Corpus, reads: str, rng: np.random.Generator) -> Corpus:
     )
     # Tags are kept only if the model reads them, and only in documents that still have a word.
     all_tags = selected.tag_tokens
-    is_kept = np.isin(all_tags.doc, words.doc) & (reads == "tags")
+    is_kept = np.isin(all_tags.doc, words.doc) & (keep_tags or reads == "tags")
     tags, tag_vocabulary = _thin_tokens(
         Tokens(all_tags.doc[is_kept], all_tags.id[is_kept]),
         selected.tag_vocabulary,

@@ -24,7 +24,7 @@ from ppl_models.checking.joint_draws import JointDraw
 from ppl_models.checking.trials import Part, Trial
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.problem import Problem, require_generative
+from ppl_models.problem import Problem, require_generative, valid_routines
 
 TWINS = 20
 SWEEPS = 5  # Each twin gets this many sweeps from its true assignments.
@@ -41,6 +41,8 @@ MIN_EXPECTED_MOVES = 2.0  # If these predict this many moves, a site that never 
 # outside this range is set aside, which a few sweeps from the truth are too short to notice.
 USABLE_GAMMAS = (1e-6, 1e6)
 MAX_SIMULATIONS = 10 * TWINS
+
+NO_WORDS = 'the story has no site "word", so its corpora cannot be simulated'
 
 LOG_JOINT = "the log joint"
 
@@ -119,11 +121,38 @@ def _reason_to_skip(problem: Problem, gibbs: Gibbs) -> str | None:
         require_generative(problem.model)
     except InputError:
         return "a model with normalize_length generates nothing"
-    # A few documents are enough to show which sites the story has.
-    if "word" not in stories.sites(problem.model.program(problem.corpus[:20])):
-        return 'the story has no site "word", so its corpora cannot be simulated'
+    # A few documents are enough to show what the story observes.
+    few = Problem(problem.model, problem.corpus[:20])
+    if valid_routines(problem.model) is None and (reason := _why_not_simulated(few)):
+        return reason
+    if problem.model.routines and "word" not in stories.sites(few.model.program(few.corpus)):
+        return NO_WORDS
     if not _starts_from_given_assignments(gibbs):
         return "the sampler's `init` does not start from given assignments"
+    return None
+
+
+def _why_not_simulated(problem: Problem) -> str | None:
+    """Why a corpus that this story simulates is not a draw from it, or None if it is one.
+
+    A simulation replaces the words, tags and labels. The story must observe nothing else, and must
+    not also use those as data, as a model does in which a word depends on the one before.
+    """
+    program = problem.model.program(problem.corpus)
+    sites = stories.sites(program)
+    parameters = stories.draw_priors(sites, np.random.default_rng(0))
+    values = stories.simulator(program, parameters)(np.zeros(2, np.uint32), parameters)
+    if "word" not in values:
+        return NO_WORDS
+    of_twin = problem.model.program(problem.simulated_corpus(values))
+    latent = {name: values[name] for name, site in sites.items() if not site.observed}
+    as_drawn = stories.log_probs(
+        stories.Unobserved(program), {name: values[name] for name in sites}
+    )
+    as_observed = stories.log_probs(of_twin, latent)
+    for name in sites:
+        if not np.allclose(as_drawn[name], as_observed[name], equal_nan=True):
+            return f"a simulated corpus does not hold all that the site {name!r} observes or reads"
     return None
 
 

@@ -110,7 +110,7 @@ def _topic_cards(posterior: Posterior) -> Block:
     table["frex"] = recurrence.joined(frex, 10).tolist()
     table["tags"] = _top_tags(posterior, 6) if "topic_tag" in posterior.means else ""
     cards = table.reset_index().to_dict("records")
-    if posterior.corpus is not None and "doc_topic" in posterior.means:
+    if posterior.corpus is not None and shares.has_doc_topic(posterior):
         documents = _documents_with_facts(tables.top_documents(posterior, 3))
         per_topic = len(documents) // len(cards)
         for k, card in enumerate(cards):

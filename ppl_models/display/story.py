@@ -1,6 +1,7 @@
 """A model's generative story: in words, as equations, as a plate diagram and as source."""
 
 import dataclasses
+import functools
 import inspect
 import re
 import textwrap
@@ -9,13 +10,16 @@ from typing import TYPE_CHECKING
 
 import graphviz
 
+from inference.derived.reading import Reading
 from inference.programs import stories
 from inference.programs.tracing import Program
 from ppl_models import markup
+from ppl_models.data.corpus import Corpus
+from ppl_models.derivation import reading_of
 from ppl_models.display import plates
+from ppl_models.display.conditionals import Conditionals, conditionals_of
 from ppl_models.display.plates import Node
 from ppl_models.problem import Generative, valid_routines
-from ppl_models.schema import describe
 
 if TYPE_CHECKING:  # slow to import
     from matplotlib.figure import Figure
@@ -61,6 +65,12 @@ class Story:
     source: str
     textbook: str
     _nodes: dict[str, Node]
+    _read: Callable[[], Reading] = dataclasses.field(compare=False)
+
+    @functools.cached_property
+    def conditionals(self) -> Conditionals:
+        """The collapsed Gibbs conditionals, worked out from the program, as text and as LaTeX."""
+        return conditionals_of(self._read())
 
     def plot(self) -> "Figure":
         """Draw the plate diagram, which is traced from the NumPyro program.
@@ -147,11 +157,11 @@ def about(model: Generative) -> str:
     return re.split(underlined_heading, docstring, maxsplit=1)[0]
 
 
-def tell(model: Generative, program: Program) -> Story:
+def tell(model: Generative, corpus: Corpus, program: Program, docstring: str, title: str) -> Story:
     """Put a model's story together from its docstring, its program and its textbook sampler."""
     equations = []
     prose = []
-    for paragraph in about(model).split("\n\n"):
+    for paragraph in docstring.split("\n\n"):
         if " ~ " in paragraph:
             equations += [line.strip() for line in paragraph.splitlines()]
         else:
@@ -166,7 +176,8 @@ def tell(model: Generative, program: Program) -> Story:
     # A program is usually a functools.partial, which binds a function to the model and the corpus.
     function = getattr(program, "func", program)
     source = source_of([*_prior_functions(function), function])
-    return Story(describe(model), "\n\n".join(prose), equations, source, textbook, _trace(program))
+    read = functools.partial(reading_of, model, corpus)
+    return Story(title, "\n\n".join(prose), equations, source, textbook, _trace(program), read)
 
 
 def _trace(program: Program) -> dict[str, Node]:

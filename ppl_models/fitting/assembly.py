@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from inference.contracts import Arrays
+from inference.derived.symmetry import follower_order
 from inference.diagnostics.alignment import align
 from inference.drivers.sparse_mean import SparseMean
 from inference.drivers.whole_state import Part
@@ -15,9 +16,9 @@ from ppl_models import limits
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.design import Design
 from ppl_models.fitting.job import Job
-from ppl_models.posterior.posterior import Posterior, Settings, permutable_axis, reorder
+from ppl_models.posterior.posterior import Posterior, Settings, main_axis, reorder
 from ppl_models.results.fit import Fit
-from ppl_models.schema import as_dataset
+from ppl_models.schema import Permutable, as_dataset
 
 
 def assemble(
@@ -42,9 +43,9 @@ def assemble(
     draw_data = as_dataset(_stacked_draws(draws), job.coords, ("chain", "draw"), job.dims)
     stat_data = as_dataset(stats or {}, {}, ("chain", "draw"), {})
     best_chain = int(stat_data["lp"].values.sum(1).argmax()) if "lp" in stat_data else 0
-    order = _align_in_place(job, mean_data, draw_data, best_chain)
+    orders = _align_in_place(job, mean_data, draw_data, best_chain)
     formula = job.schema.prevalence
-    axis = permutable_axis(mean_data, job.schema.permutable)
+    axis = main_axis(mean_data, job.schema.permutable, job.schema.word_table)
     posterior = Posterior(
         method=method,
         settings=settings,
@@ -55,7 +56,8 @@ def assemble(
         means=mean_data,
         draws=draw_data,
         stats=stat_data,
-        order=order,
+        order=orders.get(axis or ""),
+        other_orders={other: order for other, order in orders.items() if other != axis},
         states=states,
         state_parts=state_parts,
         search_states=search_states,
@@ -63,29 +65,52 @@ def assemble(
         corpus_digest=_digest(job.corpus),
         permutable=job.schema.permutable,
         products=job.schema.products,
+        unmatched=job.schema.unmatched,
+        word_table_name=job.schema.word_table,
         design=Design.learned(formula, job.corpus) if formula else None,
         topic_names=dict(enumerate(job.schema.permutable[axis].fixed)) if axis else {},
     )
     return job.model.fit_type(job.model, posterior)
 
 
-def _align_in_place(
-    job: Job, means: xr.Dataset, draws: xr.Dataset, best_chain: int
-) -> np.ndarray | None:
-    """Renumber each chain's topics to match the best chain's, and return the order, if any."""
-    axis = permutable_axis(means, job.schema.permutable)
-    if axis is None:
-        return None
-    matching = job.schema.permutable[axis]
-    if matching.match_by not in means:
-        return None
-    groups = means[matching.within].values[0].argmax(0) if matching.within in means else None
+def _align_in_place(job: Job, means: xr.Dataset, draws: xr.Dataset, best_chain: int) -> Arrays:
+    """Renumber each chain's topics to match the best chain's, and return each axis's order."""
+    orders = {}
+    for axis, matching in job.schema.permutable.items():
+        if axis not in means.dims or matching.match_by not in means:
+            continue
+        order = align(
+            _profiles(means[matching.match_by], axis), best_chain, _groups(means, axis, matching)
+        )
+        moved = {axis: order}
+        for other, offset in matching.followers:
+            if other in means.dims:
+                moved[other] = follower_order(order, offset, means.sizes[other])
+        for name, its_order in moved.items():
+            reorder(means, name, its_order)
+            reorder(draws, name, its_order)
+        orders |= moved
+    return orders
+
+
+def _profiles(table: xr.DataArray, axis: str) -> np.ndarray:
+    """A distribution for each chain and each entry of an axis, by which entries are matched."""
+    if table.ndim == 3 and table.dims[-1] != axis:
+        return table.values
+    rows = table.transpose("chain", axis, ...).values
+    rows = rows.reshape(*rows.shape[:2], -1)
+    if rows.shape[-1] == 1:
+        return np.concatenate([rows, 1 - rows], -1)
+    return rows / rows.sum(-1, keepdims=True)
+
+
+def _groups(means: xr.Dataset, axis: str, matching: Permutable) -> np.ndarray | None:
+    """A number for each entry, if only those with the same number may be matched."""
     if matching.fixed:  # Each of those is a group of its own, and the rest are one more.
-        groups = np.minimum(np.arange(means.sizes[axis]), len(matching.fixed))
-    order = align(means[matching.match_by].values, best_chain, groups)
-    reorder(means, axis, order)
-    reorder(draws, axis, order)
-    return order
+        return np.minimum(np.arange(means.sizes[axis]), len(matching.fixed))
+    if matching.within in means:
+        return means[matching.within].values[0].argmax(0)
+    return np.array(matching.groups) if matching.groups else None
 
 
 def _stacked_means(job: Job, means: Sequence[Arrays]) -> Arrays:

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -14,7 +15,8 @@ from ppl_models.errors import Argument, InputError, warn
 from ppl_models.files import ReplaceRefusedError
 from ppl_models.fitting.job import Job
 from ppl_models.results import archive, encoding, saving
-from ppl_models.results.fit import Fit
+from ppl_models.results.fit import Fit, Fittable
+from ppl_models.schema import NOT_SAVED
 
 # The setting under which the file holds its run's fingerprint.
 FINGERPRINT = "run"
@@ -67,8 +69,11 @@ class Checkpoint:
                 f" {self._path} is not of this model, corpus, seed and options. Delete it, or "
                 "name another.",
             )
-        model, posterior = saving.read(header, groups, lambda name: type(self._model), None)
+        model, posterior = saving.read(header, groups, self._with_fields, None)
         return model.fit_type(model, posterior)
+
+    def _with_fields(self, class_name: str, fields: dict[str, Any]) -> Fittable:
+        return dataclasses.replace(self._model, **fields)
 
     def save(self, fit: Fit) -> None:
         settings = fit.settings | {FINGERPRINT: self._fingerprint}
@@ -97,7 +102,8 @@ def _fingerprint(job: Job, given: Mapping[str, object]) -> str:
     corpus = job.corpus
     options = sorted(item for item in given.items() if not item[0].startswith("checkpoint"))
     names = corpus.vocabulary, corpus.tag_vocabulary, corpus.classes
-    fields = dataclasses.asdict(job.model)
+    unsaved = [f.name for f in dataclasses.fields(job.model) if NOT_SAVED in f.metadata]
+    fields = dataclasses.asdict(dataclasses.replace(job.model, **dict.fromkeys(unsaved)))
     for name in FIELDS_THAT_FORMAT_2_LACKS:
         if name in fields and fields[name] is None:
             del fields[name]

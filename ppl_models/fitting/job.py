@@ -12,6 +12,7 @@ from ppl_models import arguments, limits
 from ppl_models.errors import InputError
 from ppl_models.problem import Problem, valid_routines
 from ppl_models.results.fit import Fittable
+from ppl_models.schema import short_name
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -27,7 +28,7 @@ class Job(Problem):
 
     def bar(self, method: str, total: int, unit: str) -> tqdm:
         """A text progress bar, which needs no notebook extension."""
-        title = f"{type(self.model).__name__} by {method}"
+        title = f"{short_name(self.model)} by {method}"
         return tqdm(total=total, desc=title, unit=unit, disable=not self.progress, leave=False)
 
     def require_room(self, chains: int, by_token: bool = False, sparse: bool = False) -> None:

@@ -8,6 +8,7 @@ from jaxtyping import PyTree
 
 from inference.backend import devices
 from inference.contracts import Arrays, Counting, Sampler
+from inference.derived.sampler import DerivedSampler
 from inference.dirichlet.minka import fitted_concentration
 from inference.drivers.gibbs_kernel import Gibbs
 from ppl_models import arguments
@@ -82,6 +83,11 @@ def priors_to_learn(
     if learn_priors is False:
         return ()
     learnable = model.routines.learnable if model.routines else ()
+    if isinstance(sampler, DerivedSampler):
+        raise InputError(
+            "learn_priors is for hand-written samplers. In a story, draw the concentration "
+            "instead: alpha = numpyro.sample('alpha', dist.Gamma(1, 1))"
+        )
     if not learnable:
         raise InputError("learn_priors is an option of LDA, CTM and NCTM only")
     if not isinstance(sampler, Counting):

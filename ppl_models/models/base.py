@@ -8,19 +8,28 @@ from typing import Any, ClassVar, Generic, Literal, Self, TypeVar, cast
 import xarray as xr
 
 from inference.contracts import EM, Routines, Sampler
+from inference.derived.em import DerivedEM
+from inference.derived.sampler import DerivedSampler
 from inference.drivers import interrupts
 from inference.programs import stories
 from inference.programs.tracing import Program
 from ppl_models import arguments, fitting, limits, markup
 from ppl_models.arguments import GammaPrior
 from ppl_models.data.corpus import Corpus
+from ppl_models.derivation import refusing
 from ppl_models.display.story import Story, about, tell
 from ppl_models.errors import InputError, warn
 from ppl_models.fitting.job import Job
 from ppl_models.fitting.options import options_of
 from ppl_models.forking import refuse_if_forked
 from ppl_models.models import blanks, simulation
-from ppl_models.problem import Problem, no_routine, require_generative, valid_routines
+from ppl_models.problem import (
+    Problem,
+    derived_marginal_program,
+    reading_to_derive_from,
+    require_generative,
+    valid_routines,
+)
 from ppl_models.results.fit import F, Fit
 from ppl_models.schema import DEFAULT_SCHEMA, Schema, describe
 
@@ -31,17 +40,19 @@ OwnFit = TypeVar("OwnFit", bound=Fit)
 class Model(Generic[OwnFit]):
     """A generative model of text: its priors and sizes. What is learned lives in the fit.
 
-    To write a model of your own, subclass this as a frozen dataclass. Defining `program` gives
-    you `story` and `simulate`, and defining `marginal_program` gives you NUTS and SVI. The observed
-    sites are named "word" and "tag", in the order of `corpus.word_tokens` and `corpus.tag_tokens`.
+    The quickest way to a model of your own is `derive`. For one with fields or hand-written parts,
+    subclass this as a frozen dataclass and define `program`. Whatever else you leave out is derived
+    from that, if it can be. The observed sites are named "word" and "tag", in the order of
+    `corpus.word_tokens` and `corpus.tag_tokens`.
 
     Attributes
     ----------
     routines : Routines or None
-        The model's hand-written samplers and EM routine, which bring Gibbs, EM and `check`.
+        The model's hand-written samplers and EM routine. Without them, both are derived.
     fit_type : class
         The class of the model's fits, which holds the formulas for predictions. A subclass that
-        replaces a program has no predictions until it declares `fit_type` again.
+        replaces a program gets held-out scores that follow its story, but no other predictions
+        until it declares `fit_type` again.
     """
 
     routines: ClassVar[Routines | None] = None
@@ -87,8 +98,9 @@ class Model(Generic[OwnFit]):
         -------
         function
             A NumPyro program that takes no arguments, and whose latent sites are all continuous.
+            By default it is derived from `program`.
         """
-        raise InputError(f"NUTS and SVI need {type(self).__name__} to have a `marginal_program`")
+        return derived_marginal_program(self, corpus)
 
     def forward_program(self, corpus: Corpus) -> Program:
         """The story with nothing observed, for NumPyro's `Predictive`.
@@ -120,7 +132,8 @@ class Model(Generic[OwnFit]):
             Print it, or leave it as the last value of a notebook cell.
         """
         if corpus is not None:
-            return tell(self, self.settled(corpus).program(corpus[:20]))
+            settled = self.settled(corpus)
+            return tell(settled, corpus, settled.program(corpus[:20]), about(self), describe(self))
         # The program is traced on a toy corpus, whose sizes must suit any vector of priors.
         sizes = {
             variable.axes[-1]: len(getattr(self, name))
@@ -128,7 +141,8 @@ class Model(Generic[OwnFit]):
             if isinstance(getattr(self, name), tuple)
         }
         try:
-            return tell(self, self.program(self.blank_corpus(2, sizes, doc_length=2)))
+            toy = self.blank_corpus(2, sizes, doc_length=2)
+            return tell(self, toy, self.program(toy), about(self), describe(self))
         except (KeyError, InputError) as error:
             raise InputError(
                 f"this story needs a corpus: call story(corpus) ({error!r})"
@@ -154,9 +168,11 @@ class Model(Generic[OwnFit]):
             It has `init`, `step`, `log_joint`, `conditional` and `draw_parameters`.
         """
         routines = valid_routines(self)
-        if not routines or not routines.sweeps:
-            raise no_routine(self, "Gibbs sampler")
         self.check_corpus(corpus)
+        if not routines or not routines.sweeps:
+            arguments.one_of("sweep", sweep, ("auto", "sequential"))
+            with refusing(self):
+                return DerivedSampler(reading_to_derive_from(self, corpus))
         arguments.one_of("sweep", sweep, ("auto", *routines.sweeps))
         chosen = routines.default_sweep(self, corpus) if sweep == "auto" else sweep
         return routines.sweeps[chosen](self, corpus)
@@ -175,9 +191,10 @@ class Model(Generic[OwnFit]):
             It has `init`, `e_step`, `m_step` and `objective`.
         """
         routines = valid_routines(self)
-        if not routines or not routines.em:
-            raise no_routine(self, "EM routine")
         self.check_corpus(corpus)
+        if not routines or not routines.em:
+            with refusing(self):
+                return DerivedEM(reading_to_derive_from(self, corpus))
         return routines.em(self, corpus)
 
     def fit(
@@ -283,7 +300,7 @@ class Model(Generic[OwnFit]):
         Returns
         -------
         Fit
-            A `TopicFit` of a topic model, or a `MixtureFit` of a mixture.
+            A `TopicFit` of a topic model, a `MixtureFit` of a mixture, or a `DerivedFit`.
 
         Raises
         ------
@@ -329,7 +346,7 @@ class Model(Generic[OwnFit]):
         for caveat in caveats:
             warn(caveat)
 
-        with fitting.Handover() as handover:
+        with fitting.Handover() as handover, refusing(self):
             run = fitting.begin(Job(self.settled(corpus), corpus, seed, progress), options, given)
             with interrupts.deferred():
                 handover.fit = run.finish()
@@ -407,14 +424,7 @@ class Model(Generic[OwnFit]):
         list of str
             Sentences to warn the user of, about a corpus that can be fitted all the same.
         """
-        refuse_if_forked()
-        if not isinstance(corpus, Corpus):
-            raise InputError(
-                f"corpus must be a Corpus, not a {type(corpus).__name__}; "
-                "make one with Corpus.from_texts or read_corpus"
-            )
-        if corpus.counts.nnz == 0:
-            raise InputError("the corpus has no words, so there is nothing to fit")
+        require_words(corpus)
         coords = Problem(self, corpus).coords
         if self.schema.reads == "labels":
             limits.require_classes(min(len(corpus.classes), len(coords.get("label", ()))))
@@ -488,3 +498,15 @@ class Model(Generic[OwnFit]):
             with interrupts.deferred():
                 handover.fit = run.finish()
         return cast(F, handover.fit)
+
+
+def require_words(corpus: Corpus) -> None:
+    """Refuse what no model can be fitted to."""
+    refuse_if_forked()
+    if not isinstance(corpus, Corpus):
+        raise InputError(
+            f"corpus must be a Corpus, not a {type(corpus).__name__}; "
+            "make one with Corpus.from_texts or read_corpus"
+        )
+    if corpus.counts.nnz == 0:
+        raise InputError("the corpus has no words, so there is nothing to fit")

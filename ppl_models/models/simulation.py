@@ -42,8 +42,9 @@ def simulate(like: Problem, seed: int, given: Params) -> tuple[Corpus, xr.Datase
     # In xarray a variable cannot share a name with an axis, so "label" becomes "assigned_label".
     assigned = {}
     for axis, names in simulated.coords.items():
+        items = simulated.dims.get(axis, ("doc",))
         if axis in latent:
-            assigned[f"assigned_{axis}"] = ("doc", names[latent.pop(axis)])
+            assigned[f"assigned_{axis}"] = (items, names[latent.pop(axis)])
     truth = as_dataset(simulated.variables(latent), simulated.coords, (), simulated.dims)
     return simulated.corpus, truth.assign(assigned)
 

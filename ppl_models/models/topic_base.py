@@ -11,6 +11,7 @@ import numpyro.distributions as dist
 from jax import Array
 
 from inference.contracts import Routines
+from inference.derived import shares
 from inference.programs import tag_likelihood
 from inference.topics import textbook
 from inference.topics.em_hyperparameters import routine_for
@@ -72,6 +73,8 @@ def topic_shares(corpus: Corpus, z: Array, n_topics: int) -> Array:
     >>> topic_shares(corpus, np.array([0, 0, 1, 0]), 2).tolist()
     [[0.75, 0.25]]
     """
+    if reader := shares.listener.get():  # A sampler is being derived from the story.
+        return reader(z, n_topics)
     n_dk = jnp.zeros((len(corpus), n_topics)).at[corpus.word_tokens.doc, z].add(1)
     return n_dk / np.maximum(corpus.lengths, 1)[:, None]
 

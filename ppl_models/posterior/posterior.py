@@ -41,6 +41,7 @@ class Posterior:
     draws: xr.Dataset  # (chain, draw, ...), as many as the memory budget allows
     stats: xr.Dataset  # (chain, draw), for every draw
     order: np.ndarray | None  # aligned topic k of chain c is its own topic order[c, k]
+    other_orders: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # by axis
 
     # Where each chain stopped, in its own numbering of the topics. For Gibbs, `states` has the
     # assignments, `state_parts` whatever else the sampler's state holds, and `search_states` the
@@ -53,6 +54,8 @@ class Posterior:
     corpus_digest: str  # by which `agreement` tells whether two fits are of the same documents
     permutable: Mapping[str, Permutable]  # from the model's schema
     products: Mapping[str, tuple[str, str]]  # likewise
+    unmatched: tuple[str, ...] = ()  # likewise
+    word_table_name: str | None = None  # likewise
     design: Design | None = None  # how the model's formula reads metadata, if it has a formula
     topic_names: Mapping[int, str] = dataclasses.field(default_factory=dict)
 
@@ -64,7 +67,7 @@ class Posterior:
     @property
     def axis(self) -> str | None:
         """The axis along which chains are matched, such as "topic", if there is one."""
-        return permutable_axis(self.means, self.permutable)
+        return main_axis(self.means, self.permutable, self.word_table_name)
 
     @property
     def names(self) -> list[str]:
@@ -90,13 +93,15 @@ class Posterior:
             self.require_corpus(name)
         arguments.one_of("the variable", name, self.names)
         values = self.means[name] if name in self.means else self._product_means(name, chain)
-        if chain is None and permutable_axis(values, self.permutable) is None:
+        if chain is None and permutable_axis(values, [*self.permutable, *self.unmatched]) is None:
             return values.mean("chain")
         return values.sel(chain=self.chain(chain), drop=True).copy()
 
     @property
     def word_variable(self) -> str | None:
         """The table with a row of word probabilities for each topic, subtopic or label."""
+        if self.word_table_name:
+            return self.word_table_name if self.word_table_name in self.means else None
         tables = [*(axis.match_by for axis in self.permutable.values()), "label_word"]
         return next((name for name in tables if name in self.means), None)
 
@@ -168,6 +173,8 @@ class Posterior:
         data = data.copy(deep=True)
         if self.order is not None:
             reorder(data, self.axis, np.argsort(self.order))
+        for axis, order in self.other_orders.items():
+            reorder(data, axis, np.argsort(order))
         return {str(name): variable.values for name, variable in data.data_vars.items()}
 
     def require_corpus(self, what: str) -> Corpus:
@@ -193,6 +200,11 @@ class Posterior:
 def permutable_axis(data: xr.Dataset | xr.DataArray, axes: Iterable[str]) -> str | None:
     """The first of these axes that the data have."""
     return next((axis for axis in axes if axis in data.dims), None)
+
+
+def main_axis(means: xr.Dataset, permutable: Iterable[str], word_table: str | None) -> str | None:
+    """The permutable axis that tables and plots go by. It must be that of any `word_table`."""
+    return permutable_axis(means[word_table] if word_table in means else means, permutable)
 
 
 def reorder(data: xr.Dataset, axis: Hashable, order: np.ndarray) -> None:

@@ -30,14 +30,16 @@ class Means(NamedTuple):
 
 def has_shares(posterior: Posterior) -> bool:
     """Whether this is a topic model, in which a document mixes topics. In a mixture it has one."""
-    return posterior.axis == "topic" and "topic_word" in posterior.means
+    is_by_topic = posterior.axis == "topic" and posterior.word_table_name in (None, "topic_word")
+    return is_by_topic and "topic_word" in posterior.means
 
 
 def require_shares(posterior: Posterior, what: str) -> None:
     """Refuse a fit that is not of a topic model. `what` names the call, for the message."""
     if not has_shares(posterior):
         raise InputError(
-            f"{what} needs a topic model, such as CTM. For a mixture, see top_words and diagnose"
+            f"{what} needs a topic model, such as CTM. A story of your own must call its tables "
+            "doc_topic and topic_word. For a mixture, see top_words and diagnose"
         )
 
 
@@ -45,8 +47,8 @@ def of_documents(posterior: Posterior, what: str) -> np.ndarray:
     """The means of `doc_topic`, as (chain, doc, topic). `what` names the call, for any error."""
     require_shares(posterior, what)
     posterior.require_corpus(what)
-    if "doc_topic" not in posterior.means:
-        raise InputError(f"{what} needs a model with a variable doc_topic")
+    if not has_doc_topic(posterior):
+        raise InputError(f"{what} needs a model with a variable doc_topic, of documents by topics")
     return posterior.means["doc_topic"].values
 
 
@@ -120,16 +122,18 @@ def _membership(numbers: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(numbers)), (numbers, np.arange(len(numbers)))))
 
 
-def _has_doc_topic(posterior: Posterior) -> bool:
+def has_doc_topic(posterior: Posterior) -> bool:
     """Whether this is a topic model with a share of each topic for each document."""
-    return has_shares(posterior) and "doc_topic" in posterior.means
+    doc_topic = posterior.means.get("doc_topic")
+    is_by_topic = doc_topic is not None and doc_topic.dims == ("chain", "doc", "topic")
+    return has_shares(posterior) and is_by_topic
 
 
 def _tokens_by_topic(posterior: Posterior) -> np.ndarray | None:
     """The expected number of word tokens in each topic, as (chain, topic), if it is known."""
     if posterior.by_topic is not None:
         return posterior.by_topic["tokens"].values
-    if posterior.corpus is None or not _has_doc_topic(posterior):
+    if posterior.corpus is None or not has_doc_topic(posterior):
         return None
     return posterior.corpus.lengths @ posterior.means["doc_topic"].values
 
@@ -142,7 +146,7 @@ def dispersion(posterior: Posterior) -> np.ndarray | float:
     """
     if posterior.by_topic is not None:
         return np.asarray(posterior.by_topic.get("dispersion", np.nan))
-    if posterior.corpus is None or not _has_doc_topic(posterior):
+    if posterior.corpus is None or not has_doc_topic(posterior):
         return np.nan
     doc_topic = posterior.means["doc_topic"].values[posterior.best_chain]
     weights = posterior.corpus.lengths / posterior.corpus.lengths.sum()

@@ -61,7 +61,7 @@ def parameter_draws(problem: Problem, posterior: Posterior) -> xr.Dataset:
     """The stored draws of the variables that are the story's parameters."""
     sites = stories.parameters(problem.model.program(problem.corpus))
     # Sites such as "label_subtopic[0]" and "label_subtopic[1]" are rows of one variable.
-    variables = dict.fromkeys(site.partition("[")[0] for site in sites)
+    variables = dict.fromkeys(s if s in posterior.means else s.partition("[")[0] for s in sites)
     return posterior.stored(list(variables))
 
 

@@ -21,7 +21,7 @@ from ppl_models.posterior.posterior import Names, Posterior, ranked
 from ppl_models.problem import Generative, Problem
 from ppl_models.results import exporting, methods, predictive, saving
 from ppl_models.results.archive import File
-from ppl_models.schema import describe
+from ppl_models.schema import describe, short_name
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, so the plots are imported when they are needed
     from matplotlib.figure import Figure
@@ -732,7 +732,7 @@ class Fit:
             passages are clustered by their document, and other documents are not clustered.
         """
         blocks = pages.of_fit(repr(self), self.posterior, by, cluster, self.methods())
-        markup.write_page(path, f"A fit of {type(self.model).__name__}", blocks)
+        markup.write_page(path, f"A fit of {short_name(self.model)}", blocks)
 
     def resume(self, draws: int = 100, *, warmup: int = 0, progress: bool = True) -> Self:
         """Continue the chains of a Gibbs or NUTS fit, to take more draws.

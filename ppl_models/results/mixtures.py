@@ -11,6 +11,7 @@ from inference.contracts import Arrays
 from ppl_models.data.corpus import Corpus
 from ppl_models.posterior import completion, mixtures
 from ppl_models.problem import require_own_predictions
+from ppl_models.results import held_out
 from ppl_models.results.fit import Fit, Fittable, by_document
 
 
@@ -140,14 +141,17 @@ class MixtureFit(Fit):
         InputError
             If the documents have no word that the fit knows.
         """
-        seen, held_out = completion.halves(self.posterior.match(new).counts)
+        corpus = self.posterior.match(new)
+        if held_out.follows_own_story(self.model, self.posterior):
+            return held_out.perplexity(self.model, self.posterior, corpus)
+        seen, unseen = completion.halves(corpus.counts)
         seen = mixtures.rescale_counts(seen, self.model.normalize_length)
         predictions = []
         for means in self.posterior.each_chain():
             doc_component = special.softmax(self._log_joint(means, seen), axis=1)
             _, component_word = mixtures.components(means)
             predictions.append((doc_component, component_word))
-        return completion.perplexity(held_out, predictions)
+        return completion.perplexity(unseen, predictions)
 
     def _document_shares(self, corpus: Corpus, axis: str, chain: int | None) -> np.ndarray:
         """Each training document's distribution over the labels, or over the subtopics.

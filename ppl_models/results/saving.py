@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -20,7 +20,7 @@ from ppl_models.posterior.posterior import Posterior
 from ppl_models.problem import Generative
 from ppl_models.results import archive, exporting, stored_corpus
 from ppl_models.results.archive import Groups, Header
-from ppl_models.schema import as_dataset
+from ppl_models.schema import as_dataset, saved_fields
 
 LARGE_DRAWS_BYTES = 100_000_000  # from here on, a save points out that the draws can be left out
 _AXES_OF_DOCUMENTS = ("doc", "word_token", "tag_token")
@@ -143,17 +143,17 @@ def _without_documents(posterior: Posterior) -> Posterior:
 
 
 def _header(model: Generative, posterior: Posterior) -> Header:
-    fields = {f.name: getattr(model, f.name) for f in dataclasses.fields(model) if f.init}
     named = (axis for axis, index in posterior.means.coords.items() if index.dtype == object)
     names = {axis: posterior.means[axis].values for axis in named if axis != "doc"}
     return {
         "model": class_name(type(model)),
-        "fields": fields,
+        "fields": saved_fields(model),
         "method": posterior.method,
         "settings": posterior.settings,
         "stop_reason": posterior.stop_reason,
         "best_chain": posterior.best_chain,
         "order": posterior.order,
+        "other_orders": dict(posterior.other_orders),
         "topic_names": dict(posterior.topic_names),
         "design": posterior.design and posterior.design.to_json(),
         "judgment": posterior.judgment,
@@ -173,11 +173,11 @@ def class_name(cls: type) -> str:
 def read(
     header: Header,
     groups: Groups,
-    model_class: Callable[[str], type[M]],
+    make_model: Callable[[str, dict[str, Any]], M],
     tokenizer: Tokenizer | None,
 ) -> tuple[M, Posterior]:
-    """The model and the posterior in a file. `model_class` finds a class by its `class_name`."""
-    model = model_class(header["model"])(**header["fields"])
+    """The model and the posterior in a file. `make_model` takes a `class_name` and fields."""
+    model = make_model(header["model"], header["fields"])
     tokenizing = stored_corpus.tokenizing(header["tokenizing"], tokenizer)
     coords = {axis: np.array(names, object) for axis, names in header["names"].items()}
     corpus = None
@@ -207,12 +207,15 @@ def read(
         corpus_digest=header["corpus_digest"],
         permutable=model.schema.permutable,
         products=model.schema.products,
+        unmatched=model.schema.unmatched,
+        word_table_name=model.schema.word_table,
         by_tag=group("tags") if "tags" in groups else None,
         # Format 1 has none of the following.
         by_topic=group("topics") if "topics" in groups else None,
         judgment=header.get("judgment"),
         topic_names=header.get("topic_names", {}),
         # Formats 1 and 2 have none of these.
+        other_orders=header.get("other_orders", {}),
         design=Design.from_json(header["design"]) if header.get("design") else None,
         state_parts=_parts_in(groups.get("state_parts"), groups["means"].sizes["chain"]),
         search_states=_states_in(groups.get("search")),

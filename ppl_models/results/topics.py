@@ -22,6 +22,7 @@ from ppl_models.posterior import completion, noise
 from ppl_models.posterior.coherence import npmi
 from ppl_models.posterior.posterior import largest, ranked
 from ppl_models.problem import no_routine, require_own_predictions, valid_routines
+from ppl_models.results import held_out
 from ppl_models.results.fit import Fit, Fittable, by_document
 from ppl_models.schema import DEFAULT_SCHEMA
 
@@ -108,6 +109,9 @@ class TopicFit(Fit):
         (2, 4)
         """
         corpus = self.posterior.match(new)
+        if held_out.follows_own_story(self.model, self.posterior):
+            shares, topics = held_out.topic_shares(self.model, self.posterior, corpus, chain)
+            return by_document(shares, corpus, topics)
         means = self.posterior.each_chain()[self.posterior.chain(chain)]
         doc_topic, _ = self._fold_in(corpus.counts, self._covariates(corpus), means)
         return by_document(doc_topic, corpus, self.posterior.word_table().get_index("topic"))
@@ -136,14 +140,16 @@ class TopicFit(Fit):
             If the documents have no word that the fit knows.
         """
         corpus = self.posterior.match(new)
+        if held_out.follows_own_story(self.model, self.posterior):
+            return held_out.perplexity(self.model, self.posterior, corpus)
         covariates = self._covariates(corpus)
-        seen, held_out = completion.halves(corpus.counts)
+        seen, unseen = completion.halves(corpus.counts)
         # A generator, so that the chains' tables of documents x topics are not all held at once.
         factors = (
             (self._fold_in(seen, covariates, means)[0], means["topic_word"])
             for means in self.posterior.each_chain()
         )
-        return completion.perplexity(held_out, factors)
+        return completion.perplexity(unseen, factors)
 
     def top_tags(self, n: int = 10, *, chain: int | None = None) -> pd.DataFrame:
         """List the likeliest tags of each topic.
@@ -313,6 +319,8 @@ class TopicFit(Fit):
         """
         self._require_tags()
         corpus = self.posterior.match(new)
+        if held_out.follows_own_story(self.model, self.posterior):
+            return held_out.tag_perplexity(self.model, self.posterior, corpus)
         doc_ids, tag_ids = corpus.tag_tokens
         if len(tag_ids) == 0:
             raise InputError("tag_perplexity needs a Corpus with words and tags that the fit knows")

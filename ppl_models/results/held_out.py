@@ -1,0 +1,154 @@
+"""Scoring new documents by a model's own story, whatever that story is.
+
+The story is told of the training documents and the new ones together. So any numbering that it
+makes of groups or authors is the one that was fitted.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from inference.derived.fold_in import FoldedIn, FoldIn
+from inference.derived.reading import Reading
+from ppl_models.data.corpus import Corpus
+from ppl_models.data.labels import UNLABELED
+from ppl_models.data.tokens import Tokens
+from ppl_models.derivation import reading_of, refusing
+from ppl_models.errors import InputError, NoRoutineError
+from ppl_models.posterior import completion
+from ppl_models.posterior.posterior import Posterior
+from ppl_models.problem import Generative, Problem, predictions_follow_story, reading_to_derive_from
+
+
+def follows_own_story(model: Generative, posterior: Posterior) -> bool:
+    """Whether a subclass of a zoo model has changed its story to one that can be read."""
+    if predictions_follow_story(model) or posterior.corpus is None:
+        return False
+    try:
+        reading_to_derive_from(model, posterior.corpus)
+    except NoRoutineError:
+        return False
+    return True
+
+
+def perplexity(model: Generative, posterior: Posterior, new: Corpus) -> float:
+    """Document completion, with the same halves as the zoo's models have."""
+    is_seen = _seen_tokens(new)
+    by_chain = [found.probability for found in fold_in(model, posterior, new, is_seen=is_seen)]
+    return _perplexity_of(np.mean(by_chain, 0)[~is_seen])
+
+
+def tag_perplexity(model: Generative, posterior: Posterior, new: Corpus) -> float:
+    """How well all the words of each document predict each of its tags."""
+    if len(new.tag_tokens.id) == 0:
+        raise InputError("tag_perplexity needs a Corpus with words and tags that the fit knows")
+    by_chain = [found.probability for found in fold_in(model, posterior, new, scored="tag")]
+    return _perplexity_of(np.mean(by_chain, 0))
+
+
+def _perplexity_of(probabilities: np.ndarray) -> float:
+    return float(np.exp(-np.log(probabilities).mean()))
+
+
+def topic_shares(
+    model: Generative, posterior: Posterior, new: Corpus, chain: int | None
+) -> tuple[np.ndarray, pd.Index]:
+    """Each new document's distribution over the rows of the word table, and their names."""
+    topics = posterior.word_table().get_index(posterior.word_table().dims[0])
+    (found,) = fold_in(model, posterior, new, chains=[posterior.chain(chain)])
+    for name, table in found.tables.items():
+        if posterior.means[name].dims[1:] == ("doc", topics.name):
+            return table[-len(new) :], topics
+    for probabilities in reversed(found.sites.values()):  # The last site is nearest to the words.
+        if probabilities.shape[1] == len(topics):
+            return probabilities, topics
+    raise InputError(
+        f"transform needs a story with a latent site whose values are the {topics.name}s. To score "
+        "new documents, use perplexity"
+    )
+
+
+def fold_in(
+    model: Generative,
+    posterior: Posterior,
+    new: Corpus,
+    *,
+    scored: str = "word",
+    is_seen: np.ndarray | None = None,
+    chains: list[int] | None = None,
+) -> Iterator[FoldedIn]:
+    """Fold new documents in under each chain's means, going by all their words or those seen."""
+    training = posterior.require_corpus("Scoring new documents by a story")
+    both = _joined(training, new, hide_labels=model.schema.reads == "labels")
+    try:
+        reading = reading_of(model, both)
+    except KeyError as error:
+        if not set(training.metadata) - set(new.metadata):
+            raise
+        raise InputError(
+            f"the story reads {error} in the metadata, so new must be a Corpus with that column"
+        ) from None
+    fitted = [Problem(model, training).sites(means) for means in posterior.each_chain()]
+    own_tables = _tables_of_documents(reading, fitted[0], len(training))
+    seen = np.ones(both.lengths.sum(), bool)
+    if is_seen is not None:
+        seen[training.lengths.sum() :] = is_seen
+    with refusing(model):
+        folder = FoldIn(reading, len(training), own_tables, seen, scored)
+    for chain in chains or range(len(fitted)):
+        found = folder(fitted[chain])
+        if not (found.probability > 0).all():
+            raise InputError(
+                "the story gives some of the new documents no probability. If it reads their tags, "
+                "labels or metadata, pass a Corpus in which every document has them"
+            )
+        yield found
+
+
+def _seen_tokens(corpus: Corpus) -> np.ndarray:
+    """Mark the half of each document's tokens that `completion.halves` leaves to be seen."""
+    seen, _ = completion.halves(corpus.counts)
+    doc, word = corpus.word_tokens
+    occurrence = pd.DataFrame({"doc": doc, "word": word}).groupby(["doc", "word"]).cumcount()
+    return occurrence.to_numpy() < np.asarray(seen[doc, word]).ravel()
+
+
+def _joined(training: Corpus, new: Corpus, hide_labels: bool) -> Corpus:
+    """The training documents and then the new ones, which are in the same vocabularies."""
+
+    def tokens(first: Tokens, second: Tokens) -> Tokens:
+        return Tokens(
+            np.append(first.doc, len(training) + second.doc), np.append(first.id, second.id)
+        )
+
+    position = {} if hide_labels else {label: i for i, label in enumerate(training.classes)}
+    new_labels = [position.get(label, UNLABELED) for label in new.labels]
+    metadata = pd.concat([training.metadata, new.metadata], join="inner", ignore_index=True)
+    return Corpus.from_arrays(
+        n_docs=len(training) + len(new),
+        words=tokens(training.word_tokens, new.word_tokens),
+        vocabulary=training.vocabulary,
+        label_ids=np.append(training.label_ids, new_labels),
+        classes=training.classes,
+        tags=tokens(training.tag_tokens, new.tag_tokens),
+        tag_vocabulary=training.tag_vocabulary,
+        metadata=metadata,
+    )
+
+
+def _tables_of_documents(reading: Reading, fitted: dict[str, np.ndarray], n_old: int) -> list[str]:
+    """The tables that have grown by a row for each new document. No other site may have grown."""
+    story = reading.survey
+    grown = []
+    for name, site in (story.tables | story.hyperparameters).items():
+        before = fitted[name].shape
+        changes = [(a, b) for a, b in zip(before, site.shape, strict=True) if a != b]
+        if changes == [(n_old, story.documents.n_docs)] and name in story.tables:
+            grown.append(name)
+        elif changes:
+            raise InputError(
+                f"with the new documents, the site {name!r} has the shape {site.shape}, and it was "
+                f"fitted with {before}. Score only documents whose groups the training corpus has"
+            )
+    return grown
