@@ -228,7 +228,8 @@ class Conditionals(NamedTuple):
 class Oracle(Protocol):
     """Walks through a sweep that has been made, by the textbook's formulas.
 
-    If the model has hyperparameters, `at(values)` must give the oracle for those values.
+    If the model has hyperparameters, `at(values)` must give the oracle for those values. A slow
+    oracle may have `max_tokens`, the size of the largest corpus that should be replayed.
     """
 
     outcomes: dict[str, int]  # by site

@@ -44,7 +44,7 @@ class Layout(NamedTuple):
         return self.n_cells - self.n_table_cells
 
     def counted_cell(self, cell: Index) -> Index:
-        """Where a read of a cell is counted. Those of constants go to a place that nothing reads."""
+        """Where a read of a cell is counted. Constants all go to a place that nothing reads."""
         unread = self.n_cells + self.n_share_cells
         moved = cell + (cell >= self.n_table_cells).astype(cell.dtype) * self.to_reads_of_share
         return moved.clip(0, unread)

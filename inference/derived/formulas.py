@@ -27,7 +27,7 @@ _NOTES = {
         "rising(x, m) is x (x + 1) ... (x + m - 1)."
     ),
     "p": "p(...) is a fixed probability that the story gives.",
-    "function": "An index such as group(d) is whatever the story computes there, and i is the item.",
+    "function": "An index such as group(d) is what the story computes there, and i is the item.",
 }
 
 
@@ -37,7 +37,7 @@ class Written(NamedTuple):
 
 
 def conditionals(reading: Reading, branches: dict[str, list[Branch]], axes: Axes) -> Written:
-    """Write P(site = k | rest) for each latent site, without the factors that do not depend on k."""
+    """Write P(site = k | rest) for each latent site, with the factors that depend on k."""
     notes = {"counts": _COUNTS}
     by_site = {}
     for site in reading.survey.latent:
@@ -186,7 +186,7 @@ class _Writer:
         return of_token or index.kind is Kind.OBSERVED or index.data == "item"
 
     def _of_shares(self, branch: Branch) -> Formula:
-        """A tag is drawn in proportion to its topic's words, and so it pulls words to that topic."""
+        """A tag is drawn in proportion to its topic's words, and so pulls words to that topic."""
         topic = self.all_branches[SHARES][0].indices[-1]
         is_plain = len(self.all_branches[SHARES]) == 1 and topic.kind is Kind.SITE
         words = topic.sites[0] if is_plain and not topic.offset else SHARES

@@ -18,10 +18,12 @@ from inference.contracts import Arrays, Key
 from inference.derived import counts as counting
 from inference.derived.blocks import Block, blocks_of
 from inference.derived.counts import Counts, Priors
+from inference.derived.documents import TAGS
 from inference.derived.hamiltonian import HyperparameterUpdate
 from inference.derived.hyperparameters import values_at
 from inference.derived.kernels import at_once, in_turn
 from inference.derived.kernels.common import Changing
+from inference.derived.oracle import DerivedOracle
 from inference.derived.reading import Reading, random_assignments
 from inference.derived.start import first_assignments
 from inference.dirichlet.sampler import CollapsedSampler, checked_index, checked_values, generator
@@ -64,10 +66,25 @@ class DerivedSampler(CollapsedSampler):
 
     @property
     def order(self) -> tuple[str, ...] | None:
-        """The sites in the order of a sweep, unless some are drawn jointly."""
-        if any(len(block.sites) > 1 or block.follower for block in self._blocks):
-            return None
-        return tuple(block.sites[0] for block in self._blocks) or None
+        """The sites in the order of a sweep. Only `oracle` knows which are drawn jointly.
+
+        Lone words are drawn twice. The replay leaves them out if it is their tags that follow them.
+        """
+        choices = self.reading.survey.choices
+        observes_tags = any(choice.observes == "tag" for choice in choices.values())
+        for block in self._blocks:
+            if block.follower and not (observes_tags and choices[block.follower].plate == TAGS):
+                return None
+        return (
+            tuple(site for block in self._blocks if not block.follower for site in block.sites)
+            or None
+        )
+
+    def oracle(self) -> DerivedOracle:
+        """What the replay of `check` holds this sampler's sweeps to."""
+        return DerivedOracle(
+            self.reading, [b for b in self._blocks if b.factors and not b.follower]
+        )
 
     @property
     def early_warmup_sampler(self) -> Self | None:

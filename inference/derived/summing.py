@@ -5,6 +5,7 @@ independent. So each token sums over its own sites, and the document then sums o
 Only tags that read `topic_shares` tie the tokens together, and `tag_likelihood` sums over those.
 """
 
+import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
@@ -118,7 +119,7 @@ class Summing:
         return self._batch(0, documents.n_docs, {plate: documents.size(plate) for plate in PLATES})
 
     def batches(self, first_doc: int = 0) -> Iterator[Batch]:
-        """The documents from `first_doc` on, in batches whose size does not grow with the corpus."""
+        """The documents from `first_doc` on, in batches of a bounded size."""
         documents = self.reading.survey.documents
         starts = {plate: documents.starts(plate) for plate in PLATES}
         numbers_before = sum(starts[group.plate] * self._n_values(group) for group in self.groups)
@@ -126,7 +127,7 @@ class Summing:
         firsts = first_doc + np.flatnonzero(np.diff(batch_of_doc, prepend=-1))
         bounds = np.append(firsts, documents.n_docs)
         sizes = {plate: int(np.diff(starts[plate][bounds]).max()) for plate in PLATES}
-        for first, end in zip(bounds[:-1], bounds[1:], strict=True):
+        for first, end in itertools.pairwise(bounds):
             yield self._batch(first, end, sizes)
 
     def _batch(self, first: int, end: int, sizes: Mapping[str, int]) -> Batch:

@@ -23,7 +23,10 @@ from jax import Array
 
 from inference.contracts import Arrays
 from inference.programs import stories
+from inference.programs.densities import unwrapped
 from inference.programs.tracing import Program, jit_with_constants
+
+ROUNDING = 1e-14  # of a float64 near 1
 
 
 def is_conjugate(program: Program, given: Collection[str] = ()) -> bool:
@@ -73,24 +76,34 @@ class CollapsedJoint:
     def _collapsed(self, parameters: dict[str, Array], assignments: dict[str, Array]) -> Array:
         """The story's log density, minus that of each parameter's conditional."""
 
-        def density(changed: dict[str, Array]) -> Array:
+        def density(changed: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
             values = parameters | changed | assignments
             with numpyro.validation_enabled(False):
-                return numpyro.infer.util.log_density(self._program, (), {}, values)[0]
+                total, trace = numpyro.infer.util.log_density(self._program, (), {}, values)
+            priors = {name: unwrapped(trace[name]["fn"]) for name in parameters}
+            return total, {
+                name: prior.concentration
+                for name, prior in priors.items()
+                if isinstance(prior, dist.Dirichlet)
+            }
 
-        result, slope = jax.value_and_grad(density)(parameters)
+        (result, priors), slope = jax.value_and_grad(density, has_aux=True)(parameters)
         # A Beta has two unknowns, so it needs the slope at a second point.
         halves = {
             name: p / 2
             for name, p in parameters.items()
             if self._sites[name].distribution == "Beta"
         }
-        slope_at_half = jax.grad(density)(halves) if halves else {}
+        slope_at_half = jax.grad(density, has_aux=True)(halves)[0] if halves else {}
         for name, p in parameters.items():
             if name in halves:
                 conditional = _beta_with_slopes(p, slope[name], halves[name], slope_at_half[name])
             else:
-                conditional = dist.Dirichlet(1 + p * slope[name], validate_args=False)
+                # Adding 1 loses the digits of a tiny prior, which a cell with no count must keep.
+                found = 1 + p * slope[name]
+                is_prior = jnp.abs(found - priors[name]) < ROUNDING
+                concentration = jnp.where(is_prior, priors[name], found)
+                conditional = dist.Dirichlet(concentration, validate_args=False)
             result -= jnp.sum(conditional.log_prob(p))
         return result
 

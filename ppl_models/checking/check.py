@@ -219,7 +219,7 @@ def _of_em(
 
 
 def _of_derived_em(full: Problem, small: Reduced, seed: int, notes: list[str]) -> list[Identity]:
-    """Check a derived EM at the story's own priors, unless only a small corpus can be summed out."""
+    """Check a derived EM at the story's own priors, or with shares on the reduced problem."""
     if Summing(reading_of(full.model, full.corpus)).pointer:
         return list(identities.of_em(small.model, small.corpus, seed))
     corpus = full.corpus

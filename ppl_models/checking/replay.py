@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from inference.contracts import Arrays, Conditionals, Oracle, Order, Sampler
+from inference.derived.sampler import DerivedSampler
 from inference.diagnostics import replay as statistics
 from inference.diagnostics.replay import ALL_ITEMS, Evidence
 from inference.drivers.gibbs_kernel import INIT, STEP, Gibbs, key_for
@@ -60,13 +61,19 @@ def of_sampler(
         return Part("replay", "No replay: every document is one word with tags.", [], {})
 
     assignments = sampler.init(key_for(seed, 0, 0, INIT)).assignments
-    oracle = model_oracle(problem, assignments, bool(held.names))
+
+    def oracle_of(problem: Problem, sampler: Sampler) -> Oracle | None:
+        if isinstance(sampler, DerivedSampler):
+            return sampler.oracle()
+        return model_oracle(problem, assignments, bool(held.names))
+
+    oracle = oracle_of(problem, sampler)
     max_tokens = _max_tokens(oracle)
     sample = trials.sample_within(whole, max_tokens, seed, allowed=~left_to_twins)
     if sample is not whole:
         problem = Problem(problem.model, sample)
         sampler = make_sampler(sample)
-        oracle = model_oracle(problem, assignments, bool(held.names))
+        oracle = oracle_of(problem, sampler)
     if oracle is None:
         oracle = _SamplerAsOracle(problem, sampler, held)
         if oracle.doubt:
@@ -102,7 +109,8 @@ def _max_tokens(oracle: Oracle | None) -> int:
     """The most words and tags that a replayed corpus may have."""
     if oracle is None:
         return MAX_TOKENS_WITHOUT_ORACLE
-    return min(MAX_TOKENS, MAX_TOKENS_TIMES_OUTCOMES // max(oracle.outcomes.values()))
+    affordable = getattr(oracle, "max_tokens", MAX_TOKENS)
+    return min(affordable, MAX_TOKENS, MAX_TOKENS_TIMES_OUTCOMES // max(oracle.outcomes.values()))
 
 
 def _number_of_sweeps(problem: Problem, max_tokens: int) -> int:

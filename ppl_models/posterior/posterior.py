@@ -204,7 +204,7 @@ def permutable_axis(data: xr.Dataset | xr.DataArray, axes: Iterable[str]) -> str
 
 def main_axis(means: xr.Dataset, permutable: Iterable[str], word_table: str | None) -> str | None:
     """The permutable axis that tables and plots go by. It must be that of any `word_table`."""
-    return permutable_axis(means[word_table] if word_table in means else means, permutable)
+    return permutable_axis(means.get(word_table, means), permutable)
 
 
 def reorder(data: xr.Dataset, axis: Hashable, order: np.ndarray) -> None:
