@@ -7,7 +7,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,20 @@ def write_section(page: Path, name: str, text: str) -> None:
 
 def main(package: str, sections: Sequence[str], page: str, on_request: Sequence[str] = ()) -> None:
     """Run the chosen modules of a package, and write each one's section of the page."""
+
+    def run(folder: Path, name: str) -> str:
+        return importlib.import_module(f"{package}.{name}").run(folder)
+
+    rewrite(page, sections, run, on_request)
+
+
+def rewrite(
+    page: str,
+    sections: Sequence[str],
+    run: Callable[[Path, str], str],
+    on_request: Sequence[str] = (),
+) -> None:
+    """Write the sections that the command line chooses. `run` takes the data folder and a name."""
     parser = argparse.ArgumentParser(description=f"Measure the figures of docs/{page}.")
     parser.add_argument("folder", nargs="?", default=os.environ.get("PPL_MODELS_DATA"))
     parser.add_argument("--only", nargs="+", choices=[*sections, *on_request], default=sections)
@@ -53,7 +67,6 @@ def main(package: str, sections: Sequence[str], page: str, on_request: Sequence[
         parser.error("give the folder of the corpora, or set PPL_MODELS_DATA")
     for name in args.only:
         began = time.perf_counter()
-        module = importlib.import_module(f"{package}.{name}")
-        text = module.run(Path(args.folder))
+        text = run(Path(args.folder), name)
         write_section(DOCS / page, name, text)
         print(f"{text}\n\n[{name}: {time.perf_counter() - began:,.0f} s]\n", flush=True)

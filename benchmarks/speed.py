@@ -11,6 +11,7 @@ SECTIONS = (
     "releases",
     "peers",
     "covariates",
+    "deriving",
     "mixtures",
     "scale",
     "reading",

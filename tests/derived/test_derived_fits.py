@@ -246,6 +246,8 @@ def test_new_documents_get_their_own_groups_words_whichever_groups_they_span():
 
 
 def test_each_gallery_story_is_short_and_names_its_paper():
+    root = Path(__file__).parents[2]
     for name in GALLERY:
-        lines = Path(__file__).parents[2].joinpath("examples/gallery", f"{name}.py").read_text()
-        assert len(lines.splitlines()) < 30 and "(20" in lines.splitlines()[0]
+        source = (root / "examples" / "gallery" / f"{name}.py").read_text("utf-8")
+        assert len(source.splitlines()) < 30 and "(20" in source.splitlines()[0]
+        assert source in (root / "docs" / "gallery.md").read_text("utf-8")

@@ -181,7 +181,7 @@ def test_every_way_in_gives_the_same_refusal(name):
 
 
 def previous_word(corpus):
-    doc, word = corpus.word_tokens
+    word = corpus.word_tokens.id
     n_words = len(corpus.vocabulary)
     z = numpyro.sample("z", CategoricalGiven(table("word_topic", (n_words, 3)), np.roll(word, 1)))
     numpyro.sample("word", CategoricalGiven(table("topic_word", (3, n_words)), z), obs=word)

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import background_lda
+import jax
 import matplotlib
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import xarray as xr
 from background_lda import BackgroundLDA, ExactEM
 
 import ppl_models
-from ppl_models import NCTM, InputError, check, datasets, load, sbc
+from ppl_models import NCTM, check, datasets, load, sbc
 from ppl_models.checking import identities
 from ppl_models.models.topic_base import TopicModel
 
@@ -110,11 +111,18 @@ def test_the_em_of_any_family_is_checked(corpus, em, wrong):
 
 
 @pytest.mark.parametrize("base", [NCTM, TopicModel])
-@pytest.mark.parametrize("method", ["gibbs", "em"])
-def test_a_new_story_inside_the_package_gets_no_routine_by_accident(base, method):
+@pytest.mark.statistical
+def test_a_new_story_inside_the_package_gets_its_own_routines_and_not_its_parents(base):
     class Fifth(base):
         __module__ = "ppl_models.models.fifth"
         program, marginal_program = BackgroundLDA.program, BackgroundLDA.marginal_program
+        concentrations, eta = BackgroundLDA.concentrations, 1.0
 
-    with pytest.raises(InputError, match="program of its own"):
-        Fifth(2).fit(datasets.bookmarks(), method=method)
+    corpus, key = datasets.bookmarks(), jax.random.key(0)
+    derived = Fifth(2, beta=0.1).sampler(corpus)
+    by_hand = BackgroundLDA(2).sampler(corpus)
+    state = by_hand.init(key)
+    assert derived.log_joint(derived.init(key, state.assignments)) == pytest.approx(
+        by_hand.log_joint(state)
+    )
+    assert "background_share" in Fifth(2).em(corpus).init(key)

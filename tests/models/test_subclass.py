@@ -6,8 +6,19 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from derived_stories import random_parameters
 
-from ppl_models import NCTM, CategoricalGiven, Corpus, InputError, log_likelihood, topic_shares
+from inference.programs import stories
+from ppl_models import (
+    NCTM,
+    CategoricalGiven,
+    Corpus,
+    InputError,
+    check,
+    log_likelihood,
+    topic_shares,
+)
+from ppl_models.problem import Problem
 
 
 class UserNCTM(NCTM):
@@ -105,15 +116,37 @@ def test_restarts_keep_svi_from_swapping_the_noise_with_a_topic(simulation):
     assert any(swapped(seed, restarts=1) for seed in range(20))
 
 
-@pytest.mark.parametrize("method", ["gibbs", "em"])
-def test_routines_derived_for_the_old_story_refuse(simulation, method):
-    with pytest.raises(InputError, match='program of its own.*method="nuts"'):
-        MODEL.fit(simulation[0], method=method, progress=False)
+class OnlyStory(NCTM):
+    parameters, program = UserNCTM.parameters, UserNCTM.program
 
 
-def test_a_new_story_does_not_inherit_the_old_marginal_program(simulation):
-    class Half(NCTM):
-        parameters, program = UserNCTM.parameters, UserNCTM.program
+@pytest.mark.parametrize("method", [pytest.param("em", marks=pytest.mark.statistical), "gibbs"])
+def test_its_routines_are_derived_from_its_own_story(simulation, method):
+    corpus, _ = simulation
+    options = {"warmup": 100, "draws": 50} if method == "gibbs" else {"restarts": 3}
+    fit = OnlyStory(**vars(MODEL)).fit(corpus, method=method, progress=False, **options)
+    assert fit.mean("relevance")[0] > fit.mean("relevance")[1] + 0.3
+    assert set(fit.top_tags(1)[1]) == {"s", "t"}
 
-    with pytest.raises(InputError, match="define both"):
-        Half(2).fit(simulation[0], method="nuts", progress=False)
+
+@pytest.mark.statistical
+def test_a_new_story_gets_its_own_marginal_program_and_not_the_old(simulation):
+    corpus, _ = simulation
+    by_hand = MODEL.marginal_program(corpus)
+    derived = Problem(OnlyStory(**vars(MODEL)), corpus).summed_out()
+    point = random_parameters(by_hand, np.random.default_rng(0))
+    found, expected = (stories.log_probs(program, point) for program in (derived, by_hand))
+    np.testing.assert_allclose(found["documents"], expected["documents"])
+
+
+@pytest.mark.statistical
+def test_it_passes_check_and_its_scores_follow_its_story(simulation):
+    corpus, _ = simulation
+    assert check(MODEL, corpus).verdict == "agree"
+    fit = MODEL.fit(corpus, warmup=100, draws=50, progress=False)
+    words, users = [list(corpus.vocabulary)] * 2, {"user": ["a", "b"]}
+    noisy = Corpus.from_tokens(words, tags=[["u"], ["u"]], metadata=users)
+    assert fit.tag_perplexity(noisy[:1]) > 2 * fit.tag_perplexity(noisy[1:])
+    assert 1 < fit.perplexity(noisy) < 8
+    with pytest.raises(InputError, match="In a story, draw the concentration"):
+        MODEL.fit(corpus, learn_priors=True)
