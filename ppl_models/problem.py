@@ -187,6 +187,8 @@ class Problem:
             from_end = len(site.shape) - i
             if from_end <= len(expected) and sizes.get(expected[-from_end]) == size:
                 axes.append(expected[-from_end])
+            elif site.distribution == "Dirichlet" and from_end == 1 and size == sizes["word"]:
+                axes.append("word")
             else:
                 axes.append(f"{name}_dim_{i}")
         return tuple(axes)
@@ -305,9 +307,14 @@ class Problem:
             return False
         return True
 
+    def data_among(self, values: Arrays) -> Arrays:
+        """Pick the words, tags and known labels from values of the sites, if they are there."""
+        sites = self.schema.observed.items()
+        return {kind: values[site] for kind, site in sites if site in values}
+
     def simulated_corpus(self, values: Arrays) -> Corpus:
         """Copy the corpus, with simulated words, tags and labels in place of its own."""
-        like = self.corpus
+        like, values = self.corpus, self.data_among(values)
         words, tags = like.word_tokens, like.tag_tokens
         simulated = Corpus.from_arrays(
             n_docs=len(like),

@@ -16,6 +16,8 @@ Dims = Mapping[str, tuple[str, ...]]  # The names of each variable's axes.
 
 NOT_SAVED = "not saved"  # In a field's metadata, it marks what a saved fit leaves out: code.
 
+USUAL_OBSERVED_SITES = {kind: kind for kind in ("word", "tag", "known_label")}
+
 LONGEST_PRIOR_SHOWN = 6  # `describe` gives only the length of a vector with more entries.
 LONGEST_MAPPING_SHOWN = 100  # characters. Likewise for a mapping, such as keywords.
 
@@ -118,6 +120,9 @@ class Schema:
         ones, a variable with such an axis is reported for one chain and not averaged over all.
     word_table : str, optional
         The variable that `top_words` shows. By default it is the one that chains are matched by.
+    observed : mapping of str to str, optional
+        The name of the site that observes each of "word", "tag" and "known_label", for those that
+        the story observes. By default these are the names.
 
     Examples
     --------
@@ -142,6 +147,7 @@ class Schema:
     prevalence: str | None = None
     unmatched: tuple[str, ...] = ()
     word_table: str | None = None
+    observed: Mapping[str, str] = dataclasses.field(default_factory=USUAL_OBSERVED_SITES.copy)
 
     @property
     def dims(self) -> Dims:

@@ -1,4 +1,4 @@
-"""Stories for the tests of `derive`, and exact answers that come from the stories' own densities."""
+"""Stories for the tests of `derive`, and exact answers from the stories' own densities."""
 
 import functools
 import importlib
@@ -68,7 +68,7 @@ def lda(corpus, n_topics=3, alpha=0.5):
 
 
 def random_story(seed):
-    """A story of the derivable class, with its sites, tables and ways of indexing drawn at random."""
+    """A story of the derivable class, with its sites, tables and indices drawn at random."""
     return lambda corpus: _RandomTeller(np.random.default_rng(seed), corpus).tell()
 
 
@@ -173,7 +173,8 @@ def summed_by_brute_force(program, states, parameters):
     """The story's log density at some parameters, summed over these states."""
 
     def density(assignments):
-        return numpyro.infer.util.log_density(program, (), {}, parameters | assignments)[0]
+        values = jax.tree.map(jnp.asarray, parameters) | assignments
+        return numpyro.infer.util.log_density(program, (), {}, values)[0]
 
     with jax.enable_x64(True), numpyro.validation_enabled(False):
         return logsumexp(jax.jit(jax.vmap(density))(states))

@@ -54,4 +54,5 @@ def run(folder: Path) -> str:
     }
     first = pd.DataFrame.from_dict(speeds, orient="index").rename_axis("Million tokens a second")
     second = pd.DataFrame.from_dict(costs, orient="index").rename_axis("Topics, on 20 Newsgroups")
-    return f"{common.machine()}:\n\n{pages.markdown(first, '.2f')}\n\n{pages.markdown(second, '.2f')}\n"
+    tables = [pages.markdown(table, ".2f") for table in (first, second)]
+    return "\n\n".join([f"{common.machine()}:", *tables])

@@ -2,7 +2,7 @@
 
 Two axes are the same if they lie on one plate, or if one latent site indexes both. The name is the
 plate's, so that the plate "topics" is the axis "topic". Without a plate it comes from the name of a
-table such as `doc_topic`, or else from the latent site.
+table such as `doc_topic`, or else from the latent site. What picks a row of words is a "topic".
 """
 
 import dataclasses
@@ -88,6 +88,8 @@ def axes_of(reading: Reading, branches: dict[str, list[Branch]]) -> Axes:
                 join((name, len(site.shape) - 1), (table_name, len(table.shape) - 1))
                 break
 
+    word_sites = [name for name, choice in story.choices.items() if choice.observes == "word"]
+    word_tables = {table for name in word_sites for table in story.choices[name].tables}
     name_of: dict[Place, str] = {}
     taken = {*RESERVED, *continuous}
     # Axes with a plate or a vocabulary have the first pick of names.
@@ -95,7 +97,8 @@ def axes_of(reading: Reading, branches: dict[str, list[Branch]]) -> Axes:
         if place not in name_of:
             members = joined.get(place, {place})
             places = [other for other in size if other in members]
-            name = _name(reading, members, places, shapes, taken)
+            picks_words = any(p in chosen and p[0] in word_tables for p in places)
+            name = _name(reading, members, places, shapes, taken, picks_words)
             taken.add(name)
             name_of |= dict.fromkeys(places, name)
 
@@ -120,6 +123,7 @@ def _name(
     places: list[Place],
     shapes: dict[str, tuple[int, ...]],
     taken: set[str],
+    picks_words: bool,
 ) -> str:
     """The best name that is still free for the axis that these places share."""
     story = reading.survey
@@ -134,7 +138,9 @@ def _name(
         parts = site.split("_")
         if site in story.tables and len(parts) == len(shapes[site]) > 1:
             proposed.append(parts[axis])
-    proposed += [site for site, _ in places if site in story.latent]
+    sites = [site for site, _ in places if site in story.latent]
+    proposed += [site for site in sites if len(site) > 2]  # A letter makes a poor name.
+    proposed += ["topic", *sites] if picks_words else sites
     proposed.append("{}_dim_{}".format(*places[0]))
     return next(name for name in proposed if name not in taken)
 

@@ -126,9 +126,8 @@ class DerivedEM:
 
     def e_step(self, params: Mapping[str, np.ndarray]) -> Expected:
         hyperparameters = self.reading.hyperparameters
-        position, objective = self.reading.start, 0.0
+        position, objective = self.reading.position_of(params), 0.0
         if hyperparameters:
-            position = hyperparameters.position_of(params)
             objective = float(hyperparameters.at(position).log_prior_for_em)
         logs = {}
         for name, prior in self._concentrations(position).items():

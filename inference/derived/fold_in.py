@@ -101,10 +101,7 @@ class FoldIn:
     def __call__(self, means: Mapping[str, np.ndarray]) -> FoldedIn:
         """Fold in under a chain's means of the other tables, and of any hyperparameters."""
         reading = self._reading
-        position = reading.start
-        if reading.hyperparameters:
-            position = reading.hyperparameters.position_of(means)
-        by_cell = self._by_cell(means, position)
+        by_cell = self._by_cell(means, reading.position_of(means))
         smoothed = by_cell.prior.copy()
         of_tokens, of_docs, of_words = [], [], []
         for whole, seen in self._batches:

@@ -72,8 +72,7 @@ class DerivedOracle:
 
     def at(self, hyperparameters: Arrays) -> Self:
         """The oracle of a sweep that was made with these values of the hyperparameters."""
-        assert self._reading.hyperparameters is not None
-        position = self._reading.hyperparameters.position_of(hyperparameters)
+        position = self._reading.position_of(hyperparameters)
         other = copy.copy(self)
         other._priors = self._reading.priors_at(position)
         return other

@@ -9,6 +9,7 @@ that the story does no arithmetic on its tables, and that an item reads only the
 its own token or document.
 """
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -21,12 +22,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from inference.backend.compiling import lock
 from inference.contracts import Arrays
 from inference.derived import refusals, running
 from inference.derived.cells import Cells
-from inference.derived.documents import Documents
+from inference.derived.documents import DOCS, PLATES, TAGS, WORDS, Documents
 from inference.derived.hyperparameters import Hyperparameters, values_at
 from inference.derived.patterns import PatternFinder, Patterns
 from inference.derived.refusals import listed, refusal
@@ -40,8 +42,10 @@ MAX_ITEMS_TIMES_VALUES = 5_000_000_000
 MAX_OFFSETS = 50_000_000
 
 # The reading is verified at more random points if the corpus is small, since each item is a test.
+# Whom an item reads is tested at further points, since a neighbor may matter only now and then.
 ITEMS_VERIFIED = 1_000_000
-MIN_TRIALS, MAX_TRIALS = 2, 30
+MIN_TRIALS, MAX_TRIALS = 2, 10
+MAX_TRIALS_OF_ITEMS = 400
 RELATIVE_ROUNDING = 1e-5  # which allows for constants in float32
 ABSOLUTE_ROUNDING = 1e-12  # NumPyro moves a probability of 0 or 1 a little inward
 
@@ -89,6 +93,10 @@ class Reading:
     def start(self) -> np.ndarray:
         """The position from which the hyperparameters start."""
         return np.zeros(0) if self.hyperparameters is None else self.hyperparameters.start
+
+    def position_of(self, values: Mapping[str, ArrayLike]) -> np.ndarray:
+        """The position at which the hyperparameters have these values."""
+        return self.hyperparameters.position_of(values) if self.hyperparameters else self.start
 
     def cells_read(self, site: str, assignments: Mapping[str, np.ndarray]) -> np.ndarray:
         """The cell that each item of a choice reads, under some values of its parents."""
@@ -205,7 +213,7 @@ class _Reader:
         factors = self._factors()
         log_density = functools.partial(_summed_log_probs, self._see)
         reading = Reading(story, self.cells, factors, priors, self.hyperparameters, log_density)
-        for _ in range(n_trials):
+        for _ in range(np.clip(5 * ITEMS_VERIFIED // n_items, MIN_TRIALS, MAX_TRIALS_OF_ITEMS)):
             self._verify_items(reading, rng)
         return reading
 
@@ -240,6 +248,9 @@ class _Reader:
         return seen
 
     def _require_whole_rows(self, site: str, totals: np.ndarray) -> None:
+        if np.isnan(totals).any():
+            reason = "may pick a row that its table lacks"
+            raise refusal(site, reason, "Give the table a row for every value that can pick one.")
         # A row of zeros is allowed, since the values that lead to it may never be drawn.
         if not (np.isclose(totals, 1, atol=RELATIVE_ROUNDING) | (totals == 0)).all():
             raise refusal(
@@ -324,6 +335,9 @@ class _Reader:
         doc = self.story.documents.doc_of(self.story.choices[site].plate)
         if (is_share & (cells.row_of(read) != cells.n_table_rows + doc)).any():
             raise refusal(site, "reads another document's shares", "Give it its own document's.")
+        if (self.story.documents.lengths[doc[is_share]] == 0).any():
+            reason = "reads the shares of a document that has no words"
+            raise refusal(site, reason, "Leave those out, with corpus[corpus.lengths > 0].")
 
 
 def _summed_log_probs(see: Callable[[Arrays], _Seen], values: Arrays) -> Arrays:
@@ -341,8 +355,20 @@ def read(program: Program, documents: Documents) -> Reading:
     The last few readings are kept. They are known by what the story computes, so a story whose
     constants or metadata have changed since is read anew.
     """
+    try:
+        return _read(program, documents, PLATES)
+    except refusals.OutsideClassError as error:
+        # If two plates have one size, a site may just have been put on the wrong one.
+        if len(set(map(documents.size, PLATES))) < len(PLATES):
+            for guesses in ((WORDS, TAGS, DOCS), (TAGS, WORDS, DOCS)):
+                with contextlib.suppress(refusals.OutsideClassError):
+                    return _read(program, documents, guesses)
+        raise error
+
+
+def _read(program: Program, documents: Documents, guesses: tuple[str, ...]) -> Reading:
     with lock, jax.enable_x64(True):
-        reader = _Reader(survey(program, documents))
+        reader = _Reader(survey(program, documents, guesses))
         key = reader.fingerprint()
         if key not in _recent:
             _recent[key] = reader.read()

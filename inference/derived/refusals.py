@@ -45,7 +45,7 @@ def not_dirichlet(site: str, sources: Iterable[str]) -> OutsideClassError:
         f"takes its probabilities from {listed(sources)}, which is not a Dirichlet or a Beta and "
         "so cannot be summed out",
         "Draw the probabilities from a Dirichlet, whose concentration may depend on any "
-        f"continuous site, as in Dirichlet(jnp.exp(x)). {OWN_MARGINAL}",
+        f"continuous site, as in Dirichlet(jnp.exp(x)), or from a plain Beta(a, b). {OWN_MARGINAL}",
     )
 
 
@@ -56,6 +56,7 @@ def arithmetic(site: str, tables: Iterable[str]) -> OutsideClassError:
         f"has probabilities that are computed from {listed(tables)}, as by an average or a "
         "product. Tables can be summed out only if each probability is one of their entries",
         "For an average, draw a Bernoulli or Categorical switch, stack the tables with "
-        "jnp.vstack, and let jnp.where pick the row. To rule some outcomes out, give them a "
-        f"concentration of 1e-8. {OWN_MARGINAL}",
+        "jnp.vstack, and let jnp.where pick the row. For doc_topic @ topic_word, draw each token's "
+        "topic. To rule some outcomes out, give them a concentration of 1e-8. Pass a row as it "
+        f"is, and not as logits. {OWN_MARGINAL}",
     )

@@ -1,6 +1,6 @@
 """Running a story at chosen values, and taking from each site the numbers that it was given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import jax.numpy as jnp
 import numpyro
@@ -55,14 +55,23 @@ def is_given(distribution: dist.Distribution) -> bool:
     return hasattr(distribution, "table") and hasattr(distribution, "given")
 
 
-def unmasked(site: Site) -> Array:
-    """For each item of a site, whether it counts: whether no mask leaves it out."""
-    counts = jnp.ones(jnp.shape(site["value"]), bool)
+def _masks(site: Site) -> Iterator[Array]:
     distribution = site["fn"]
     while hasattr(distribution, "base_dist"):
         if isinstance(distribution, dist.MaskedDistribution):
-            counts &= distribution._mask
+            yield distribution._mask
         distribution = distribution.base_dist
+
+
+def is_masked(site: Site) -> bool:
+    return any(True for _ in _masks(site))
+
+
+def unmasked(site: Site) -> Array:
+    """For each item of a site, whether it counts: whether no mask leaves it out."""
+    counts = jnp.ones(jnp.shape(site["value"]), bool)
+    for mask in _masks(site):
+        counts &= mask
     return counts
 
 
@@ -82,12 +91,16 @@ def probability(site: Site) -> Array:
 
 
 def total_probability(site: Site) -> Array:
-    """The sum of each item's probabilities over all outcomes, which ought to be 1."""
+    """The sum of each item's probabilities over all outcomes, which ought to be 1.
+
+    It is NaN for a row that the table lacks, in whose place JAX would read the nearest one.
+    """
     distribution = unwrapped(site["fn"])
     if isinstance(distribution, (dist.Delta, *BERNOULLI)):
         return jnp.ones(jnp.shape(site["value"]))
     table, row = _table_and_rows(distribution)
-    return jnp.where(unmasked(site), table.sum(1)[row], 1.0)
+    totals = table.sum(1).at[row].get(mode="fill", fill_value=jnp.nan)
+    return jnp.where(unmasked(site), totals, 1.0)
 
 
 def _table_and_rows(distribution: dist.Distribution) -> tuple[Array, Array]:

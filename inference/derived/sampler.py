@@ -122,9 +122,7 @@ class DerivedSampler(CollapsedSampler):
                 site: checked_values(site, assignments[site], story.n_items(site), choice.outcomes)
                 for site, choice in story.latent.items()
             }
-        position = reading.start
-        if parameters is not None and reading.hyperparameters:
-            position = reading.hyperparameters.position_of(parameters)
+        position = reading.start if parameters is None else reading.position_of(parameters)
         counts = Counts(**jax.device_put(counting.count(reading, values)))
         on_device = {site: jnp.asarray(x, jnp.int32) for site, x in values.items()}
         return State(on_device, counts, position)

@@ -84,7 +84,7 @@ def _draw_block(
         doc = story.documents.doc_of(block.plate)[np.isneginf(best).argmax()]
         raise refusal(
             block.sites[0],
-            f"has no possible value in document number {doc}, given {listed(deciding)}",
+            f"has no possible value in document number {doc}, by the sites {listed(deciding)}",
             "Leave that document out, or give each of its rows an outcome that is allowed.",
         )
     return chosen

@@ -261,9 +261,6 @@ class Summing:
             return 0
         documents = self.reading.survey.documents
         per_doc = np.diff(documents.starts(self._choices[self.pointer].plate))
-        if per_doc[documents.lengths == 0].any():
-            reason = "reads the shares of a document that has no words"
-            raise refusal(self.pointer, reason, "Fit corpus[corpus.lengths > 0].")
         return int(per_doc.max())
 
 

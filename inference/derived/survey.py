@@ -6,7 +6,7 @@ continuous site, on which the tables' concentrations may depend.
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -94,8 +94,9 @@ class Survey:
 class _Surveyor(numpyro.primitives.Messenger):
     """A handler that describes each site as the story reaches it, or refuses it at once."""
 
-    def __init__(self, program: Program, documents: Documents) -> None:
+    def __init__(self, program: Program, documents: Documents, guesses: Sequence[str]) -> None:
         super().__init__(program)
+        self.guesses = guesses
         self.documents = documents
         self.continuous: dict[str, Continuous] = {}
         self.choices: dict[str, Choice] = {}
@@ -138,11 +139,8 @@ class _Surveyor(numpyro.primitives.Messenger):
         return jnp.ones((self.documents.n_docs, n_topics))
 
     def _add_continuous(self, site: Site) -> None:
-        distribution = site["fn"]
-        while hasattr(distribution, "base_dist"):
-            if isinstance(distribution, dist.MaskedDistribution):
-                raise refusal(site["name"], "is masked", "Mask only discrete sites.")
-            distribution = distribution.base_dist
+        if running.is_masked(site):
+            raise refusal(site["name"], "is masked", "Mask only discrete sites.")
         shape = site["fn"].shape(site["kwargs"].get("sample_shape", ()))
         n_batch_axes = len(shape) - site["fn"].event_dim
         plates = {n_batch_axes + plate.dim: plate.name for plate in site["cond_indep_stack"]}
@@ -157,13 +155,14 @@ class _Surveyor(numpyro.primitives.Messenger):
         shape = site["fn"].shape(site["kwargs"].get("sample_shape", ()))
         if site["is_observed"]:
             shape = np.broadcast_shapes(shape, jnp.shape(site["value"]))
-        plates = [plate for plate in PLATES if shape == (self.documents.size(plate),)]
+        plates = [plate for plate in self.guesses if shape == (self.documents.size(plate),)]
         if not plates or site["fn"].event_dim:
             raise self._off_the_plates(name, shape)
         observes = self._observed_tokens(site)
         self.plate_names[name] = " ".join(plate.name for plate in site["cond_indep_stack"])
         plate = {"word": WORDS, "tag": TAGS, None: self._likeliest(name, plates)}[observes]
         outcomes = running.outcomes_of(unwrapped(site["fn"]))
+        _require_outcomes(site, outcomes)
         self.choices[name] = Choice(plate, outcomes, not site["is_observed"], observes)
         if observes and self.plate_names[name]:  # That settles the plate of its neighbors too.
             for other, plate_name in self.plate_names.items():
@@ -184,7 +183,7 @@ class _Surveyor(numpyro.primitives.Messenger):
     def _likeliest(self, site: str, plates: list[str]) -> str:
         """Choose among plates of the same size, by name. A wrong guess fails the verification."""
         hint = self.plate_names[site].lower()
-        for word, plate in (("tag", TAGS), ("word", WORDS), ("token", WORDS)):
+        for word, plate in (("doc", DOCS), ("tag", TAGS), ("word", WORDS)):
             if word in hint and plate in plates:
                 return plate
         return plates[0]
@@ -195,10 +194,24 @@ class _Surveyor(numpyro.primitives.Messenger):
             site,
             f"has the shape {shape}, and a discrete site needs one item for each document "
             f"({n_docs:,}), word token ({n_words:,}) or tag token ({n_tags:,})",
-            "Draw all its items at once, in one plate of that size. If each item depends on the "
+            "Draw all its items at once, in one flat plate of that size. If each depends on the "
             "one before, as in a hidden Markov model, that chain cannot be derived. "
             f"{refusals.USE_OBSERVED_HISTORY} {OWN_MARGINAL}",
         )
+
+
+def _require_outcomes(site: Site, outcomes: int) -> None:
+    """Refuse data that a site cannot produce. Any that it may leave out are not judged here."""
+    is_known = site["is_observed"] and not isinstance(site["value"], jax.core.Tracer)
+    if is_known and outcomes and not running.is_masked(site):
+        values = np.asarray(site["value"])
+        is_outcome = np.isin(values, np.arange(outcomes))
+        if not is_outcome.all():
+            raise refusal(
+                site["name"],
+                f"observes {values[~is_outcome][0]}, and its outcomes are 0 to {outcomes - 1}",
+                "Give its table a column for each value, and mask any missing ones.",
+            )
 
 
 def _require_room(site: Site) -> None:
@@ -221,9 +234,12 @@ def _unsupported(site: str, distribution: dist.Distribution) -> OutsideClassErro
     )
 
 
-def survey(program: Program, documents: Documents) -> Survey:
-    """Sort a story's sites, and find what each depends on, or refuse the story."""
-    found = _Surveyor(program, documents)
+def survey(program: Program, documents: Documents, guesses: Sequence[str] = PLATES) -> Survey:
+    """Sort a story's sites, and find what each depends on, or refuse the story.
+
+    If several plates have a site's size and no name tells which it is on, the first guess counts.
+    """
+    found = _Surveyor(program, documents, guesses)
 
     def walk() -> None:
         with numpyro.validation_enabled(False), shares.answered_by(found.count_shares):

@@ -42,8 +42,6 @@ MIN_EXPECTED_MOVES = 2.0  # If these predict this many moves, a site that never 
 USABLE_GAMMAS = (1e-6, 1e6)
 MAX_SIMULATIONS = 10 * TWINS
 
-NO_WORDS = 'the story has no site "word", so its corpora cannot be simulated'
-
 LOG_JOINT = "the log joint"
 
 Summaries = dict[tuple[str, str], float]  # Each key is a site and the description of a summary.
@@ -123,10 +121,10 @@ def _reason_to_skip(problem: Problem, gibbs: Gibbs) -> str | None:
         return "a model with normalize_length generates nothing"
     # A few documents are enough to show what the story observes.
     few = Problem(problem.model, problem.corpus[:20])
+    if problem.schema.observed.get("word") not in stories.sites(few.model.program(few.corpus)):
+        return 'the story has no site "word", so its corpora cannot be simulated'
     if valid_routines(problem.model) is None and (reason := _why_not_simulated(few)):
         return reason
-    if problem.model.routines and "word" not in stories.sites(few.model.program(few.corpus)):
-        return NO_WORDS
     if not _starts_from_given_assignments(gibbs):
         return "the sampler's `init` does not start from given assignments"
     return None
@@ -142,8 +140,6 @@ def _why_not_simulated(problem: Problem) -> str | None:
     sites = stories.sites(program)
     parameters = stories.draw_priors(sites, np.random.default_rng(0))
     values = stories.simulator(program, parameters)(np.zeros(2, np.uint32), parameters)
-    if "word" not in values:
-        return NO_WORDS
     of_twin = problem.model.program(problem.simulated_corpus(values))
     latent = {name: values[name] for name, site in sites.items() if not site.observed}
     as_drawn = stories.log_probs(

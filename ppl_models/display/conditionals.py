@@ -36,7 +36,8 @@ class Conditionals:
     @property
     def text(self) -> str:
         """The formulas as plain text, with a line for each factor."""
-        return "\n\n".join(formula.text for formula in self._by_site.values())
+        formulas = [formula.text for formula in self._by_site.values()]
+        return "\n\n".join(formulas) or "The story has no latent choice to draw."
 
     @property
     def latex(self) -> str:

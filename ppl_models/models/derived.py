@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import xarray as xr
 
 from inference.derived import signature as signatures
@@ -131,7 +132,7 @@ class DerivedModel(Model[DerivedFit]):
         return functools.partial(self.source, corpus)
 
     def program(self, corpus: Corpus) -> Program:
-        return functools.partial(_tell, self._plain_program(corpus), corpus, self.added_prior)
+        return _Adjusted(self._plain_program(corpus), self.added_prior)
 
     def check_corpus(self, corpus: Corpus) -> list[str]:
         require_words(corpus)
@@ -169,7 +170,7 @@ class DerivedModel(Model[DerivedFit]):
         require_words(corpus)
         reading_of(self, corpus)  # which refuses in plainer words than tracing a diagram would
         docstring = inspect.getdoc(getattr(self.source, "func", self.source)) or ""
-        return tell(self, corpus, self._plain_program(corpus), docstring, repr(self))
+        return tell(self, corpus, self.program(corpus), docstring, repr(self))
 
     def simulate(
         self,
@@ -206,39 +207,21 @@ def _made_up_corpus() -> Corpus:
     return Corpus.from_tokens(words, tags=tags, labels=labels)
 
 
-def _tell(story: Program, corpus: Corpus, added_prior: float) -> None:
-    """Run a story. Whatever it calls the sites that observe them, record "word" and "tag"."""
-    adjusted = _Adjusted(story, corpus, added_prior)
-    adjusted()
-    for kind, site in adjusted.observing.items():
-        if kind not in adjusted.values:
-            numpyro.deterministic(kind, adjusted.values[site])
-
-
 class _Adjusted(numpyro.primitives.Messenger):
-    """A handler that adds to a story's concentrations, and notes where it observes the tokens."""
+    """A handler that adds to a story's concentrations, and lets it observe a column of metadata."""
 
-    def __init__(self, story: Program, corpus: Corpus, added_prior: float) -> None:
+    def __init__(self, story: Program, added_prior: float) -> None:
         super().__init__(story)
-        self._tokens = {"word": corpus.word_tokens.id, "tag": corpus.tag_tokens.id}
+        self.func = getattr(story, "func", story)  # whose source `Model.story` shows
         self._added_prior = added_prior
-        self.observing: dict[str, str] = {}
-        self.values: dict[str, jax.Array] = {}
 
     def process_message(self, site: Site) -> None:
         if site["type"] != "sample":
             return
         if self._added_prior:
             site["fn"] = _smoothed(site["fn"], self._added_prior)
-        for kind, ids in self._tokens.items():
-            value = site["value"]
-            can_compare = not isinstance(value, jax.core.Tracer) and isinstance(ids, np.ndarray)
-            if site["is_observed"] and can_compare and np.array_equal(value, ids):
-                self.observing.setdefault(kind, site["name"])
-
-    def postprocess_message(self, site: Site) -> None:
-        if site["type"] in ("sample", "deterministic"):
-            self.values[site["name"]] = site["value"]
+        if isinstance(site["value"], pd.Series | list):
+            site["value"] = np.asarray(site["value"])
 
 
 def _smoothed(distribution: dist.Distribution, added: float) -> dist.Distribution:

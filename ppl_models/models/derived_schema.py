@@ -15,6 +15,7 @@ from inference.derived.branches import branches_of
 from inference.derived.reading import Reading
 from inference.derived.symmetry import symmetries
 from ppl_models.data.corpus import Corpus
+from ppl_models.errors import InputError
 from ppl_models.schema import Permutable, Schema, Variable
 
 
@@ -28,7 +29,7 @@ class Outline(TypedDict):
     followers: dict[str, dict[str, int]]
     unmatched: list[str]
     words_by: list[str]  # the table of word probabilities and its axis of rows, if there is one
-    reads: Literal["words", "tags", "labels"]
+    observed: dict[str, str]  # as in `Schema`
 
 
 def outline_of(reading: Reading, corpus: Corpus) -> Outline:
@@ -53,11 +54,15 @@ def outline_of(reading: Reading, corpus: Corpus) -> Outline:
     followers = {axis: symmetry.followers for axis, symmetry in symmetric.items()}
     may_differ = [*axes.chosen, *itertools.chain(*followers.values())]
 
-    reads: Literal["words", "tags", "labels"] = "words"
-    if "known_label" in story.choices:
-        reads = "labels"
-    elif any(choice.observes == "tag" for choice in story.choices.values()):
-        reads = "tags"
+    observed = {c.observes: name for name, c in reversed(story.choices.items()) if c.observes}
+    if "known_label" in story.choices.keys() - story.latent.keys():
+        observed["known_label"] = "known_label"
+    for name in continuous:
+        if name in {"chain", "draw", *of_continuous} or "/" in name:
+            raise InputError(
+                f"the site {name!r} has the name of an axis, or one with a slash, which a fit "
+                "cannot hold. Call it something like topic_word"
+            )
     return Outline(
         tables={name: list(axes.of_sites[name]) for name in story.tables},
         others={name: list(axes.of_sites[name]) for name in story.hyperparameters}
@@ -67,7 +72,7 @@ def outline_of(reading: Reading, corpus: Corpus) -> Outline:
         followers=followers,
         unmatched=[a for a in dict.fromkeys(may_differ) if a in numbered and a not in symmetric],
         words_by=words_by,
-        reads=reads,
+        observed=observed,
     )
 
 
@@ -111,11 +116,17 @@ def schema_of(outline: Outline) -> Schema:
         for (left, a), (right, b) in itertools.permutations(tables.items(), 2)
         if len(a) == len(b) == 2 and a[1] == b[0] and a[0] != b[1] and a[1] in outline["numbered"]
     }
+    reads: Literal["words", "tags", "labels"] = "words"
+    if "known_label" in outline["observed"]:
+        reads = "labels"
+    elif "tag" in outline["observed"]:
+        reads = "tags"
     return Schema(
         variables,
         permutable=permutable,
         products=products,
-        reads=outline["reads"],
+        reads=reads,
+        observed=outline["observed"],
         names={axis: functools.partial(_numbers, n) for axis, n in outline["numbered"].items()},
         unmatched=tuple(outline["unmatched"]),
         word_table=word_table,

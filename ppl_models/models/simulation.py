@@ -19,8 +19,6 @@ from ppl_models.models.blanks import KnownAxes
 from ppl_models.problem import Problem
 from ppl_models.schema import Schema, as_dataset
 
-OBSERVED_SITES = ("word", "tag", "known_label")
-
 Params = dict[str, np.ndarray | xr.DataArray]  # The values that a user fixes, by variable.
 
 
@@ -38,7 +36,8 @@ def simulate(like: Problem, seed: int, given: Params) -> tuple[Corpus, xr.Datase
     values = stories.simulator(program, fixed)(key, fixed)
 
     simulated = Problem(like.model, like.simulated_corpus(values))
-    latent = {name: value for name, value in values.items() if name not in OBSERVED_SITES}
+    observed = like.schema.observed.values()
+    latent = {name: value for name, value in values.items() if name not in observed}
     # In xarray a variable cannot share a name with an axis, so "label" becomes "assigned_label".
     assigned = {}
     for axis, names in simulated.coords.items():

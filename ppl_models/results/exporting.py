@@ -187,7 +187,8 @@ class _Simulation:
 
     def _tokens_among(self, sites: Arrays) -> Arrays:
         """The simulated values of the sites that the story observes."""
-        return {str(name): sites[str(name)].astype(np.int32) for name in self.observed}
+        data = self.problem.data_among(sites)
+        return {str(name): data[str(name)].astype(np.int32) for name in self.observed}
 
     def _new_key(self) -> np.ndarray:
         """The two numbers of a fresh JAX random key."""

@@ -1,7 +1,8 @@
 """Scoring new documents by a model's own story, whatever that story is.
 
-The story is told of the training documents and the new ones together. So any numbering that it
-makes of groups or authors is the one that was fitted.
+The story is told of the training documents and the new ones together, so that it numbers groups or
+authors as it did when it was fitted. If it then tells the training documents otherwise than before,
+the fitted tables would be misread, and the score is refused.
 """
 
 from collections.abc import Iterator
@@ -9,8 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from inference.contracts import Arrays
 from inference.derived.fold_in import FoldedIn, FoldIn
-from inference.derived.reading import Reading
+from inference.derived.reading import Reading, random_assignments
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import UNLABELED
 from ppl_models.data.tokens import Tokens
@@ -19,6 +21,9 @@ from ppl_models.errors import InputError, NoRoutineError
 from ppl_models.posterior import completion
 from ppl_models.posterior.posterior import Posterior
 from ppl_models.problem import Generative, Problem, predictions_follow_story, reading_to_derive_from
+
+CERTAIN = 1 - 1e-12
+ROUNDING = 1e-6
 
 
 def follows_own_story(model: Generative, posterior: Posterior) -> bool:
@@ -36,7 +41,13 @@ def perplexity(model: Generative, posterior: Posterior, new: Corpus) -> float:
     """Document completion, with the same halves as the zoo's models have."""
     is_seen = _seen_tokens(new)
     by_chain = [found.probability for found in fold_in(model, posterior, new, is_seen=is_seen)]
-    return _perplexity_of(np.mean(by_chain, 0)[~is_seen])
+    probabilities = np.mean(by_chain, 0)[~is_seen]
+    if len(new.vocabulary) > 1 and (probabilities > CERTAIN).any():
+        raise InputError(
+            "the story masks some of the words, or is given them, so its score could not be "
+            "compared with another's. Drop those words from the corpus instead"
+        )
+    return _perplexity_of(probabilities)
 
 
 def tag_perplexity(model: Generative, posterior: Posterior, new: Corpus) -> float:
@@ -91,6 +102,7 @@ def fold_in(
         ) from None
     fitted = [Problem(model, training).sites(means) for means in posterior.each_chain()]
     own_tables = _tables_of_documents(reading, fitted[0], len(training))
+    _require_same_telling(reading_of(model, training), reading, own_tables, fitted[0])
     seen = np.ones(both.lengths.sum(), bool)
     if is_seen is not None:
         seen[training.lengths.sum() :] = is_seen
@@ -137,7 +149,7 @@ def _joined(training: Corpus, new: Corpus, hide_labels: bool) -> Corpus:
     )
 
 
-def _tables_of_documents(reading: Reading, fitted: dict[str, np.ndarray], n_old: int) -> list[str]:
+def _tables_of_documents(reading: Reading, fitted: Arrays, n_old: int) -> list[str]:
     """The tables that have grown by a row for each new document. No other site may have grown."""
     story = reading.survey
     grown = []
@@ -152,3 +164,37 @@ def _tables_of_documents(reading: Reading, fitted: dict[str, np.ndarray], n_old:
                 f"fitted with {before}. Score only documents whose groups the training corpus has"
             )
     return grown
+
+
+def _require_same_telling(
+    before: Reading, now: Reading, own_tables: list[str], fitted: Arrays
+) -> None:
+    """Refuse new documents that change what the training documents read, or their priors."""
+    rng = np.random.default_rng(0)
+    # Each cell gets a number of its own, which it keeps where its table has grown.
+    marks_before = np.append(2 + np.arange(before.cells.first_constant), before.cells.constants)
+    marks_now = np.append(np.zeros(now.cells.first_constant), now.cells.constants)
+    kept = {}
+    for name, cells in before.cells.of_table.items():
+        kept[name] = now.cells.of_table[name][tuple(map(slice, cells.shape))]
+        marks_now[kept[name]] = marks_before[cells]
+
+    old = random_assignments(before.survey, rng)
+    padded = {s: np.pad(x, (0, now.survey.n_items(s) - len(x))) for s, x in old.items()}
+    changed = []
+    for site in before.factors:
+        read_before = marks_before[before.cells_read(site, old)]
+        read_now = marks_now[now.cells_read(site, padded)][: len(read_before)]
+        if not np.allclose(read_now, read_before, rtol=0, atol=ROUNDING):
+            changed.append(site)
+    priors_before, priors_now = (r.priors_at(r.position_of(fitted)) for r in (before, now))
+    for name in own_tables:
+        of_table = priors_before[before.cells.of_table[name]]
+        if not np.allclose(priors_now[kept[name]], of_table, rtol=ROUNDING, atol=0):
+            changed.append(name)
+    if changed:
+        raise InputError(
+            f"the site {changed[0]!r} depends on the corpus as a whole, as on a column's mean, and "
+            "the new documents would change it. Compute such values outside the story, or keep "
+            "them in a column of the metadata, and fit again"
+        )

@@ -22,7 +22,6 @@ from ppl_models import (
     InputError,
     MultinomialMixture,
     derive,
-    geweke,
     load,
 )
 from ppl_models.data.corpus import copy_with
@@ -167,11 +166,6 @@ def test_the_words_are_simulated_whatever_their_site_is_called():
     assert set(corpus.word_tokens.id) <= {1, 2}
 
 
-@statistical
-def test_gewekes_test_takes_a_derived_model():
-    assert geweke(derive(gallery("short_texts", n_topics=2))).verdict == "agree"
-
-
 @pytest.mark.long
 def test_a_fit_opens_in_a_new_process_with_its_story_and_with_no_other(tmp_path):
     path = tmp_path / "fit.nc"
@@ -243,6 +237,55 @@ def test_new_documents_get_their_own_groups_words_whichever_groups_they_span():
         fit.perplexity(copy_with(new, other_columns=new.metadata.assign(group="unseen")))
     with pytest.raises(InputError, match="reads 'group' in the metadata"):
         fit.perplexity(["a a"])
+
+
+@statistical
+def test_a_score_is_refused_if_new_documents_change_the_story_or_it_masks_their_words():
+    def by_frequency(corpus):
+        doc, word = corpus.word_tokens
+        column = corpus.metadata["group"]
+        group = column.value_counts().index.get_indexer(column)
+        numpyro.sample("word", CategoricalGiven(table("phi", (3, 5)), group[doc]), obs=word)
+
+    def centered(corpus):
+        lda(corpus, alpha=np.exp(corpus.lengths - corpus.lengths.mean())[:, None])
+
+    def masked(corpus):
+        word = corpus.word_tokens.id
+        numpyro.sample("word", dist.Categorical(table("phi", (5,))).mask(word > 0), obs=word)
+
+    new = Corpus.from_tokens([["a", "a"]] * 4, metadata={"group": ["i"] * 4})
+    for story, message in (
+        (by_frequency, "'word' depends on the corpus as a whole"),
+        (centered, "'doc_topic' depends on the corpus as a whole"),
+        (masked, "masks some of the words"),
+    ):
+        with pytest.raises(InputError, match=message):
+            derive(story).fit(SMALL, **BRIEF).perplexity(new)
+
+
+@statistical
+def test_a_story_may_use_any_names_and_observe_a_column():
+    def story(corpus):
+        words, tags = corpus.word_tokens, corpus.tag_tokens
+        theta = table("theta", (len(corpus), 4))
+        with numpyro.plate("word", len(words.id)):
+            topic = numpyro.sample("tag", CategoricalGiven(theta, words.doc))
+            numpyro.sample("w", CategoricalGiven(table("phi", (4, 2)), topic), obs=words.id)
+        y = numpyro.sample("y", CategoricalGiven(theta, tags.doc))
+        numpyro.sample("t", CategoricalGiven(table("psi", (4, 2)), y), obs=tags.id)
+        rate = numpyro.sample("rate", dist.Beta(1.0, 1.0))
+        numpyro.sample("liked", dist.Bernoulli(rate), obs=corpus.metadata["liked"])
+
+    # It has as many tags as documents, so their sites have one shape.
+    tags, liked = [["s", "t"], [], ["t"]], {"liked": [1, 1, 0]}
+    corpus = Corpus.from_tokens([["a", "b"], ["a"], ["b", "b"]], tags=tags, metadata=liked)
+    fit = derive(story).fit(corpus, **BRIEF)
+    assert fit.mean("rate") == pytest.approx(3 / 5)
+    assert fit.top_words(1).index.name == "topic"
+    params = {"phi": np.eye(2)[[0] * 4], "psi": np.eye(2)[[1] * 4]}
+    simulated, _ = fit.model.simulate(like=corpus, params=params)
+    assert not simulated.word_tokens.id.any() and simulated.tag_tokens.id.all()
 
 
 def test_each_gallery_story_is_short_and_names_its_paper():

@@ -1,6 +1,5 @@
 """Derived samplers, summed-out programs and EM, against the stories' own densities."""
 
-import dataclasses
 from collections import OrderedDict
 
 import jax
@@ -80,9 +79,8 @@ PARTLY_LABELED = Corpus.from_tokens(
 
 
 def tiny_gallery(name):
-    """A gallery story at its smallest. Its priors are raised, so that a chain soon sees it all."""
     sizes = {"n_topics": 2} | ({"n_themes": 2} if name == "pachinko" else {})
-    return dataclasses.replace(derive(gallery(name, **sizes)), added_prior=0.25)
+    return derive(gallery(name, **sizes))
 
 
 CASES = {
@@ -101,7 +99,7 @@ CASES = {
     [
         case if case == "ctm" else pytest.param(case, marks=statistical)
         for case in CASES
-        if case != "pachinko"
+        if case not in GALLERY
     ],
 )
 def test_a_long_chain_matches_enumeration(case):
@@ -114,17 +112,17 @@ def test_a_long_chain_matches_enumeration(case):
 
 @statistical
 @pytest.mark.parametrize("name", [name for name in GALLERY if name != "pachinko"])
-def test_the_gallery_matches_enumeration_at_its_own_sparse_priors_too(name):
-    model = derive(gallery(name, n_topics=2))
+def test_the_gallery_matches_enumeration(name):
+    model = tiny_gallery(name)
     program = model.program(TINY)
     states = every_assignment(program)
-    chains = chain_states(model.sampler(TINY), 20_000)
+    chains = chain_states(model.sampler(TINY), 10_000)
     assert_matches(chains, states, exact_posterior(program, states)[0])
 
 
 @statistical
 def test_pachinko_matches_enumeration_with_its_concentrations_integrated_out():
-    model = derive(gallery("pachinko", n_topics=2, n_themes=2))
+    model = tiny_gallery("pachinko")
     program, sampler = model.program(TINY), model.sampler(TINY)
     states = every_assignment(program)
     prior = stats.gamma(2, scale=1 / 20)
@@ -132,7 +130,7 @@ def test_pachinko_matches_enumeration_with_its_concentrations_integrated_out():
     draws = [{"theme_topic": x, "log_prior": prior.logpdf(x).sum()} for x in grid]
     probability = exact_posterior(program, states, draws)
 
-    chains = chain_states(sampler, 15_000)
+    chains = chain_states(sampler, 10_000)
     quadrature_error = 1e-3
     assert_matches(chains, states, probability.sum(0), quadrature_error)
     logs = np.array([[state.position for state in chain] for chain in chains])

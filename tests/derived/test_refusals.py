@@ -1,4 +1,4 @@
-"""A story outside the derivable class is refused by its site, and the advice that is given works."""
+"""A story outside the derivable class is refused by its site, and the advice works."""
 
 import dataclasses
 import functools
@@ -75,6 +75,11 @@ def previous_topic(corpus):
 def one_token_looks_back(corpus):
     z = topics(2)
     words(table("topic_word", (2, V)), z.at[7].set(z[6]))
+
+
+def rarely_looks_back(corpus):
+    z = topics(20)
+    words(table("topic_word", (21, V)), jnp.where((z == 19) & (jnp.roll(z, 1) == 0), 20, z))
 
 
 def logistic_normal(corpus):
@@ -155,6 +160,10 @@ REFUSED = {
     "tempered": (numpyro.handlers.scale(lda, 0.5), "'doc_topic' is scaled"),
     "zero": (functools.partial(lda, alpha=np.array([1, 0, 1])), "'doc_topic'.*1e-8"),
     "tied plates": (cluster_limits_topics, "'z' rules out some joint values.*\"em\""),
+    "rare neighbor": (rarely_looks_back, "'word' reads the 'z' of other items"),
+    "too few rows": (lambda c: words(table("phi", (2, V)), topics(3)), "'word' may pick a row"),
+    "too few columns": (lambda c: words(table("phi", (3, 4)), topics()), "'word' observes 4"),
+    "name of an axis": (lambda c: words(table("doc", (3, V)), topics()), "'doc' has the name"),
     "no data": (lambda corpus: topics(), "observes nothing"),
 }
 QUICK = ("scan", "loop", "positions", "logistic normal", "average", "previous topic")

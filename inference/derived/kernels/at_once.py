@@ -49,6 +49,7 @@ class Term(NamedTuple):
     rows: Form
     is_plain: bool
     adds_to_shares: bool
+    prior: float | None  # If all its cells have this one, their priors need not be fetched.
 
 
 class Plan(NamedTuple):
@@ -99,12 +100,24 @@ def prepare(reading: Reading, block: Block) -> tuple[Plan, Inputs, int]:
         others = tuple(parent for parent in parents if parent not in digits)
         cell_form, of_cells = _lookup(factor.cells, parents, others, digits)
         row_form, of_rows = _lookup(factor.rows, parents, others, digits)
-        terms.append(Term(others, cell_form, row_form, factor.is_plain, name == SHARES))
+        prior = _only_prior(reading, name)
+        terms.append(Term(others, cell_form, row_form, factor.is_plain, name == SHARES, prior))
         lookups.append((of_cells, of_rows))
     reads_document = any(other.by_document for term in terms for other in term.others)
     doc = as_index(story.documents.doc_of(block.plate)) if reads_document else None
     plan = Plan(digits, tuple(terms), layout_of(reading))
     return plan, Inputs(doc, tuple(lookups)), story.documents.size(block.plate)
+
+
+def _only_prior(reading: Reading, site: str) -> float | None:
+    """The fixed concentration that every cell which a choice reads has, if there is one."""
+    story = reading.survey
+    tables = story.choices[site].tables
+    if not reading.factors[site].is_plain or any(story.tables[t].depends_on for t in tables):
+        return None
+    cells = np.concatenate([reading.cells.of_table[table].ravel() for table in tables])
+    priors = reading.priors[cells]
+    return float(priors[0]) if priors.min() == priors.max() else None
 
 
 def _lookup(
@@ -202,7 +215,7 @@ def _weights(
             continue
         if term.cells is not Form.SAME:
             n = without_own(counts.cells, cells, None if term.is_plain else layout.n_table_cells)
-            above *= n + cells.read(priors.cells, size)
+            above *= n + (term.prior or cells.read(priors.cells, size))
         if term.rows is not Form.SAME:
             n = without_own(counts.rows, rows, None if term.is_plain else layout.n_table_rows)
             below *= n + rows.read(priors.rows, size)
