@@ -44,7 +44,7 @@ class DerivedFit(Fit):
         Returns
         -------
         pandas.DataFrame
-            A row for each document, and a column for each row of `top_words`.
+            A row for each document, and a column for each topic.
         """
         corpus = self.posterior.match(new)
         shares, topics = held_out.topic_shares(self.model, self.posterior, corpus, chain)

@@ -5,6 +5,7 @@ authors as it did when it was fitted. If it then tells the training documents ot
 the fitted tables would be misread, and the score is refused.
 """
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -68,9 +69,13 @@ def topic_shares(
     """Each new document's distribution over the rows of the word table, and their names."""
     topics = posterior.word_table().get_index(posterior.word_table().dims[0])
     (found,) = fold_in(model, posterior, new, chains=[posterior.chain(chain)])
-    for name, table in found.tables.items():
-        if posterior.means[name].dims[1:] == ("doc", topics.name):
-            return table[-len(new) :], topics
+    # A document's table may have other columns than the word table has rows, such as a background.
+    matching = posterior.permutable.get(str(topics.name))
+    axes = [topics.name, *(axis for axis, _ in (matching.followers if matching else ()))]
+    for axis, (name, table) in itertools.product(axes, found.tables.items()):
+        if posterior.means[name].dims[1:] == ("doc", axis):
+            names = topics if axis == topics.name else posterior.means.get_index(axis)
+            return table[-len(new) :], names
     for probabilities in reversed(found.sites.values()):  # The last site is nearest to the words.
         if probabilities.shape[1] == len(topics):
             return probabilities, topics

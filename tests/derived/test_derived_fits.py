@@ -268,10 +268,10 @@ def test_a_score_is_refused_if_new_documents_change_the_story_or_it_masks_their_
 def test_a_story_may_use_any_names_and_observe_a_column():
     def story(corpus):
         words, tags = corpus.word_tokens, corpus.tag_tokens
-        theta = table("theta", (len(corpus), 4))
+        theta, phi = table("theta", (len(corpus), 4)), table("phi", (4, 2))
         with numpyro.plate("word", len(words.id)):
             topic = numpyro.sample("tag", CategoricalGiven(theta, words.doc))
-            numpyro.sample("w", CategoricalGiven(table("phi", (4, 2)), topic), obs=words.id)
+            numpyro.sample("w", CategoricalGiven(phi, topic), obs=words.id)
         y = numpyro.sample("y", CategoricalGiven(theta, tags.doc))
         numpyro.sample("t", CategoricalGiven(table("psi", (4, 2)), y), obs=tags.id)
         rate = numpyro.sample("rate", dist.Beta(1.0, 1.0))

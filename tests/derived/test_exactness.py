@@ -78,6 +78,9 @@ PARTLY_LABELED = Corpus.from_tokens(
 )
 
 
+SLOW_TO_MIX = ("author_topic", "noise_by_document")
+
+
 def tiny_gallery(name):
     sizes = {"n_topics": 2} | ({"n_themes": 2} if name == "pachinko" else {})
     return derive(gallery(name, **sizes))
@@ -116,7 +119,7 @@ def test_the_gallery_matches_enumeration(name):
     model = tiny_gallery(name)
     program = model.program(TINY)
     states = every_assignment(program)
-    chains = chain_states(model.sampler(TINY), 10_000)
+    chains = chain_states(model.sampler(TINY), 40_000 if name in SLOW_TO_MIX else 10_000)
     assert_matches(chains, states, exact_posterior(program, states)[0])
 
 

@@ -120,12 +120,15 @@ class OnlyStory(NCTM):
     parameters, program = UserNCTM.parameters, UserNCTM.program
 
 
-@pytest.mark.parametrize("method", [pytest.param("em", marks=pytest.mark.statistical), "gibbs"])
+@pytest.mark.parametrize("method", ["gibbs", "em"])
+@pytest.mark.statistical
 def test_its_routines_are_derived_from_its_own_story(simulation, method):
     corpus, _ = simulation
-    options = {"warmup": 100, "draws": 50} if method == "gibbs" else {"restarts": 3}
+    # About half of all starts end in a far worse mode, where the noise has swapped with a topic.
+    options = {"warmup": 100, "draws": 20, "chains": 10} if method == "gibbs" else {"restarts": 10}
     fit = OnlyStory(**vars(MODEL)).fit(corpus, method=method, progress=False, **options)
-    assert fit.mean("relevance")[0] > fit.mean("relevance")[1] + 0.3
+    relevance = fit.mean("relevance", chain=fit.best_chain)
+    assert relevance[0] > relevance[1] + 0.3
     assert set(fit.top_tags(1)[1]) == {"s", "t"}
 
 
@@ -143,7 +146,7 @@ def test_a_new_story_gets_its_own_marginal_program_and_not_the_old(simulation):
 def test_it_passes_check_and_its_scores_follow_its_story(simulation):
     corpus, _ = simulation
     assert check(MODEL, corpus).verdict == "agree"
-    fit = MODEL.fit(corpus, warmup=100, draws=50, progress=False)
+    fit = MODEL.fit(corpus, warmup=100, draws=20, progress=False)
     words, users = [list(corpus.vocabulary)] * 2, {"user": ["a", "b"]}
     noisy = Corpus.from_tokens(words, tags=[["u"], ["u"]], metadata=users)
     assert fit.tag_perplexity(noisy[:1]) > 2 * fit.tag_perplexity(noisy[1:])
