@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from inference.derived.documents import Documents
-from inference.derived.reading import Reading, read
+from inference.derived.reader import read
+from inference.derived.reading import Reading
 from inference.derived.refusals import OutsideClassError
 from inference.programs.tracing import Program
 from ppl_models.data.corpus import Corpus

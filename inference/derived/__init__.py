@@ -1,5 +1,5 @@
 """Routines that are worked out from a NumPyro story: a collapsed sampler, EM, and more.
 
-`survey.py` sorts the story's sites, and `reading.py` finds which entry of which table each choice
+`survey.py` sorts the story's sites, and `reader.py` finds which entry of which table each choice
 reads. Every other module starts from that `Reading`.
 """

@@ -78,7 +78,8 @@ def priors_of(reading: Reading, of_tables: np.ndarray) -> Arrays:
     cells = reading.cells
     lengths = reading.survey.documents.lengths
     of_share_rows = np.maximum(lengths, 1) if cells.n_share_cells else np.zeros(0)
-    of_cells = [of_tables, np.zeros(cells.n_share_cells), cells.constants, np.zeros(PADDING)]
+    constants = np.array(cells.constants)
+    of_cells = [of_tables, np.zeros(cells.n_share_cells), constants, np.zeros(PADDING)]
     of_rows = [cells.row_sums(of_tables), of_share_rows, np.ones(1 + PADDING)]
     log_pulls = np.log1p(1 / np.arange(1, lengths.max() + 1 if cells.n_share_cells else 2))
     return {

@@ -124,9 +124,9 @@ class _Tester:
         for site, read in self._read.items():
             parents = reading.survey.choices[site].parents
             by_parent = read.reshape(len(read), *reading.survey.sizes(parents))
-            for position, parent in enumerate(parents, 1):
+            for along, parent in enumerate(parents, 1):
                 if (own_axis := self._axes.of_sites[parent][0]) in orders:
-                    by_parent = by_parent.take(orders[own_axis], position)
+                    by_parent = by_parent.take(orders[own_axis], along)
             if not np.array_equal(by_parent.ravel(), new_cell[read].ravel()):
                 return False
         return True

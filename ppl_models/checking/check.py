@@ -200,7 +200,7 @@ def _of_em(
         return []
     exact = getattr(of_small, "exact", False)
     if isinstance(of_small, DerivedEM):
-        return _of_derived_em(Problem(model, corpus), small, seed, notes)
+        return _of_derived_em(model, corpus, small, seed, notes)
     if not isinstance(model, TopicModel):
         # A bound is compared with the exact density, which only a small corpus allows.
         problem = (model, corpus) if exact else (small.model, small.corpus)
@@ -218,16 +218,18 @@ def _of_em(
     return found
 
 
-def _of_derived_em(full: Problem, small: Reduced, seed: int, notes: list[str]) -> list[Identity]:
+def _of_derived_em(
+    model: Model, corpus: Corpus, small: Reduced, seed: int, notes: list[str]
+) -> list[Identity]:
     """Check a derived EM at the story's own priors, or with shares on the reduced problem."""
-    if Summing(reading_of(full.model, full.corpus)).pointer:
+    summing = Summing(reading_of(model, corpus))
+    if summing.pointer:
         return list(identities.of_em(small.model, small.corpus, seed))
-    corpus = full.corpus
-    max_tokens = int(corpus.lengths.sum() * MAX_GRADIENT_COST / full.gradient_cost)
+    max_tokens = int(corpus.lengths.sum() * MAX_GRADIENT_COST / summing.cost)
     sample = sample_within(corpus, max_tokens, seed, np.ones(len(corpus), bool))
     if sample is not corpus:
         notes.append(f"EM was checked on {len(sample):,} of the documents.")
-    return list(identities.of_em(full.model, sample, seed))
+    return list(identities.of_em(model, sample, seed))
 
 
 def _settled(

@@ -6,7 +6,7 @@ short documents, few topics and smooth priors. Every change is recorded, for the
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -91,7 +91,7 @@ def smaller_model(model: Model, excerpt: Corpus) -> Model:
     if isinstance(model, DerivedModel):
         return _smoothed_story(model, excerpt)
     fields = vars(model)
-    changed: dict[str, object] = {}
+    changed: dict[str, Any] = {}
 
     declared_sizes = [axis.size for axis in model.schema.permutable.values() if axis.size]
     for name in {*USUAL_SIZE_FIELDS, *declared_sizes}:

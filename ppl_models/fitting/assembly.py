@@ -75,7 +75,7 @@ def assemble(
 
 def _align_in_place(job: Job, means: xr.Dataset, draws: xr.Dataset, best_chain: int) -> Arrays:
     """Renumber each chain's topics to match the best chain's, and return each axis's order."""
-    orders = {}
+    orders: Arrays = {}
     for axis, matching in job.schema.permutable.items():
         if axis not in means.dims or matching.match_by not in means:
             continue

@@ -6,7 +6,7 @@ the fitted tables would be misread, and the score is refused.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -139,7 +139,8 @@ def _joined(training: Corpus, new: Corpus, hide_labels: bool) -> Corpus:
             np.append(first.doc, len(training) + second.doc), np.append(first.id, second.id)
         )
 
-    position = {} if hide_labels else {label: i for i, label in enumerate(training.classes)}
+    classes: Sequence[object] = () if hide_labels else training.classes
+    position = {label: i for i, label in enumerate(classes)}
     new_labels = [position.get(label, UNLABELED) for label in new.labels]
     metadata = pd.concat([training.metadata, new.metadata], join="inner", ignore_index=True)
     return Corpus.from_arrays(

@@ -294,3 +294,11 @@ def test_each_gallery_story_is_short_and_names_its_paper():
         source = (root / "examples" / "gallery" / f"{name}.py").read_text("utf-8")
         assert len(source.splitlines()) < 30 and "(20" in source.splitlines()[0]
         assert source in (root / "docs" / "gallery.md").read_text("utf-8")
+
+
+@pytest.mark.long
+def test_a_kept_file_still_knows_its_story():
+    model = derive(gallery("pachinko", n_topics=2, n_themes=2))
+    fit = load(Path(__file__).with_name("pachinko.nc"), model=model)
+    assert fit.mean("doc_theme_topic").dims == ("doc", "theme", "topic")
+    assert set(fit.posterior.other_orders) == {"theme"} and fit.top_words(2).shape == (2, 2)
