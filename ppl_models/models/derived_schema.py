@@ -44,6 +44,12 @@ def outline_of(reading: Reading, corpus: Corpus) -> Outline:
         "tag": len(corpus.tag_vocabulary),
         "label": len(corpus.classes),
     }
+    # Two tags that always occur together are alike too, but they keep their names and places.
+    symmetric = {
+        axis: symmetry
+        for axis, symmetry in symmetric.items()
+        if of_corpus.get(axis) != axes.sizes[axis] or len(set(symmetry.groups)) == 1
+    }
     continuous = story.tables | story.hyperparameters
     of_continuous = {axis for name in continuous for axis in axes.of_sites[name]}
     numbered = {
@@ -57,11 +63,12 @@ def outline_of(reading: Reading, corpus: Corpus) -> Outline:
     observed = {c.observes: name for name, c in reversed(story.choices.items()) if c.observes}
     if "known_label" in story.choices.keys() - story.latent.keys():
         observed["known_label"] = "known_label"
-    for name in continuous:
+    off_their_axes = [site for site in story.latent if axes.of_sites[site] != (site,)]
+    for name in [*continuous, *off_their_axes]:
         if name in {"chain", "draw", *of_continuous} or "/" in name:
             raise InputError(
                 f"the site {name!r} has the name of an axis, or one with a slash, which a fit "
-                "cannot hold. Call it something like topic_word"
+                "cannot hold. Call a table something like topic_word, and a choice z"
             )
     return Outline(
         tables={name: list(axes.of_sites[name]) for name in story.tables},

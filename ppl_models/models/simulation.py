@@ -40,9 +40,10 @@ def simulate(like: Problem, seed: int, given: Params) -> tuple[Corpus, xr.Datase
     latent = {name: value for name, value in values.items() if name not in observed}
     # In xarray a variable cannot share a name with an axis, so "label" becomes "assigned_label".
     assigned = {}
+    continuous = simulated.variables({name: values[name] for name in stories.parameters(program)})
     for axis, names in simulated.coords.items():
         items = simulated.dims.get(axis, ("doc",))
-        if axis in latent:
+        if axis in latent and any(axis in simulated.dims.get(name, ()) for name in continuous):
             assigned[f"assigned_{axis}"] = (items, names[latent.pop(axis)])
     truth = as_dataset(simulated.variables(latent), simulated.coords, (), simulated.dims)
     return simulated.corpus, truth.assign(assigned)

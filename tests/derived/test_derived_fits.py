@@ -95,6 +95,13 @@ def test_one_labeled_document_is_enough_to_fix_a_label():
 
 
 @statistical
+def test_tags_that_always_occur_together_keep_their_names():
+    corpus = Corpus.from_tokens([["a", "b"], ["c"]], tags=[["x", "y"], ["z"]])
+    fit = derive(gallery("labeled_lda")).fit(corpus, **BRIEF)
+    assert fit.top_words(1).index.tolist() == ["x", "y", "z"]
+
+
+@statistical
 @pytest.mark.parametrize("row", [0, 3])
 def test_matching_chains_keeps_each_draw_whole(row):
     rng = np.random.default_rng(0)
@@ -270,9 +277,9 @@ def test_a_story_may_use_any_names_and_observe_a_column():
         words, tags = corpus.word_tokens, corpus.tag_tokens
         theta, phi = table("theta", (len(corpus), 4)), table("phi", (4, 2))
         with numpyro.plate("word", len(words.id)):
-            topic = numpyro.sample("tag", CategoricalGiven(theta, words.doc))
+            topic = numpyro.sample("word_topic", CategoricalGiven(theta, words.doc))
             numpyro.sample("w", CategoricalGiven(phi, topic), obs=words.id)
-        y = numpyro.sample("y", CategoricalGiven(theta, tags.doc))
+        y = numpyro.sample("label", CategoricalGiven(theta, tags.doc))
         numpyro.sample("t", CategoricalGiven(table("psi", (4, 2)), y), obs=tags.id)
         rate = numpyro.sample("rate", dist.Beta(1.0, 1.0))
         numpyro.sample("liked", dist.Bernoulli(rate), obs=corpus.metadata["liked"])
@@ -282,7 +289,7 @@ def test_a_story_may_use_any_names_and_observe_a_column():
     corpus = Corpus.from_tokens([["a", "b"], ["a"], ["b", "b"]], tags=tags, metadata=liked)
     fit = derive(story).fit(corpus, **BRIEF)
     assert fit.mean("rate") == pytest.approx(3 / 5)
-    assert fit.top_words(1).index.name == "topic"
+    assert fit.top_words(1).index.name == "word_topic"
     params = {"phi": np.eye(2)[[0] * 4], "psi": np.eye(2)[[1] * 4]}
     simulated, _ = fit.model.simulate(like=corpus, params=params)
     assert not simulated.word_tokens.id.any() and simulated.tag_tokens.id.all()
