@@ -62,8 +62,8 @@ def rows_shown(fit: Fit, story: str) -> dict[str, str]:
     topics = status.index[status == "reliable"][:ROWS_SHOWN]
     if story == "words_by_group":
         rows = {}
-        for k in topics[:2]:
-            rows[f"topic {k}, shared"] = top_words[k]
+        for k in status.index[:2]:
+            rows[f"topic {k} ({status[k]}), shared"] = top_words[k]
             for g, group in enumerate(np.unique(fit.corpus.metadata["group"])):
                 rows[f"topic {k}, {group}"] = joined(fit, "group_topic_word", group=g, topic=k)
         return rows

@@ -14,7 +14,7 @@ def story(corpus, n_topics=20):
     beta, gamma = np.full(len(corpus.vocabulary), 0.01), np.full(len(corpus.tag_vocabulary), 0.01)
     with numpyro.plate("docs", len(corpus)):
         doc_topic = numpyro.sample("doc_topic", dist.Dirichlet(np.full(n_topics, 0.1)))
-        doc_relevance = numpyro.sample("doc_relevance", dist.Beta(2.0, 1.0))
+        doc_relevance = numpyro.sample("doc_relevance", dist.Beta(9.0, 1.0))
     with numpyro.plate("topics", n_topics):
         topic_word = numpyro.sample("topic_word", dist.Dirichlet(beta))
         topic_tag = numpyro.sample("topic_tag", dist.Dirichlet(gamma))
