@@ -106,7 +106,7 @@ class _Reader:
         """Equal for two stories only if they compute the same from the same data."""
         digest = hashlib.sha256()
         for array in (*self.traced.constants, *self.story.documents):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.asarray(array).tobytes())
         sites = (self.story.tables, self.story.hyperparameters, self.story.choices)
         return self.traced.fingerprint, digest.digest(), tuple(tuple(s.items()) for s in sites)
 

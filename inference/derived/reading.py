@@ -105,7 +105,7 @@ def all_probabilities(
     story: Survey, cells: Cells, by_table_cell: np.ndarray, counted: np.ndarray | None
 ) -> np.ndarray:
     """The probabilities of all cells. `counted` has each word's cell among the shares."""
-    shares = np.zeros(0)
+    shares: np.ndarray = np.zeros(0)
     if counted is not None:
         weights = 1 / story.documents.lengths[story.documents.word_doc]
         shares = np.bincount(counted - cells.n_table_cells, weights, cells.n_share_cells)

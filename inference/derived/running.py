@@ -1,5 +1,6 @@
 """Running a story at chosen values, and taking from each site the numbers that it was given."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 
 import jax.numpy as jnp
@@ -55,23 +56,26 @@ def is_given(distribution: dist.Distribution) -> bool:
     return hasattr(distribution, "table") and hasattr(distribution, "given")
 
 
-def _masks(site: Site) -> Iterator[Array]:
+def _masked_layers(site: Site) -> Iterator[dist.MaskedDistribution]:
     distribution = site["fn"]
     while hasattr(distribution, "base_dist"):
         if isinstance(distribution, dist.MaskedDistribution):
-            yield distribution._mask
+            yield distribution
         distribution = distribution.base_dist
 
 
 def is_masked(site: Site) -> bool:
-    return any(True for _ in _masks(site))
+    return any(True for _ in _masked_layers(site))
 
 
 def unmasked(site: Site) -> Array:
     """For each item of a site, whether it counts: whether no mask leaves it out."""
     counts = jnp.ones(jnp.shape(site["value"]), bool)
-    for mask in _masks(site):
-        counts &= mask
+    for layer in _masked_layers(site):
+        # NumPyro keeps a mask private, but it shows as the zeros among a stand-in's log densities.
+        stand_in, zeros = copy.copy(layer), jnp.zeros(layer.batch_shape)
+        stand_in.base_dist = dist.Normal(zeros)
+        counts &= stand_in.log_prob(zeros) != 0
     return counts
 
 

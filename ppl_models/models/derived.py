@@ -148,7 +148,13 @@ class DerivedModel(Model[DerivedFit]):
         return dataclasses.replace(model, outline=outline, signature=signature)
 
     def require_same_story(self, corpus: Corpus) -> None:
-        """Refuse to go on if the story is no longer the one that this corpus settled."""
+        """Refuse to go on if the story is no longer the one that was fitted.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The documents that settled this model.
+        """
         now = signatures.signature(reading_of(self, corpus))
         if differing := signatures.differing_sites(self.signature or now, now):
             raise InputError(

@@ -13,13 +13,6 @@ class DerivedFit(Fit):
     by the story itself, so they need whatever tags or metadata it reads, and the fit needs its
     training corpus.
 
-    Parameters
-    ----------
-    model : Model
-        The model that was fitted.
-    posterior : Posterior
-        The draws and means. `Model.fit` and `load` call this constructor, so you need not.
-
     Examples
     --------
     >>> from ppl_models import LDA, datasets, derive
