@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jax.numpy as jnp
 import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -133,6 +134,7 @@ def test_a_fit_has_its_tables_plots_and_exports_and_resumes_exactly(name, tmp_pa
     assert fit.diagnose().advice and "fitted by collapsed Gibbs" in repr(fit)
     assert set(fit.top_words(3).to_numpy().ravel()) <= set(corpus.vocabulary)
     assert fit.plot_topics().axes and fit.plot_history().axes
+    plt.close("all")
     assert fit.to_arviz().posterior.sizes["draw"] == 20
     fit.to_html(tmp_path / "fit.html")
     assert 1 < fit.perplexity(corpus[60:]) < len(corpus.vocabulary)

@@ -78,7 +78,8 @@ PARTLY_LABELED = Corpus.from_tokens(
 )
 
 
-SLOW_TO_MIX = ("author_topic", "noise_by_document")
+# Under their sparse priors these mix slowly on a tiny corpus, and need more sweeps to be judged.
+LONGER_CHAINS = {"author_topic": 40_000, "noise_by_document": 120_000}
 
 
 def tiny_gallery(name):
@@ -119,7 +120,7 @@ def test_the_gallery_matches_enumeration(name):
     model = tiny_gallery(name)
     program = model.program(TINY)
     states = every_assignment(program)
-    chains = chain_states(model.sampler(TINY), 40_000 if name in SLOW_TO_MIX else 10_000)
+    chains = chain_states(model.sampler(TINY), LONGER_CHAINS.get(name, 10_000))
     assert_matches(chains, states, exact_posterior(program, states)[0])
 
 
