@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from inference.derived.documents import DOCS, WORDS
 from inference.derived.reading import MAX_VALUES, Reading
@@ -92,8 +91,7 @@ def _tied_by_zeros(reading: Reading, site: str) -> tuple[str, ...]:
         return ()
     zero = cells.first_constant + cells.constants.index(0.0)
     sizes = reading.survey.sizes(parents)
-    kinds = pd.DataFrame({"base": factor.cells.base, "which": factor.cells.which})
-    examples = kinds.drop_duplicates().index.to_numpy()
+    examples = factor.cells.distinct_items()
     is_tied = np.zeros(len(parents), bool)
     n_parts = len(examples) * math.prod(sizes) // ENTRIES_AT_A_TIME + 1
     for items in np.array_split(examples, n_parts):

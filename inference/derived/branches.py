@@ -47,10 +47,9 @@ class Branch(NamedTuple):
 
 def distinct_items(reading: Reading, site: str) -> np.ndarray:
     """One item for each way of reading that a choice has, up to MAX_ENTRIES in all."""
-    base, which, offsets = reading.factors[site].cells
-    kinds = which.astype(np.int64) << 32 | base
-    items = np.flatnonzero(~pd.Index(kinds).duplicated())
-    return items[:: len(items) * offsets.shape[1] // MAX_ENTRIES + 1]
+    patterns = reading.factors[site].cells
+    items = patterns.distinct_items()
+    return items[:: len(items) * patterns.offsets.shape[1] // MAX_ENTRIES + 1]
 
 
 def branches_of(reading: Reading) -> dict[str, list[Branch]]:

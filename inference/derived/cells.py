@@ -109,6 +109,10 @@ class Cells:
         n_cells = self.n_table_cells
         return np.bincount(self._row_of_cell[:n_cells], by_cell[:n_cells], self.n_table_rows)
 
+    def normalized(self, weights: np.ndarray) -> np.ndarray:
+        """A weight for each cell of the tables, divided by the sum of its row."""
+        return weights / self.row_sums(weights)[self._row_of_cell[: self.n_table_cells]]
+
     def codes(self) -> Arrays:
         """What to give the story in place of each table, so that probabilities name their cells."""
         return self.site_values(np.arange(self.first_constant, dtype=float) + FIRST_CODE)
@@ -117,8 +121,8 @@ class Cells:
         """Arrange a number for each cell as the story's sites: a Beta has only its outcome 1."""
         values = {}
         for name, cells in self.of_table.items():
-            is_beta = name != SHARES and self._survey.tables[name].is_beta
-            values[name] = by_cell[cells[..., 1] if is_beta else cells]
+            of_site = cells if name == SHARES else self._survey.tables[name].as_value(cells)
+            values[name] = by_cell[of_site]
         return values
 
     def decode(self, picked: np.ndarray) -> np.ndarray | None:

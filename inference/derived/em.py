@@ -19,7 +19,7 @@ from scipy import optimize
 from scipy.special import digamma, gammaln
 
 from inference.contracts import Arrays, Key
-from inference.derived.hyperparameters import Priors, UsedCells, log_evidence, values_at
+from inference.derived.hyperparameters import PriorsAtPosition, UsedCells, log_evidence, values_at
 from inference.derived.reading import Reading
 from inference.derived.refusals import OutsideClassError, listed, refusal
 from inference.derived.sampler import DerivedSampler
@@ -82,7 +82,7 @@ class DerivedEM:
                 params[name] = smoothed
             else:
                 p = smoothed / smoothed.sum(-1, keepdims=True)
-                params[name] = p[..., 1] if self.reading.survey.tables[name].is_beta else p
+                params[name] = self.reading.survey.tables[name].as_value(p)
         return params
 
     def init(self, key: Key) -> Arrays:
@@ -137,8 +137,7 @@ class DerivedEM:
                 minus_divergence = _log_beta(value) - _log_beta(prior)
                 objective += minus_divergence.sum() + np.sum((prior - value) * logs[name])
             else:
-                is_beta = self.reading.survey.tables[name].is_beta
-                logs[name] = np.log(np.stack([1 - value, value], -1) if is_beta else value)
+                logs[name] = np.log(self.reading.survey.tables[name].as_rows(value))
                 objective += np.sum(prior * logs[name])
         log_likelihood, counts = self._likelihood_and_counts(logs)
         return Expected(counts, position, objective + log_likelihood)
@@ -176,7 +175,7 @@ class DerivedEM:
 
 
 def _descent(
-    priors_at: Callable[[Array], Priors], position: Array, used: dict[str, UsedCells]
+    priors_at: Callable[[Array], PriorsAtPosition], position: Array, used: dict[str, UsedCells]
 ) -> tuple[Array, Array]:
     """Minus the part of the objective that depends on the hyperparameters, and its gradient."""
 

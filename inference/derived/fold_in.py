@@ -94,8 +94,7 @@ class FoldIn:
             if name in self._own_tables:
                 is_own[cells.of_table[name]] = True
             elif name in means:
-                p = means[name]
-                fitted[cells.of_table[name]] = np.stack([1 - p, p], -1) if table.is_beta else p
+                fitted[cells.of_table[name]] = table.as_rows(means[name])
         return _Cells(fitted, prior, row_prior, is_own)
 
     def __call__(self, means: Mapping[str, np.ndarray]) -> FoldedIn:
@@ -115,7 +114,7 @@ class FoldIn:
         for name in self._own_tables:
             rows = smoothed[reading.cells.of_table[name]]
             rows /= rows.sum(-1, keepdims=True)
-            tables[name] = rows[..., 1] if reading.survey.tables[name].is_beta else rows
+            tables[name] = reading.survey.tables[name].as_value(rows)
         marginals = {}
         for sites, parts in ((self._summing.shared, of_docs), (self._words.sites, of_words)):
             joint = np.concatenate(parts).reshape(-1, *reading.survey.sizes(sites))

@@ -16,7 +16,7 @@ from jax import Array, lax
 from inference.contracts import Arrays
 from inference.derived.hyperparameters import (
     Hyperparameters,
-    Priors,
+    PriorsAtPosition,
     UsedCells,
     log_evidence,
     used_cells,
@@ -79,7 +79,11 @@ class HyperparameterUpdate:
 
 
 def _curvature(
-    priors_at: Callable[[Array], Priors], position: Array, used: Used, signs: Array, of_cells: Used
+    priors_at: Callable[[Array], PriorsAtPosition],
+    position: Array,
+    used: Used,
+    signs: Array,
+    of_cells: Used,
 ) -> Array:
     """A random estimate of the diagonal of the curvature, whose mean is about right.
 
@@ -104,7 +108,11 @@ def _curvature(
 
 
 def _move(
-    priors_at: Callable[[Array], Priors], position: Array, used: Used, momentum: Array, steps: Array
+    priors_at: Callable[[Array], PriorsAtPosition],
+    position: Array,
+    used: Used,
+    momentum: Array,
+    steps: Array,
 ) -> tuple[Array, Array]:
     """Follow a trajectory, and return its end and the log of the Metropolis ratio."""
 
@@ -121,6 +129,5 @@ def _move(
     kicks = jnp.array([0.5, *[1.0] * (LEAPFROG_STEPS - 1), 0.5])
     (_, last_momentum), path = lax.scan(leapfrog, (position, momentum), kicks)
     kinetic_gain = (last_momentum @ last_momentum - momentum @ momentum) / 2
-    return jnp.asarray(path["position"][-1]), path["density"][-1] - path["density"][
-        0
-    ] - kinetic_gain
+    positions, densities = path["position"], path["density"]
+    return jnp.asarray(positions[-1]), densities[-1] - densities[0] - kinetic_gain

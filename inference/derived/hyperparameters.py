@@ -22,7 +22,7 @@ from inference.programs.densities import Site, has_support, unwrapped
 from inference.programs.tracing import Traced, jit_with_constants, trace_function
 
 
-class Priors(NamedTuple):
+class PriorsAtPosition(NamedTuple):
     """What follows from a position."""
 
     values: dict[str, Array]  # of the hyperparameters
@@ -83,7 +83,7 @@ class Hyperparameters:
         self._run(unconstrained)
         return jnp.concatenate(parts)
 
-    def _priors(self, position: Array) -> Priors:
+    def _priors(self, position: Array) -> PriorsAtPosition:
         ends = np.cumsum([math.prod(shape) for shape in self._shapes.values()])
         parts = dict(zip(self._shapes, jnp.split(position, ends[:-1]), strict=True))
         jacobians = []
@@ -101,7 +101,7 @@ class Hyperparameters:
         for name in self.tables:
             shape = self._survey.tables[name].table_shape
             concentrations[name] = jnp.broadcast_to(running.concentration(sites[name]), shape)
-        return Priors(
+        return PriorsAtPosition(
             values={site["name"]: site["value"] for site in own},
             concentrations=concentrations,
             log_prior=jnp.array([site["fn"].log_prob(site["value"]).sum() for site in own]).sum(),

@@ -1,6 +1,5 @@
 """The summed-out program of a story that has been read, for NUTS and SVI."""
 
-import jax.numpy as jnp
 import numpyro
 from jax import Array
 
@@ -47,10 +46,7 @@ def summed_out(reading: Reading) -> Program:
     def program() -> None:
         priors = _OnlyContinuous(story)
         priors()
-        tables = {}
-        for name, table in story.tables.items():
-            p = priors.drawn[name]
-            tables[name] = jnp.stack([1 - p, p], -1) if table.is_beta else p
+        tables = {name: table.as_rows(priors.drawn[name]) for name, table in story.tables.items()}
         batch = summing.whole()
         read = batch.read(all_cells(reading, tables))
         numpyro.factor("documents", summing.by_document(read, batch))

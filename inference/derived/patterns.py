@@ -25,6 +25,11 @@ class Patterns(NamedTuple):
         """The whole rows of some items."""
         return self.base[items, None] + self.offsets[self.which[items]]
 
+    def distinct_items(self) -> np.ndarray:
+        """The first item of each set that has the same base and pattern, and so the same row."""
+        kinds = self.which.astype(np.int64) << 32 | self.base
+        return np.flatnonzero(~pd.Index(kinds).duplicated())
+
 
 class PatternFinder:
     """Builds `Patterns` from the table's columns, which it is shown one at a time.
@@ -36,11 +41,6 @@ class PatternFinder:
         self._n_values = n_values
         self._found: Patterns | None = None
         self._examples = np.zeros(1, int)  # one item of each pattern
-
-    @property
-    def size(self) -> int:
-        """The number of offsets that are stored."""
-        return len(self._examples) * self._n_values
 
     @property
     def patterns(self) -> Patterns:

@@ -97,8 +97,7 @@ def random_assignments(story: Survey, rng: np.random.Generator) -> Arrays:
 
 def random_probabilities(cells: Cells, rng: np.random.Generator) -> np.ndarray:
     """A probability for each cell of the tables, such that every row sums to 1."""
-    weights = rng.uniform(0.2, 1, cells.n_table_cells)
-    return weights / cells.row_sums(weights)[cells.row_of(np.arange(len(weights)))]
+    return cells.normalized(rng.uniform(0.2, 1, cells.n_table_cells))
 
 
 def all_probabilities(

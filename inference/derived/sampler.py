@@ -186,5 +186,5 @@ class DerivedSampler(CollapsedSampler):
         parameters = values_at(reading.hyperparameters, state.position)
         for name, table in reading.survey.tables.items():
             rows = of_dirichlet(concentrations[reading.cells.of_table[name]])
-            parameters[name] = rows[..., 1] if table.is_beta else rows
+            parameters[name] = table.as_value(rows)
         return parameters

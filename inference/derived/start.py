@@ -15,15 +15,9 @@ from inference.derived.refusals import listed, refusal
 from inference.derived.shares import SHARES
 
 
-def prior_means(reading: Reading, priors: np.ndarray) -> np.ndarray:
-    """The mean of each cell of the tables under these concentrations."""
-    rows = reading.cells.row_of(np.arange(len(priors)))
-    return priors / reading.cells.row_sums(priors)[rows]
-
-
 def first_assignments(reading: Reading, blocks: list[Block], rng: np.random.Generator) -> Arrays:
     story = reading.survey
-    means = prior_means(reading, reading.priors)
+    means = reading.cells.normalized(reading.priors)
     assignments = {site: np.zeros(story.n_items(site), np.int32) for site in story.latent}
     drawn: set[str] = set()
     for block in blocks:

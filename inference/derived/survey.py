@@ -7,7 +7,7 @@ continuous site, on which the tables' concentrations may depend.
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,8 @@ from inference.programs.tracing import Program
 MAX_CHOICES = 24
 # `Categorical(table[given])` builds an array of items x outcomes, which may have this many entries.
 MAX_PROBABILITIES = 200_000_000
+
+AnyArray = Any  # of NumPy or of JAX
 
 CONJUGATE = ("Dirichlet", "Beta")
 
@@ -56,6 +58,18 @@ class Continuous(NamedTuple):
     def table_shape(self) -> tuple[int, ...]:
         """The shape with a last axis of outcomes. A Beta p is the row (1 - p, p)."""
         return (*self.shape, 2) if self.is_beta else self.shape
+
+    def as_rows(self, value: AnyArray) -> AnyArray:
+        """The site's value in its `table_shape`."""
+        if not self.is_beta:
+            return value
+        if isinstance(value, Array):  # NumPy cannot stack what JAX is tracing.
+            return jnp.stack([1 - value, value], -1)
+        return np.stack([1 - value, value], -1)
+
+    def as_value(self, rows: np.ndarray) -> np.ndarray:
+        """The reverse of `as_rows`: a Beta keeps only its outcome 1."""
+        return rows[..., 1] if self.is_beta else rows
 
 
 class Choice(NamedTuple):

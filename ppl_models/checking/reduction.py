@@ -195,9 +195,9 @@ def _excerpt_for_any_story(corpus: Corpus, reads: str, rng: np.random.Generator)
     excerpt = _excerpt(numbered, reads, rng, keep_tags=True)
     rows = np.asarray(excerpt.ids)
     lost_its_tags = (tags_per_document(excerpt) == 0) & (tags_per_document(corpus)[rows] > 0)
-    is_kept = (excerpt.lengths > 0) & ~lost_its_tags | (excerpt.label_ids >= 0) & (
-        reads == "labels"
-    )
+    is_kept = (excerpt.lengths > 0) & ~lost_its_tags
+    if reads == "labels":  # Each class needs its one labeled document.
+        is_kept |= excerpt.label_ids >= 0
     return copy_with(excerpt, ids=corpus.ids[rows])[is_kept]
 
 

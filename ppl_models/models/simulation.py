@@ -38,14 +38,15 @@ def simulate(like: Problem, seed: int, given: Params) -> tuple[Corpus, xr.Datase
     simulated = Problem(like.model, like.simulated_corpus(values))
     observed = like.schema.observed.values()
     latent = {name: value for name, value in values.items() if name not in observed}
+    variables = simulated.variables(latent)
+    axes_in_use = {axis for name in variables for axis in simulated.dims.get(name, ())}
     # In xarray a variable cannot share a name with an axis, so "label" becomes "assigned_label".
     assigned = {}
-    continuous = simulated.variables({name: values[name] for name in stories.parameters(program)})
     for axis, names in simulated.coords.items():
-        items = simulated.dims.get(axis, ("doc",))
-        if axis in latent and any(axis in simulated.dims.get(name, ()) for name in continuous):
-            assigned[f"assigned_{axis}"] = (items, names[latent.pop(axis)])
-    truth = as_dataset(simulated.variables(latent), simulated.coords, (), simulated.dims)
+        if axis in variables and axis in axes_in_use:
+            items = simulated.dims.get(axis, ("doc",))
+            assigned[f"assigned_{axis}"] = (items, names[variables.pop(axis)])
+    truth = as_dataset(variables, simulated.coords, (), simulated.dims)
     return simulated.corpus, truth.assign(assigned)
 
 

@@ -15,17 +15,20 @@ import numpy as np
 from jax import Array, lax
 
 from inference.backend import categorical
-from inference.backend.loops import INDEX, add, cell, get, in_separate_call, one_kernel
+from inference.backend.loops import INDEX, cell, get, in_separate_call, one_kernel
 from inference.derived.blocks import Block
 from inference.derived.counts import Counts, Layout, Priors, layout_of
 from inference.derived.kernels.common import (
     Changing,
     Digit,
+    Lookup,
     Values,
     as_index,
     assigned,
+    counted,
     digits_of,
     joint_value,
+    lookup_of,
     n_values,
 )
 from inference.derived.patterns import Patterns
@@ -56,17 +59,6 @@ class Plan(NamedTuple):
     digits: tuple[Digit, ...]
     terms: tuple[Term, ...]
     layout: Layout
-
-
-class Lookup(NamedTuple):
-    """`Patterns` with a row for each pattern and value of the others, and a column for each value.
-
-    `which` is None if there is one pattern. Unless the form is SCATTERED, one column is enough.
-    """
-
-    base: Array
-    which: Array | None
-    offsets: Array
 
 
 class Inputs(NamedTuple):
@@ -126,7 +118,11 @@ def _lookup(
     others: tuple[Digit, ...],
     digits: tuple[Digit, ...],
 ) -> tuple[Form, Lookup]:
-    """Rearrange a choice's patterns by the values of the block, and see what form they have."""
+    """Rearrange a choice's patterns by the values of the block, and see what form they have.
+
+    The offsets get a row for each pattern and value of the others, and a column for each value of
+    the block. Unless the form is SCATTERED, the first column is enough.
+    """
     wanted = (*others, *digits)
     grid = dict(zip(wanted, np.indices([digit.size for digit in wanted]), strict=True))
     columns = np.ravel_multi_index([grid[p] for p in parents], [p.size for p in parents])
@@ -140,8 +136,7 @@ def _lookup(
     else:
         form = Form.SCATTERED
         offsets = np.pad(offsets, [(0, 0), (0, categorical.padded(size) - size)], "edge")
-    which = as_index(patterns.which) if len(patterns.offsets) > 1 else None
-    return form, Lookup(as_index(patterns.base), which, as_index(offsets))
+    return form, lookup_of(patterns)._replace(offsets=as_index(offsets))
 
 
 class _Places:
@@ -232,15 +227,18 @@ def weights(inputs: Inputs, priors: Priors, now: Changing, i: Array, *, plan: Pl
 def _recount(
     plan: Plan, counts: Counts, places: list[tuple[_Places, _Places]], value: Array, by: int
 ) -> Counts:
-    of_cells, of_rows = counts
     for term, (cells, rows) in zip(plan.terms, places, strict=True):
         at_cell, at_row = cells.at(value), rows.at(value)
-        if not (term.is_plain or term.adds_to_shares):
-            at_cell = plan.layout.counted_cell(at_cell)
-        if not term.is_plain:
-            at_row = plan.layout.counted_row(at_row)
-        of_cells, of_rows = add(of_cells, at_cell, by), add(of_rows, at_row, by)
-    return Counts(of_cells, of_rows)
+        counts = counted(
+            counts,
+            plan.layout,
+            at_cell,
+            at_row,
+            by,
+            is_plain=term.is_plain,
+            adds_to_shares=term.adds_to_shares,
+        )
+    return counts
 
 
 def sweep(

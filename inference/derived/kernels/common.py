@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from inference.backend.loops import INDEX, get, put
-from inference.derived.counts import Counts
+from inference.backend.loops import INDEX, add, cell, get, put
+from inference.derived.counts import Counts, Layout
+from inference.derived.patterns import Patterns
 from inference.derived.survey import Survey
 
 Values = Mapping[str, Array]  # of latent sites, by name
@@ -28,6 +29,41 @@ class Changing(NamedTuple):
 
     values: dict[str, Array]
     counts: Counts
+
+
+class Lookup(NamedTuple):
+    """`Patterns` for a kernel. `which` is None if there is one pattern."""
+
+    base: Array
+    which: Array | None
+    offsets: Array
+
+    def at(self, item: Array, value: Array) -> Array:
+        pattern = INDEX(0) if self.which is None else get(self.which, item)
+        return get(self.base, item) + cell(self.offsets, pattern, value)
+
+
+def lookup_of(patterns: Patterns) -> Lookup:
+    which = as_index(patterns.which) if len(patterns.offsets) > 1 else None
+    return Lookup(as_index(patterns.base), which, as_index(patterns.offsets))
+
+
+def counted(
+    counts: Counts,
+    layout: Layout,
+    at_cell: Array,
+    at_row: Array,
+    by: int,
+    *,
+    is_plain: bool,
+    adds_to_shares: bool,
+) -> Counts:
+    """The counts after one read of a cell and its row is added (`by` is 1) or taken out (-1)."""
+    if not (is_plain or adds_to_shares):
+        at_cell = layout.counted_cell(at_cell)
+    if not is_plain:
+        at_row = layout.counted_row(at_row)
+    return Counts(add(counts.cells, at_cell, by), add(counts.rows, at_row, by))
 
 
 def digits_of(story: Survey, sites: tuple[str, ...], plate: str) -> tuple[Digit, ...]:

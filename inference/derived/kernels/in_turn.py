@@ -14,21 +14,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from inference.backend.loops import INDEX, add, cell, get, one_kernel, put, when
+from inference.backend.loops import INDEX, get, one_kernel, put, when
 from inference.derived.blocks import Block, lone_words
 from inference.derived.counts import Counts, Layout, Priors, layout_of
 from inference.derived.documents import DOCS
 from inference.derived.kernels.common import (
     Changing,
     Digit,
+    Lookup,
     Values,
     as_index,
     assigned,
+    counted,
     digits_of,
     joint_value,
+    lookup_of,
     n_values,
 )
-from inference.derived.patterns import Patterns
 from inference.derived.reading import Reading
 from inference.derived.shares import SHARES
 
@@ -56,18 +58,6 @@ class Span(NamedTuple):
 
     first: Array
     end: Array
-
-
-class Lookup(NamedTuple):
-    """`Patterns` for a kernel. `which` is None if there is one pattern."""
-
-    base: Array
-    which: Array | None
-    offsets: Array
-
-    def at(self, item: Array, value: Array) -> Array:
-        pattern = INDEX(0) if self.which is None else get(self.which, item)
-        return get(self.base, item) + cell(self.offsets, pattern, value)
 
 
 class Reads(NamedTuple):
@@ -105,7 +95,8 @@ def prepare(reading: Reading, block: Block) -> tuple[Plan, Inputs, int]:
         parents = digits_of(story, choice.parents, choice.plate)
         terms.append(Term(parents, factor.is_plain, name == SHARES))
         doc = None if choice.plate == DOCS else as_index(documents.doc_of(choice.plate))
-        reads.append(Reads(span(choice.plate), doc, _lookup(factor.cells), _lookup(factor.rows)))
+        of_cells, of_rows = lookup_of(factor.cells), lookup_of(factor.rows)
+        reads.append(Reads(span(choice.plate), doc, of_cells, of_rows))
     follower, followers = None, None
     if block.follower:
         choice = story.choices[block.follower]
@@ -113,11 +104,6 @@ def prepare(reading: Reading, block: Block) -> tuple[Plan, Inputs, int]:
     digits = digits_of(story, block.sites, block.plate)
     plan = Plan(digits, tuple(terms), layout_of(reading), follower)
     return plan, Inputs(as_index(units), tuple(reads), followers), len(units)
-
-
-def _lookup(patterns: Patterns) -> Lookup:
-    which = as_index(patterns.which) if len(patterns.offsets) > 1 else None
-    return Lookup(as_index(patterns.base), which, as_index(patterns.offsets))
 
 
 class _Weight(NamedTuple):
@@ -158,11 +144,15 @@ class _Unit:
 
     def _counted(self, k: int, counts: Counts, at_cell: Array, at_row: Array, by: int) -> Counts:
         term, layout = self.plan.terms[k], self.plan.layout
-        if not (term.is_plain or term.adds_to_shares):
-            at_cell = layout.counted_cell(at_cell)
-        if not term.is_plain:
-            at_row = layout.counted_row(at_row)
-        return Counts(add(counts.cells, at_cell, by), add(counts.rows, at_row, by))
+        return counted(
+            counts,
+            layout,
+            at_cell,
+            at_row,
+            by,
+            is_plain=term.is_plain,
+            adds_to_shares=term.adds_to_shares,
+        )
 
     def recount(self, now: Changing, by: int, ends: list[Array] | None = None) -> Changing:
         """Add the unit's reads to the counts or take them out, all of them or up to `ends`."""
