@@ -45,7 +45,7 @@ def command(tmp_path):
 def test_text_that_looks_like_the_code_of_a_character_reads_back_as_it_was(command, tmp_path):
     assert main(command) == 0
     book = CalamineWorkbook.from_path(tmp_path / "out.xlsx")
-    header, *rows = book.get_sheet_by_name("documents").to_python()
+    header, *rows = book.get_sheet_by_name("documents", load_merged_cells=False).to_python()
     assert header[3:5] == ["text", "note_x000D_"]
     assert [row[3] for row in rows] == [f"{theme} _x000D_" for theme in THEMES] * 20
     assert [row[4] for row in rows] == LOOK_LIKE_CODES * 8

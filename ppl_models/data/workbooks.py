@@ -92,7 +92,7 @@ def _read_sheets(data: bytes, path: Path, sheet: object) -> tuple[dict[str, list
         ]
         if cells and cells[-1].row * max(cell.column for cell in cells) > _MAX_CELLS:
             raise InputError(f"{path}: clear the stray cells far from the table of {title!r}.")
-        values = book.get_sheet_by_name(title)
+        values = book.get_sheet_by_name(title, load_merged_cells=True)
         grid = [list(map(_as_typed, row)) for row in values.to_python(skip_empty_area=False)]
         for cell in cells:
             if cell.data_type == "f":

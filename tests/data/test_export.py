@@ -60,7 +60,8 @@ def test_japanese_lists_gaps_and_the_index_read_back(tmp_path):
 def sheet_rows(table, folder):
     """The rows of the table's sheet, as calamine reads them."""
     write_tables({"table": table}, folder / "out.xlsx")
-    return CalamineWorkbook.from_path(folder / "out.xlsx").get_sheet_by_name("table").to_python()
+    book = CalamineWorkbook.from_path(folder / "out.xlsx")
+    return book.get_sheet_by_name("table", load_merged_cells=False).to_python()
 
 
 @pytest.mark.parametrize("seed", range(3))
