@@ -18,7 +18,9 @@ from ppl_models.errors import InputError
 # exponent needs its sign, which programs write: 1e-05 is a number, and 1E5 is a code.
 NUMBER = r"[-+]?(?!0\d)(\d{1,15}\.?\d*|\.\d+)([eE][-+]\d\d?)?"
 # A date begins with its year, because with the day or the month first it would be ambiguous.
-DATE = r"\d{4}([-/])\d\d?(\1\d\d?([ T]\d.*)?)?"
+# Both separators are spelled out, since pandas 3.0 leaves patterns to Arrow, which cannot refer
+# back to a group.
+DATE = r"\d{4}([-/]\d\d?|(-\d\d?-|/\d\d?/)\d\d?([ T]\d.*)?)"
 
 SECONDS_IN_A_DAY = 86_400
 
