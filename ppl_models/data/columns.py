@@ -3,6 +3,7 @@
 Files give only text. Groups and formulas both take a column's type from here, so they agree.
 """
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,11 +17,9 @@ from ppl_models.errors import InputError
 
 # A number has no leading zero, because codes such as 007 are names. For the same reason an
 # exponent needs its sign, which programs write: 1e-05 is a number, and 1E5 is a code.
-NUMBER = r"[-+]?(?!0\d)(\d{1,15}\.?\d*|\.\d+)([eE][-+]\d\d?)?"
+NUMBER = re.compile(r"[-+]?(?!0\d)(\d{1,15}\.?\d*|\.\d+)([eE][-+]\d\d?)?")
 # A date begins with its year, because with the day or the month first it would be ambiguous.
-# Both separators are spelled out, since pandas 3.0 leaves patterns to Arrow, which cannot refer
-# back to a group.
-DATE = r"\d{4}([-/]\d\d?|(-\d\d?-|/\d\d?/)\d\d?([ T]\d.*)?)"
+DATE = re.compile(r"\d{4}([-/])\d\d?(\1\d\d?([ T]\d.*)?)?")
 
 SECONDS_IN_A_DAY = 86_400
 
@@ -73,9 +72,10 @@ def typed(values: pd.Series) -> pd.Series:
 
 def _parse_text(texts: pd.Series) -> pd.Series:
     """Read a column as numbers or as dates if every cell looks so."""
-    if texts.str.fullmatch(NUMBER).all():
+    # `texts.str.fullmatch` will not do: pandas 3.0 hands the patterns to Arrow, which refuses them.
+    if all(NUMBER.fullmatch(text) for text in texts.unique()):
         return pd.to_numeric(texts)
-    if texts.str.fullmatch(DATE).all():
+    if all(DATE.fullmatch(text) for text in texts.unique()):
         without_time = texts.str.split("[ T]").str[0]
         dates = pd.to_datetime(without_time, format="mixed", errors="coerce")
         if dates.notna().all():
