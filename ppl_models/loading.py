@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ppl_models.data.tokenizing import Tokenizer
@@ -21,7 +21,11 @@ OWN_MODELS = (MultinomialMixture, SubtopicMixture, LDA, CTM, NCTM)
 
 
 def load(
-    path: archive.File, *, tokenizer: Tokenizer | None = None, model: Model | None = None
+    path: archive.File,
+    *,
+    tokenizer: Tokenizer | None = None,
+    model: Model | None = None,
+    encoder: Callable[[list[str]], Any] | None = None,
 ) -> Any:
     """Open a saved fit or classifier.
 
@@ -36,6 +40,9 @@ def load(
     model : Model, optional
         What `derive` returned, if the file is a fit of that, since a story is not saved either. It
         is checked against the one that was fitted, if the file has the documents.
+    encoder : function, optional
+        Your own function from texts to vectors, if the file is a classifier that was fitted with
+        one. It must be the same function, which cannot be checked beyond its vectors' length.
 
     Returns
     -------
@@ -59,7 +66,9 @@ def load(
     if header["model"] == "TextClassifier":
         from ppl_models.classifier.text import TextClassifier  # scikit-learn is slow to import.
 
-        return TextClassifier.restored(header, groups, tokenizer)
+        return TextClassifier.restored(header, groups, tokenizer, encoder)
+    if encoder is not None:
+        raise InputError(f"{path} is not a classifier; load it without encoder=")
     make_model = functools.partial(_saved_model, path, model)
     fitted, posterior = saving.read(header, groups, make_model, tokenizer)
     if isinstance(fitted, DerivedModel) and posterior.corpus is not None:

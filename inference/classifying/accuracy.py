@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from inference.classifying.features import Floats, Integers
+from inference.mixture.problem import UNLABELED
 
 Z_90 = ndtri(0.95)  # standard errors on each side of a 90% interval
 Z_HARDER = ndtri(0.01)  # the critical value of a one-sided test at the 1% level
@@ -14,8 +15,9 @@ Z_HARDER = ndtri(0.01)  # the critical value of a one-sided test at the 1% level
 class Accuracy(NamedTuple):
     """An estimate of a classifier's accuracy, with a 90% interval.
 
-    It comes from five-fold cross-validation of the labeled rows. Each class counts by its
-    predicted share of all the rows, and the interval is Wilson's. Printing it gives a sentence.
+    It comes from five-fold cross-validation of the labeled rows, and the interval is Wilson's. If
+    the labels are out of proportion to the classes' sizes, they are reweighted. Printing it gives a
+    sentence.
 
     Attributes
     ----------
@@ -57,8 +59,9 @@ class Accuracy(NamedTuple):
 def estimate(
     held_out: Floats, labels: Integers, class_shares: Floats, folds: list[tuple[Integers, Floats]]
 ) -> Accuracy:
-    """Estimate accuracy, counting each class by its share of the corpus, not of the labels.
+    """Estimate accuracy, counting each class by its share of the corpus.
 
+    `class_shares` has the classes' shares of all the documents, as they were predicted.
     `held_out` has (D, C) log probabilities, which are NaN where a document was not held out.
     `folds` has each fold's rows, and that fold's log probabilities of some unlabeled documents.
     """
@@ -66,14 +69,18 @@ def estimate(
         return Accuracy(estimate=np.nan, low=0.0, high=1.0, labels=0, pessimistic=False)
     rows = np.concatenate([fold_rows for fold_rows, _ in folds])
     truth = labels[rows]
-    weight = class_shares[truth] / np.bincount(truth)[truth]
+    shares = _true_shares(labels[labels != UNLABELED], class_shares)
+    weight = shares[truth] / np.bincount(truth)[truth]
     tested_share = min(weight.sum(), 1.0)  # of the corpus, in classes with a held-out label
     weight = weight / weight.sum()
     effective_size = 1 / float(weight @ weight)
     share_right = float(weight @ (held_out[rows].argmax(1) == truth))
 
     # A class with one label is not tested. It may be always right, or never.
-    low, high = wilson(min(share_right, 1.0), effective_size)
+    # The trials are not independent either: two rows of a small class teach each other, and are
+    # right or wrong together. That adds about one part in the class's size to the variance.
+    dependence = 1 + len(np.unique(truth)) / len(truth)
+    low, high = wilson(min(share_right, 1.0), effective_size / dependence)
     low = float(tested_share * low)
     high = float(tested_share * high + 1 - tested_share)
     return Accuracy(
@@ -83,6 +90,21 @@ def estimate(
         labels=len(rows),
         pessimistic=_labeled_are_harder(held_out, folds, weight, effective_size),
     )
+
+
+def _true_shares(labels: Integers, predicted_shares: Floats) -> Floats:
+    """Estimate the classes' shares of the corpus, from those of the labels and of the predictions.
+
+    The predictions alone would flatter the classifier, since the classes that it recognizes best
+    are those that it predicts most. The labels alone mislead if they were not drawn at random. So
+    this moves from the labels' shares toward the predicted ones only as far as the two differ by
+    more than chance, in the manner of James and Stein.
+    """
+    label_shares = np.bincount(labels, minlength=len(predicted_shares)) / len(labels)
+    gaps = predicted_shares - label_shares
+    chi_square = len(labels) * np.sum(gaps**2 / predicted_shares)
+    by_chance = len(gaps) - 1
+    return label_shares + gaps * (1 - by_chance / chi_square if chi_square > by_chance else 0)
 
 
 def wilson(share: float, size: float) -> tuple[float, float]:

@@ -14,10 +14,14 @@ from inference.classifying import accuracy
 from inference.classifying.experts import Experts, Fold, Trained, cross_validate
 from inference.classifying.features import Features, Floats, Integers, Space, fit_space
 from inference.classifying.generative import EMRunner
+from inference.classifying.keywords import Keywords, with_stand_ins
 from inference.classifying.progress import OnProgress, Stage, ignore_progress
 from inference.mixture.problem import UNLABELED
 
 PRIOR_WEIGHTS = np.array([3.3, 0.65, 0.2, 8.0])  # of the experts, in the order of `Experts`
+KEYWORD_WEIGHT = 3.0  # what a keyword adds to the log odds of its class
+ENCODER_WEIGHTS = np.array([0.8, 6.0])  # of the regression on vectors, and of their centers
+WORDS_BESIDE_ENCODER = 0.35  # the factor on the first four weights, if there is an encoder
 EVENNESS_POWER = 5.0  # how fast the first weight falls as the classes' sizes grow unequal
 PENALTY = 1.0  # on the square of the log factor by which one weight leaves its prior value
 SHARED_PENALTY = 5.0  # on the square of the log factor that all the weights share
@@ -48,6 +52,7 @@ class Fitted(NamedTuple):
     trained: Trained
     features: Features
     labels: Integers
+    taught: Integers  # the labels, with those that keywords stood in for
     cross_validated: Floats  # (D, C) log probabilities from the folds; NaN outside every fold
 
     @property
@@ -58,10 +63,10 @@ class Fitted(NamedTuple):
     def held_out_log_probability(self, on_progress: OnProgress = ignore_progress) -> Floats:
         """log P(class | document) of each training document as if it were new, as (D, C).
 
-        A labeled document is judged by its fold, and has NaN if it was in none. An unlabeled one
-        is judged without its own counts.
+        A document that taught a class is judged by its fold. A labeled one has NaN if it was in
+        none. Any other is judged without its own counts.
         """
-        rows = np.flatnonzero(self.labels == UNLABELED)
+        rows = np.flatnonzero((self.labels == UNLABELED) & np.isnan(self.cross_validated[:, 0]))
         stage = Stage("predicting the unlabeled rows", len(rows), on_progress)
         scores = self.trained.leave_one_out_scores(self.features, rows, stage.advance)
         log_p = self.cross_validated.copy()
@@ -81,40 +86,55 @@ def fit(
     catch_all: int | None,
     smoothing: float,
     max_iter: int,
+    keywords: Keywords | None = None,
+    vectors: Floats | None = None,
     on_progress: OnProgress = ignore_progress,
 ) -> Fitted:
     """Fit the classifier to (D, V) counts, of which at least one must be positive.
 
     `labels` holds -1 for an unlabeled document, and otherwise a class from 0 to C - 1. Each class
-    must occur. `on_progress` may be called from other threads, but from one at a time.
+    must occur, or have an unlabeled document with its `keywords` alone. `vectors` are an encoder's,
+    as (D, E). `on_progress` may be called from other threads, but from one at a time.
     """
     stage = Stage("computing features", 3, on_progress)
-    space = fit_space(counts)
+    space = fit_space(counts, keywords, vectors)
     stage.advance()
-    features = space.features(counts)
+    features = space.features(counts, vectors)
     stage.advance()
     runner = EMRunner(features.damped, smoothing, max_iter)
     stage.advance()
 
-    trained, folds = cross_validate(features, runner, labels, catch_all, on_progress)
+    taught = with_stand_ins(labels, features.hints)
+    trained, folds = cross_validate(features, runner, labels, taught, catch_all, on_progress)
 
     stage = Stage("calibrating and estimating accuracy", 2, on_progress)
-    weights = fit_weights(folds, labels, prior_weights(trained))
+    real_folds = _without_stand_ins(folds, labels)
+    weights = fit_weights(real_folds, labels, prior_weights(trained, keywords is not None))
     classifier = Classifier(space, trained.experts, weights)
     stage.advance()
 
-    cross_validated = np.full((len(labels), labels.max() + 1), np.nan)
+    cross_validated = np.full((len(labels), taught.max() + 1), np.nan)
     for fold in folds:
         cross_validated[fold.rows] = blended(fold.scores, weights)
     predicted = classifier.log_probability(features).argmax(1)
-    class_shares = np.bincount(np.where(labels == UNLABELED, predicted, labels)) / len(labels)
-    samples = [(fold.rows, blended(fold.unlabeled_scores, weights)) for fold in folds]
+    class_shares = np.bincount(np.where(taught == UNLABELED, predicted, taught)) / len(labels)
+    samples = [(fold.rows, blended(fold.unlabeled_scores, weights)) for fold in real_folds]
     estimate = accuracy.estimate(cross_validated, labels, class_shares, samples)
     stage.advance()
-    return Fitted(classifier, estimate, trained, features, labels, cross_validated)
+    return Fitted(classifier, estimate, trained, features, labels, taught, cross_validated)
 
 
-def prior_weights(trained: Trained) -> Floats:
+def _without_stand_ins(folds: list[Fold], labels: Integers) -> list[Fold]:
+    """The folds' real labels. To agree with a keyword says nothing about being right."""
+    real_folds = []
+    for fold in folds:
+        is_real = labels[fold.rows] != UNLABELED
+        if is_real.any():
+            real_folds.append(fold._replace(rows=fold.rows[is_real], scores=fold.scores[is_real]))
+    return real_folds
+
+
+def prior_weights(trained: Trained, has_keywords: bool) -> Floats:
     """The experts' weights before any held-out label is seen.
 
     The expert that assumes equal class sizes counts for less, the more unequal the sizes that the
@@ -123,7 +143,11 @@ def prior_weights(trained: Trained) -> Floats:
     run = trained.learned_run
     class_shares = np.bincount(run.component_class, run.sizes) / run.sizes.sum()
     evenness = np.exp(entr(class_shares).sum()) / len(class_shares)
-    return PRIOR_WEIGHTS * [evenness**EVENNESS_POWER, 1, 1, 1]
+    of_words = PRIOR_WEIGHTS * [evenness**EVENNESS_POWER, 1, 1, 1]
+    of_keywords = [KEYWORD_WEIGHT] if has_keywords else []
+    if trained.experts.encoded is None:
+        return np.concatenate([of_words, of_keywords])
+    return np.concatenate([WORDS_BESIDE_ENCODER * of_words, of_keywords, ENCODER_WEIGHTS])
 
 
 def fit_weights(folds: list[Fold], labels: Integers, prior: Floats) -> Floats:

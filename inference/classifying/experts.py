@@ -1,6 +1,7 @@
-"""Training the four experts, and scoring by cross-validation the labels that they never saw.
+"""Training the experts, and scoring by cross-validation the labels that they never saw.
 
-An expert is a simple classifier that gives each document a score for each class.
+An expert is a simple classifier that gives each document a score for each class. Four read its
+words. Keywords add one more, and an encoder two, whose scores follow in that order.
 """
 
 from collections.abc import Callable
@@ -11,7 +12,8 @@ import numpy as np
 from scipy.special import softmax
 
 from inference.backend.devices import cores
-from inference.classifying import generative, ridge
+from inference.classifying import encoded, generative, ridge
+from inference.classifying.encoded import Encoded
 from inference.classifying.features import Features, Floats, Integers
 from inference.classifying.generative import Components, EMResult, EMRunner, EMSettings
 from inference.classifying.progress import OnProgress, Stage
@@ -27,17 +29,33 @@ LEAVE_ONE_OUT_BATCH_ROWS = 10_000  # between two reports of progress, or two cha
 
 
 class Experts(NamedTuple):
-    """The four experts. The first three are mixtures of multinomials."""
+    """The experts that are trained. The first three are mixtures of multinomials."""
 
     even: Components  # fitted by EM, with classes of equal size
     learned: Components  # fitted by EM, which learns the classes' sizes
     bayes: Components  # naive Bayes, from the labeled documents alone
     ridge: ridge.Ridge
+    encoded: Encoded | None = None
 
     def scores(self, features: Features) -> Floats:
         """Each expert's score of each class for each document, as (D, C, experts)."""
         by_mixtures = [mixture.scores(features) for mixture in self.mixtures]
-        return _stack_scores(by_mixtures, self.ridge.scores(features))
+        return self.stacked(by_mixtures, features)
+
+    def stacked(
+        self, by_mixtures: list[Floats], features: Features, own: Floats | float = 0.0
+    ) -> Floats:
+        """Soften the mixtures' scores, and stack the other experts' with them.
+
+        `own` has the weights with which these documents are in the encoder's centers.
+        """
+        scores = [*map(softened, by_mixtures), self.ridge.scores(features)]
+        if features.hints.shape[1]:
+            scores.append(features.hints)
+        if self.encoded is not None:
+            scores.append(self.encoded.log_probability(features.vectors))
+            scores.append(self.encoded.cosines(features.vectors, own))
+        return np.stack(scores, axis=-1)
 
     @property
     def mixtures(self) -> tuple[Components, Components, Components]:
@@ -53,17 +71,13 @@ def softened(log_p: Floats) -> Floats:
     return -SOFTENING_SCALE * np.log1p(log_odds / SOFTENING_SCALE)
 
 
-def _stack_scores(by_mixtures: list[Floats], by_ridge: Floats) -> Floats:
-    """Soften the mixtures' scores, and stack all four as (D, C, experts)."""
-    return np.stack([*map(softened, by_mixtures), by_ridge], axis=-1)
-
-
 class Trained(NamedTuple):
     """The experts, with the two runs of EM, which know what each training document added."""
 
     experts: Experts
     even_run: EMResult
     learned_run: EMResult
+    center_weights: Floats | None  # (D, C): what each document adds to the encoder's centers
 
     def leave_one_out_scores(
         self, features: Features, rows: Integers, after_batch: Callable[[int], None]
@@ -77,11 +91,12 @@ class Trained(NamedTuple):
             by_even.append(self.even_run.leave_one_out_scores(features, batch))
             by_learned.append(self.learned_run.leave_one_out_scores(features, batch))
             after_batch(len(batch))
-        # The other two experts learned from the labeled documents alone.
+        # Naive Bayes and the regressions learned from the labeled documents alone.
         chosen = features.take(rows)
         by_bayes = self.experts.bayes.scores(chosen)
         by_mixtures = [np.concatenate(by_even), np.concatenate(by_learned), by_bayes]
-        return _stack_scores(by_mixtures, self.experts.ridge.scores(chosen))
+        own = 0.0 if self.center_weights is None else self.center_weights[rows]
+        return self.experts.stacked(by_mixtures, chosen, own)
 
 
 class Fold(NamedTuple):
@@ -95,13 +110,17 @@ class Fold(NamedTuple):
 def train(
     features: Features, runner: EMRunner, labels: Integers, catch_all: int | None, stage: Stage
 ) -> Trained:
-    """Train the four experts. Both runs of EM start from the regression's guesses."""
+    """Train the experts. Both runs of EM start from the regressions' guesses."""
     labeled_rows = np.flatnonzero(labels != UNLABELED)
     labeled = features.take(labeled_rows)
     regression = ridge.fit(labeled, labels[labeled_rows], stage)
     stage.advance()
 
     guesses = softmax(GUESS_INVERSE_TEMPERATURE * regression.scores(features), axis=1)
+    of_vectors, center_weights = None, None
+    if features.vectors.shape[1]:
+        of_vectors, center_weights = encoded.fit(features.vectors, labels, stage)
+        guesses = (guesses + np.exp(of_vectors.log_probability(features.vectors))) / 2
     component_class, start = generative.starting_point(labels, guesses, catch_all)
     equal_sizes = EMSettings(
         learn_weights=False,
@@ -113,9 +132,9 @@ def train(
     learned_run = runner.run(labels, component_class, start, learned_sizes, stage)
 
     bayes = generative.fit_naive_bayes(labeled, labels[labeled_rows])
-    experts = Experts(even_run.mixture(), learned_run.mixture(), bayes, regression)
+    experts = Experts(even_run.mixture(), learned_run.mixture(), bayes, regression, of_vectors)
     stage.advance()
-    return Trained(experts, even_run, learned_run)
+    return Trained(experts, even_run, learned_run, center_weights)
 
 
 def assign_folds(labels: Integers) -> Integers:
@@ -137,15 +156,20 @@ def cross_validate(
     features: Features,
     runner: EMRunner,
     labels: Integers,
+    taught: Integers,
     catch_all: int | None,
     on_progress: OnProgress,
 ) -> tuple[Trained, list[Fold]]:
     """Train on all the labels, and again without each fold's labels, in parallel threads.
 
+    `taught` has the labels, and any that keywords stand in for. Those are held out too, so that
+    their rows can be judged as if they were new.
+
     It would be cheaper to subtract a labeled document's counts than to train again, but that would
     flatter EM, because the document has drawn its neighbors to its class.
     """
-    doc_fold = assign_folds(labels)
+    stand_ins = np.where(labels == UNLABELED, taught, UNLABELED)
+    doc_fold = np.where(labels == UNLABELED, assign_folds(stand_ins), assign_folds(labels))
     n_folds = int(doc_fold.max()) + 1
     unlabeled = np.flatnonzero(labels == UNLABELED)
     sample = np.random.default_rng(0).permutation(unlabeled)[:UNLABELED_SAMPLE_SIZE]
@@ -157,14 +181,14 @@ def cross_validate(
 
     def hold_out(number: int) -> Fold:
         rows = np.flatnonzero(doc_fold == number)
-        other_labels = np.where(doc_fold == number, UNLABELED, labels)
+        other_labels = np.where(doc_fold == number, UNLABELED, taught)
         trained = train(features, runner, other_labels, catch_all, stage)
         scores = trained.leave_one_out_scores(features, rows, stop_if_asked)
         return Fold(rows, scores, trained.leave_one_out_scores(features, sample, stop_if_asked))
 
     pool = ThreadPoolExecutor(min(cores(), N_FOLDS + 1))
     try:
-        whole = pool.submit(train, features, runner, labels, catch_all, stage)
+        whole = pool.submit(train, features, runner, taught, catch_all, stage)
         folds = [pool.submit(hold_out, number) for number in range(n_folds)]
         jobs: list[Future] = [whole, *folds]
         for finished in as_completed(jobs):

@@ -30,7 +30,7 @@ def most_informative(
 
     coverage = np.zeros(len(pool), np.float32)
     for batch in _batches(labeled_themes):
-        coverage = np.maximum(coverage, _similarity(batch, themes).max(0))
+        coverage = np.maximum(coverage, _similarity(batch, themes).max(0, initial=0))
     gain = _gain_from(np.arange(len(pool)), themes, doubt, coverage)
 
     chosen = []

@@ -16,12 +16,16 @@ def word_effects(
 ) -> CSR:
     """How much each word adds to its document's log odds of one class against another, as (D, V).
 
-    `favored` and `rival` each have a class for every document.
+    `favored` and `rival` each have a class for every document. An encoder's part is left out, since
+    it belongs to no single word.
     """
-    *mixture_weights, ridge_weight = classifier.blend
+    *mixture_weights, ridge_weight = classifier.blend[:4]
     total = _ridge_effects(classifier, ridge_weight, features, favored, rival)
     for mixture, weight in zip(classifier.experts.mixtures, mixture_weights, strict=True):
         total += _mixture_effects(mixture, weight, features, favored, rival)
+    if (keywords := classifier.space.keywords) is not None:
+        for_favored, for_rival = (keywords.words_for(features.damped, c) for c in (favored, rival))
+        total += classifier.blend[4] * (for_favored - for_rival)
     return total
 
 

@@ -1,16 +1,14 @@
 """Naive Bayes on the labeled documents: where Gibbs, EM, NUTS, SVI and the classifier all start.
 
 From a random start, the many unlabeled documents often settle under the wrong labels and never
-leave them. In a corpus with no labels at all, a few rounds of k-means take the place of the labels.
+leave them. In a corpus with no labels at all, k-means takes the place of the labels.
 """
 
 import numpy as np
-from scipy import sparse
 
 from inference.contracts import Arrays
+from inference.mixture import k_means
 from inference.mixture.problem import UNLABELED, Mixture, Parameters, Priors
-
-K_MEANS_ROUNDS = 20
 
 
 def estimate(mixture: Mixture, shares: np.ndarray) -> Parameters:
@@ -29,30 +27,12 @@ def random_shares(mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
     The row of an unlabeled document is zero.
     """
     if (mixture.labels == UNLABELED).all():
-        return _k_means(mixture, rng)
+        clusters = np.arange(len(mixture.subtopic_label))
+        cluster = k_means.clustered(mixture.counts, len(clusters), rng)
+        return np.equal.outer(cluster, clusters).astype(float)
     of_own_label = np.equal.outer(mixture.labels, mixture.subtopic_label)
     shares = of_own_label * rng.exponential(size=of_own_label.shape)
     return np.divide(shares, shares.sum(axis=1, keepdims=True), out=shares, where=of_own_label)
-
-
-def _k_means(mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
-    """Cluster the documents by spherical k-means on TF-IDF, and return one-hot (D, J) shares.
-
-    It starts from a random partition. EM alone barely moves from such a start.
-    """
-    n_docs, n_words = mixture.counts.shape
-    n_clusters = len(mixture.subtopic_label)
-    clusters = np.arange(n_clusters)
-    idf = np.log1p(n_docs / (1 + np.bincount(mixture.counts.indices, minlength=n_words)))
-    rows = sparse.csr_array(mixture.counts, dtype=float).sqrt() @ sparse.diags_array(idf)
-    # The small additions here and below spare an empty document or cluster a division by zero.
-    rows = sparse.diags_array(1 / np.sqrt(rows.power(2).sum(1) + 1e-12)) @ rows
-    shares = np.equal.outer(rng.permutation(n_docs) % n_clusters, clusters).astype(float)
-    for _ in range(K_MEANS_ROUNDS):
-        centers = rows.T @ shares
-        cosine = rows @ (centers / (np.linalg.norm(centers, axis=0) + 1e-12))
-        shares = np.equal.outer(cosine.argmax(1), clusters).astype(float)
-    return shares
 
 
 def drawn_subtopics(mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
@@ -62,7 +42,7 @@ def drawn_subtopics(mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
     the likelihood of their words, under naive Bayes on the labeled ones.
     """
     if (mixture.labels == UNLABELED).all():
-        return _k_means(mixture, rng).argmax(1)
+        return k_means.clustered(mixture.counts, len(mixture.subtopic_label), rng)
     allowed = mixture.allowed
     # The argmax of log weights plus Gumbel noise is a draw in proportion to those weights.
     gumbel = np.where(allowed, rng.gumbel(size=allowed.shape), -np.inf)

@@ -14,7 +14,11 @@ NO_KNOWN_WORD = "no known word"
 NO_LABELED_WORD = "no word of a labeled row"
 LABEL_LOOKS_WRONG = "given label looks wrong"
 
-WRONG_LABEL_ODDS = 20  # a given label looks wrong when another class is this many times as probable
+# A given label looks wrong when another class is this many times as probable, and the classes that
+# are no more probable than the label have under this much probability together. Among many classes
+# the first is true of many right labels. The second is a p-value, and so limits their share.
+WRONG_LABEL_ODDS = 20
+WRONG_LABEL_TAIL = 0.03
 BATCH_ENTRIES = 100_000  # nonzero counts at a time, since each needs a row of themes in memory
 
 
@@ -51,14 +55,16 @@ def explanation_table(
     other_log_p = np.nan_to_num(log_p)
     other_log_p[rows, best] = -np.inf
     runner_up = other_log_p.argmax(1)
-    looks_wrong = other_log_p[rows, runner_up] - log_p[rows, best] >= np.log(WRONG_LABEL_ODDS)
+    best_log_p = log_p[rows, best]
+    is_outdone = other_log_p[rows, runner_up] - best_log_p >= np.log(WRONG_LABEL_ODDS)
+    tail = np.sum(np.exp(log_p), axis=1, where=log_p <= best_log_p[:, None])
+    looks_wrong = is_outdone & (tail < WRONG_LABEL_TAIL)
 
     # For a label that looks wrong, a reader needs the words that speak against it.
     favored = np.where(looks_wrong, runner_up, best)
     rival = np.where(looks_wrong, best, runner_up)
     warning = word_warnings(learned, corpus.counts)
     classes = np.array(learned.classes, object)
-    best_log_p = log_p[rows, best]
     columns = {
         "predicted_label": classes[best],
         "confidence": np.where(is_labeled, 1, np.exp(best_log_p)),

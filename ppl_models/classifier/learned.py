@@ -28,7 +28,7 @@ class Learned:
     classes: tuple[Label, ...]
     vocabulary: tuple[str, ...]
     tokenizing: Tokenizing | None  # None if it was fitted to counts or tokens
-    in_labeled: np.ndarray  # for each word, whether a labeled document has it
+    in_labeled: np.ndarray  # for each word, whether a document that taught a class has it
     # These two are None in a classifier that was saved without its data.
     corpus: Corpus | None
     held_out: np.ndarray | None  # log P(class) of each training document, as if it were new
@@ -94,17 +94,18 @@ def _flatten(named_tuple: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in named_tuple._asdict().items():
         if isinstance(value, tuple):
             yield from _flatten(value, f"{prefix}{name}.")
-        else:
+        elif value is not None:
             yield prefix + name, value
 
 
 def _unflatten(tuple_class: Any, arrays: dict[str, np.ndarray], prefix: str = "") -> Any:
     """Rebuild nested named tuples from their arrays' paths, and from their fields' annotations."""
-    values = []
-    for name, field_class in typing.get_type_hints(tuple_class).items():
+    values = {}
+    for name, annotation in typing.get_type_hints(tuple_class).items():
         path = prefix + name
         if path in arrays:
-            values.append(arrays[path][()])  # which makes a number of an array with no axes
-        else:
-            values.append(_unflatten(field_class, arrays, f"{path}."))
-    return tuple_class(*values)
+            values[name] = arrays[path][()]  # which makes a number of an array with no axes
+        elif any(other.startswith(f"{path}.") for other in arrays):
+            field_class, *_ = typing.get_args(annotation) or [annotation]  # as in `Encoded | None`
+            values[name] = _unflatten(field_class, arrays, f"{path}.")
+    return tuple_class(**values)

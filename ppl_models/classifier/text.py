@@ -1,7 +1,7 @@
 """`TextClassifier`: it takes raw texts, and gives labels, reasons and the rows to label next."""
 
-from collections.abc import Iterable
-from typing import Self
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,17 @@ from inference.classifying import blend, querying
 from inference.classifying.accuracy import Accuracy, margins
 from inference.classifying.progress import Stage
 from inference.mixture.problem import UNLABELED
-from ppl_models import arguments, limits, markup
-from ppl_models.classifier import inputs, learned
+from ppl_models import arguments, markup
+from ppl_models.classifier import encoding, inputs, learned, training
+from ppl_models.classifier import keywords as class_keywords
+from ppl_models.classifier.encoding import Encoder
 from ppl_models.classifier.explaining import explanation_table, word_warnings
 from ppl_models.classifier.learned import Learned
 from ppl_models.classifier.reporting import reporting
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import Label
 from ppl_models.data.tokenizing import Tokenizer, Tokenizing
-from ppl_models.errors import Argument, InputError, warn
+from ppl_models.errors import InputError
 from ppl_models.forking import refuse_if_forked
 from ppl_models.results.archive import File, Groups, Header
 from ppl_models.results.fit import by_document
@@ -42,6 +44,14 @@ class TextClassifier:
         The pseudo-counts of each component in EM, as a share of an average component's words.
     max_iter : int, default=15
         The most iterations of each run of EM.
+    keywords : dict of str to list of str, optional
+        Words or phrases that suggest each class, such as ``{"billing": ["invoice", "top up"]}``. A
+        class with keywords needs no labeled row, but only labeled rows give an estimate of
+        accuracy. A text has a phrase if it has all its words.
+    encoder : function, optional
+        Your own function from a list of texts to an array with a vector for each, such as a
+        sentence model's ``encode``. The vectors are one more view of each text, and the held-out
+        labels decide how much it counts. It is not saved, so give it to `load` again.
 
     See Also
     --------
@@ -69,7 +79,18 @@ class TextClassifier:
     ['predicted_label', 'confidence', 'runner_up', 'deciding_words', 'warning']
     """
 
-    def __init__(self, catch_all: object = None, *, smoothing: float = 0.5, max_iter: int = 15):
+    def __init__(
+        self,
+        catch_all: object = None,
+        *,
+        smoothing: float = 0.5,
+        max_iter: int = 15,
+        keywords: Mapping[Any, Iterable[str]] | None = None,
+        encoder: Encoder | None = None,
+    ):
+        encoding.require_encoder(encoder)
+        self.keywords = class_keywords.checked(keywords) or None
+        self.encoder = encoder
         self.catch_all = catch_all
         self.smoothing = smoothing
         self.max_iter = max_iter
@@ -89,8 +110,9 @@ class TextClassifier:
         Parameters
         ----------
         corpus : Corpus or iterable of str
-            A corpus with its labels, or raw texts. English stop words are dropped from raw texts;
-            build a `Corpus` for any other tokenizing.
+            A corpus with its labels, or raw texts. English stop words are dropped from raw texts,
+            unless the labeled rows are told apart better with them. Then all words are kept, and
+            stemmed. Build a `Corpus` for any other tokenizing.
         labels : iterable, optional
             The label of each raw text, with None for an unlabeled one. Leave it out for a corpus,
             which has its own.
@@ -106,18 +128,31 @@ class TextClassifier:
         Raises
         ------
         InputError
-            If the documents have no words, if fewer than two classes have a labeled row, or if
-            ``catch_all`` is not one of those classes.
+            If the documents have no words, if fewer than two classes have a labeled row or
+            keywords, or if ``catch_all`` is not one of those classes.
         """
         options = inputs.checked_options(self.smoothing, self.max_iter)
         refuse_if_forked()
-        corpus = _training_corpus(corpus, labels)
-        classes, doc_class = _renumbered_labels(corpus)
-        _check_classes(classes, corpus)
+        by_class = class_keywords.checked(self.keywords)
+        corpus = training.corpus_from(corpus, labels, by_class)
+        by_class = class_keywords.under_class_names(by_class, corpus.classes)
+        classes = training.classes_of(corpus, by_class)
+        doc_class = training.class_numbers(corpus, classes)
+        keywords = class_keywords.found_in(corpus, by_class, classes, doc_class)
         catch_all = inputs.catch_all_index(self.catch_all, classes)
         with reporting(progress) as on_progress:
+            vectors = None
+            if self.encoder is not None:
+                texts = encoding.texts_of(corpus)
+                vectors = encoding.vectors_of(self.encoder, texts, on_progress=on_progress)
             fitted = blend.fit(
-                corpus.counts, doc_class, catch_all=catch_all, on_progress=on_progress, **options
+                corpus.counts,
+                doc_class,
+                catch_all=catch_all,
+                keywords=keywords,
+                vectors=vectors,
+                on_progress=on_progress,
+                **options,
             )
             held_out = fitted.held_out_log_probability(on_progress)
 
@@ -130,7 +165,7 @@ class TextClassifier:
             classes=classes,
             vocabulary=corpus.vocabulary,
             tokenizing=corpus.tokenizing,
-            in_labeled=corpus.counts.T @ is_labeled > 0,
+            in_labeled=corpus.counts.T @ (fitted.taught != UNLABELED) > 0,
             corpus=corpus,
             held_out=held_out,
         )
@@ -150,7 +185,8 @@ class TextClassifier:
     def estimated_accuracy(self) -> Accuracy:
         """The accuracy to expect on texts like the training texts, from cross-validation.
 
-        It has an ``estimate``, and the ends ``low`` and ``high`` of a 90% interval.
+        It has an ``estimate``, and the ends ``low`` and ``high`` of a 90% interval. With
+        keywords and no labeled rows, the estimate is NaN.
         """
         return self._learned.accuracy
 
@@ -171,9 +207,10 @@ class TextClassifier:
             A row for each text and a column for each class. ``attrs["marked_rows"]`` counts the
             texts to which `explain` gives a warning.
         """
+        texts = list(texts) if isinstance(texts, Iterator) else texts
         corpus = self._learned.match(texts)
         columns = pd.Index(self.classes, name="label")
-        table = by_document(np.exp(self._log_probability(corpus)), corpus, columns)
+        table = by_document(np.exp(self._log_probability(texts, corpus)), corpus, columns)
         is_marked = word_warnings(self._learned, corpus.counts) != ""
         table.attrs["marked_rows"] = int(is_marked.sum())
         return table
@@ -222,7 +259,8 @@ class TextClassifier:
             - ``deciding_words``: the text's words that speak most for its label against the
               runner-up. For a label that looks wrong, they are those that speak against it.
             - ``warning``: empty, "no known word", "no word of a labeled row", or "given label
-              looks wrong" when another class is 20 times as probable.
+              looks wrong" when the label is among the least probable 3%, and another class is 20
+              times as probable.
 
         Raises
         ------
@@ -232,11 +270,12 @@ class TextClassifier:
         n = arguments.whole_number("n", n)
         if texts is None:
             return self._explain_training_rows(n)
+        texts = list(texts) if isinstance(texts, Iterator) else texts
         corpus = self._learned.match(texts)
         shown = self._progress if len(corpus) >= MIN_TEXTS_FOR_PROGRESS else False
         with reporting(shown) as on_progress:
             on_progress("predicting")
-            log_p = self._log_probability(corpus)
+            log_p = self._log_probability(texts, corpus)
             return explanation_table(
                 self._learned, corpus, log_p, n_words=n, on_progress=on_progress
             )
@@ -294,15 +333,23 @@ class TextClassifier:
             Whether to store the training documents. Without them the loaded classifier serves only
             for new texts: it refuses `label_next`, and `explain` without texts.
         """
-        options = {
+        options: Header = {
             "catch_all": self.catch_all,
             "smoothing": self.smoothing,
             "max_iter": self.max_iter,
         }
+        if self.keywords:  # These are pairs, since JSON would turn a class's number into a text.
+            options["keywords"] = list(class_keywords.checked(self.keywords).items())
         learned.save(self._learned, options, path, include_data)
 
     @classmethod
-    def restored(cls, header: Header, groups: Groups, tokenizer: Tokenizer | None) -> Self:
+    def restored(
+        cls,
+        header: Header,
+        groups: Groups,
+        tokenizer: Tokenizer | None,
+        encoder: Encoder | None = None,
+    ) -> Self:
         """Rebuild a classifier from the contents of its file. To open a file, call `load`.
 
         Parameters
@@ -313,14 +360,20 @@ class TextClassifier:
             The file's arrays.
         tokenizer : function or None
             Your own function from a text to its words, if the training texts went through one.
+        encoder : function, optional
+            Your own function from texts to vectors, if the classifier was fitted with one.
 
         Returns
         -------
         TextClassifier
             The fitted classifier.
         """
-        classifier = cls(**header["fields"])
+        options = dict(header["fields"])
+        keywords = dict(options.pop("keywords", ())) or None
+        classifier = cls(**options, keywords=keywords, encoder=encoder)
         classifier._state = learned.read(header, groups, tokenizer)
+        if encoder is not None and classifier._state.classifier.space.mean_vector is None:
+            raise InputError("This classifier was fitted with no encoder. Load it without one.")
         return classifier
 
     def __repr__(self) -> str:
@@ -347,13 +400,22 @@ class TextClassifier:
             )
         return state.corpus, state.held_out
 
-    def _log_probability(self, corpus: Corpus) -> np.ndarray:
+    def _log_probability(self, texts: Any, corpus: Corpus) -> np.ndarray:
+        """log P(class) of new texts, from their words in `corpus` and from any encoder."""
         classifier = self._learned.classifier
-        return classifier.log_probability(classifier.space.features(corpus.counts))
+        vectors = None
+        if (mean_vector := classifier.space.mean_vector) is not None:
+            if self.encoder is None:
+                raise InputError(
+                    "This classifier was fitted with an encoder, which is not saved with it. In "
+                    "Python, open it with load(path, encoder=...), and give the same one."
+                )
+            vectors = encoding.vectors_of(self.encoder, encoding.texts_of(texts), len(mean_vector))
+        return classifier.log_probability(classifier.space.features(corpus.counts, vectors))
 
     def _explain_training_rows(self, n_words: int) -> pd.DataFrame:
         corpus, held_out = self._training_data("explain without texts")
-        _, given_labels = _renumbered_labels(corpus)
+        given_labels = training.class_numbers(corpus, self.classes)
         with reporting(self._progress) as on_progress:
             return explanation_table(
                 self._learned,
@@ -377,49 +439,3 @@ def _document_keys(corpus: Corpus) -> set[str]:
     vocabulary = np.array(corpus.vocabulary, object)
     word_ids_by_document = np.split(corpus.counts.indices, corpus.counts.indptr[1:-1])
     return {" ".join(vocabulary[word_ids]) for word_ids in word_ids_by_document} - {""}
-
-
-def _training_corpus(
-    corpus: Corpus | Iterable[str | None], labels: Iterable[object] | None
-) -> Corpus:
-    """The arguments of `fit`, as a corpus that can be learned from."""
-    if not isinstance(corpus, Corpus):
-        corpus = Corpus.from_texts(corpus, labels=labels, stop_words="english")
-    elif labels is not None:
-        raise InputError("A Corpus has its own labels. Give labels= when you build it.")
-    if corpus.counts.nnz == 0:
-        raise InputError("The corpus has no words, so there is nothing to learn from.")
-    limits.require_corpus(corpus)
-    if corpus.passage_of is not None:
-        warn(
-            "The passages of one document resemble each other, so the estimated accuracy is too "
-            "high for new documents. Hold some documents out with corpus.split()."
-        )
-    return corpus
-
-
-def _renumbered_labels(corpus: Corpus) -> tuple[tuple[Label, ...], np.ndarray]:
-    """The classes that have a labeled row, and each document's position among them, or -1.
-
-    A part of a corpus keeps all the classes of the whole, so some may have no labeled row.
-    """
-    is_labeled = corpus.label_ids != UNLABELED
-    used_ids, positions = np.unique(corpus.label_ids[is_labeled], return_inverse=True)
-    doc_class = np.full(len(corpus), UNLABELED)
-    doc_class[is_labeled] = positions
-    return tuple(corpus.classes[label_id] for label_id in used_ids), doc_class
-
-
-def _check_classes(classes: tuple[Label, ...], corpus: Corpus) -> None:
-    """Refuse too few or too many classes with a labeled row, and warn of those that have none."""
-    if len(classes) < 2:
-        raise InputError(
-            f"A classifier needs labeled rows of at least two classes, and has "
-            f"{list(classes) or 'none'}. Label some, or name them with ",
-            Argument("labels="),
-            ".",
-        )
-    limits.require_classes(len(classes))
-    unused = [name for name in corpus.classes if name not in classes]
-    if unused:
-        warn(f"No document is labeled {unused}, so these classes are never predicted.")

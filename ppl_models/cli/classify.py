@@ -7,25 +7,31 @@ afterwards. Nothing that is printed before then can end the command, even if its
 import argparse
 import contextlib
 import io
+import itertools
 import logging
 import sys
 import textwrap
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from ppl_models.arguments import whole_number
+from ppl_models.classifier import keywords as class_keywords
+from ppl_models.classifier import stop_words
 from ppl_models.classifier.explaining import NO_KNOWN_WORD
+from ppl_models.classifier.keywords import ByClass
 from ppl_models.classifier.reporting import STAGE_LOG, reporting
 from ppl_models.classifier.text import TextClassifier
 from ppl_models.cli.output import DONE, require_writable
-from ppl_models.cli.reading import print_corpus, table_and_corpus
+from ppl_models.cli.reading import corpus_of, print_corpus, table_and_corpus, table_from
 from ppl_models.cli.sheet import require_sheet, write_sheet
 from ppl_models.data.corpus import Corpus
+from ppl_models.data.keyword_files import read_keywords
 from ppl_models.data.labels import UNLABELED, Label, spelling_key
 from ppl_models.data.tables import Table
-from ppl_models.errors import InputError, warn
+from ppl_models.errors import InputError, ModelWarning, warn
 from ppl_models.files import is_same_file
 
 # An input that reaches either size can take long enough for a silent batch job to look stuck.
@@ -38,13 +44,19 @@ LINE_WIDTH = 96  # characters
 def run(args: argparse.Namespace) -> int:
     """Fit a classifier to the file, write the filled sheet, and print a summary."""
     _check_output_options(args)
+    keywords: ByClass = {}
+    if args.keywords is not None:
+        keywords = class_keywords.checked(read_keywords(args.keywords, bool(args.phrases)))
     with _stage("reading the file"):
-        table, corpus = table_and_corpus(args.file, args)
+        table, corpus = _table_and_corpus(args, keywords)
     with contextlib.suppress(BrokenPipeError):
         print_corpus(corpus)
-    _require_two_classes(args.file, table, corpus)
+    classes = [*corpus.classes, *class_keywords.under_class_names(keywords, corpus.classes)]
+    classes = list(dict.fromkeys(classes))
+    _require_two_classes(args.file, table, classes)
 
-    classifier = TextClassifier(_catch_all_class(args.catch_all, corpus))
+    catch_all = _catch_all_class(args.catch_all, classes)
+    classifier = TextClassifier(catch_all, keywords=keywords or None)
     with _logging_stages(corpus):
         classifier.fit(corpus)
         save_error = _try_to_save(classifier, args.save)
@@ -54,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
             write_sheet(table.frame, new_columns, args.out)  # which prints the counts of warnings
 
     try:
-        print(_class_sizes(new_columns, corpus).to_string(), end="\n\n")
+        print(_class_sizes(new_columns, corpus, classes).to_string(), end="\n\n")
         print(textwrap.fill(str(classifier.estimated_accuracy), LINE_WIDTH))
         print(marked_rows.getvalue(), end="")
         _print_sheet_summary(new_columns, corpus, args.out)
@@ -72,27 +84,48 @@ def _check_output_options(args: argparse.Namespace) -> None:
     require_writable("--save", args.save, args.file, "model.nc")
     if args.save is not None and is_same_file(args.save, args.out):
         raise InputError("--out and --save name the same file. Give two names.")
+    for path in (args.out, args.save):
+        if args.keywords is not None and path is not None and is_same_file(path, args.keywords):
+            raise InputError(f"{path} would overwrite the keywords. Give another name.")
     if args.label_next is not None:
         whole_number("--label-next", args.label_next)
 
 
-def _require_two_classes(file: str, table: Table, corpus: Corpus) -> None:
-    if len(corpus.classes) < 2:
+def _table_and_corpus(args: argparse.Namespace, keywords: ByClass) -> tuple[Table, Corpus]:
+    """Read the file. Unless the options settle the stop words, the labeled rows do."""
+    if args.stop_words or args.vocabulary is not None:
+        return table_and_corpus(args.file, args)
+    table = table_from(args.file, args)
+    to_drop = stop_words.english_but(itertools.chain(*keywords.values()))
+    corpus = corpus_of(table, args.file, args, to_drop)
+    if not stop_words.should_be_kept(corpus):
+        return table, corpus
+    warn(
+        "The labeled rows are told apart better with their stop words, so all words are kept, and "
+        "stemmed. To choose for yourself, give --stop-words."
+    )
+    stemming = argparse.Namespace(**vars(args) | {"stem": args.stem or stop_words.STEM_IF_KEPT})
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):  # as already given
+        return table, corpus_of(table, args.file, stemming, stop_words=None)
+
+
+def _require_two_classes(file: str, table: Table, classes: list[Label]) -> None:
+    if len(classes) < 2:
         raise InputError(
             f"{file} needs labeled rows of at least two classes, and has "
-            f"{list(corpus.classes) or 'none'}. Label some, or name their column with --labels. "
-            f"Its columns are {list(table.frame.columns)}."
+            f"{classes or 'none'}. Label some, name their column with --labels, or give "
+            f"--keywords. Its columns are {list(table.frame.columns)}."
         )
 
 
-def _catch_all_class(label: str | None, corpus: Corpus) -> Label | None:
+def _catch_all_class(label: str | None, classes: list[Label]) -> Label | None:
     """The class that --catch-all names, in whichever spelling."""
     if label is None:
         return None
-    classes = {spelling_key(name): name for name in corpus.classes}
-    if spelling_key(label) not in classes:
-        raise InputError(f"--catch-all {label} is not among the labels {list(corpus.classes)}.")
-    return classes[spelling_key(label)]
+    by_key = {spelling_key(name): name for name in classes}
+    if spelling_key(label) not in by_key:
+        raise InputError(f"--catch-all {label} is not among the labels {classes}.")
+    return by_key[spelling_key(label)]
 
 
 def _try_to_save(classifier: TextClassifier, path: str | None) -> Exception | None:
@@ -122,13 +155,13 @@ def _warn_of_rows_without_words(new_columns: pd.DataFrame, corpus: Corpus) -> No
         warn(f"Rows with no word to go by, labeled by the sizes of the classes: {n_rows:,}.")
 
 
-def _class_sizes(new_columns: pd.DataFrame, corpus: Corpus) -> pd.DataFrame:
+def _class_sizes(new_columns: pd.DataFrame, corpus: Corpus, classes: list[Label]) -> pd.DataFrame:
     """How many rows of each class had their label given, and how many had it filled in."""
     labels = new_columns["predicted_label"]
     is_filled = corpus.label_ids == UNLABELED
     sizes = {
-        "given": labels[~is_filled].value_counts().reindex(corpus.classes, fill_value=0),
-        "filled in": labels[is_filled].value_counts().reindex(corpus.classes, fill_value=0),
+        "given": labels[~is_filled].value_counts().reindex(classes, fill_value=0),
+        "filled in": labels[is_filled].value_counts().reindex(classes, fill_value=0),
     }
     return pd.DataFrame(sizes).rename_axis(None)
 

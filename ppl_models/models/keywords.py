@@ -36,10 +36,11 @@ def checked(keywords: object, n_topics: int) -> Keywords:
             raise InputError(f"a topic's name in keywords must be a text, not {name!r}")
         if name in numbers:
             raise InputError(f"the name {name!r} in keywords is also the number of another topic")
-    return {str(name): _checked_words(name, words) for name, words in keywords.items()}
+    return {str(name): checked_words(name, words) for name, words in keywords.items()}
 
 
-def _checked_words(name: str, given: object) -> tuple[str, ...] | dict[str, float]:
+def checked_words(name: object, given: object) -> tuple[str, ...] | dict[str, float]:
+    """Return the words of one topic or class, with any weights, or refuse them."""
     if isinstance(given, str) and len(given.replace(",", " ").split()) > 1:
         raise InputError(f"give the keywords of {name!r} as a list, such as {EXAMPLE}")
     if isinstance(given, str):

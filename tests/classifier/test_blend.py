@@ -128,11 +128,28 @@ def test_the_interval_is_wilsons(right, size):
     np.testing.assert_allclose(accuracy.wilson(right / size, size), expected, atol=1e-12)
 
 
-def test_accuracy_counts_each_class_by_its_share_of_the_corpus():
-    labels, said = np.repeat([0, 1], 10), np.zeros(20, int)
-    held_out = np.log(np.eye(2)[said] * 0.8 + 0.1)
-    found = accuracy.estimate(held_out, labels, np.array([0.9, 0.1]), [(np.arange(20), [])])
-    assert found.estimate == pytest.approx(0.9)
+def estimated(labels, said, predicted_shares):
+    held_out = np.log(np.eye(len(predicted_shares))[said] * 0.8 + 0.1)
+    folds = [(np.arange(len(labels)), [])]
+    return accuracy.estimate(held_out, labels, np.array(predicted_shares), folds).estimate
+
+
+def test_labels_out_of_proportion_count_by_their_classes_shares_of_the_corpus():
+    labels, said = np.repeat([0, 1], 100), np.zeros(200, int)
+    assert estimated(labels, said, [0.9, 0.1]) == pytest.approx(0.9, abs=0.002)
+
+
+def test_random_labels_of_many_classes_do_not_count_by_how_often_they_were_predicted():
+    """A class that drew few labels is seldom predicted, and so would hardly count when wrong."""
+    rng, n_classes, errors = np.random.default_rng(0), 80, []
+    for _ in range(200):
+        labels = rng.integers(n_classes, size=300)
+        n_labels = np.bincount(labels, minlength=n_classes)
+        recall = (n_labels + 0.1) / (n_labels + 3)
+        is_right = rng.random(300) < recall[labels]
+        said = np.where(is_right, labels, (labels + 1) % n_classes)
+        errors.append(estimated(labels, said, recall / recall.sum()) - is_right.mean())
+    assert abs(np.mean(errors)) < 0.005
 
 
 def test_the_most_informative_rows_are_doubtful_typical_and_unlike_each_other():

@@ -1,7 +1,6 @@
 """`TextClassifier`: from raw texts to labels, reasons, an accuracy and the next rows to label."""
 
 import json
-import string
 import subprocess
 import sys
 from pathlib import Path
@@ -9,27 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from classifier.texts import first, simulate
 
 from ppl_models import Corpus, InputError, SemiSupervisedNB, TextClassifier, load, read_corpus
 
 KEPT = Path(__file__).parents[1] / "saving" / "format2"
-CLASSES = np.array(["bread", "cars", "music"], object)
-
-
-def simulate(size, length, seed=0):
-    """Texts whose words are "breadq", "carsb" and so on, mostly of their own class."""
-    rng, truth = np.random.default_rng(seed), np.arange(size) % 3
-    source = np.where(
-        rng.random((size, length)) < 0.5, truth[:, None], rng.choice(3, (size, length))
-    )
-    words = CLASSES[source] + rng.choice(list(string.ascii_lowercase), source.shape).astype(object)
-    return [" ".join(row) for row in words], CLASSES[truth]
-
-
-def first(truth, n):
-    return np.where(np.arange(len(truth)) < n, truth, None)
-
-
 TEXTS, TRUTH = simulate(300, 20)
 NEW = ["Breada, BREADb and breadc!", "musicd musice carsa", "", "zebra"]
 

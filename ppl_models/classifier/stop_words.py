@@ -1,0 +1,48 @@
+"""The classifier's stop list: English, less any keywords, unless the labels prefer none."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import sparse
+
+from inference.classifying.stop_words import help_to_classify
+from inference.mixture.problem import UNLABELED
+from ppl_models.data.corpus import Corpus
+from ppl_models.data.tokenizing import Tokenizing, number_words, split_letters
+from ppl_models.data.word_lists import read_stop_words
+
+# The choice is made from at most this many labeled rows, and as many others.
+MAX_ROWS = 1500
+
+# Texts whose stop words matter are short, and have few words in common. So where those words are
+# kept, all words are also counted by their stems.
+STEM_IF_KEPT = "english"
+
+
+def english_but(keywords: Iterable[str]) -> list[str]:
+    """The English stop words, without those that are in a keyword, such as "bill" or "top up"."""
+    needed = {word for keyword in keywords for word in split_letters(keyword.lower())}
+    return [word for word in read_stop_words("english") if word not in needed]
+
+
+def should_be_kept(corpus: Corpus) -> bool:
+    """Whether the labeled rows of a corpus are better told apart with the stop words it dropped."""
+    rules = corpus.tokenizing
+    if corpus.packed_texts is None or rules is None or rules.language == "ja":
+        return False
+    shuffled = np.random.default_rng(0).permutation(len(corpus))
+    is_labeled = corpus.label_ids[shuffled] != UNLABELED
+    labeled, others = shuffled[is_labeled][:MAX_ROWS], shuffled[~is_labeled][:MAX_ROWS]
+    classes, labels = np.unique(corpus.label_ids[labeled], return_inverse=True)
+    if not 1 < len(classes) < len(labeled):  # No row could be predicted from another.
+        return False
+
+    texts = corpus.packed_texts.take(np.append(labeled, others)).unpacked()
+    plain = Tokenizing(visible_only=True, digits=rules.digits)
+    tokens, words, n_docs = number_words(texts, "texts", plain.splitter())
+    is_stop_word = np.array([kept is None for kept in rules.without_stop_words(words)], bool)
+    if not is_stop_word.any():
+        return False
+    ones = np.ones(len(tokens.id))
+    counts = sparse.csr_array((ones, (tokens.doc, tokens.id)), shape=(n_docs, len(words)))
+    return help_to_classify(counts, is_stop_word, labels)
