@@ -284,8 +284,8 @@ class Routines:
     latent_odds : function, optional
         Builds a function from one NUTS or SVI draw to the probabilities of summed-out sites.
     log_likelihood : function, optional
-        Given the variables too, gives each document's log likelihood, for a model in which leaving
-        one document out makes sense.
+        Given one draw of the variables too, gives each document's log density for `az.loo`, for a
+        model in which leaving one document out makes sense.
     gradient_cost : function, optional
         Gives roughly how many numbers a gradient of the summed-out program holds.
     """

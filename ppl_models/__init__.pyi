@@ -9,6 +9,7 @@ from .choosing import choose_topics as choose_topics
 from .classifier.estimator import LabeledKFold as LabeledKFold
 from .classifier.estimator import SemiSupervisedNB as SemiSupervisedNB
 from .classifier.text import TextClassifier as TextClassifier
+from .comparing import compare as compare
 from .contracts import EM as EM
 from .contracts import Routines as Routines
 from .contracts import Sampler as Sampler

@@ -1,7 +1,7 @@
 """Choosing the number of topics by prediction, coherence and stability together."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,9 +12,12 @@ from ppl_models.data import columns
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.design import Design
 from ppl_models.data.validation import is_collection
-from ppl_models.errors import InputError
+from ppl_models.errors import InputError, warn
+from ppl_models.fitting.gibbs import SMALL_CORPUS_TOKENS
 from ppl_models.models.topic_base import TopicModel
 from ppl_models.posterior.recurrence import RELIABLE
+from ppl_models.posterior.scores import Scores, compared
+from ppl_models.results.fit import held_out_scores
 from ppl_models.results.topics import TopicFit
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, so the plots are imported when they are needed
@@ -25,7 +28,10 @@ HELD_OUT_SHARE = 0.1  # of the documents
 # A candidate stays in the running if it is this close to the best candidate, on each measure.
 MIN_RELIABLE_RATIO = 0.75  # its number of reliable topics, over the largest such number
 COHERENCE_MARGIN = 0.05  # in NPMI, below the highest
-PERPLEXITY_MARGIN = 0.01  # as a share of the lowest
+SCORE_MARGIN = 2  # in standard errors of the difference from the highest log score
+
+FEW_RELIABLE = 0.5  # A choice with a smaller share of reliable topics gets a warning.
+FEWEST_WORTH_TRYING = 3  # If even so few topics do not recur, fewer are unlikely to.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +47,8 @@ class Choice:
         - `coherence`: the mean NPMI of the topics, from -1 to 1. Higher is better.
         - `stability`: the share of the topics that are reliable, that is, found by every chain.
         - `reliable`: the number of those topics.
+        - `score`, `se`, `difference`, `difference_se`: the log score of the held-out documents,
+          and its difference from the highest, as `compare` gives them.
     best : int
         The chosen number of topics.
     """
@@ -50,16 +58,28 @@ class Choice:
 
     @property
     def remark(self) -> str:
-        """The choice in words, with a caveat if it is the largest or no topic is reliable."""
+        """The choice in words, with a caveat if it is the largest or few topics are reliable."""
         if not self.table["reliable"].any():
             return (
                 f"No candidate has a topic that recurs in every chain, so {self.best} is only the "
-                "best at predicting. These documents may have no topics."
+                f"best at predicting. {self._what_to_try()}"
             )
         remark = f"Best: {self.best} topics."
-        if len(self.table) > 1 and self.best == int(self.table.index[-1]):
+        if self.table["stability"][self.best] < FEW_RELIABLE:
+            remark += (
+                f" But only {self.table['reliable'][self.best]} of them recur in every chain. "
+                f"Report those alone. {self._what_to_try()}"
+            )
+        elif len(self.table) > 1 and self.best == int(self.table.index[-1]):
             remark += " It is the largest candidate, so try more."
         return remark
+
+    def _what_to_try(self) -> str:
+        """The advice for a choice that has few reliable topics."""
+        fewest = int(self.table.index[0])
+        if fewest > FEWEST_WORTH_TRYING:
+            return f"Try candidates under {fewest}, such as {max(fewest // 3, 2)}."
+        return "These documents may have few topics, or none."
 
     def plot(self) -> "Figure":
         """Plot perplexity, coherence and the number of reliable topics against the candidates.
@@ -88,7 +108,7 @@ def choose_topics(
     seed: int = 0,
     **options: Any,
 ) -> Choice:
-    """Choose a number of topics by stability, coherence and held-out perplexity.
+    """Choose a number of topics by stability, coherence and held-out log score.
 
     Each candidate is fitted by Gibbs sampling to nine tenths of the documents that have words,
     and the other tenth is held out. The choice is then made in three steps:
@@ -96,7 +116,10 @@ def choose_topics(
     1. Set aside candidates with under three quarters as many reliable topics as the one that has
        the most. A topic is reliable if every chain finds it.
     2. Of the rest, set aside those whose mean coherence is more than 0.05 under the highest.
-    3. Of the rest, take the fewest topics whose perplexity is within 1% of the lowest.
+    3. Of the rest, take the fewest topics whose log score is within two standard errors of the
+       highest, by `compare`.
+
+    If under half of the chosen topics are reliable, there is a warning.
 
     Parameters
     ----------
@@ -109,8 +132,8 @@ def choose_topics(
     seed : int, default=0
         The seed of the split, and of each fit.
     **options
-        Options of a Gibbs `fit`, such as `progress=False`. Here the defaults are `start="merged"`,
-        `warmup=100`, `draws=50` and `keep=[]`. There must be at least two chains.
+        Options of a Gibbs `fit`, such as `progress=False`. Here the defaults are `start="merged"`
+        and `keep=[]`, and on over 20,000 tokens `draws=50`. There must be at least two chains.
 
     Returns
     -------
@@ -123,8 +146,8 @@ def choose_topics(
     >>> from ppl_models import CTM, choose_topics, datasets
     >>> brief = {"start": "random", "warmup": 20, "draws": 10, "progress": False}
     >>> choice = choose_topics(CTM(2), datasets.bookmarks(), candidates=(2, 4), **brief)
-    >>> choice.table.columns.tolist()
-    ['perplexity', 'coherence', 'stability', 'reliable']
+    >>> choice.table.columns.tolist()[:5]
+    ['perplexity', 'coherence', 'stability', 'reliable', 'score']
     >>> choice.best in (2, 4)
     True
     """
@@ -143,12 +166,21 @@ def choose_topics(
     train, test = corpus[corpus.lengths > 0].split(HELD_OUT_SHARE, seed=seed)
     if model.prevalence:
         test = _of_known_categories(test, train, Design.learned(model.prevalence, corpus))
-    options = {"start": "merged", "warmup": 100, "draws": 50, "keep": [], **options}
+    options = {"start": "merged", "keep": [], **options}
+    if train.lengths.sum() > SMALL_CORPUS_TOKENS:  # A small corpus needs its long, cheap chains.
+        options.setdefault("draws", 50)
     rows = {}
+    scores: dict[Hashable, Scores] = {}
     for n_topics, candidate in models.items():
-        rows[n_topics] = _scores(candidate.fit(train, seed=seed, **options), test)
+        fit = candidate.fit(train, seed=seed, **options)
+        scores[n_topics] = held_out_scores(fit, test)
+        rows[n_topics] = _measures(fit, scores[n_topics])
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("topics")
-    return Choice(table, _best_candidate(table))
+    table = table.join(compared(scores)[["score", "se", "difference", "difference_se"]])
+    choice = Choice(table, _best_candidate(table, scores))
+    if table["stability"][choice.best] < FEW_RELIABLE:
+        warn(choice.remark)
+    return choice
 
 
 def _checked_candidates(candidates: Iterable[int]) -> list[int]:
@@ -174,23 +206,23 @@ def _of_known_categories(test: Corpus, train: Corpus, design: Design) -> Corpus:
     return test[is_known]
 
 
-def _scores(fit: TopicFit, test: Corpus) -> dict[str, float]:
-    """One candidate's row of `Choice.table`."""
+def _measures(fit: TopicFit, scores: Scores) -> dict[str, float]:
+    """The columns of `Choice.table` that do not depend on the other candidates."""
     topics = fit.topics()
     is_reliable = topics["status"] == RELIABLE
     return {
-        "perplexity": fit.perplexity(test),
+        "perplexity": scores.words.perplexity(),
         "coherence": topics["coherence"].mean(),
         "stability": is_reliable.mean(),
         "reliable": is_reliable.sum(),
     }
 
 
-def _best_candidate(table: pd.DataFrame) -> int:
+def _best_candidate(table: pd.DataFrame, scores: Mapping[Hashable, Scores]) -> int:
     """Apply the three steps of `choose_topics` to a table in ascending order of topics."""
     stable = table[table["reliable"] >= MIN_RELIABLE_RATIO * table["reliable"].max()]
-    # Asking which are too low, not which are high enough, keeps those whose coherence is NaN.
+    # Asking which are too low, not which are high enough, keeps those that have NaN.
     is_incoherent = stable["coherence"] < stable["coherence"].max() - COHERENCE_MARGIN
-    perplexity = stable[~is_incoherent]["perplexity"]
-    predicts_well = perplexity <= (1 + PERPLEXITY_MARGIN) * perplexity.min()
-    return int(predicts_well.idxmax())  # the first that is True
+    rest = compared({n_topics: scores[n_topics] for n_topics in stable.index[~is_incoherent]})
+    predicts_worse = rest["difference"] < -SCORE_MARGIN * rest["difference_se"]
+    return int(predicts_worse.idxmin())  # the first that is False

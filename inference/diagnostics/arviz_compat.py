@@ -25,9 +25,14 @@ def arviz() -> ModuleType:
 def to_arviz(groups: Mapping[str, xr.Dataset]) -> object:
     """Put groups in ArviZ's container, which is `InferenceData` before 1.0 and `DataTree` since."""
     if arviz().__version__.startswith("0."):
+        stats = groups.get("sample_stats")
+        if stats is not None and "diverging" not in stats:  # Its `plot_parallel` needs this.
+            stats = stats.assign(diverging=xr.zeros_like(stats["lp"], bool))
+            groups = {**groups, "sample_stats": stats}
         return arviz().InferenceData(**groups)
     if any("label" in group.dims for group in groups.values()):
         _let_summary_take_a_label_axis()
+        _let_plot_parallel_take_a_label_axis()
     return xr.DataTree.from_dict(dict(groups))
 
 
@@ -42,6 +47,19 @@ def _let_summary_take_a_label_axis() -> None:
     namespace = vars(importlib.import_module("arviz_stats.summary"))
     if stack_rows := namespace.get("dataset_to_dataframe"):
         namespace["dataset_to_dataframe"] = functools.partial(stack_rows, new_dim="__row__")
+
+
+@functools.cache
+def _let_plot_parallel_take_a_label_axis() -> None:
+    """Patch ArviZ 1.x's `plot_parallel`, which has the same fault. It needs its own axis's name."""
+    namespace = vars(importlib.import_module("arviz_plots.plots.parallel_plot"))
+    if stack_variables := namespace.get("dataset_to_dataarray"):
+
+        def stack_renamed(data: xr.Dataset, **options: object) -> xr.DataArray:
+            renamed = data.rename(label="__label__") if "label" in data.dims else data
+            return stack_variables(renamed, **options)
+
+        namespace["dataset_to_dataarray"] = stack_renamed
 
 
 def without_label_axis(data: xr.Dataset) -> xr.Dataset:

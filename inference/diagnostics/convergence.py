@@ -17,6 +17,7 @@ MIN_DRAWS = 20  # With fewer draws in each chain, R-hat and ESS are themselves n
 
 _RHAT_FALSE_ALARM = 0.005  # The chance that healthy chains exceed the R-hat limit in some cell.
 _RELATIVE_ROUNDING = 1e-14  # Values that differ by less than this share count as equal.
+_VALUES_PER_BLOCK = 1_000_000  # `most_disputed` copies no more than this many at a time.
 
 
 class Finding(enum.Enum):
@@ -82,8 +83,36 @@ def is_still(cells: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
         return np.isfinite(high - low) & (high - low <= _RELATIVE_ROUNDING * np.abs(high))
 
 
+def most_disputed(cells: np.ndarray, n: int) -> np.ndarray:
+    """The cells of a (chain, draw, cell) array that are likeliest to have the highest R-hat.
+
+    Ranking the draws of millions of cells would take minutes. So this takes the n on which the
+    half-chains differ most, relative to their scatter, and the n on which their logs do, since
+    probabilities span many orders of magnitude. Cells that some chain never moves are left out.
+    """
+    n_chains, n_draws, n_cells = cells.shape
+    half = n_draws // 2
+    disputes = np.zeros((2, n_cells))
+    cells_per_block = max(1, _VALUES_PER_BLOCK // (n_chains * n_draws))
+    for first in range(0, n_cells, cells_per_block):
+        block = slice(first, first + cells_per_block)
+        halves = cells[:, : 2 * half, block].reshape(2 * n_chains, half, -1)
+        moves = ~is_still(cells[..., block], 1).any(0)
+        with np.errstate(all="ignore"):  # Values that are not positive have no log.
+            for row, values in enumerate((halves, np.log(halves))):
+                ratio = values.mean(1).var(0) / values.var(1).mean(0)
+                disputes[row, block] = np.where(moves & np.isfinite(ratio), ratio, 0)
+    worst = np.unique([np.argpartition(-row, min(n, n_cells) - 1)[:n] for row in disputes])
+    return worst[disputes[:, worst].any(0)]
+
+
 def rhat_limit(n_cells: int, n_chains: int, ess: float) -> float:
-    """The R-hat that the worst of so many healthy cells seldom reaches, from 1.01 to 1.1.
+    """The R-hat that the worst of so many healthy cells seldom reaches, from 1.01 to 1.1."""
+    return float(np.clip(_rhat_by_chance(n_cells, n_chains, max(ess, MIN_ESS)), 1.01, 1.1))
+
+
+def _rhat_by_chance(n_cells: int, n_chains: int, ess: float) -> float:
+    """The R-hat that the worst of so many healthy cells seldom reaches, at this ESS.
 
     With m half-chains, R-hat squared is at most about 1 + (m / ESS) * chi2(m - 1) / (m - 1).
     Each cell is tested twice, for its location and for its spread.
@@ -91,7 +120,7 @@ def rhat_limit(n_cells: int, n_chains: int, ess: float) -> float:
     m = 2 * n_chains
     n_tests = 2 * max(n_cells, 1)
     chi2_per_degree = chdtri(m - 1, _RHAT_FALSE_ALARM / n_tests) / (m - 1)
-    return float(np.clip(np.sqrt(1 + m / max(ess, MIN_ESS) * chi2_per_degree), 1.01, 1.1))
+    return float(np.sqrt(1 + m / ess * chi2_per_degree))
 
 
 def convergence(
@@ -99,12 +128,14 @@ def convergence(
     *,
     diverging: np.ndarray | None = None,
     constant: Mapping[str, np.ndarray] | None = None,
+    n_searched: int = 0,
 ) -> Convergence:
     """Judge whether chains have converged, from each variable's draws of shape (chain, draw, ...).
 
     `diverging` marks NUTS's divergent transitions. `constant` masks the cells that are constant by
     construction, which are left out. If any other cell does not move within a chain, that chain is
-    frozen.
+    frozen. If these cells were picked as the worst of `n_searched`, the limit on R-hat allows for
+    that.
     """
     sizes = {np.shape(values)[:2] for values in draws.values()}
     if len(sizes) != 1:
@@ -139,7 +170,10 @@ def convergence(
             rhat[name] = float(np.fmax.reduce(arviz_compat.rhat(measured)))
 
     least_ess = min((value for value in ess.values() if not np.isnan(value)), default=0.0)
-    limit = rhat_limit(n_measured_cells, max(n_chains, 1), least_ess)
+    limit = rhat_limit(max(n_measured_cells, n_searched), max(n_chains, 1), least_ess)
+    if n_searched and n_draws >= MIN_DRAWS:
+        # Among so many cells, even a short run of independent draws would pass the usual limit.
+        limit = max(limit, _rhat_by_chance(n_searched, n_chains, ess=n_chains * n_draws / 2))
     divergences = 0 if diverging is None else int(np.sum(diverging))
     findings = _findings_of_the_run(n_chains, n_draws, not_finite, frozen, divergences)
     findings |= _findings_of_mixing(rhat, ess, limit)

@@ -22,7 +22,7 @@ from ppl_models.errors import InputError, warn
 from ppl_models.files import beside, is_same_file
 from ppl_models.models.base import Model
 from ppl_models.models.topic_base import TopicModel
-from ppl_models.posterior import groups, tables
+from ppl_models.posterior import clusters, groups, tables
 from ppl_models.posterior.diagnosis import bulleted
 from ppl_models.results.fit import Fit
 from ppl_models.results.topics import TopicFit
@@ -53,8 +53,8 @@ def run(args: argparse.Namespace) -> int:
     _require_outputs(args)
     _, corpus = table_and_corpus(args.file, args, keywords_of(model))
     print_corpus(corpus)
+    _require_columns_and_keywords(model, corpus, args)
     if isinstance(model, TopicModel):
-        _require_columns_and_keywords(model, corpus, args)
         _advise(model, corpus, args)
 
     # A signal is held back from the first sweep until the fit is saved, with no gap between them.
@@ -86,9 +86,7 @@ def run(args: argparse.Namespace) -> int:
     return DONE if all(outcomes.values()) else BAD_INPUT
 
 
-def _require_columns_and_keywords(
-    model: TopicModel, corpus: Corpus, args: argparse.Namespace
-) -> None:
+def _require_columns_and_keywords(model: Model, corpus: Corpus, args: argparse.Namespace) -> None:
     """Refuse what the results would stumble over, before the long fit and not after it."""
     with warnings.catch_warnings(action="ignore"):  # Any warnings come again with the results.
         model.check_corpus(corpus)
@@ -196,21 +194,34 @@ def _findings(fit: Fit) -> str:
     """Each topic or label with its top words and tags, and then the noise tags."""
     words = fit.top_words(10)
     topics = tags = None
-    if isinstance(fit, TopicFit):
+    has_clusters = clusters.are_found(fit.posterior)
+    if isinstance(fit, TopicFit) or has_clusters:
         topics = fit.topics().set_axis(words.index)  # which has names in place of some numbers
-        if "topic_tag" in fit.posterior.means:
-            tags = fit.top_tags(6)
+    if isinstance(fit, TopicFit) and "topic_tag" in fit.posterior.means:
+        tags = fit.top_tags(6)
+    noun = "cluster" if has_clusters else words.index.name
     lines = []
     for name, row in words.iterrows():
-        lines.append(f"{words.index.name} {name}: {' '.join(row)}")
+        if not row.iloc[0]:
+            lines.append(f"{noun} {name}: {clusters.EMPTY}")
+            continue
+        lines.append(f"{noun} {name}: {' '.join(row)}")
         if tags is not None:
             lines.append(f"    tags: {', '.join(tags.loc[name])}")
         if topics is not None:
-            share = "    {status}; {share:.1%} of a document ({share_low:.1%} to {share_high:.1%})"
-            lines.append(share.format(**topics.loc[name]))
+            lines.append(f"    {_status_and_share(topics.loc[name])}")
     if isinstance(fit, TopicFit) and "tag_noise" in fit.posterior.means:
         lines.append(_noise_findings(fit))
     return "\n".join(lines)
+
+
+def _status_and_share(topic: pd.Series) -> str:
+    """The line under a topic's words, from its row of `topics`."""
+    share = "{size:,} documents, {share:.1%}" if "size" in topic else "{share:.1%} of a document"
+    line = "{status}; " + share + " ({share_low:.1%} to {share_high:.1%})"
+    if pd.notna(topic["min_overlap"]):
+        line += "; overlap {min_overlap:.2f} or more between chains"
+    return line.format(**topic)
 
 
 def _topic_labels(fit: Fit) -> list[str]:

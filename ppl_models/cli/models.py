@@ -28,6 +28,7 @@ _MODELS_BY_OPTION: dict[str, tuple[str, ...]] = {
     "relevance_by_topic": ("nctm",),
     "learn_priors": TOPIC_MODELS,
 }
+_ALSO_FOR_CLUSTERS = ("by", "cluster", "tables")
 
 
 def chosen_model(name: str, args: argparse.Namespace) -> Model:
@@ -66,9 +67,13 @@ def _refuse_options_of_other_models(name: str, args: argparse.Namespace) -> None
     for option, models in _MODELS_BY_OPTION.items():
         if getattr(args, option, None) is None or name in models:
             continue
+        if option in _ALSO_FOR_CLUSTERS and name == "mixture" and args.clusters is not None:
+            continue
         message = f"{flag(option)} is an option of {listed(models)}, not of {name}."
         if option == "cluster" and name == "mixture":
             message += " For the number of clusters, use --clusters."
+        elif option in _ALSO_FOR_CLUSTERS and name == "mixture":
+            message += " With --clusters, mixture has it too."
         raise InputError(message)
 
 

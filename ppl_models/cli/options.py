@@ -130,6 +130,10 @@ def add_reading(command: argparse.ArgumentParser, for_classifier: bool = False) 
         if name == "passages" and for_classifier:
             continue
         help_text = settings["help"] + _describe_default_limit(name, command.get_default("pruning"))
+        if name == "stop_words" and for_classifier:
+            help_text = (
+                "english, french..., none, or a file (default: english or none, by the labels)"
+            )
         group.add_argument(flag(name), **(settings | {"help": help_text}))
 
 
@@ -219,6 +223,11 @@ def _add_classify_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("file", help="a table or a folder in which some texts have labels")
     _add_sheet_option(command)
     command.add_argument("--catch-all", metavar="LABEL", help='the class for "everything else"')
+    command.add_argument(
+        "--keywords",
+        metavar="FILE",
+        help='words that suggest each class, from JSON or from lines such as "billing: invoice"',
+    )
     command.add_argument("--save", metavar="MODEL.nc", help="keep the classifier, for apply")
     command.add_argument("--label-next", type=int, metavar="N", help="number N rows to label next")
     add_reading(command, for_classifier=True)

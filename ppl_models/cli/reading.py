@@ -12,6 +12,7 @@ from ppl_models.data.reading import read_corpus
 from ppl_models.data.tables import Table, read_table
 from ppl_models.data.tokens import n_occurrences
 from ppl_models.data.validation import is_integer
+from ppl_models.data.word_lists import WordList
 from ppl_models.errors import InputError, warn
 
 # A default limit is skipped if it would leave less than these shares of the occurrences.
@@ -66,15 +67,26 @@ def table_and_corpus(
     It is an error if pruning drops one of the `keywords`.
     """
     table = table_from(source, args)
+    return table, corpus_of(table, source, args, _stop_words(args), keywords)
+
+
+def corpus_of(
+    table: Table,
+    source: str,
+    args: argparse.Namespace,
+    stop_words: WordList,
+    keywords: Sequence[str] = (),
+) -> Corpus:
+    """The corpus of a table, with these stop words, and pruned as the options say."""
     # An empty value, as in --tags "", means that the column is not to be read.
     columns = {name: column or None for name, column in given(args, "labels", "tags", "id").items()}
     _require_named_columns(table, columns, source)
     options: dict[str, Any] = given(args, *_PLAIN_OPTIONS) | columns
-    corpus = read_corpus(table, stop_words=_stop_words(args), **options)
+    corpus = read_corpus(table, stop_words=stop_words, **options)
     pruned = _prune(corpus, args)
     for keyword in keywords:
         _refuse_if_dropped(keyword, corpus, pruned)
-    return table, pruned
+    return pruned
 
 
 def suggest_passages(corpus: Corpus) -> None:

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from ppl_models import arguments
 from ppl_models.display.style import BLUE, COLORS, GRAY, ORANGE, Lettering, new_figure, tidy
 from ppl_models.errors import InputError
-from ppl_models.posterior import noise
+from ppl_models.posterior import clusters, noise
 from ppl_models.posterior.posterior import Posterior, ranked
 
 # How many topics are drawn if the user does not choose them.
@@ -69,7 +69,10 @@ def topics(posterior: Posterior, n: int, chosen: object, chain: int | None) -> F
     topic_word = posterior.word_table(chain)
     axis = str(topic_word.dims[0])  # "topic", "subtopic" or "label"
     all_names = topic_word[axis].values.tolist()
-    names = [all_names[k] for k in chosen_topics(posterior, chosen, DEFAULT_TOPICS)]
+    shown = chosen_topics(posterior, chosen, DEFAULT_TOPICS)
+    names = [all_names[k] for k in shown]
+    is_empty = clusters.are_empty(posterior, chain)[shown]
+    noun = "cluster" if clusters.are_found(posterior) else axis
     bar_groups = [_Bars(topic_word, ranked(topic_word, n), BLUE)]
     has_tags = "topic_tag" in posterior.means
     if has_tags:
@@ -86,15 +89,19 @@ def topics(posterior: Posterior, n: int, chosen: object, chain: int | None) -> F
     figure = new_figure(2.6 * n_columns + 0.4, panel_height * n_rows + 0.3)
     for i, name in enumerate(names):
         axes = figure.add_subplot(n_rows, n_columns, i + 1)
-        _draw_bars(axes, name, bar_groups, lettering)
+        if is_empty[i]:
+            axes.text(0.5, 0.5, clusters.EMPTY, color=GRAY, ha="center", va="center")
+            axes.set_axis_off()
+        else:
+            _draw_bars(axes, name, bar_groups, lettering)
         named_by_user = name in posterior.topic_names.values()
-        title = lettering(name) if named_by_user else f"{axis} {lettering(name)}"
+        title = lettering(name) if named_by_user else f"{noun} {lettering(name)}"
         axes.set_title(title, fontsize=10, **lettering.style)
     if has_tags:
         handles = [Patch(color=BLUE, label="words"), Patch(color=ORANGE, label="tags")]
         figure.legend(handles=handles, loc="outside lower center", ncols=2, frameon=False)
     if chosen is None and len(names) < len(all_names):
-        figure.suptitle(f"The first {len(names)} of {len(all_names)} {axis}s", fontsize=10)
+        figure.suptitle(f"The first {len(names)} of {len(all_names)} {noun}s", fontsize=10)
     return figure
 
 

@@ -5,6 +5,7 @@ import.
 """
 
 import abc
+import itertools
 import os
 import textwrap
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ import pandas as pd
 from ppl_models import markup
 from ppl_models.markup import Block
 from ppl_models.posterior import (
+    clusters,
     diagnosis,
     effects,
     groups,
@@ -74,9 +76,15 @@ def topics(posterior: Posterior, n_words: int, most: int | None = None) -> list[
     """A table of the top words and tags of every topic or label, or of the first `most`."""
     if posterior.word_variable is None:
         return []
-    table = recurrence.joined(posterior.word_table(), n_words).to_frame("top words")
+    top_words = recurrence.joined(posterior.word_table(), n_words)
+    table = clusters.blanked(posterior, top_words).to_frame("top words")
     if posterior.axis:
-        table.insert(0, "status", recurrence.statuses(posterior)["status"].to_numpy())
+        statuses = recurrence.statuses(posterior)
+        table.insert(0, "status", statuses["status"].to_numpy())
+        if posterior.means.sizes["chain"] > 1:
+            table.insert(1, "least overlap", statuses["min_overlap"].to_numpy().round(2))
+    if (n_documents := clusters.sizes(posterior)) is not None:
+        table.insert(0, "size", n_documents)
     if "topic_tag" in posterior.means:
         table["top tags"] = _top_tags(posterior, n_words // 2)
     blocks = [markup.table(table.iloc[:most])]
@@ -92,12 +100,13 @@ def _findings(posterior: Posterior) -> list[Block]:
     blocks: list[Block] = [("heading", "What it found")]
     if posterior.axis:
         blocks.append(("text", recurrence.LEGEND))
-    if shares.has_shares(posterior):
-        blocks.append(_topic_cards(posterior))
+    if shares.has_shares(clusters.as_topics(posterior)):
+        blocks.append(_topic_cards(clusters.as_topics(posterior)))
     else:
         blocks += topics(posterior, n_words=10)
     topic_word = posterior.word_table()
     all_names = topic_word[topic_word.dims[0]].values.tolist()
+    all_names = list(itertools.compress(all_names, ~clusters.are_empty(posterior)))
     chosen = all_names if len(all_names) <= MAX_TOPICS_WITH_BARS else None
     blocks.append(_figure(fit_plots.topics(posterior, n=8, chosen=chosen, chain=None), "Top words"))
     return blocks
@@ -107,14 +116,13 @@ def _topic_cards(posterior: Posterior) -> Block:
     """A card for each topic, the largest first, with its top words, tags and documents."""
     table = tables.topics(posterior)
     frex = tables.word_scores(posterior, "frex", chain=None)
-    table["frex"] = recurrence.joined(frex, 10).tolist()
+    table["frex"] = clusters.blanked(posterior, recurrence.joined(frex, 10)).tolist()
     table["tags"] = _top_tags(posterior, 6) if "topic_tag" in posterior.means else ""
     cards = table.reset_index().to_dict("records")
     if posterior.corpus is not None and shares.has_doc_topic(posterior):
-        documents = _documents_with_facts(tables.top_documents(posterior, 3))
-        per_topic = len(documents) // len(cards)
-        for k, card in enumerate(cards):
-            card["documents"] = documents[k * per_topic : (k + 1) * per_topic]
+        documents = tables.top_documents(posterior, 3)
+        for card, name in zip(cards, posterior.word_table().get_index("topic"), strict=True):
+            card["documents"] = _documents_with_facts(documents[documents["topic"] == name])
     largest_first = table["share"].sort_values(ascending=False).index
     return "topics", [cards[k] for k in largest_first]
 

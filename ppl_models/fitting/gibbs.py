@@ -34,6 +34,9 @@ LARGE_CORPUS_WARMUP = 200
 LARGE_CORPUS_DRAWS = 100
 WARMUP_AFTER_SEARCH = 100
 
+# On fewer tokens than this, chains move between the modes by themselves, and need no search.
+MIN_TOKENS_TO_SEARCH = 1000
+
 
 class GibbsRun(Run):
     """Gibbs chains, with what they do besides sweeping before their draws count.
@@ -184,7 +187,8 @@ def begin(job: Job, options: GibbsOptions) -> GibbsRun:
     sampler = job.sampler(options.sweep)
 
     small = _is_small(job)
-    search_would_help = not small and options.warmup != 0
+    n_tokens = int(job.corpus.lengths.sum())
+    search_would_help = n_tokens >= MIN_TOKENS_TO_SEARCH and options.warmup != 0
     start = warmup_stages.chosen_start(options.start, job, sampler, search_would_help)
     warmup_factor = getattr(sampler, "warmup_factor", 1)
     if options.warmup is not None:
@@ -195,7 +199,8 @@ def begin(job: Job, options: GibbsOptions) -> GibbsRun:
         warmup = warmup_factor * (WARMUP_AFTER_SEARCH if start == "merged" else LARGE_CORPUS_WARMUP)
     search = None
     if start == "merged":
-        search = warmup_stages.search_sweeps(warmup, len(job.coords["topic"]), warmup_factor)
+        n_topics = len(job.coords["topic"])
+        search = warmup_stages.search_sweeps(warmup, n_topics, n_tokens, warmup_factor)
     to_learn = warmup_stages.priors_to_learn(options.learn_priors, job.model, sampler, warmup)
 
     settings = ChainSettings(

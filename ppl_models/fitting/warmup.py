@@ -27,6 +27,10 @@ HIGHEST_SEARCH_CAP = 700
 LOWEST_SEARCH_CAP = 300
 TOPICS_AT_HIGHEST_CAP = 20
 
+# With no more topics than that, and up to so many tokens, a chain has room for several searches.
+MAX_TOKENS_FOR_SEVERAL_SEARCHES = 10_000
+MAX_SEARCHES = 5
+
 MAX_EARLY_SWEEPS = 50
 SWEEPS_BETWEEN_LEARNING = 10
 
@@ -49,7 +53,7 @@ def chosen_start(asked: str, job: Job, sampler: Sampler, search_would_help: bool
     return "merged" if search_would_help and suits_model and is_ours else "random"
 
 
-def search_sweeps(warmup: int, n_topics: int, warmup_factor: int) -> int:
+def search_sweeps(warmup: int, n_topics: int, n_tokens: int, warmup_factor: int) -> int:
     """The number of sweeps in the search.
 
     It is proportional to the warmup, so that a trial run stays short, and smaller with many topics.
@@ -58,6 +62,8 @@ def search_sweeps(warmup: int, n_topics: int, warmup_factor: int) -> int:
     """
     cap = HIGHEST_SEARCH_CAP * 2 * TOPICS_AT_HIGHEST_CAP // (TOPICS_AT_HIGHEST_CAP + n_topics)
     cap = min(max(cap, LOWEST_SEARCH_CAP), HIGHEST_SEARCH_CAP)
+    if cap == HIGHEST_SEARCH_CAP and n_tokens <= MAX_TOKENS_FOR_SEVERAL_SEARCHES:
+        cap *= MAX_SEARCHES
     wanted = SEARCH_SWEEPS_PER_WARMUP_SWEEP * math.ceil(warmup / warmup_factor)
     sweeps = min(max(wanted, 1), cap)
     return sweeps * warmup_factor if devices.accelerated() else sweeps

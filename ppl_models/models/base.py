@@ -264,7 +264,7 @@ class Model(Generic[OwnFit]):
             "textbook" is slow and written to be read.
         start : {"auto", "random", "merged"}, default="auto"
             Gibbs, for topic models. "merged" starts each chain from a search that begins with too
-            many topics and merges them. "auto" is that above 20,000 tokens and up to 300 topics.
+            many topics and merges them. "auto" is that from 1,000 tokens and up to 300 topics.
         learn_priors : bool or list of str, default=False
             Gibbs, for topic models. True, or some of "alpha", "beta", "gamma" and "noise_gamma".
             Every 10 sweeps of warmup, Minka's fixed point scales them to fit all the chains

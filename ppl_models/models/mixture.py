@@ -24,6 +24,8 @@ from ppl_models.models.mixture_base import (
 from ppl_models.results.mixtures import MixtureFit
 from ppl_models.schema import Permutable, Schema, Variable
 
+BETA_FOR_CLUSTERS = 0.1
+
 
 def priors(model: "MultinomialMixture", corpus: Corpus) -> tuple[Array, Array]:
     alpha = spread("alpha", model.alpha, model.n_labels(corpus), "labels")
@@ -71,9 +73,10 @@ class MultinomialMixture(MixtureModel):
     alpha : float or sequence of float, default=1.0
         The Dirichlet concentration of the label weights: one number, or one for each label. Every
         concentration must be from 1e-8 to 1e8.
-    beta : float or sequence of float, default=1.0
+    beta : float or sequence of float, optional
         The concentration of each label's word probabilities: one number, or one for each word of
-        `corpus.vocabulary`. Under EM, 1 is add-one smoothing.
+        `corpus.vocabulary`. The default is 1, which under EM is add-one smoothing. With
+        `n_clusters` it is 0.1, since under 1 the large clusters of short texts absorb the rest.
     normalize_length : float, optional
         The number of words that every document counts as, whatever its length. This tempers the
         likelihood, so such a model cannot simulate. By default, each word counts once.
@@ -101,7 +104,7 @@ class MultinomialMixture(MixtureModel):
 
     _: dataclasses.KW_ONLY
     alpha: Prior = 1.0
-    beta: Prior = 1.0
+    beta: Prior = None  # type: ignore[assignment]  # It is a number once the model is made.
     normalize_length: float | None = None
     n_clusters: int | None = None
 
@@ -111,6 +114,8 @@ class MultinomialMixture(MixtureModel):
         if self.n_clusters is not None:
             size = arguments.whole_number("n_clusters", self.n_clusters, most=limits.MAX_TOPICS)
             object.__setattr__(self, "n_clusters", size)  # The dataclass is frozen.
+        if self.beta is None:
+            object.__setattr__(self, "beta", 1.0 if self.n_clusters is None else BETA_FOR_CLUSTERS)
         super().__post_init__()
 
     def program(self, corpus: Corpus) -> Program:

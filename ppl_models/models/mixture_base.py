@@ -6,6 +6,7 @@ a label. The shared code treats that model as the case of one subtopic for each 
 
 import contextlib
 import functools
+import zlib
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -18,7 +19,7 @@ from jax import Array
 from scipy import special
 
 from inference.contracts import Arrays, Routines
-from inference.mixture import naive_bayes, textbook
+from inference.mixture import naive_bayes, predictive, textbook
 from inference.mixture.em import MixtureEM
 from inference.mixture.oracle import MixtureOracle
 from inference.mixture.problem import UNLABELED, Mixture, Priors
@@ -32,6 +33,10 @@ from ppl_models.posterior import mixtures
 from ppl_models.problem import predictions_follow_story
 from ppl_models.results.mixtures import MixtureFit
 from ppl_models.schema import Variable
+
+# Where no document changes its component, a predictive density is the same at every draw, and ArviZ
+# cannot fit a Pareto tail to equal values. Noise of up to this many nats tells them apart.
+TIE_BREAKER = 1e-6
 
 _NO_LABELS = Message(
     "a mixture needs at least one labeled document of each class, and this corpus has no labels; "
@@ -244,10 +249,17 @@ class MixtureModel(Model[MixtureFit]):
 
 
 def _log_likelihood(model: MixtureModel, corpus: Corpus, variables: Arrays) -> np.ndarray:
-    """Compute log P(words, and the label if it is known) for each document."""
+    """Compute each document's collapsed predictive density at one draw of the parameters.
+
+    A fit does not store the documents' components, so they are drawn given the parameters, which
+    makes them a draw from the posterior too. The parameters seed this, so it is always the same.
+    """
+    rng = np.random.default_rng(zlib.crc32(variables["label_weight"].tobytes()))
     arrays = model.as_arrays(corpus)
-    log_joint = mixtures.log_joint(variables, arrays.counts)
-    return np.logaddexp.reduce(np.where(arrays.allowed, log_joint, -np.inf), axis=-1)
+    log_joint = np.where(arrays.allowed, mixtures.log_joint(variables, arrays.counts), -np.inf)
+    # The argmax of log weights plus Gumbel noise is a draw in proportion to those weights.
+    component = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(1)
+    return predictive.log_densities(arrays, component) + rng.uniform(0, TIE_BREAKER, len(corpus))
 
 
 def _gradient_cost(model: MixtureModel, corpus: Corpus) -> int:

@@ -18,8 +18,8 @@ from inference.topics.em_hyperparameters import routine_for
 from inference.topics.oracle import TopicOracle
 from inference.topics.parallel_sampler import ParallelSampler
 from inference.topics.problem import Topics
+from inference.topics.repeated_search import searching
 from inference.topics.sampler import SequentialSampler, TextbookSampler
-from inference.topics.search import Search
 from inference.topics.sparse_sampler import SparseSampler, sparse_is_faster
 from ppl_models import arguments, limits
 from ppl_models.arguments import GammaPrior, Prior, spread
@@ -362,7 +362,7 @@ topic_routines = functools.partial(
     fastest=_fastest_sweep,
     textbook=(textbook.word_given_topic, textbook.word_topic, textbook.tag_source, textbook.sweep),
     oracle=lambda model, corpus: TopicOracle(model.as_arrays(corpus)),
-    search=lambda model, corpus, seed, sweeps: Search(model.as_arrays(corpus), seed, sweeps),
+    search=lambda model, corpus, seed, sweeps: searching(model.as_arrays(corpus), seed, sweeps),
     em=lambda model, corpus: routine_for(model.as_arrays(corpus)),
     learnable=("alpha", "beta", "gamma"),
     gradient_cost=_gradient_cost,

@@ -6,7 +6,7 @@ import pandas as pd
 from ppl_models.data import columns
 from ppl_models.data.validation import is_collection
 from ppl_models.errors import warn
-from ppl_models.posterior import groups, pooling, reliability, shares
+from ppl_models.posterior import clusters, groups, pooling, reliability, shares
 from ppl_models.posterior.posterior import Posterior, long_form
 
 
@@ -17,6 +17,7 @@ class Comparison:
     """
 
     def __init__(self, posterior: Posterior, by: object, cluster: object, level: object) -> None:
+        posterior = clusters.as_topics(posterior)
         shares.of_documents(posterior, "topics_by()")  # This refuses a fit that has no such shares.
         corpus = posterior.require_corpus("topics_by()")
         self.posterior = posterior

@@ -1,7 +1,8 @@
-"""Held-out perplexity by document completion: see half of a document, and predict the rest."""
+"""Held-out scores by document completion: see half of a document, and predict the rest."""
 
 import zlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +10,28 @@ from scipy import sparse
 from ppl_models.errors import InputError
 
 BLOCK_CELLS = 4_000_000  # `product_entries` copies this many numbers of each factor at a time.
+
+
+class Predicted(NamedTuple):
+    """The probability that each chain gives to each held-out word, or to each tag."""
+
+    probability: np.ndarray  # (chain, entry)
+    doc: np.ndarray  # the document of each entry
+    times: np.ndarray  # the number of tokens that each entry stands for
+
+    def perplexity(self) -> float:
+        """The perplexity of the chains' averaged predictions."""
+        log_probability = np.log(self.probability.mean(0))
+        return float(np.exp(-np.average(log_probability, weights=self.times)))
+
+    def log_scores(self, n_docs: int) -> np.ndarray:
+        """Each chain's log probability of each document's entries, as (chain, doc)."""
+        terms = self.times * np.log(self.probability)
+        return np.array([np.bincount(self.doc, of_chain, n_docs) for of_chain in terms])
+
+    def n_tokens(self, n_docs: int) -> np.ndarray:
+        """The number of each document's tokens that are scored."""
+        return np.bincount(self.doc, self.times, n_docs).astype(int)
 
 
 def halves(counts: sparse.csr_matrix) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
@@ -33,18 +56,17 @@ def halves(counts: sparse.csr_matrix) -> tuple[sparse.csr_matrix, sparse.csr_mat
     return seen, held_out
 
 
-def perplexity(
-    held_out: sparse.csr_matrix, chains: Iterable[tuple[np.ndarray, np.ndarray]]
-) -> float:
-    """The perplexity of the held-out words, each predicted alone and averaged over the chains.
+def predicted(
+    held_out: sparse.spmatrix, chains: Iterable[tuple[np.ndarray, np.ndarray]]
+) -> Predicted:
+    """Predict each of the held-out words alone, in each chain. Tags are predicted likewise.
 
     Each chain gives P(component | seen words) as documents x components, and P(word | component)
     as components x words. A component is a topic, a subtopic or a label.
     """
     entries = held_out.tocoo()
     by_chain = [product_entries(*factors, entries.row, entries.col) for factors in chains]
-    probability = np.mean(by_chain, axis=0)
-    return float(np.exp(-np.average(np.log(probability), weights=entries.data)))
+    return Predicted(np.array(by_chain, float), entries.row, entries.data)
 
 
 def product_entries(

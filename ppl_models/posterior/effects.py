@@ -13,7 +13,7 @@ from ppl_models.data.covariates import Covariate
 from ppl_models.data.design import Design
 from ppl_models.data.validation import is_collection
 from ppl_models.errors import Argument, InputError, warn
-from ppl_models.posterior import groups, pooling, recurrence, reliability, shares
+from ppl_models.posterior import clusters, groups, pooling, recurrence, reliability, shares
 from ppl_models.posterior.posterior import Posterior, long_form
 from ppl_models.posterior.regression import Regression
 
@@ -35,6 +35,7 @@ def effects(
     level: float = pooling.DEFAULT_LEVEL,
 ) -> pd.DataFrame:
     """A row for each topic and contrast: the change in the topic's share, with an interval."""
+    posterior = clusters.as_topics(posterior)
     doc_topic = shares.of_documents(posterior, "effects()")
     corpus = posterior.require_corpus("effects()")
     level = pooling.require_level(level)

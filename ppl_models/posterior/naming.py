@@ -41,8 +41,8 @@ def carried(earlier: Posterior, later: Posterior) -> dict[int, str]:
     kept = {topic: name for topic, name in earlier.topic_names.items() if topic < n_fixed}
     if len(kept) == len(earlier.topic_names):
         return kept
-    others = [each.mean(each.word_variable or "")[n_fixed:] for each in (earlier, later)]
-    matches = recurrence.matched(*others)
+    before, after = (each.mean(each.word_variable or "")[n_fixed:] for each in (earlier, later))
+    matches = recurrence.matched(before, after)
     dropped = []
     for topic, name in earlier.topic_names.items():
         if topic in range(n_fixed):

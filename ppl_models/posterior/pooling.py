@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from ppl_models import arguments
 from ppl_models.errors import Argument, InputError
 
 DEFAULT_LEVEL = 0.9
@@ -33,6 +34,11 @@ def require_level(level: object) -> float:
     return float(level)
 
 
+def require_threshold(threshold: object) -> float:
+    """Return the overlap from which topics count as the same, or refuse it."""
+    return arguments.number("threshold", threshold, least=0, most=1)
+
+
 def overlap(a: np.ndarray, b: np.ndarray | float) -> np.ndarray:
     """The word probability that two topics have in common. Words are on the last axis."""
     return np.minimum(a, b).sum(-1)
@@ -43,10 +49,12 @@ def overlap_with_background(topics: np.ndarray, frequencies: np.ndarray) -> np.n
     return np.maximum(overlap(topics, frequencies), overlap(topics, 1 / len(frequencies)))
 
 
-def recurs(with_match: np.ndarray, with_background: np.ndarray) -> np.ndarray:
+def recurs(
+    with_match: np.ndarray, with_background: np.ndarray, threshold: float = SAME_OVERLAP
+) -> np.ndarray:
     """Whether a topic that has these two overlaps counts as found again in its match."""
     is_nearer_than_background = 1 - with_match < MAX_DISTANCE_RATIO * (1 - with_background)
-    return (with_match >= SAME_OVERLAP) & is_nearer_than_background
+    return (with_match >= threshold) & is_nearer_than_background
 
 
 def likeness(a: np.ndarray, b: np.ndarray, background: np.ndarray) -> np.ndarray:

@@ -58,6 +58,7 @@ class Posterior:
     word_table_name: str | None = None  # likewise
     design: Design | None = None  # how the model's formula reads metadata, if it has a formula
     topic_names: Mapping[int, str] = dataclasses.field(default_factory=dict)
+    one_topic_each: bool = False  # whether the topics are clusters: see `clusters.as_topics`
 
     # Summaries that stand in for what a saved file left out.
     by_tag: xr.Dataset | None = None  # each tag's count and noise share, without the corpus

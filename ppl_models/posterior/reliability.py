@@ -34,7 +34,6 @@ def of_topics(posterior: Posterior) -> np.ndarray:
     with_words = np.flatnonzero(corpus.lengths)
     docs = with_words[:: math.ceil(len(with_words) / MAX_DOCUMENTS)]
     shares = posterior.means["doc_topic"].values[posterior.best_chain][docs].astype(float)
-    n_effective = _effective_words(posterior, docs, shares)
 
     matrix = np.ones((len(corpus), 1))
     if posterior.design is not None:
@@ -43,9 +42,13 @@ def of_topics(posterior: Posterior) -> np.ndarray:
     residuals = shares - matrix[docs] @ coefficients
     scatter = (residuals**2).sum(0) / max(len(docs) - rank, 1) + np.finfo(float).eps
 
+    if posterior.one_topic_each:  # A true share is 0 or 1, so its posterior is a Bernoulli.
+        return np.maximum(scatter / (scatter + (shares * (1 - shares)).mean(0)), MIN_RELIABILITY)
+
     # Under a Dirichlet prior, the mean of share * (1 - share) is the concentration times the true
     # variance. That and the posterior's variance depend on each other, so they are found in turn.
     mixedness = shares * (1 - shares)
+    n_effective = _effective_words(posterior, docs, shares)
     concentration = np.zeros(shares.shape[1])
     for _ in range(CONCENTRATION_STEPS):
         uncertainty = (mixedness / (concentration + n_effective + 1)).mean(0)
@@ -115,7 +118,7 @@ def understatement(posterior: Posterior, column: Hashable) -> Message | None:
         "These documents are short, so their topic shares are pulled toward the corpus's mean, and "
         f"differences between them are understated, by roughly {5 * round(20 * (1 - typical))}%. ",
         first_step,
-        " again with ",
+        " LDA with " if posterior.one_topic_each else " again with ",
         Argument(f'prevalence="{formula}"'),
         " to remove that bias.",
     )

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError
-from ppl_models.posterior import groups, pooling
+from ppl_models.posterior import chance, clusters, groups, pooling
 from ppl_models.posterior.coherence import npmi
 from ppl_models.posterior.pooling import interval as interval
 from ppl_models.posterior.posterior import Posterior, largest
@@ -29,7 +29,7 @@ class Means(NamedTuple):
 
 
 def has_shares(posterior: Posterior) -> bool:
-    """Whether this is a topic model, in which a document mixes topics. In a mixture it has one."""
+    """Whether this is a topic model, or a fit of clusters that is seen as one."""
     is_by_topic = posterior.axis == "topic" and posterior.word_table_name in (None, "topic_word")
     return is_by_topic and "topic_word" in posterior.means
 
@@ -38,8 +38,8 @@ def require_shares(posterior: Posterior, what: str) -> None:
     """Refuse a fit that is not of a topic model. `what` names the call, for the message."""
     if not has_shares(posterior):
         raise InputError(
-            f"{what} needs a topic model, such as CTM. A story of your own must call its tables "
-            "doc_topic and topic_word. For a mixture, see top_words and diagnose"
+            f"{what} needs a topic model, such as CTM, or clusters. A story of your own must call "
+            "its tables doc_topic and topic_word. For a mixture of labels, see top_words"
         )
 
 
@@ -63,8 +63,11 @@ def where_chain_has_topic(posterior: Posterior, values: np.ndarray) -> np.ndarra
     return np.where(np.expand_dims(has_topic, tuple(range(1, values.ndim - 1))), values, np.nan)
 
 
-def own_variance(doc_topic: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The variance of each document's shares, as under a Dirichlet posterior."""
+def own_variance(posterior: Posterior, doc_topic: np.ndarray, docs: np.ndarray) -> np.ndarray:
+    """The variance of these documents' shares, as under a Dirichlet posterior, or a Bernoulli."""
+    if posterior.one_topic_each:
+        return doc_topic * (1 - doc_topic)
+    lengths = posterior.require_corpus("topics").lengths[docs]
     return doc_topic * (1 - doc_topic) / (lengths[:, None] + 1)
 
 
@@ -76,7 +79,6 @@ def of_groups(posterior: Posterior, group: np.ndarray, cluster: np.ndarray | Non
     each has a `cluster`, it is the clusters that count as a sample.
     """
     used = np.flatnonzero(group >= 0)
-    lengths = posterior.require_corpus("topics").lengths[used]
     doc_group = group[used]
     in_group = _membership(doc_group)
     group_size = in_group.sum(1)
@@ -108,7 +110,7 @@ def of_groups(posterior: Posterior, group: np.ndarray, cluster: np.ndarray | Non
         cell_mean = in_cell @ shares / cell_size[:, None]
         deviation = weight[:, None] * (cell_mean - group_mean[cell_group])
         scatter = cells_in_group @ (inflation[:, None] * deviation**2)
-        own = in_group @ own_variance(shares, lengths) / group_size[:, None] ** 2
+        own = in_group @ own_variance(posterior, shares, used) / group_size[:, None] ** 2
         # The corpus's scatter counts as one more cell's, or a tiny group would look certain.
         one_more = cell_mean.var(0) * sum_of_squared_weights[:, None] ** 2
         means.append(group_mean)
@@ -159,8 +161,9 @@ def by_topic(posterior: Posterior) -> xr.Dataset:
     """The statistics of each topic that depend on the documents.
 
     They are its `share` of the corpus, the `variance` of that and its number of `tokens` in each
-    chain, and its `coherence` and `dispersion` in the best chain. A fit that was saved without its
-    corpus has this table in place of the documents. Some older files lack it, and get NaN.
+    chain, and its `coherence` and `dispersion` in the best chain. Clusters have a `size` too, and
+    `by_chance` holds for them all. A fit that was saved without its corpus has this table in place
+    of the documents. Some older files lack it, and get NaN.
 
     `variance` and `tokens` are NaN in a chain that lacks the topic, so `interval` leaves it out.
     """
@@ -205,15 +208,18 @@ def _from_documents(posterior: Posterior) -> xr.Dataset:
     else:
         coherence = np.full(n_topics, np.nan)
 
-    return xr.Dataset(
+    table = xr.Dataset(
         {
             "share": (("chain", "topic"), share),
             "variance": (("chain", "topic"), variance),
             "tokens": (("chain", "topic"), tokens),
             "coherence": ("topic", coherence),
             "dispersion": ("topic", np.broadcast_to(dispersion(posterior), n_topics)),
+            "by_chance": np.int8(chance.explains_topics(posterior)),
         }
     )
+    n_documents = clusters.sizes(posterior)
+    return table if n_documents is None else table.assign(size=("topic", n_documents))
 
 
 def word_frequencies(posterior: Posterior) -> np.ndarray:

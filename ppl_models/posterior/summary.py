@@ -1,21 +1,31 @@
 """Short descriptions of a fit: its convergence statistics, summary table, `repr` and notes."""
 
+import dataclasses
+import math
 from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 
-from inference.diagnostics.convergence import MIN_DRAWS, Finding, convergence, is_still
+from inference.diagnostics.convergence import (
+    MIN_DRAWS,
+    Convergence,
+    Finding,
+    convergence,
+    is_still,
+    most_disputed,
+)
 from ppl_models import limits
 from ppl_models.errors import Argument, Message
-from ppl_models.posterior import noise
+from ppl_models.posterior import clusters, noise
 from ppl_models.posterior.posterior import Posterior, Settings
 
 # The convergence statistics of a fit, in plain values that a saved file can keep as JSON. "r_hat"
 # and "ess" map each variable to a number, and "findings" maps each `Finding`'s name to a sentence.
 Judgment = Settings
 
-# Only this many entries of each variable are judged: the largest, which are those that people read.
+# ArviZ judges this many of each variable's largest entries, which are those that people read, and
+# up to twice as many on which the chains differ most.
 MAX_JUDGED_ENTRIES = 100
 METHOD_NAMES = {"gibbs": "collapsed Gibbs", "em": "EM", "nuts": "NUTS", "svi": "SVI"}
 
@@ -28,25 +38,36 @@ def judgment(posterior: Posterior) -> Judgment:
         return {"r_hat": {}, "ess": {}, "findings": {}}
 
     draws = _draws_to_judge(posterior)
-    r_hat = {}
-    ess = {}
-    for name, entries in draws.items():
-        if entries.shape[1] >= MIN_DRAWS:
-            result = convergence({name: entries})
-            r_hat[name] = result.rhat[name]
-            ess[name] = np.floor(result.ess[name])
-    findings = {finding.name: sentence for finding, sentence in _findings(posterior, draws).items()}
-    return {"r_hat": r_hat, "ess": ess, "findings": findings}
+    diverging = posterior.stats["diverging"].values if "diverging" in posterior.stats else None
+    sizes = [math.prod(variable.shape[2:]) for variable in posterior.draws.values()]
+    n_searched = sum(size for size in sizes if size > MAX_JUDGED_ENTRIES)
+    if len({entries.shape[1] for entries in draws.values()}) == 1:
+        result = convergence(draws, diverging=diverging, n_searched=n_searched)
+    else:
+        result = _convergence_of_thinned(draws, diverging, n_searched)
+    judged = [name for name, entries in draws.items() if entries.shape[1] >= MIN_DRAWS]
+    return {
+        "r_hat": {name: result.rhat[name] for name in judged},
+        "ess": {name: np.floor(result.ess[name]) for name in judged},
+        "findings": {finding.name: sentence for finding, sentence in result.findings.items()},
+    }
 
 
 def _draws_to_judge(posterior: Posterior) -> dict[str, np.ndarray]:
-    """The draws of each variable's largest entries, and of the log joint: (chain, draw, entry)."""
+    """The draws of the log joint, and of each variable's largest and most disputed entries.
+
+    Each array is (chain, draw, entry).
+    """
     draws = {}
     for name, variable in posterior.draws.items():
         n_chains, n_draws = variable.shape[:2]
         means = posterior.means[name].values.reshape(n_chains, -1).mean(0)
         means[means >= 1 - 1e-9] = 0  # Certainties, such as a known label, say nothing of mixing.
-        entries = variable.values.reshape(n_chains, n_draws, -1)[..., _largest_entries(means)]
+        all_entries = variable.values.reshape(n_chains, n_draws, -1)
+        chosen = _largest_entries(means)
+        if n_draws >= MIN_DRAWS and len(chosen) < len(means):
+            chosen = np.union1d(chosen, most_disputed(all_entries, MAX_JUDGED_ENTRIES))
+        entries = all_entries[..., chosen]
         draws[str(name)] = entries[..., ~is_still(entries, (0, 1))]
     # The log joint of one state differs by rounding with each chain's order of topics. R-hat works
     # on ranks, which would magnify those differences.
@@ -61,21 +82,25 @@ def _largest_entries(values: np.ndarray) -> np.ndarray:
     return np.argpartition(-values, MAX_JUDGED_ENTRIES)[:MAX_JUDGED_ENTRIES]
 
 
-def _findings(posterior: Posterior, draws: dict[str, np.ndarray]) -> dict[Finding, str]:
-    """The tests of convergence that these draws fail, each with a sentence."""
-    diverging = posterior.stats["diverging"].values if "diverging" in posterior.stats else None
-    numbers_of_draws = {entries.shape[1] for entries in draws.values()}
-    if len(numbers_of_draws) == 1:
-        return convergence(draws, diverging=diverging).findings
+def _convergence_of_thinned(
+    draws: dict[str, np.ndarray], diverging: np.ndarray | None, n_searched: int
+) -> Convergence:
+    """Judge a fit that stores only some draws of its variables, but all of the log joint.
 
-    # Only some draws of the variables are stored, whereas the log joint has all. Those few would
-    # understate the effective sample size, but they still show whether the chains differ.
-    findings = convergence({"log_joint": draws["log_joint"]}, diverging=diverging).findings
+    Those few would understate the effective sample size, but they still show whether chains differ.
+    """
+    of_log_joint = convergence({"log_joint": draws["log_joint"]}, diverging=diverging)
     variables = {name: entries for name, entries in draws.items() if name != "log_joint"}
-    chains_differ = convergence(variables).findings.get(Finding.CHAINS_DIFFER)
-    if chains_differ:
+    of_variables = convergence(variables, n_searched=n_searched)
+    findings = dict(of_log_joint.findings)
+    if chains_differ := of_variables.findings.get(Finding.CHAINS_DIFFER):
         findings[Finding.CHAINS_DIFFER] = chains_differ
-    return findings
+    return dataclasses.replace(
+        of_log_joint,
+        rhat=of_variables.rhat | of_log_joint.rhat,
+        ess=of_variables.ess | of_log_joint.ess,
+        findings=findings,
+    )
 
 
 def table(posterior: Posterior, judged: Judgment) -> pd.DataFrame:
@@ -150,7 +175,7 @@ def _describe_run(posterior: Posterior) -> str:
 
 def notes(posterior: Posterior) -> list[str]:
     """The caveats that a reader of the fit's results should know."""
-    return _memory_notes(posterior) + noise.notes(posterior)
+    return _memory_notes(posterior) + noise.notes(posterior) + clusters.notes(posterior)
 
 
 def _memory_notes(posterior: Posterior) -> list[str]:

@@ -14,9 +14,10 @@ from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import spelling_key
 from ppl_models.errors import warn
-from ppl_models.posterior import effects, groups, noise, recurrence, shares
+from ppl_models.posterior import clusters, effects, groups, noise, recurrence, shares
 from ppl_models.posterior.by_group import by_group
 from ppl_models.posterior.excerpts import commonest_words, excerpts
+from ppl_models.posterior.pooling import SAME_OVERLAP
 from ppl_models.posterior.posterior import Posterior, largest, long_form, ranked
 
 # Sievert and Shirley's (2014) lambda: in a word's relevance, the weight of its probability in the
@@ -47,35 +48,41 @@ def word_scores(posterior: Posterior, by: str, chain: int | None) -> xr.DataArra
         exclusivity_rank = stats.rankdata(p / p.sum(0), axis=1)
         n_words = p.shape[1]
         return topic_word.copy(data=2 / (1 / frequency_rank + 1 / exclusivity_rank) / n_words)
-    p_in_corpus = np.maximum(shares.word_frequencies(posterior), tiny)
+    p_in_corpus = np.maximum(shares.word_frequencies(clusters.as_topics(posterior)), tiny)
     return topic_word.copy(data=np.log(p) - (1 - RELEVANCE_WEIGHT) * np.log(p_in_corpus))
 
 
-def topics(posterior: Posterior) -> pd.DataFrame:
+def topics(posterior: Posterior, threshold: float = SAME_OVERLAP) -> pd.DataFrame:
     """A row for each topic: its name, mean share of a document, status, coherence and top words."""
+    posterior = clusters.as_topics(posterior)
     shares.require_shares(posterior, "topics()")
     statistics = shares.by_topic(posterior)
     topic_word = posterior.mean("topic_word")
     share, low, high = shares.interval(
         statistics["share"].values, statistics["variance"].values, posterior.best_chain
     )
-    default_names = recurrence.joined(topic_word, WORDS_IN_NAME)
-    return pd.DataFrame(
+    is_empty = clusters.are_empty(posterior)
+    default_names = recurrence.joined(topic_word, WORDS_IN_NAME).mask(is_empty, clusters.EMPTY)
+    table = pd.DataFrame(
         {
             "name": [posterior.topic_names.get(k, name) for k, name in default_names.items()],
             "share": share,
             "share_low": low,
             "share_high": high,
-            **recurrence.statuses(posterior),
-            "coherence": statistics["coherence"].values,
-            "words": recurrence.joined(topic_word, 10),
+            **recurrence.statuses(posterior, threshold),
+            "coherence": np.where(is_empty, np.nan, statistics["coherence"].values),
+            "words": clusters.blanked(posterior, recurrence.joined(topic_word, 10)),
         },
         index=default_names.index,
     )
+    if "size" in statistics:
+        table.insert(1, "size", statistics["size"].values)
+    return table
 
 
 def words(posterior: Posterior, n: int, by: str) -> pd.DataFrame:
     """A row for each of the top `n` words of each topic, with its probability and an interval."""
+    posterior = clusters.as_topics(posterior)
     shares.require_shares(posterior, "word_table()")
     scores = word_scores(posterior, by, chain=None)
     top = largest(scores.values, arguments.whole_number("n", n))  # (topic, rank)
@@ -84,7 +91,7 @@ def words(posterior: Posterior, n: int, by: str) -> pd.DataFrame:
     topic_tokens = shares.by_topic(posterior)["tokens"].values
     variance = p * (1 - p) / (topic_tokens[..., None] + 1)
     weight, low, high = shares.interval(p, variance, posterior.best_chain)
-    return long_form(
+    table = long_form(
         posterior,
         rows_per_topic=top.shape[1],
         rank=np.indices(top.shape)[1] + 1,
@@ -93,6 +100,7 @@ def words(posterior: Posterior, n: int, by: str) -> pd.DataFrame:
         low=low,
         high=high,
     )
+    return table[~clusters.are_empty(posterior).repeat(top.shape[1])].reset_index(drop=True)
 
 
 def top_documents(posterior: Posterior, n: int) -> pd.DataFrame:
@@ -100,10 +108,14 @@ def top_documents(posterior: Posterior, n: int) -> pd.DataFrame:
 
     It has the part of the text that is most about the topic, and then the document's metadata.
     """
+    posterior = clusters.as_topics(posterior)
     topic_doc = shares.of_documents(posterior, "top_documents()")[posterior.best_chain].T
     corpus = posterior.require_corpus("top_documents()")
     with_words = np.flatnonzero(corpus.lengths)
-    top = with_words[largest(topic_doc[:, with_words], arguments.whole_number("n", n))]
+    merit = clusters.typical_members(posterior) if posterior.one_topic_each else topic_doc
+    top = with_words[largest(merit[:, with_words], arguments.whole_number("n", n))]
+    by_share = np.argsort(-np.take_along_axis(topic_doc, top, axis=1), kind="stable")
+    top = np.take_along_axis(top, by_share, axis=1)
     table = long_form(
         posterior,
         rows_per_topic=top.shape[1],
@@ -112,7 +124,11 @@ def top_documents(posterior: Posterior, n: int) -> pd.DataFrame:
         text=pd.Series(excerpts(corpus, top, posterior.mean("topic_word").values)),
     )
     metadata = corpus.metadata.iloc[top.ravel()].reset_index(drop=True)
-    return pd.concat([table, _renamed_apart(metadata, table.columns)], axis=1)
+    table = pd.concat([table, _renamed_apart(metadata, table.columns)], axis=1)
+    if posterior.one_topic_each:  # A small cluster may have fewer members than were asked for.
+        is_member = np.take_along_axis(merit, top, axis=1).ravel() > 0
+        table = table[is_member].reset_index(drop=True)
+    return table
 
 
 def _renamed_apart(metadata: pd.DataFrame, taken: pd.Index) -> pd.DataFrame:
@@ -157,6 +173,7 @@ def documents(posterior: Posterior) -> pd.DataFrame:
 
 def sheets(posterior: Posterior, by: object, cluster: object = None) -> dict[str, pd.DataFrame]:
     """All the tables that this fit has for export, by the names of their sheets."""
+    posterior = clusters.as_topics(posterior)
     tables = {
         "topics": topics(posterior).reset_index(),
         "words": words(posterior, n=20, by="probability"),

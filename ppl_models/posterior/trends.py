@@ -38,7 +38,6 @@ def trend(comparison: Comparison) -> Trend:
     clusters = docs if comparison.clusters is None else comparison.clusters[docs]
     clusters = np.unique(clusters, return_inverse=True)[1]
     doc_topic = shares.of_documents(comparison.posterior, "plot_topics_by()")
-    lengths = comparison.posterior.require_corpus("plot_topics_by()").lengths
     n_chains, _, n_topics = doc_topic.shape
 
     points = np.linspace(x.min(), x.max(), GRID_POINTS)
@@ -53,7 +52,7 @@ def trend(comparison: Comparison) -> Trend:
         for chain in range(n_chains):
             near_shares = doc_topic[chain, docs[near]]
             share[chain, i], scatter[chain, i] = line.fit(near_shares)
-            own_variance = shares.own_variance(near_shares, lengths[docs[near]])
+            own_variance = shares.own_variance(comparison.posterior, near_shares, docs[near])
             own[chain, i] = line.weights**2 @ own_variance
     return Trend(points, *comparison.interval(shares.Means(share, scatter + own, scatter, freedom)))
 

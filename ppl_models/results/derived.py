@@ -58,7 +58,8 @@ class DerivedFit(Fit):
         float
             The exponential of minus the mean log probability of a held-out word. Lower is better.
         """
-        return held_out.perplexity(self.model, self.posterior, self.posterior.match(new))
+        corpus = self.posterior.match(new)
+        return held_out.predicted_words(self.model, self.posterior, corpus).perplexity()
 
     def tag_perplexity(self, new: object) -> float:
         """Score held-out documents by how well their words predict their tags.
@@ -73,4 +74,5 @@ class DerivedFit(Fit):
         float
             The exponential of minus the mean log probability of a tag. Lower is better.
         """
-        return held_out.tag_perplexity(self.model, self.posterior, self.posterior.match(new))
+        corpus = self.posterior.match(new)
+        return held_out.predicted_tags(self.model, self.posterior, corpus).perplexity()

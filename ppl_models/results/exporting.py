@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from inference.contracts import Arrays
 from inference.programs import stories
 from ppl_models import arguments, limits
+from ppl_models.data.corpus import Corpus
 from ppl_models.errors import InputError, warn
 from ppl_models.posterior.posterior import Names, Posterior
 from ppl_models.problem import Generative, Problem, require_generative, valid_routines
@@ -18,7 +20,14 @@ DEFAULT_GROUPS = ("posterior", "sample_stats", "log_likelihood", "observed_data"
 SIMULATED_GROUPS = ("prior", "prior_predictive", "posterior_predictive")
 PRIOR_DRAWS = 500  # unless `max_memory` has room for fewer
 FLOAT_BYTES = 8
-_TOKEN_AXES = {"word": ("word_token",), "tag": ("tag_token",)}  # of the two observed sites
+
+# The axes of the two observed sites, and of the statistics that describe each document's words.
+_DATA_AXES = {
+    "word": ("word_token",),
+    "tag": ("tag_token",),
+    "repeats": ("doc",),
+    "rarity": ("doc",),
+}
 
 Groups = dict[str, xr.Dataset]
 
@@ -74,9 +83,9 @@ def _why_no_log_likelihood(model: Generative, posterior: Posterior) -> str | Non
     """The reason why the fit has no log likelihood that suits `az.loo`, or None if it has one."""
     routines = valid_routines(model)
     if routines is None or routines.log_likelihood is None:
-        return "a document with parameters of its own cannot be left out; compare by `perplexity`"
+        return "a document with parameters of its own cannot be left out; use `compare`"
     if getattr(model, "normalize_length", None) is not None:
-        return "normalize_length makes it that of rescaled counts; compare by `perplexity`"
+        return "normalize_length makes it that of rescaled counts; use `compare`"
     if posterior.corpus is None:
         return "it was saved with include_data=False"
     if model.schema.reads != "labels" and (posterior.corpus.label_ids >= 0).any():
@@ -87,7 +96,7 @@ def _why_no_log_likelihood(model: Generative, posterior: Posterior) -> str | Non
 
 
 def _log_likelihood(model: Generative, posterior: Posterior, required: bool) -> Groups:
-    """The group of each document's log likelihood at each stored draw.
+    """The group of each document's log density at each stored draw.
 
     If it would exceed `max_memory`, it is left out with a warning, or refused if it is `required`.
     """
@@ -111,11 +120,30 @@ def _log_likelihood(model: Generative, posterior: Posterior, required: bool) -> 
 
 
 def _observed_data(problem: Problem) -> xr.Dataset:
-    """Each word and tag token as its place in its vocabulary, which is how the story sees it."""
+    """Each word and tag token as its place in its vocabulary, and statistics of each document."""
     tokens = {"word": problem.corpus.word_tokens.id.astype(np.int32)}
     if problem.schema.reads == "tags" and len(problem.corpus.tag_tokens.id):
         tokens["tag"] = problem.corpus.tag_tokens.id.astype(np.int32)
-    return as_dataset(tokens, {}, (), _TOKEN_AXES)
+    return as_dataset(tokens | _of_documents(problem.corpus, tokens["word"]), {}, (), _DATA_AXES)
+
+
+def _of_documents(corpus: Corpus, word: np.ndarray) -> Arrays:
+    """Two statistics of each document, if its tokens were these words, for `az.plot_ppc`.
+
+    "repeats" counts the tokens whose word it has used already. "rarity" is the mean over its tokens
+    of minus the log of the word's share in the real corpus, with one added to each word's count.
+    """
+    doc, real_word = corpus.word_tokens
+    n_docs, n_words = len(corpus), len(corpus.vocabulary)
+    distinct_pairs = pd.unique(doc.astype(np.int64) * n_words + word)
+    repeats = corpus.lengths - np.bincount(distinct_pairs // n_words, minlength=n_docs)
+    counts = np.bincount(real_word, minlength=n_words) + 1
+    of_word = -np.log(counts / counts.sum())
+    # An empty document gets the corpus's mean, since ArviZ's plots cannot leave out a NaN.
+    rarity = np.full(n_docs, of_word[real_word].mean())
+    totals = np.bincount(doc, of_word[word], n_docs)
+    np.divide(totals, corpus.lengths, out=rarity, where=corpus.lengths > 0)
+    return {"repeats": repeats.astype(np.int32), "rarity": rarity}
 
 
 class _Simulation:
@@ -154,7 +182,7 @@ class _Simulation:
         variables.pop("doc_label", None)  # It depends on the real words, so it is no prior draw.
         return (
             as_dataset(variables, self.problem.coords, ("chain", "draw"), self.problem.dims),
-            as_dataset(tokens, {}, ("chain", "draw"), _TOKEN_AXES),
+            as_dataset(tokens, {}, ("chain", "draw"), _DATA_AXES),
         )
 
     def _draw_from_prior(self, simulate: Callable[..., Arrays]) -> Arrays:
@@ -175,7 +203,7 @@ class _Simulation:
 
         shape = n_chains, draws.sizes["draw"]
         tokens = _stack(self._simulate_tokens(self.problem.sites(draws), shape), shape)
-        return as_dataset(tokens, {"draw": draws["draw"].values}, ("chain", "draw"), _TOKEN_AXES)
+        return as_dataset(tokens, {"draw": draws["draw"].values}, ("chain", "draw"), _DATA_AXES)
 
     def _simulate_tokens(self, draws: Arrays, shape: tuple[int, int]) -> Iterator[Arrays]:
         """Simulate the tokens at each draw of the sites. `shape` is (chains, draws)."""
@@ -186,9 +214,12 @@ class _Simulation:
             yield self._tokens_among(simulate(self._new_key(), parameters))
 
     def _tokens_among(self, sites: Arrays) -> Arrays:
-        """The simulated values of the sites that the story observes."""
+        """The simulated values of the sites that the story observes, and their statistics."""
         data = self.problem.data_among(sites)
-        return {str(name): data[str(name)].astype(np.int32) for name in self.observed}
+        tokens = {
+            name: data[name].astype(np.int32) for name in ("word", "tag") if name in self.observed
+        }
+        return tokens | _of_documents(self.problem.corpus, tokens["word"])
 
     def _new_key(self) -> np.ndarray:
         """The two numbers of a fresh JAX random key."""

@@ -16,10 +16,22 @@ from ppl_models.data import export
 from ppl_models.data.corpus import Corpus
 from ppl_models.display import pages, topic_map
 from ppl_models.errors import InputError
-from ppl_models.posterior import by_group, diagnosis, effects, naming, recurrence, summary, tables
+from ppl_models.posterior import (
+    by_group,
+    clusters,
+    diagnosis,
+    effects,
+    naming,
+    recurrence,
+    summary,
+    tables,
+)
+from ppl_models.posterior.completion import Predicted
+from ppl_models.posterior.pooling import SAME_OVERLAP
 from ppl_models.posterior.posterior import Names, Posterior, ranked
+from ppl_models.posterior.scores import Scores
 from ppl_models.problem import Generative, Problem
-from ppl_models.results import exporting, methods, predictive, saving
+from ppl_models.results import exporting, held_out, methods, predictive, saving
 from ppl_models.results.archive import File
 from ppl_models.schema import describe, short_name
 
@@ -172,8 +184,13 @@ class Fit:
         """Each training document's distribution over `axis`: its topics, subtopics or labels."""
         return self.mean(f"doc_{axis}", chain=chain).values
 
-    def diagnose(self) -> diagnosis.Diagnosis:
+    def diagnose(self, *, threshold: float = SAME_OVERLAP) -> diagnosis.Diagnosis:
         """Judge whether the fit has converged, what may be reported if not, and what would help.
+
+        Parameters
+        ----------
+        threshold : float, default=0.7
+            The overlap from which two topics count as the same, as in `topics`.
 
         Returns
         -------
@@ -181,14 +198,18 @@ class Fit:
             It has the verdict (`ok` and `state`), `advice` in plain words, the status of each of
             the `topics`, and the `table` that `summary` gives. Print it to read it.
         """
-        return diagnosis.diagnose(self.posterior)
+        return diagnosis.diagnose(self.posterior, threshold)
 
-    def topic_stability(self) -> pd.DataFrame:
+    def topic_stability(self, *, threshold: float = recurrence.SIMILAR_OVERLAP) -> pd.DataFrame:
         """Count the chains in which each topic, subtopic or cluster of the best chain recurs.
 
         The overlap of two topics is the word probability that they have in common, from 0 to 1.
-        Here a topic recurs in a chain if its overlap with its match there is at least 0.5. That
-        is more lenient than `topics` and `match`, which ask for 0.7.
+
+        Parameters
+        ----------
+        threshold : float, default=0.5
+            The overlap from which a chain counts as having the topic. This default counts similar
+            topics, where that of `topics` and `match`, 0.7, counts those that are the same.
 
         Returns
         -------
@@ -198,24 +219,39 @@ class Fit:
             - `chains`: the number of chains that have it, the best chain included.
             - `overlap`: its overlap with its match, averaged over the other chains.
             - `top_words`: its five likeliest words.
+            - `min_overlap`: its least overlap with its match in any other chain.
+            - `threshold`: the threshold by which `chains` was counted.
 
         Raises
         ------
         InputError
             If the model has no topics, subtopics or clusters, or there is only one chain.
         """
-        return recurrence.stability(self.posterior)
+        return recurrence.stability(self.posterior, threshold)
 
-    def predictive_check(self, *, replicates: int = 100, seed: int = 0) -> pd.DataFrame:
+    def predictive_check(
+        self,
+        *,
+        statistics: Mapping[str, predictive.Statistic] | None = None,
+        replicates: int = 100,
+        seed: int = 0,
+    ) -> pd.DataFrame:
         """Compare statistics of the corpus with those of corpora simulated from the fit.
 
         The statistics are the share of words that repeat within their document, the share of the
         commonest word, and the number of distinct words. With tags, the first two are also given
-        for tags. Each corpus is simulated from a random stored draw, or from a random chain's
-        means if the draws of some variable were not stored.
+        for tags. Each topic, subtopic or label has one too: the coherence (NPMI) of its ten
+        likeliest words. If that is lower in the real corpus, the topic joins words that do not go
+        together. If it is higher, they go together more closely than the model can express.
+
+        Each corpus is simulated from a random stored draw, or from a random chain's means if the
+        draws of some variable were not stored.
 
         Parameters
         ----------
+        statistics : dict of str to function, optional
+            Further statistics by name, each a function from a `Corpus` to one number. A simulated
+            corpus has the real one's lengths, vocabularies, ids and metadata, but no texts.
         replicates : int, default=100
             The number of corpora to simulate, at least 2.
         seed : int, default=0
@@ -235,8 +271,60 @@ class Fit:
         ------
         InputError
             If the fit was saved with `include_data=False`, or the model has `normalize_length`.
+
+        Examples
+        --------
+        >>> from ppl_models import CTM, datasets
+        >>> fit = CTM(4).fit(datasets.bookmarks(), warmup=20, draws=20, progress=False)
+        >>> own = {"largest count": lambda corpus: corpus.counts.max()}
+        >>> fit.predictive_check(statistics=own, replicates=20).index[-2:].tolist()
+        ['coherence of topic 3', 'largest count']
         """
-        return predictive.check(self.model, self.posterior, replicates, seed)
+        return predictive.check(self.model, self.posterior, replicates, seed, statistics)
+
+    def log_score(self, new: object) -> pd.DataFrame:
+        """Score each held-out document by the log probability of its words, and of its tags.
+
+        Half of a document's words predict the other half, as in `perplexity`, and all its words
+        predict its tags. A score is the mean of the chains' log probabilities, so more chains do
+        not raise it. To test whether one fit scores higher than another, use `compare`.
+
+        Parameters
+        ----------
+        new : Corpus or list of str
+            Documents that the model was not fitted to. Unknown words and tags are skipped.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each document, indexed by its id, with these columns:
+
+            - `words`: the log probability of its held-out words, in nats. Higher is better.
+            - `n_words`: the number of those words.
+            - `tags`, `n_tags`: the same for its tags, if the model and the documents have tags.
+
+        Raises
+        ------
+        InputError
+            If the documents have no word that the fit knows.
+
+        Examples
+        --------
+        >>> from ppl_models import CTM, datasets
+        >>> train, test = datasets.bookmarks().split(0.25)
+        >>> fit = CTM(4).fit(train, warmup=20, draws=20, progress=False)
+        >>> fit.log_score(test).columns.tolist()
+        ['words', 'n_words', 'tags', 'n_tags']
+        """
+        return held_out_scores(self, new).table()
+
+    def _predicted_words(self, corpus: Corpus) -> Predicted:
+        """Predict half of each document by the model's story. The zoo's fits have faster ways."""
+        return held_out.predicted_words(self.model, self.posterior, corpus)
+
+    def _predicted_tags(self, corpus: Corpus) -> Predicted:
+        """Predict each document's tags likewise."""
+        return held_out.predicted_tags(self.model, self.posterior, corpus)
 
     def summary(self) -> pd.DataFrame:
         """Tabulate each variable's shape and convergence diagnostics.
@@ -249,8 +337,9 @@ class Fit:
 
             - `shape`: the variable's axes and their sizes, in words.
             - `mean`: its mean if it is a single number, and otherwise NaN.
-            - `r_hat`, `ess`: the worst R-hat and effective sample size among its 100 largest
-              entries. Only Gibbs and NUTS fits have these, given 20 stored draws a chain.
+            - `r_hat`, `ess`: the worst R-hat and effective sample size among its largest entries,
+              and those on which the chains differ most. Only Gibbs and NUTS fits have these, given
+              20 stored draws a chain.
         """
         return summary.table(self.posterior, summary.judgment(self.posterior))
 
@@ -275,7 +364,7 @@ class Fit:
         -------
         pandas.DataFrame
             The words, with a row for each topic, subtopic or label and a column for each rank
-            from 1, the best, to `n`.
+            from 1, the best, to `n`. The row of an empty cluster is blank.
 
         Examples
         --------
@@ -286,10 +375,21 @@ class Fit:
         >>> fit.top_words(3, by="frex").columns.tolist()
         [1, 2, 3]
         """
-        return ranked(tables.word_scores(self.posterior, by, chain), n)
+        top = ranked(tables.word_scores(self.posterior, by, chain), n)
+        return clusters.blanked(self.posterior, top, chain)
 
-    def topics(self) -> pd.DataFrame:
-        """Describe each topic of a topic model. Report those whose status is "reliable".
+    def topics(self, *, threshold: float = SAME_OVERLAP) -> pd.DataFrame:
+        """Describe each topic or cluster. Report those whose status is "reliable".
+
+        A document's share of a cluster is its probability of being in it, here and in the other
+        tables, which call clusters topics.
+
+        Parameters
+        ----------
+        threshold : float, default=0.7
+            The overlap from which another chain counts as having a topic. The overlap of two topics
+            is the word probability that they have in common, from 0 to 1. Whatever the threshold,
+            a match must also be clearly nearer than the corpus's own word frequencies are.
 
         Returns
         -------
@@ -297,22 +397,26 @@ class Fit:
             A row for each topic of the best chain, indexed by its number, with these columns:
 
             - `name`: the name given with `named`, or else its three likeliest words.
+            - `size`: for clusters, the number of documents with words that are likeliest in it. An
+              empty cluster has no name and no words.
             - `share`: its mean share of a document, over the documents that have words.
             - `share_low`, `share_high`: a 90% interval, which includes the spread between the
               chains that have the topic. The passages of one document count as a cluster.
             - `chains`: the number of chains that have the topic, the best chain included.
             - `status`: "reliable" if every other chain has it, "unstable" if some do, and
               "unshared" if none does. It is "generic" if the topic is empty or is just the
-              corpus's common words, and "unchecked" if there is only one chain.
+              corpus's common words, and otherwise "unchecked" if there is only one chain. It is
+              "chance" if it recurs, but in a small corpus that is no different from shuffled words.
+            - `overlap`, `min_overlap`: its mean and least overlap with its match in another chain.
             - `coherence`: the NPMI of its ten likeliest words, from -1 to 1.
             - `words`: those ten words.
 
         Raises
         ------
         InputError
-            If the model is a mixture. Use `top_words` and `diagnose` for those.
+            If the model is a mixture of labels. Use `top_words` and `diagnose` for those.
         """
-        return tables.topics(self.posterior)
+        return tables.topics(self.posterior, threshold)
 
     def word_table(self, n: int = 10, *, by: str = "probability") -> pd.DataFrame:
         """List each topic's top words in long form, with their probabilities.
@@ -338,7 +442,7 @@ class Fit:
         Raises
         ------
         InputError
-            If the model is a mixture.
+            If the model is a mixture of labels.
         """
         return tables.words(self.posterior, n, by)
 
@@ -348,7 +452,8 @@ class Fit:
         Parameters
         ----------
         n : int, default=5
-            The number of documents for each topic. Documents without words are never listed.
+            The number of documents for each topic. Documents without words are never listed. Many
+            are certain of their cluster, so a cluster lists the members most like it in words.
 
         Returns
         -------
@@ -366,7 +471,7 @@ class Fit:
         Raises
         ------
         InputError
-            If the model is a mixture, or the fit was saved with `include_data=False`.
+            If the model is a mixture of labels, or the fit was saved with `include_data=False`.
         """
         return tables.top_documents(self.posterior, n)
 
@@ -414,8 +519,8 @@ class Fit:
         Raises
         ------
         InputError
-            If the model is a mixture, the fit was saved with `include_data=False`, or `by` does
-            not give one value for each document.
+            If the model is a mixture of labels, the fit was saved with `include_data=False`, or
+            `by` does not give one value for each document.
 
         Examples
         --------
@@ -473,8 +578,8 @@ class Fit:
         Raises
         ------
         InputError
-            If the model is a mixture, the fit was saved with `include_data=False`, or the variable
-            cannot change while the formula's others stay fixed.
+            If the model is a mixture of labels, the fit was saved with `include_data=False`, or the
+            variable cannot change while the formula's others stay fixed.
 
         References
         ----------
@@ -524,7 +629,7 @@ class Fit:
         topic_names = naming.with_names_added(self.posterior, names)
         return type(self)(self.model, dataclasses.replace(self.posterior, topic_names=topic_names))
 
-    def match(self, other: "Fit") -> pd.DataFrame:
+    def match(self, other: "Fit", *, threshold: float = SAME_OVERLAP) -> pd.DataFrame:
         """Pair this fit's topics one to one with those of another, for the most overlap.
 
         The overlap of two topics is the word probability that they have in common, from 0 to 1.
@@ -534,6 +639,8 @@ class Fit:
         other : Fit
             The other fit. It may have another corpus or number of topics, since words are
             matched by their spelling.
+        threshold : float, default=0.7
+            The overlap from which two topics count as the same, as in `topics`.
 
         Returns
         -------
@@ -542,7 +649,7 @@ class Fit:
 
             - `match`: its partner in `other`. It is missing if `other` has no topic left over.
             - `overlap`: the overlap of the two.
-            - `recurs`: whether the overlap is at least 0.7.
+            - `recurs`: whether the overlap is at least `threshold`.
             - `words`, `match_words`: the five likeliest words of each.
 
         Raises
@@ -552,12 +659,13 @@ class Fit:
         """
         if not isinstance(other, Fit):
             raise InputError(f"match takes another fit, not a {type(other).__name__}")
-        return recurrence.matched(self.posterior.word_table(), other.posterior.word_table())
+        own_topics, other_topics = self.posterior.word_table(), other.posterior.word_table()
+        return recurrence.matched(own_topics, other_topics, threshold)
 
     def to_tables(
         self, path: str | os.PathLike[str], *, by: object = None, cluster: object = None
     ) -> None:
-        """Write a topic model's tables to a workbook, or to a folder of CSV files.
+        """Write the tables of topics or clusters to a workbook, or to a folder of CSV files.
 
         The tables are:
 
@@ -589,8 +697,8 @@ class Fit:
         Raises
         ------
         InputError
-            If the model is a mixture, `path` names another kind of file, or a table is too large
-            for a workbook.
+            If the model is a mixture of labels, `path` names another kind of file, or a table is
+            too large for a workbook.
         """
         export.require_tables_path(path)
         export.write_tables(tables.sheets(self.posterior, by, cluster), path)
@@ -808,6 +916,16 @@ class Fit:
 
     def _repr_html_(self) -> str:
         return markup.fragment(markup.headed(repr(self)) + pages.topics(self.posterior, 8, most=10))
+
+
+def held_out_scores(fit: Fit, new: object) -> Scores:
+    """Each chain's probability of each held-out word of new documents, and of each tag."""
+    corpus = fit.posterior.match(new)
+    words = fit._predicted_words(corpus)
+    models_tags = fit.model.schema.reads == "tags" and "tag" in fit.posterior.means.dims
+    if models_tags and len(corpus.tag_tokens.id):
+        return Scores(corpus, words, fit._predicted_tags(corpus))
+    return Scores(corpus, words, None)
 
 
 def by_document(values: np.ndarray, corpus: Corpus, columns: pd.Index) -> pd.DataFrame:

@@ -20,6 +20,7 @@ from ppl_models.data.tokens import Tokens
 from ppl_models.derivation import reading_of, refusing
 from ppl_models.errors import InputError, NoRoutineError
 from ppl_models.posterior import completion
+from ppl_models.posterior.completion import Predicted
 from ppl_models.posterior.posterior import Posterior
 from ppl_models.problem import Generative, Problem, predictions_follow_story, reading_to_derive_from
 
@@ -38,29 +39,32 @@ def follows_own_story(model: Generative, posterior: Posterior) -> bool:
     return True
 
 
-def perplexity(model: Generative, posterior: Posterior, new: Corpus) -> float:
+def predicted_words(model: Generative, posterior: Posterior, new: Corpus) -> Predicted:
     """Document completion, with the same halves as the zoo's models have."""
     is_seen = _seen_tokens(new)
     by_chain = [found.probability for found in fold_in(model, posterior, new, is_seen=is_seen)]
-    probabilities = np.mean(by_chain, 0)[~is_seen]
-    if len(new.vocabulary) > 1 and (probabilities > CERTAIN).any():
+    probabilities = np.array(by_chain)[:, ~is_seen]
+    if len(new.vocabulary) > 1 and (probabilities.mean(0) > CERTAIN).any():
         raise InputError(
             "the story masks some of the words, or is given them, so its score could not be "
             "compared with another's. Drop those words from the corpus instead"
         )
-    return _perplexity_of(probabilities)
+    doc = new.word_tokens.doc[~is_seen]
+    return Predicted(probabilities, doc, np.ones(len(doc)))
 
 
-def tag_perplexity(model: Generative, posterior: Posterior, new: Corpus) -> float:
+def predicted_tags(model: Generative, posterior: Posterior, new: Corpus) -> Predicted:
     """How well all the words of each document predict each of its tags."""
+    require_known_tags(new)
+    by_chain = [found.probability for found in fold_in(model, posterior, new, scored="tag")]
+    doc = new.tag_tokens.doc
+    return Predicted(np.array(by_chain), doc, np.ones(len(doc)))
+
+
+def require_known_tags(new: Corpus) -> None:
+    """Refuse to score the tags of documents that have none."""
     if len(new.tag_tokens.id) == 0:
         raise InputError("tag_perplexity needs a Corpus with words and tags that the fit knows")
-    by_chain = [found.probability for found in fold_in(model, posterior, new, scored="tag")]
-    return _perplexity_of(np.mean(by_chain, 0))
-
-
-def _perplexity_of(probabilities: np.ndarray) -> float:
-    return float(np.exp(-np.log(probabilities).mean()))
 
 
 def topic_shares(

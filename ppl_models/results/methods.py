@@ -109,8 +109,8 @@ def _diagnosis_of_chains(posterior: Posterior) -> list[str]:
         found = ["Convergence was not established, since the draws gave no value of R-hat."]
     else:
         judged = (
-            f"over the log joint and up to {summary.MAX_JUDGED_ENTRIES} of the largest entries of "
-            "each stored variable"
+            f"over the log joint and, of each stored variable, up to {summary.MAX_JUDGED_ENTRIES} "
+            "of the largest entries and those on which the chains differed most"
         )
         if list(r_hats.index) == ["log_joint"]:
             judged = "judged by the log joint alone"
@@ -158,7 +158,7 @@ def _em(posterior: Posterior) -> list[str]:
         )
     else:
         found.append(f"EM was stopped after {iterations}, before it had converged.")
-    return [*found, "The results are point estimates."]
+    return [*found, *_empty_topics(posterior), "The results are point estimates."]
 
 
 def _svi(posterior: Posterior) -> list[str]:
@@ -166,16 +166,29 @@ def _svi(posterior: Posterior) -> list[str]:
     settings = posterior.settings
     if posterior.stop_reason == "interrupted":
         outcome = "The fit was interrupted before it had converged."
-    elif diagnosis.diagnose(posterior).ok:
-        outcome = "The evidence lower bound had leveled off."
-    else:
+    elif diagnosis.diagnose(posterior).state == diagnosis.DRIFTING:
         outcome = "The evidence lower bound was still rising, so the fit had not converged."
+    else:
+        outcome = "The evidence lower bound had leveled off."
     return [
         "We approximated the posterior by mean-field stochastic variational inference, in "
         f"{counted(posterior.history.sizes['step'], 'step')} with the seed {settings['seed']}"
         f"{_restarts(posterior)}, and took {counted(settings['draws'], 'draw')} from the result.",
         outcome,
+        *_empty_topics(posterior),
         "Such an approximation tends to understate uncertainty.",
+    ]
+
+
+def _empty_topics(posterior: Posterior) -> list[str]:
+    """A sentence on the topics for which EM or SVI found no use, if there are any."""
+    diagnosed = diagnosis.diagnose(posterior)
+    if diagnosed.state != diagnosis.EMPTY_TOPICS or diagnosed.topics is None:
+        return []
+    n_empty = int((diagnosed.topics == recurrence.GENERIC).sum())
+    return [
+        f"It left {n_empty:,} of the {len(diagnosed.topics):,} {_component(posterior)}s empty, or "
+        "with just the corpus's common words."
     ]
 
 

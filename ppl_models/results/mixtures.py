@@ -83,8 +83,10 @@ class MixtureFit(Fit):
             chains = [chains[self.best_chain]]
             labels = self.posterior.word_table().indexes["label"]  # with any names given to them
         counts = mixtures.weighted_counts(corpus, self.model.normalize_length)
-        by_chain = [special.softmax(self._log_joint(means, counts), axis=1) for means in chains]
-        probabilities = np.mean(by_chain, axis=0)
+        probabilities = special.softmax(self._log_joint(chains[0], counts), axis=1)
+        for means in chains[1:]:  # A running sum, so that the chains' tables are not all held.
+            probabilities += special.softmax(self._log_joint(means, counts), axis=1)
+        probabilities /= len(chains)
         if "label_subtopic" in chains[0]:
             # The components are subtopics, so add up those of each label.
             label_has_subtopic = chains[0]["label_subtopic"] > 0
@@ -141,9 +143,11 @@ class MixtureFit(Fit):
         InputError
             If the documents have no word that the fit knows.
         """
-        corpus = self.posterior.match(new)
+        return self._predicted_words(self.posterior.match(new)).perplexity()
+
+    def _predicted_words(self, corpus: Corpus) -> completion.Predicted:
         if held_out.follows_own_story(self.model, self.posterior):
-            return held_out.perplexity(self.model, self.posterior, corpus)
+            return super()._predicted_words(corpus)
         seen, unseen = completion.halves(corpus.counts)
         seen = mixtures.rescale_counts(seen, self.model.normalize_length)
         predictions = []
@@ -151,7 +155,7 @@ class MixtureFit(Fit):
             doc_component = special.softmax(self._log_joint(means, seen), axis=1)
             _, component_word = mixtures.components(means)
             predictions.append((doc_component, component_word))
-        return completion.perplexity(unseen, predictions)
+        return completion.predicted(unseen, predictions)
 
     def _document_shares(self, corpus: Corpus, axis: str, chain: int | None) -> np.ndarray:
         """Each training document's distribution over the labels, or over the subtopics.

@@ -1,6 +1,6 @@
 """Posterior predictive checks: whether corpora simulated from a fit look like the real one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -9,21 +9,43 @@ import xarray as xr
 from inference.programs import stories
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
-from ppl_models.posterior.posterior import Posterior
+from ppl_models.errors import InputError
+from ppl_models.posterior import clusters
+from ppl_models.posterior.coherence import npmi
+from ppl_models.posterior.posterior import Posterior, largest
+from ppl_models.posterior.shares import COHERENCE_WORDS
 from ppl_models.problem import Generative, Problem, require_generative
 
+Statistic = Callable[[Corpus], float]
 
-def check(model: Generative, posterior: Posterior, replicates: int, seed: int) -> pd.DataFrame:
+
+def check(
+    model: Generative, posterior: Posterior, replicates: int, seed: int, statistics: object = None
+) -> pd.DataFrame:
     """Tabulate the corpus's statistics and their simulated range. See `Fit.predictive_check`."""
     corpus = posterior.require_corpus("predictive_check")
     require_generative(model)
     replicates = arguments.whole_number("replicates", replicates, least=2)
     rng = np.random.default_rng(arguments.whole_number("seed", seed, least=0))
 
+    own = _checked_statistics(statistics)
     with_tags = "topic_tag" in posterior.means and len(corpus.tag_tokens.id) > 0
+    top_words = _top_words(posterior)
+
+    def measure(documents: Corpus) -> dict[str, float]:
+        coherences = npmi(documents.counts, top_words.to_numpy()) if len(top_words) else np.zeros(0)
+        values = _statistics(documents, with_tags)
+        values.update(zip(top_words.index, coherences, strict=True))
+        for name, function in own.items():
+            if name in values:
+                raise InputError(f"there is already a statistic {name!r}; give yours another name")
+            values[name] = _value_of(name, function, documents)
+        return values
+
+    # The real corpus comes first, so that a faulty statistic fails before anything is simulated.
+    observed = pd.Series(measure(corpus))
     corpora = _simulate_corpora(Problem(model, corpus), _draws_or_means(posterior), replicates, rng)
-    simulated = pd.DataFrame([_statistics(replicate, with_tags) for replicate in corpora])
-    observed = pd.Series(_statistics(corpus, with_tags))
+    simulated = pd.DataFrame(map(measure, corpora))
     columns = {
         "observed": observed,
         "low": simulated.quantile(0.025),
@@ -31,6 +53,39 @@ def check(model: Generative, posterior: Posterior, replicates: int, seed: int) -
         "p_value": ((simulated > observed) + 0.5 * (simulated == observed)).mean(),
     }
     return pd.DataFrame(columns).rename_axis("statistic")
+
+
+def _checked_statistics(statistics: object) -> Mapping[str, Statistic]:
+    if statistics is None:
+        return {}
+    if not isinstance(statistics, Mapping) or not all(map(callable, statistics.values())):
+        raise InputError(
+            "statistics must map names to functions of a corpus, such as "
+            '{"largest count": lambda corpus: corpus.counts.max()}'
+        )
+    return statistics
+
+
+def _value_of(name: str, function: Statistic, corpus: Corpus) -> float:
+    """The value of a user's statistic. NaN is refused, since it would distort the p-value."""
+    value = np.asarray(function(corpus))
+    if value.size != 1 or value.dtype.kind not in "biuf" or np.isnan(value).any():
+        raise InputError(
+            f"the statistic {name!r} must give one number for every corpus, real or simulated, but "
+            f"it gave {value!r:.60}. A simulated corpus has words, tags and metadata, but no texts."
+        )
+    return float(value.item())
+
+
+def _top_words(posterior: Posterior) -> pd.DataFrame:
+    """The numbers of each topic's likeliest words, under the name of that topic's statistic."""
+    if posterior.word_variable is None or posterior.word_table().shape[1] < 2:
+        return pd.DataFrame()
+    table = posterior.word_table()
+    axis = str(table.dims[0])
+    noun = "cluster" if clusters.are_found(posterior) else axis
+    names = [f"coherence of {noun} {name}" for name in table.get_index(axis)]
+    return pd.DataFrame(largest(table.values, COHERENCE_WORDS), names)
 
 
 def _draws_or_means(posterior: Posterior) -> xr.Dataset:

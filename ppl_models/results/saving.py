@@ -15,7 +15,7 @@ from ppl_models import limits
 from ppl_models.data.design import Design
 from ppl_models.data.tokenizing import Tokenizer
 from ppl_models.errors import Argument, warn
-from ppl_models.posterior import noise, shares, summary
+from ppl_models.posterior import clusters, noise, shares, summary
 from ppl_models.posterior.posterior import Posterior
 from ppl_models.problem import Generative
 from ppl_models.results import archive, exporting, stored_corpus
@@ -128,7 +128,8 @@ def _without_documents(posterior: Posterior) -> Posterior:
     means = posterior.means.drop_dims(_AXES_OF_DOCUMENTS, errors="ignore")
     draws = posterior.draws.drop_dims(_AXES_OF_DOCUMENTS, errors="ignore")
     by_tag = noise.by_tag(posterior) if noise.is_estimated(posterior) else None
-    by_topic = shares.by_topic(posterior) if shares.has_shares(posterior) else None
+    as_topics = clusters.as_topics(posterior)
+    by_topic = shares.by_topic(as_topics) if shares.has_shares(as_topics) else None
     return dataclasses.replace(
         posterior,
         corpus=None,

@@ -139,17 +139,7 @@ class TopicFit(Fit):
         InputError
             If the documents have no word that the fit knows.
         """
-        corpus = self.posterior.match(new)
-        if held_out.follows_own_story(self.model, self.posterior):
-            return held_out.perplexity(self.model, self.posterior, corpus)
-        covariates = self._covariates(corpus)
-        seen, unseen = completion.halves(corpus.counts)
-        # A generator, so that the chains' tables of documents x topics are not all held at once.
-        factors = (
-            (self._fold_in(seen, covariates, means)[0], means["topic_word"])
-            for means in self.posterior.each_chain()
-        )
-        return completion.perplexity(unseen, factors)
+        return self._predicted_words(self.posterior.match(new)).perplexity()
 
     def top_tags(self, n: int = 10, *, chain: int | None = None) -> pd.DataFrame:
         """List the likeliest tags of each topic.
@@ -318,15 +308,7 @@ class TopicFit(Fit):
             If the training corpus had no tags, or `new` has no tag that the fit knows.
         """
         self._require_tags()
-        corpus = self.posterior.match(new)
-        if held_out.follows_own_story(self.model, self.posterior):
-            return held_out.tag_perplexity(self.model, self.posterior, corpus)
-        doc_ids, tag_ids = corpus.tag_tokens
-        if len(tag_ids) == 0:
-            raise InputError("tag_perplexity needs a Corpus with words and tags that the fit knows")
-        doc_topic, topic_tag = self._tag_factors(corpus, include_noise=True)
-        probability = completion.product_entries(doc_topic, topic_tag, doc_ids, tag_ids)
-        return float(np.exp(-np.log(probability).mean()))
+        return self._predicted_tags(self.posterior.match(new)).perplexity()
 
     def noise_probability(self) -> pd.DataFrame:
         """Give the probability that each use of a tag in the training corpus is noise.
@@ -435,6 +417,31 @@ class TopicFit(Fit):
 
         require_own_predictions(self.model)  # A word's likeliest topic is a prediction too.
         return fit_plots.document(self.posterior, doc, chain)
+
+    def _predicted_words(self, corpus: Corpus) -> completion.Predicted:
+        if held_out.follows_own_story(self.model, self.posterior):
+            return super()._predicted_words(corpus)
+        covariates = self._covariates(corpus)
+        seen, unseen = completion.halves(corpus.counts)
+        # A generator, so that the chains' tables of documents x topics are not all held at once.
+        factors = (
+            (self._fold_in(seen, covariates, means)[0], means["topic_word"])
+            for means in self.posterior.each_chain()
+        )
+        return completion.predicted(unseen, factors)
+
+    def _predicted_tags(self, corpus: Corpus) -> completion.Predicted:
+        if held_out.follows_own_story(self.model, self.posterior):
+            return super()._predicted_tags(corpus)
+        held_out.require_known_tags(corpus)
+        covariates = self._covariates(corpus)
+        factors = (
+            (self._fold_in(corpus.counts, covariates, means)[1], self._tag_given_topic(means, True))
+            for means in self.posterior.each_chain()
+        )
+        doc_ids, tag_ids = corpus.tag_tokens
+        tags = sparse.coo_matrix((np.ones(len(tag_ids)), (doc_ids, tag_ids)))
+        return completion.predicted(tags, factors)
 
     def _tag_factors(self, corpus: Corpus, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         """Two matrices whose product is P(tag | words), averaged over the chains.

@@ -33,6 +33,7 @@ NEED_AN_EXAMPLE = (
     "agreement",
     "check",
     "choose_topics",
+    "compare",
     "geweke",
     "load",
     "read_corpus",

@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 from inference.diagnostics import arviz_compat
-from inference.diagnostics.convergence import convergence, rhat_limit
+from inference.diagnostics.convergence import convergence, most_disputed, rhat_limit
 
 
 @pytest.fixture
@@ -58,6 +58,20 @@ def test_the_rhat_limit_allows_for_fewer_draws_and_more_cells():
     with_more_cells = rhat_limit(n_cells=500, n_chains=4, ess=1000)
     assert strictest == 1.01
     assert strictest < with_fewer_draws < with_more_cells < 1.03
+
+
+def test_the_most_disputed_cells_include_the_highest_rhat_however_small_they_are():
+    cells = np.random.default_rng(0).gamma(0.5, size=(4, 60, 5000))
+    cells[..., 4000:] *= 1e-9
+    cells[0, :, 4321] *= 50
+    assert arviz_compat.rhat(cells).argmax() == 4321
+    assert 4321 in most_disputed(cells, 5)
+
+
+def test_picking_the_worst_of_many_healthy_cells_raises_no_alarm():
+    cells = np.random.default_rng(0).normal(size=(4, 200, 20_000))
+    worst = {"x": cells[..., most_disputed(cells, 20)]}
+    assert "R-hat" not in " ".join(convergence(worst, n_searched=20_000).problems)
 
 
 def test_standard_errors_of_independent_draws(draws):

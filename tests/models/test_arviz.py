@@ -12,7 +12,7 @@ from models.zoo import METHODS, MODELS, fitted, simulated
 from tiers import quick_only
 
 from inference.diagnostics.arviz_compat import arviz, group_of
-from ppl_models import InputError, MultinomialMixture, load
+from ppl_models import InputError, MultinomialMixture, compare, load
 
 SIMULATED = ["prior", "prior_predictive", "posterior_predictive"]
 
@@ -58,12 +58,15 @@ def test_every_documented_call_runs_fresh_and_after_load(name, method, tmp_path)
         az.plot_rank(data, **chosen)
     if method == "nuts":
         az.plot_energy(data)
+    statistics = ["repeats", "rarity"]
     if az.__version__.startswith("0."):
-        az.plot_ppc(data, num_pp_samples=1)
+        az.plot_ppc(data, var_names=statistics, num_pp_samples=1)
         az.plot_ppc(data, num_pp_samples=1, group="prior")
     else:
-        az.plot_ppc_dist(data, num_samples=1)
+        az.plot_ppc_dist(data, var_names=statistics, num_samples=1)
         az.plot_ppc_dist(data, num_samples=1, group="prior_predictive")
+    if method == "gibbs" and "label_weight" in data.posterior:
+        az.plot_parallel(data, var_names=["label_weight"])
     plt.close("all")
     if name in ("mixture", "subtopic") and method != "em":
         assert az.loo(data).n_data_points == len(fit.corpus)
@@ -86,16 +89,27 @@ print(len(az.summary(data, var_names=["label_weight"])), az.loo(data).n_data_poi
 
 
 def test_a_likelihood_of_other_data_is_not_exported_and_the_advice_ranks_the_fits():
-    """The advice is to compare such fits by `perplexity`."""
+    """The advice is to compare such fits by `compare`."""
     train, test, _ = simulated("mixture")
-    scores = []
+    fits = {}
     for model in MultinomialMixture(normalize_length=0.01), MultinomialMixture(n_clusters=3):
         fit = model.fit(train, warmup=10, draws=10, progress=False)
         assert group_of(fit.to_arviz(), "log_likelihood") is None
         with pytest.raises(InputError, match="rescaled counts|the corpus's labels"):
             fit.to_arviz(groups=["log_likelihood"])
-        scores.append(fit.perplexity(test))
-    assert scores[0] > scores[1]
+        fits[model.n_clusters] = fit
+    assert compare(fits, test).index[0] == 3
+
+
+def test_each_documents_repeats_and_rarity_are_those_of_its_tokens():
+    fit = fitted("mixture", "em")
+    data = fit.to_arviz(groups=["posterior_predictive"])
+    counts = fit.corpus.counts.toarray().sum(0) + 1
+    for group in data.observed_data, data.posterior_predictive.isel(chain=0, draw=0):
+        documents = group["word"].values.reshape(len(fit.corpus), -1)
+        assert group["repeats"].values.tolist() == [len(d) - len(set(d)) for d in documents]
+        rarity = -np.log(counts / counts.sum())[documents].mean(1)
+        np.testing.assert_allclose(group["rarity"], rarity)
 
 
 @pytest.mark.long

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from models.zoo import METHODS
+from scipy.optimize import linear_sum_assignment
 from scipy.special import gammaln, softmax
 from sklearn.metrics import adjusted_rand_score
 
-from ppl_models import Corpus, InputError, MultinomialMixture, check, datasets, load
+from ppl_models import Corpus, InputError, MultinomialMixture, check, datasets, load, read_corpus
 
 MODEL = MultinomialMixture(alpha=5.0, beta=0.5, n_clusters=3)
 
@@ -42,6 +43,7 @@ def test_a_corpus_own_labels_are_not_read(simulated):
 
 @pytest.mark.statistical
 @pytest.mark.parametrize("sweep", ["sequential", "parallel", "textbook"])
+@pytest.mark.filterwarnings("ignore:1 of the 2 clusters is empty")  # No document is sure of one.
 def test_which_documents_share_a_cluster_matches_enumeration(sweep):
     counts = np.array([[2, 0, 1], [1, 1, 0], [0, 2, 1], [0, 0, 2]])
     # These are all 16 ways to put 4 documents in 2 clusters, one-hot, as (state, doc, cluster).
@@ -53,7 +55,7 @@ def test_which_documents_share_a_cluster_matches_enumeration(sweep):
     # Clusters have no fixed numbers, so compare P(each later document is with document 0).
     exact = np.einsum("s,sk,sdk->d", softmax(log_p), states[:, 0], states)[1:]
 
-    fit = MultinomialMixture(n_clusters=2).fit(
+    fit = MultinomialMixture(n_clusters=2, beta=1).fit(
         Corpus.from_counts(counts), sweep=sweep, warmup=50, draws=2000, progress=False
     )
     draws = fit.posterior.select(["doc_label"])["doc_label"].values
@@ -81,3 +83,18 @@ def test_the_advice_for_a_corpus_without_labels_helps(simulated):
 def test_a_bad_number_is_named(size):
     with pytest.raises(InputError, match="n_clusters"):
         MultinomialMixture(n_clusters=size)
+
+
+def test_clusters_have_a_default_prior_of_their_own_and_a_given_one_stands():
+    assert MultinomialMixture().beta == 1
+    assert MultinomialMixture(n_clusters=3).beta == 0.1
+    assert MultinomialMixture(n_clusters=3, beta=1).beta == 1
+
+
+@pytest.mark.statistical
+def test_default_clusters_of_short_titles_are_all_used_and_follow_their_labels(data_folder):
+    corpus = read_corpus(data_folder / "stackoverflow.jsonl.gz", stop_words="english", min_df=2)
+    fit = MultinomialMixture(n_clusters=20).fit(corpus, chains=2, keep=[], progress=False)
+    together = pd.crosstab(fit.predict(corpus).to_numpy(), corpus.label_ids).to_numpy()
+    assert together[linear_sum_assignment(together, maximize=True)].sum() >= 0.62 * len(corpus)
+    assert fit.topics()["size"].min() > 0

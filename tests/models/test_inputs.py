@@ -49,6 +49,8 @@ def assert_dirichlet_mean(fit, variable, concentration):
 def test_bad_priors_are_refused_by_name(bad):
     for model, _ in MODELS.values():
         for prior in {"alpha", "beta", "gamma", "eta"} & set(vars(model)):
+            if bad is None and getattr(type(model), prior) is None:
+                continue  # That asks for the default, which depends on the other arguments.
             with pytest.raises(InputError, match=prior):
                 dataclasses.replace(model, **{prior: bad})
 

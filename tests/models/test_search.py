@@ -10,7 +10,7 @@ import xarray as xr
 from scipy.special import gammaln
 
 from inference.drivers import interrupts
-from inference.topics import search
+from inference.topics import repeated_search, search
 from inference.topics.merging import merged
 from inference.topics.parallel_sampler import ParallelSampler
 from inference.topics.sampler import SequentialSampler
@@ -102,6 +102,24 @@ def test_a_search_that_was_stopped_goes_on_from_there_to_the_same_draws(tmp_path
         resumed = load(tmp_path / "fit.nc").resume(5, progress=False)
     xr.testing.assert_identical(resumed.history, whole.history)
     assert made == list(range(sweeps))  # none was made twice
+
+
+@pytest.mark.parametrize("at_sweep", [30, 47])
+def test_so_does_one_of_several_searches(tmp_path, monkeypatch, at_sweep):
+    monkeypatch.setattr(repeated_search, "SWEEPS_PER_SEARCH", 35)
+    model, corpus, steps = NCTM(4), datasets.bookmarks(), repeated_search.RepeatedSearch.steps
+    whole = model.fit(corpus, **SHORT)
+
+    def noted(self, chain, numbers, state):
+        request.made |= at_sweep in numbers
+        return steps(self, chain, numbers, state)
+
+    with mock.patch.object(repeated_search.RepeatedSearch, "steps", noted):
+        with interrupts.listening([]) as request, pytest.raises(KeyboardInterrupt) as stop:
+            model.fit(corpus, **SHORT)
+        stop.value.fit.save(tmp_path / "fit.nc")
+    resumed = load(tmp_path / "fit.nc").resume(5, progress=False)
+    xr.testing.assert_identical(resumed.history, whole.history)
 
 
 @pytest.mark.parametrize("model", [CTM(1), CTM(2, alpha=[0.1, 5], beta=[0.1] * 88)], ids=["1", "2"])

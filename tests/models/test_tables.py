@@ -54,12 +54,33 @@ def topic_of(fit, word):
 def test_topics_has_each_ones_share_status_and_words(fit):
     table, fruit = fit.topics(), topic_of(fit, "apple")
     share_columns = ["share", "share_low", "share_high"]
-    assert list(table) == ["name", *share_columns, "chains", "status", "coherence", "words"]
+    status_columns = ["chains", "status", "overlap", "min_overlap"]
+    assert list(table) == ["name", *share_columns, *status_columns, "coherence", "words"]
     assert set(table["status"]) == {"reliable"} and set(table["chains"]) == {4}
     np.testing.assert_allclose(table["share"], fit.mean("doc_topic")[:60].mean("doc"))
     assert table.loc[fruit, "share_low"] < 10 / 60 < table.loc[fruit, "share_high"]
     np.testing.assert_allclose(table["coherence"], fit.coherence())
     assert set(table.loc[fruit, "words"].split()[:5]) == set(THEMES[0].split())
+
+
+def test_one_threshold_gives_every_table_the_same_count_of_chains(fit):
+    altered = fit.resume(draws=1, progress=False)  # a copy
+    topics = altered.posterior.means["topic_word"].values
+    best, other = altered.best_chain, altered.best_chain - 1
+    topics[other, 0] = 0.8 * topics[best, 0] + 0.2 * topics[best, 1]
+    overlap = np.minimum(topics[other, 0], topics[best, 0]).sum()
+    assert altered.topics().loc[0, "min_overlap"] == pytest.approx(overlap)
+    for threshold, n_chains, status in (
+        (overlap - 0.01, 4, "reliable"),
+        (overlap + 0.01, 3, "unstable"),
+    ):
+        row = altered.topics(threshold=threshold).loc[0]
+        assert (row["chains"], row["status"]) == (n_chains, status)
+        assert altered.topic_stability(threshold=threshold).loc[0, "chains"] == n_chains
+        assert altered.diagnose(threshold=threshold).topics[0] == status
+    assert not fit.match(altered, threshold=1)["recurs"].any()
+    with pytest.raises(InputError, match="threshold"):
+        fit.topics(threshold=70)
 
 
 def test_an_interval_holds_a_further_chain_as_often_as_it_says():
