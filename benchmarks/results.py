@@ -6,6 +6,8 @@ SECTIONS = (
     "textbook_em",
     "classifier",
     "labeling",
+    "short_texts",
+    "clusters",
     "subtopics",
     "subtopic_factors",
     "annealing",
@@ -13,6 +15,7 @@ SECTIONS = (
     "tag_prediction",
     "topics",
     "planted_topics",
+    "small_corpora",
     "effects",
     "keywords",
 )

@@ -75,7 +75,8 @@ def perplexity(topic_word: np.ndarray, test: Corpus) -> float:
     """Document completion, by the same code for every library's topics."""
     topic_word = special.softmax(np.log(topic_word, dtype=float), axis=1)
     seen, held_out = completion.halves(test.counts)
-    return completion.perplexity(held_out, [(fold_in(seen, topic_word, 0.1)[0], topic_word)])
+    doc_topic, _ = fold_in(seen, topic_word, 0.1)
+    return completion.predicted(held_out, [(doc_topic, topic_word)]).perplexity()
 
 
 def run(folder: Path) -> str:
