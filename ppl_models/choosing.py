@@ -61,8 +61,8 @@ class Choice:
         """The choice in words, with a caveat if it is the largest or few topics are reliable."""
         if not self.table["reliable"].any():
             return (
-                f"No candidate has a topic that recurs in every chain, so {self.best} is only the "
-                f"best at predicting. {self._what_to_try()}"
+                f"No candidate has a topic that recurs in every chain, so {self.best} was chosen "
+                f"by coherence and prediction alone. {self._what_to_try()}"
             )
         remark = f"Best: {self.best} topics."
         if self.table["stability"][self.best] < FEW_RELIABLE:
@@ -163,7 +163,9 @@ def choose_topics(
     model = model.settled(corpus)  # A rare keyword may be in the held-out documents alone.
     models = {n_topics: dataclasses.replace(model, n_topics=n_topics) for n_topics in topic_counts}
 
-    train, test = corpus[corpus.lengths > 0].split(HELD_OUT_SHARE, seed=seed)
+    # Words that only the held-out documents have would favor more topics, so they are skipped.
+    prune = not _is_tied_to_vocabulary(model)
+    train, test = corpus[corpus.lengths > 0].split(HELD_OUT_SHARE, seed=seed, prune=prune)
     if model.prevalence:
         test = _of_known_categories(test, train, Design.learned(model.prevalence, corpus))
     options = {"start": "merged", "keep": [], **options}
@@ -189,6 +191,12 @@ def _checked_candidates(candidates: Iterable[int]) -> list[int]:
     if not given:
         raise InputError("candidates must list numbers of topics, such as (10, 20, 50)")
     return sorted({arguments.whole_number("each of candidates", n) for n in given})
+
+
+def _is_tied_to_vocabulary(model: TopicModel) -> bool:
+    """Whether the model has keywords, or a prior with an entry for each word or each tag."""
+    priors = (getattr(model, name, None) for name in ("beta", "gamma", "noise_gamma"))
+    return bool(model.keywords) or any(isinstance(prior, tuple) for prior in priors)
 
 
 def _of_known_categories(test: Corpus, train: Corpus, design: Design) -> Corpus:

@@ -14,6 +14,10 @@ from ppl_models.results.fit import Fit, held_out_scores
 # If more than this share of the documents were fitted, they are not just chance duplicates.
 MAX_SHARE_SEEN = 0.5
 
+# A word that no training document has gets only what the prior leaves for it. If more than this
+# share of the held-out words or tags are such, the priors may decide the ranking.
+MAX_SHARE_UNTRAINED = 0.05
+
 
 def compare(fits: Mapping[Hashable, Fit], new: object) -> pd.DataFrame:
     """Rank fits by their log scores on held-out documents, with standard errors.
@@ -56,7 +60,7 @@ def compare(fits: Mapping[Hashable, Fit], new: object) -> pd.DataFrame:
     Examples
     --------
     >>> from ppl_models import LDA, compare, datasets
-    >>> train, test = datasets.bookmarks().split(0.25)
+    >>> train, test = datasets.bookmarks().split(0.25, prune=True)
     >>> brief = {"warmup": 50, "draws": 20, "progress": False}
     >>> fits = {"one topic": LDA(1).fit(train, **brief), "four": LDA(4).fit(train, **brief)}
     >>> compare(fits, test).columns.tolist()
@@ -75,9 +79,10 @@ def compare(fits: Mapping[Hashable, Fit], new: object) -> pd.DataFrame:
         if fit.corpus is not None and _share_seen(scores[name].corpus, fit.corpus) > MAX_SHARE_SEEN:
             warn(
                 f"{name!r} was fitted to most of these documents, which favors the larger model. "
-                "Hold some out first, with train, test = corpus.split()."
+                "Hold some out first, with train, test = corpus.split(prune=True)."
             )
             break
+    _warn_of_untrained_tokens(fits, scores)
     table = compared(scores).sort_values("score", ascending=False, kind="stable")
     return table.rename_axis("fit")
 
@@ -102,3 +107,25 @@ def _share_seen(new: Corpus, training: Corpus) -> float:
     marks = np.random.default_rng(0).integers(2**40, size=len(training.vocabulary))
     of_new, of_training = (corpus.counts.astype(np.int64) @ marks for corpus in (new, training))
     return float(np.isin(of_new[new.lengths > 0], of_training).mean())
+
+
+def _warn_of_untrained_tokens(
+    fits: Mapping[Hashable, Fit], scores: Mapping[Hashable, Scores]
+) -> None:
+    """`split` leaves the whole vocabulary to its training part, which may use little of it."""
+    for name, fit in fits.items():
+        if fit.corpus is None:
+            continue
+        new = scores[name].corpus
+        tokens = {"words": (new.word_tokens, fit.corpus.word_tokens)}
+        if scores[name].tags is not None:
+            tokens["tags"] = (new.tag_tokens, fit.corpus.tag_tokens)
+        for noun, (held_out, trained) in tokens.items():
+            share = np.isin(held_out.id, trained.id, invert=True).mean()
+            if share > MAX_SHARE_UNTRAINED:
+                warn(
+                    f"{share:.0%} of the held-out {noun} are in the vocabulary of {name!r}, but in "
+                    "none of its documents. Only the priors predict those, which favors more "
+                    "topics and larger priors. Omit them with corpus.split(prune=True), and fit again."
+                )
+                return

@@ -57,13 +57,21 @@ class Accuracy(NamedTuple):
 
 
 def estimate(
-    held_out: Floats, labels: Integers, class_shares: Floats, folds: list[tuple[Integers, Floats]]
+    held_out: Floats,
+    labels: Integers,
+    class_shares: Floats,
+    folds: list[tuple[Integers, Floats]],
+    *,
+    may_lack_classes: bool = False,
 ) -> Accuracy:
     """Estimate accuracy, counting each class by its share of the corpus.
 
     `class_shares` has the classes' shares of all the documents, as they were predicted.
     `held_out` has (D, C) log probabilities, which are NaN where a document was not held out.
     `folds` has each fold's rows, and that fold's log probabilities of some unlabeled documents.
+
+    Labels drawn at random from many classes `may_lack_classes`, whose documents are all wrong. By
+    Good and Turing's rule, those have about the share of the classes that were too rare to test.
     """
     if not folds:
         return Accuracy(estimate=np.nan, low=0.0, high=1.0, labels=0, pessimistic=False)
@@ -83,6 +91,8 @@ def estimate(
     low, high = wilson(min(share_right, 1.0), effective_size / dependence)
     low = float(tested_share * low)
     high = float(tested_share * high + 1 - tested_share)
+    if may_lack_classes:
+        share_right *= tested_share
     return Accuracy(
         estimate=float(np.clip(share_right, low, high)),
         low=low,

@@ -10,7 +10,7 @@ from scipy import optimize
 from scipy.special import entr, log_softmax
 
 from inference.backend.sparse_rows import CSR
-from inference.classifying import accuracy
+from inference.classifying import accuracy, folding
 from inference.classifying.experts import Experts, Fold, Trained, cross_validate
 from inference.classifying.features import Features, Floats, Integers, Space, fit_space
 from inference.classifying.generative import EMRunner
@@ -119,7 +119,13 @@ def fit(
     predicted = classifier.log_probability(features).argmax(1)
     class_shares = np.bincount(np.where(taught == UNLABELED, predicted, taught)) / len(labels)
     samples = [(fold.rows, blended(fold.unlabeled_scores, weights)) for fold in real_folds]
-    estimate = accuracy.estimate(cross_validated, labels, class_shares, samples)
+    estimate = accuracy.estimate(
+        cross_validated,
+        labels,
+        class_shares,
+        samples,
+        may_lack_classes=folding.are_few_and_random(taught),
+    )
     stage.advance()
     return Fitted(classifier, estimate, trained, features, labels, taught, cross_validated)
 

@@ -12,15 +12,13 @@ import numpy as np
 from scipy.special import softmax
 
 from inference.backend.devices import cores
-from inference.classifying import encoded, generative, ridge
+from inference.classifying import encoded, folding, generative, ridge
 from inference.classifying.encoded import Encoded
 from inference.classifying.features import Features, Floats, Integers
 from inference.classifying.generative import Components, EMResult, EMRunner, EMSettings
 from inference.classifying.progress import OnProgress, Stage
 from inference.mixture.problem import UNLABELED
 
-N_FOLDS = 5
-NO_FOLD = -1  # the fold of a document that is never held out
 GUESS_INVERSE_TEMPERATURE = 10.0  # turns the regression's scores into EM's first probabilities
 EVEN_INVERSE_TEMPERATURE = 0.5  # of the E-step, in the run of EM with equal class sizes
 SOFTENING_SCALE = 0.25  # a mixture's log odds beyond this count by their logarithm
@@ -137,21 +135,6 @@ def train(
     return Trained(experts, even_run, learned_run, center_weights)
 
 
-def assign_folds(labels: Integers) -> Integers:
-    """Each document's fold, with every class spread evenly over the folds.
-
-    Unlabeled documents get `NO_FOLD`, and so does one that is the only example of its class.
-    """
-    rows = np.flatnonzero(labels != UNLABELED)
-    class_sizes = np.bincount(labels[rows])
-    rows = rows[class_sizes[labels[rows]] > 1]
-    shuffled = np.random.default_rng(0).permutation(rows)
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    doc_fold = np.full(len(labels), NO_FOLD)
-    doc_fold[by_class] = np.arange(len(by_class)) % N_FOLDS
-    return doc_fold
-
-
 def cross_validate(
     features: Features,
     runner: EMRunner,
@@ -168,8 +151,7 @@ def cross_validate(
     It would be cheaper to subtract a labeled document's counts than to train again, but that would
     flatter EM, because the document has drawn its neighbors to its class.
     """
-    stand_ins = np.where(labels == UNLABELED, taught, UNLABELED)
-    doc_fold = np.where(labels == UNLABELED, assign_folds(stand_ins), assign_folds(labels))
+    doc_fold = folding.of_documents(labels, taught)
     n_folds = int(doc_fold.max()) + 1
     unlabeled = np.flatnonzero(labels == UNLABELED)
     sample = np.random.default_rng(0).permutation(unlabeled)[:UNLABELED_SAMPLE_SIZE]
@@ -186,7 +168,7 @@ def cross_validate(
         scores = trained.leave_one_out_scores(features, rows, stop_if_asked)
         return Fold(rows, scores, trained.leave_one_out_scores(features, sample, stop_if_asked))
 
-    pool = ThreadPoolExecutor(min(cores(), N_FOLDS + 1))
+    pool = ThreadPoolExecutor(min(cores(), n_folds + 1))
     try:
         whole = pool.submit(train, features, runner, taught, catch_all, stage)
         folds = [pool.submit(hold_out, number) for number in range(n_folds)]

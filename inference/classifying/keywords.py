@@ -13,6 +13,11 @@ from inference.mixture.problem import UNLABELED
 # the real labels, which are more to be trusted.
 ROWS_PER_CLASS = 50
 
+# Nor do they give a class more than this many times the rows that the poorer classes can have,
+# since it would then claim nearly every document. One rare keyword among many does not set a limit.
+MAX_IMBALANCE = 2
+POORER_CLASSES = 0.25  # as a quantile
+
 
 class Keywords(NamedTuple):
     """Each class's keywords. One may be a phrase, which a document has if it has all its words."""
@@ -51,7 +56,13 @@ def with_stand_ins(labels: NDArray[np.integer], hints: NDArray[np.float64]) -> N
     taught = labels.copy()
     is_clear = (labels == UNLABELED) & (hints.sum(1) == 1)
     rng = np.random.default_rng(0)
+    if not is_clear.any():
+        return taught
+    n_labeled = np.bincount(labels[labels != UNLABELED], minlength=hints.shape[1])
+    n_available = n_labeled + np.count_nonzero(hints[is_clear], axis=0)
+    of_poorer_classes = int(np.quantile(n_available, POORER_CLASSES, method="lower"))
+    rows_per_class = min(ROWS_PER_CLASS, MAX_IMBALANCE * max(of_poorer_classes, 1))
     for label, has_keyword in enumerate(hints.T > 0):
-        n_wanted = max(ROWS_PER_CLASS - np.count_nonzero(labels == label), 0)
+        n_wanted = max(rows_per_class - n_labeled[label], 0)
         taught[rng.permutation(np.flatnonzero(is_clear & has_keyword))[:n_wanted]] = label
     return taught

@@ -1,5 +1,6 @@
 """The classifier's option `keywords=`: checking it, and finding its words in a corpus."""
 
+import difflib
 import re
 from collections.abc import Mapping
 
@@ -16,6 +17,11 @@ from ppl_models.models.keywords import checked_words
 ByClass = dict[Label, tuple[str, ...]]
 
 MOST_WORDS_SHOWN = 10  # in a message
+NEARLY_THE_SAME = 0.8  # the share of their letters that two names of classes have in common
+_WHAT_KEYWORDS_MATCH = (
+    "Keywords match whole words of the corpus. By default those have no digits or signs, and words "
+    "that were pruned or are on a stop list are not among them."
+)
 _BETWEEN_WORDS = re.compile(r"[\s_/-]+")
 
 
@@ -45,9 +51,22 @@ def under_class_names(keywords: ByClass, classes: tuple[Label, ...]) -> ByClass:
     spellings = {spelling_key(name): name for name in classes}
     renamed: ByClass = {}
     for name, words in keywords.items():
+        _warn_if_mistyped(name, classes)
         spelling = spellings.setdefault(spelling_key(name), name)
         renamed[spelling] = (*renamed.get(spelling, ()), *words)
     return renamed
+
+
+def _warn_if_mistyped(name: Label, classes: tuple[Label, ...]) -> None:
+    """Keywords may add a class to the labeled ones, but one that is nearly theirs may be a slip."""
+    spellings = {str(spelling_key(labeled)): labeled for labeled in classes}
+    key = str(spelling_key(name))
+    near = difflib.get_close_matches(key, spellings, n=1, cutoff=NEARLY_THE_SAME)
+    if near and key not in spellings:
+        warn(
+            f"The keywords make a new class {name!r}, beside the labeled class "
+            f"{spellings[near[0]]!r}. If those are one class, spell them alike."
+        )
 
 
 def found_in(
@@ -79,14 +98,12 @@ def found_in(
         raise InputError(
             f"The class {untaught[0]!r} has no row to learn from: none is labeled with it, and no "
             f"unlabeled row has one of {list(keywords[untaught[0]])!r:.200} without a keyword of "
-            "another class. Give it other keywords, or label a row. Keywords are whole words, and "
-            "cannot be words that were dropped from the corpus."
+            f"another class. Give it other keywords, or label a row. {_WHAT_KEYWORDS_MATCH}"
         )
     if missing:
         warn(
             f"The corpus lacks {len(missing)} of the keywords, which are ignored: "
-            f"{', '.join(map(repr, missing[:MOST_WORDS_SHOWN]))}. Keywords are whole words, and "
-            "cannot be words that were dropped from the corpus."
+            f"{', '.join(map(repr, missing[:MOST_WORDS_SHOWN]))}. {_WHAT_KEYWORDS_MATCH}"
         )
     return arrays
 

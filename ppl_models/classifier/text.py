@@ -20,7 +20,7 @@ from ppl_models.classifier.reporting import reporting
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import Label
 from ppl_models.data.tokenizing import Tokenizer, Tokenizing
-from ppl_models.errors import InputError
+from ppl_models.errors import InputError, warn
 from ppl_models.forking import refuse_if_forked
 from ppl_models.results.archive import File, Groups, Header
 from ppl_models.results.fit import by_document
@@ -51,7 +51,8 @@ class TextClassifier:
     encoder : function, optional
         Your own function from a list of texts to an array with a vector for each, such as a
         sentence model's ``encode``. The vectors are one more view of each text, and the held-out
-        labels decide how much it counts. It is not saved, so give it to `load` again.
+        labels decide how much it counts. With none, it counts for more than the words. It is not
+        saved, so give it to `load` again.
 
     See Also
     --------
@@ -156,6 +157,11 @@ class TextClassifier:
             )
             held_out = fitted.held_out_log_probability(on_progress)
 
+        if self.encoder is not None and not fitted.accuracy.labels:
+            warn(
+                "No label could be held out to test the encoder, so it is trusted as a good "
+                "sentence model would be. Label a few rows of each class, and they will decide."
+            )
         is_labeled = doc_class != UNLABELED
         pessimistic = fitted.accuracy.pessimistic or self._any_was_suggested(corpus[is_labeled])
         self._progress = progress

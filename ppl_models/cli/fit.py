@@ -225,16 +225,21 @@ def _status_and_share(topic: pd.Series) -> str:
 
 
 def _topic_labels(fit: Fit) -> list[str]:
-    """Each topic's number and name, padded to one width so that what follows lines up."""
+    """Each topic's number and name, padded so that what follows lines up. An empty one has none."""
     labels = [f"{number} ({name})" for number, name in fit.topics()["name"].items()]
     width = max(map(len, labels))
-    return [label.ljust(width) for label in labels]
+    is_empty = clusters.are_empty(fit.posterior)
+    return [
+        "" if empty else label.ljust(width) for label, empty in zip(labels, is_empty, strict=True)
+    ]
 
 
 def _by_group(fit: Fit, by: str, cluster: str | None) -> str:
     lines = [f"\nWhere each topic's share is lowest and highest, by {by}, with 90% intervals:"]
     by_topic = fit.topics_by(by, cluster=cluster).groupby("topic", sort=False)
     for label, (_, rows) in zip(_topic_labels(fit), by_topic, strict=True):
+        if not label:
+            continue
         ends = rows.sort_values("share").iloc[[0, -1]].to_dict("records")
         told = ("{group}: {share:.1%} ({low:.1%} to {high:.1%})".format(**end) for end in ends)
         lines.append(f"  {label}  {'; '.join(told)}")
@@ -259,6 +264,8 @@ def _effects(fit: Fit, effects: pd.DataFrame) -> str:
             lines.append("    These documents cannot tell.")
             continue
         for label, row in zip(labels, rows.itertuples(), strict=True):
+            if not label:
+                continue
             star = "*" if row.low > 0 or row.high < 0 else " "
             interval = f"({100 * row.low:+.1f} to {100 * row.high:+.1f})"
             lines.append(

@@ -23,7 +23,7 @@ from ppl_models.data.passages import (
     passage_ids,
     split_documents,
 )
-from ppl_models.data.pruning import limits_in_force, prune_tags, prune_words
+from ppl_models.data.pruning import drop_unused_words, limits_in_force, prune_tags, prune_words
 from ppl_models.data.texts import tokenize_texts
 from ppl_models.data.tokenizing import Tokenizer, Tokenizing, number_words
 from ppl_models.data.tokens import (
@@ -641,7 +641,9 @@ class Corpus:
             notes=(),
         )
 
-    def split(self, test: float = 0.1, *, seed: int = 0) -> tuple["Corpus", "Corpus"]:
+    def split(
+        self, test: float = 0.1, *, seed: int = 0, prune: bool = False
+    ) -> tuple["Corpus", "Corpus"]:
         """Split the documents at random into a training part and a test part.
 
         Both parts keep the order of the documents, the whole vocabulary, and all the classes and
@@ -655,6 +657,9 @@ class Corpus:
             number of them. In a corpus of passages, it counts the whole documents.
         seed : int, default=0
             The seed of the random choice.
+        prune : bool, default=False
+            Whether the training part leaves out of its vocabularies the words and tags that it
+            does not use. A fit then skips them in the test part, which is what `compare` needs.
 
         Returns
         -------
@@ -693,7 +698,16 @@ class Corpus:
                 "Give a share between 0 and 1, or a number of documents."
             )
         held_out = (np.random.default_rng(seed).permutation(n_docs) < n_test)[document]
-        return self[~held_out], self[held_out]
+        train = self[~held_out]
+        if prune:
+            words, vocabulary, notes = drop_unused_words(
+                train.given_words, train.vocabulary, len(train)
+            )
+            train = copy_with(
+                train, given_words=words, vocabulary=vocabulary, notes=(*train.notes, *notes)
+            )
+            train = train.pruned()  # which drops the unused tags
+        return train, self[held_out]
 
     def _repr_html_(self) -> str:
         return markup.fragment(markup.headed(repr(self)))

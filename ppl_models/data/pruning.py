@@ -30,6 +30,12 @@ def prune_words(
     return _drop(words, vocabulary, dropped_by, "words")
 
 
+def drop_unused_words(words: Words, vocabulary: tuple[str, ...], n_docs: int) -> Pruned:
+    """Keep the words that some document has."""
+    is_unused = _document_frequency(words, n_docs, len(vocabulary)) == 0
+    return _drop(words, vocabulary, {"prune=True": is_unused}, "words")
+
+
 def limits_in_force(n_docs: int, min_df: float, max_df: float) -> list[tuple[str, float]]:
     """The name and value of each of the two limits on words, unless it lets every word through."""
     limits = []

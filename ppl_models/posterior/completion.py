@@ -41,7 +41,7 @@ def halves(counts: sparse.csr_matrix) -> tuple[sparse.csr_matrix, sparse.csr_mat
     own words, so it does not depend on which other documents are scored.
     """
     if counts.nnz == 0:
-        raise InputError("the new documents have no word that the fit knows, so no perplexity")
+        raise InputError("the new documents have no word that the fit knows, so no score")
     whole = counts.astype(np.int64).sorted_indices()
     seen = whole.copy()
     for start, end in zip(whole.indptr[:-1], whole.indptr[1:], strict=True):

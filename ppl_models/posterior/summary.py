@@ -45,11 +45,19 @@ def judgment(posterior: Posterior) -> Judgment:
         result = convergence(draws, diverging=diverging, n_searched=n_searched)
     else:
         result = _convergence_of_thinned(draws, diverging, n_searched)
+    findings = dict(result.findings)
+    frozen = [name for name, entries in draws.items() if is_still(entries, 1).any()]
+    if Finding.FROZEN in findings and frozen == ["doc_label"] and clusters.are_found(posterior):
+        # That is how chains of clusters differ, and no setting of the priors mends it.
+        findings[Finding.FROZEN] = (
+            "Some documents never leave their cluster in one chain, but do in another. So one "
+            "chain's probabilities of the clusters are too sure."
+        )
     judged = [name for name, entries in draws.items() if entries.shape[1] >= MIN_DRAWS]
     return {
         "r_hat": {name: result.rhat[name] for name in judged},
         "ess": {name: np.floor(result.ess[name]) for name in judged},
-        "findings": {finding.name: sentence for finding, sentence in result.findings.items()},
+        "findings": {finding.name: sentence for finding, sentence in findings.items()},
     }
 
 
@@ -133,8 +141,9 @@ def _count_in_words(size: int, axis: Hashable) -> str:
 def text(model: str, posterior: Posterior) -> str:
     """The `repr` of a fit: its model and method, its sizes, how the run went, and any notes."""
     shown_axes = ("doc", "word", "tag", "label", *posterior.permutable)
+    nouns: dict[Hashable, str] = {"label": "cluster"} if clusters.are_found(posterior) else {}
     sizes = [
-        _count_in_words(size, axis)
+        _count_in_words(size, nouns.get(axis, axis))
         for axis, size in posterior.means.sizes.items()
         if axis in shown_axes
     ]

@@ -18,6 +18,8 @@ from ppl_models.problem import Generative, Problem, require_generative
 
 Statistic = Callable[[Corpus], float]
 
+_WHAT_IS_SIMULATED = "A simulated corpus has words, tags and metadata, but no texts."
+
 
 def check(
     model: Generative, posterior: Posterior, replicates: int, seed: int, statistics: object = None
@@ -67,12 +69,16 @@ def _checked_statistics(statistics: object) -> Mapping[str, Statistic]:
 
 
 def _value_of(name: str, function: Statistic, corpus: Corpus) -> float:
-    """The value of a user's statistic. NaN is refused, since it would distort the p-value."""
-    value = np.asarray(function(corpus))
-    if value.size != 1 or value.dtype.kind not in "biuf" or np.isnan(value).any():
+    """The value of a user's statistic. It must be finite, or it would distort the table."""
+    try:
+        value = np.asarray(function(corpus))
+    except Exception as error:
+        error.add_note(f"This came from the statistic {name!r}. {_WHAT_IS_SIMULATED}")
+        raise
+    if value.size != 1 or value.dtype.kind not in "biuf" or not np.isfinite(value).all():
         raise InputError(
             f"the statistic {name!r} must give one number for every corpus, real or simulated, but "
-            f"it gave {value!r:.60}. A simulated corpus has words, tags and metadata, but no texts."
+            f"it gave {value!r:.60}. {_WHAT_IS_SIMULATED}"
         )
     return float(value.item())
 
@@ -85,7 +91,8 @@ def _top_words(posterior: Posterior) -> pd.DataFrame:
     axis = str(table.dims[0])
     noun = "cluster" if clusters.are_found(posterior) else axis
     names = [f"coherence of {noun} {name}" for name in table.get_index(axis)]
-    return pd.DataFrame(largest(table.values, COHERENCE_WORDS), names)
+    top_words = pd.DataFrame(largest(table.values, COHERENCE_WORDS), names)
+    return top_words[~clusters.are_empty(posterior)]
 
 
 def _draws_or_means(posterior: Posterior) -> xr.Dataset:

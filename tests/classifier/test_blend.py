@@ -8,7 +8,16 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.naive_bayes import MultinomialNB
 
-from inference.classifying import accuracy, blend, experts, features, querying, reasons, ridge
+from inference.classifying import (
+    accuracy,
+    blend,
+    experts,
+    features,
+    folding,
+    querying,
+    reasons,
+    ridge,
+)
 
 OPTIONS = {"catch_all": None, "smoothing": 0.5, "max_iter": 4}
 
@@ -71,7 +80,7 @@ def dense_experts(counts, labels, mean_sum):
 def test_the_whole_recipe_matches_a_dense_calculation(length, mean_sum):
     counts, labels = corpus(length)
     fitted = blend.fit(matrix := sparse.csr_array(counts), labels, **OPTIONS)
-    classifier, fold = fitted.classifier, experts.assign_folds(labels)
+    classifier, fold = fitted.classifier, folding.stratified(labels)
     scores, held_out = dense_experts(counts, labels, mean_sum)
     for number in range(fold.max() + 1):
         hidden = np.where(fold == number, -1, labels)

@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 
 from inference.classifying import encoded
 from inference.classifying.progress import Stage, ignore_progress
-from ppl_models import Corpus, InputError, TextClassifier, load
+from ppl_models import Corpus, InputError, ModelWarning, TextClassifier, load
 
 TEXTS, TRUTH = simulate(300, 20)
 
@@ -100,3 +100,12 @@ def test_a_corpus_without_texts_is_refused():
     corpus = Corpus.from_tokens([text.split() for text in TEXTS], labels=first(TRUTH, 30))
     with pytest.raises(InputError, match="needs texts"):
         TextClassifier(encoder=knowing).fit(corpus)
+
+
+def test_an_encoder_that_no_label_tests_is_warned_of_and_a_few_labels_mend_that():
+    new, new_truth = simulate(600, 20, seed=1)
+    model = TextClassifier(encoder=at_random)
+    with pytest.warns(ModelWarning, match="Label a few rows of each class"):
+        untested = (model.fit(TEXTS, first(TRUTH, 3)).predict(new) == new_truth).mean()
+    tested = (model.fit(TEXTS, first(TRUTH, 15)).predict(new) == new_truth).mean()
+    assert tested > max(untested, 0.9)

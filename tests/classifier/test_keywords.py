@@ -93,3 +93,17 @@ def test_the_command_follows_its_own_advice_on_a_file_with_no_labels(tmp_path, m
     hits = [[sum(map(text.count, KEYWORDS[name])) for name in CLASSES] for text in TEXTS]
     by_counting = (CLASSES[np.argmax(hits, axis=1)] == TRUTH).mean()
     assert (pd.read_csv("out.csv")["predicted_label"] == TRUTH).mean() > by_counting + 0.1
+
+
+def test_one_class_with_keywords_does_not_swamp_others_that_have_one_label_each():
+    labels = first(TRUTH, 3)
+    with_keywords = TextClassifier(keywords={"bread": KEYWORDS["bread"]}).fit(TEXTS, labels)
+    shares = with_keywords.explain(n=1)["predicted_label"].value_counts(normalize=True)
+    assert shares["bread"] < 0.5  # It is a third.
+
+
+def test_a_class_that_is_nearly_a_labeled_one_is_pointed_out():
+    with pytest.warns(ModelWarning, match="new class 'breadd', beside the labeled class 'bread'"):
+        TextClassifier(keywords={"breadd": ["breada"]}).fit(TEXTS, first(TRUTH, 30))
+    mended = TextClassifier(keywords={"bread": ["breada"]}).fit(TEXTS, first(TRUTH, 30))
+    assert mended.classes == tuple(CLASSES)

@@ -83,6 +83,8 @@ def test_an_empty_cluster_has_no_words_anywhere(too_many, tmp_path):
         assert set(long_table["topic"]) == set(table.index) - set(empty)
     too_many.to_html(tmp_path / "fit.html")
     assert (tmp_path / "fit.html").read_text("utf-8").count("<dt>words</dt>") == 3
+    statistics = too_many.predictive_check(replicates=2).index
+    assert statistics.str.startswith("coherence").sum() == 3
 
 
 def test_the_note_on_empty_clusters_helps(too_many, fit):
@@ -105,3 +107,11 @@ def test_the_command_prints_sizes_and_writes_the_tables(frame, tmp_path, monkeyp
     assert sorted(pd.read_csv("tables/topics.csv")["size"]) == sorted(SIZES)
     main_cluster = pd.read_csv("tables/documents.csv")["main_topic"]
     assert sorted(main_cluster.groupby(THEME).nunique()) == [1, 1, 1]
+
+
+def test_the_command_compares_no_groups_in_an_empty_cluster(frame, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    frame.to_csv("in.csv", index=False)
+    command = "fit mixture in.csv --clusters 5 --warmup 50 --draws 30 --by arm"
+    main(command.split())
+    assert capsys.readouterr().out.count("treated: ") == 3

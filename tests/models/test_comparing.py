@@ -212,3 +212,29 @@ def test_a_choice_with_few_reliable_topics_is_warned_of_and_its_advice_helps():
     choice = choose_topics(LDA(2), corpus, candidates=(3, 10), progress=False)
     assert choice.best == 3
     assert choice.table.loc[3, "reliable"] == 3
+
+
+@pytest.mark.long
+def test_words_that_only_the_priors_predict_are_warned_of_and_pruning_finds_the_true_model():
+    rng = np.random.default_rng(0)
+    frequencies = 1 / np.arange(1, 3001)  # Zipf's law, and no topics
+    words = rng.choice(3000, (400, 10), p=frequencies / frequencies.sum())
+    corpus = Corpus.from_tokens(words.astype(str).tolist())
+
+    def ranked(train, test):
+        brief = {"start": "random", "chains": 2, "warmup": 50, "draws": 20, "progress": False}
+        return compare({k: LDA(k).fit(train, **brief) for k in (1, 30)}, test).index.tolist()
+
+    with pytest.warns(ModelWarning, match=r"corpus\.split\(prune=True\)"):
+        assert ranked(*corpus.split(0.3)) == [30, 1]
+    assert ranked(*corpus.split(0.3, prune=True)) == [1, 30]
+
+
+def test_a_pruned_training_part_has_the_same_tokens_and_no_unused_word_or_tag():
+    corpus = Corpus.from_tokens(
+        [["all", f"w{i}"] for i in range(10)], tags=[[f"t{i}"] for i in range(10)]
+    )
+    (whole, _), (train, test) = corpus.split(3), corpus.split(3, prune=True)
+    assert (len(train.vocabulary), len(train.tag_vocabulary), len(test.vocabulary)) == (8, 7, 11)
+    spelled = [np.take(part.vocabulary, part.word_tokens.id).tolist() for part in (whole, train)]
+    assert spelled[0] == spelled[1]

@@ -61,6 +61,7 @@ def test_a_predictive_check_takes_statistics_of_ones_own(fit):
         ({"a": 3}, "must map names to functions"),
         ({"a": lambda corpus: corpus.lengths}, "'a' must give one number"),
         ({"a": lambda corpus: np.nan}, "'a' must give one number"),
+        ({"a": lambda corpus: np.inf}, "'a' must give one number"),
         ({"distinct words": len}, "already a statistic"),
     ],
 )

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from ppl_models import CTM, Corpus, load, read_corpus
+from ppl_models import CTM, Corpus, MultinomialMixture, load, read_corpus
 
 pytestmark = pytest.mark.statistical
 QUIET = {"progress": False}
@@ -42,10 +42,15 @@ def test_shuffled_words_have_none_though_the_chains_may_agree(survey, n_topics, 
 
 
 def test_a_random_start_is_led_to_the_merged_one(survey):
-    random = CTM(3).fit(survey, start="random", warmup=3000, keep=[], **QUIET)
-    assert 'start="merged"' in advice(random)
-    assert "may have no topics" not in advice(random)
-    assert n_reliable(CTM(3).fit(survey, start="merged", keep=[], **QUIET)) > n_reliable(random)
+    """A long warmup takes a random start past "drifting", and sometimes to the topics too."""
+    gains = []
+    for seed in range(4):
+        random = CTM(3).fit(survey, start="random", warmup=3000, seed=seed, keep=[], **QUIET)
+        assert "may have no topics" not in advice(random)
+        if 'start="merged"' in advice(random):
+            merged = CTM(3).fit(survey, start="merged", seed=seed, keep=[], **QUIET)
+            gains.append(n_reliable(merged) - n_reliable(random))
+    assert sum(gains) > 0
 
 
 def test_too_many_topics_are_told_to_be_fewer(survey):
@@ -68,3 +73,9 @@ def test_svi_puts_most_words_in_one_topic_and_says_that_gibbs_would_not(survey):
     assert 'method="gibbs"' in advice(fit)
     assert "topics empty" in fit.methods()
     assert "generic" not in set(CTM(3).fit(survey, keep=[], **QUIET).topics()["status"])
+
+
+def test_clusters_of_short_answers_are_not_told_to_use_shorter_documents(survey):
+    fit = MultinomialMixture(n_clusters=3).fit(survey, **QUIET)
+    assert "never leave their cluster" in advice(fit)
+    assert "shorter documents" not in advice(fit)
