@@ -126,6 +126,7 @@ def _warn_of_untrained_tokens(
                 warn(
                     f"{share:.0%} of the held-out {noun} are in the vocabulary of {name!r}, but in "
                     "none of its documents. Only the priors predict those, which favors more "
-                    "topics and larger priors. Omit them with corpus.split(prune=True), and fit again."
+                    "topics and larger priors. Omit them with corpus.split(prune=True), "
+                    "and fit again."
                 )
                 return
