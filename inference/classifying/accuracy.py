@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from inference.classifying import folding
 from inference.classifying.features import Floats, Integers
 from inference.mixture.problem import UNLABELED
 
@@ -77,7 +78,9 @@ def estimate(
         return Accuracy(estimate=np.nan, low=0.0, high=1.0, labels=0, pessimistic=False)
     rows = np.concatenate([fold_rows for fold_rows, _ in folds])
     truth = labels[rows]
-    shares = _true_shares(labels[labels != UNLABELED], class_shares)
+    shares = class_shares
+    if folding.are_random_among_many(labels):
+        shares = _true_shares(labels[labels != UNLABELED], class_shares)
     weight = shares[truth] / np.bincount(truth)[truth]
     tested_share = min(weight.sum(), 1.0)  # of the corpus, in classes with a held-out label
     weight = weight / weight.sum()
@@ -105,10 +108,10 @@ def estimate(
 def _true_shares(labels: Integers, predicted_shares: Floats) -> Floats:
     """Estimate the classes' shares of the corpus, from those of the labels and of the predictions.
 
-    The predictions alone would flatter the classifier, since the classes that it recognizes best
-    are those that it predicts most. The labels alone mislead if they were not drawn at random. So
-    this moves from the labels' shares toward the predicted ones only as far as the two differ by
-    more than chance, in the manner of James and Stein.
+    Among many classes the predictions alone would flatter the classifier, since those that drew
+    most labels are both recognized best and predicted most. The labels alone mislead if they were
+    not drawn at random. So this moves from the labels' shares toward the predicted ones only as far
+    as the two differ by more than chance, in the manner of James and Stein.
     """
     label_shares = np.bincount(labels, minlength=len(predicted_shares)) / len(labels)
     gaps = predicted_shares - label_shares

@@ -21,13 +21,23 @@ FEW_LABELS = 10  # of one class
 FALSE_ALARM = 0.01  # the chance of taking labels drawn at random for labels that were evened out
 
 
-def are_few_and_random(labels: Integers) -> bool:
-    """Whether most labels are in small classes, whose sizes vary at least as chance would have."""
-    sizes = np.unique(labels[labels != UNLABELED], return_counts=True)[1]
-    if len(sizes) < MANY_CLASSES or sizes[sizes < FEW_LABELS].sum() < sizes.sum() / 2:
+def are_random_among_many(labels: Integers) -> bool:
+    """Whether there are many classes, whose numbers of labels vary at least as by chance."""
+    sizes = _class_sizes(labels)
+    if len(sizes) < MANY_CLASSES:
         return False
     chi_square = np.sum((sizes - sizes.mean()) ** 2) / sizes.mean()
     return bool(chi_square > chdtri(len(sizes) - 1, 1 - FALSE_ALARM))
+
+
+def are_few_and_random(labels: Integers) -> bool:
+    """Whether that is so, and most of the labels are in small classes."""
+    sizes = _class_sizes(labels)
+    return are_random_among_many(labels) and sizes[sizes < FEW_LABELS].sum() >= sizes.sum() / 2
+
+
+def _class_sizes(labels: Integers) -> Integers:
+    return np.unique(labels[labels != UNLABELED], return_counts=True)[1]
 
 
 def of_documents(labels: Integers, taught: Integers) -> Integers:

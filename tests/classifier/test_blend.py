@@ -143,9 +143,9 @@ def estimated(labels, said, predicted_shares):
     return accuracy.estimate(held_out, labels, np.array(predicted_shares), folds).estimate
 
 
-def test_labels_out_of_proportion_count_by_their_classes_shares_of_the_corpus():
-    labels, said = np.repeat([0, 1], 100), np.zeros(200, int)
-    assert estimated(labels, said, [0.9, 0.1]) == pytest.approx(0.9, abs=0.002)
+def test_accuracy_counts_each_class_by_its_share_of_the_corpus():
+    labels, said = np.repeat([0, 1], 10), np.zeros(20, int)
+    assert estimated(labels, said, [0.9, 0.1]) == pytest.approx(0.9)
 
 
 def test_random_labels_of_many_classes_do_not_count_by_how_often_they_were_predicted():
