@@ -139,7 +139,7 @@ def test_scores_of_different_words_are_refused_and_one_corpus_mends_that():
 def test_training_documents_get_a_warning_and_held_out_ones_do_not():
     train, test, _ = simulated("mixture")
     fits = {method: fitted("mixture", method) for method in ("gibbs", "em")}
-    with pytest.warns(ModelWarning, match=r"fitted to most of these documents.*split\(\)"):
+    with pytest.warns(ModelWarning, match=r"fitted to most of these documents.*split\(prune"):
         compare(fits, train)
     assert len(compare(fits, test)) == 2
 
