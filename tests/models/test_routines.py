@@ -184,8 +184,9 @@ def test_a_diagnosis_does_not_depend_on_the_wording_of_its_findings(monkeypatch)
     relevance[0] += 1.5 * relevance.std()  # apart, but not so far as to count as another mode
 
     class Reworded(convergence.Convergence):
-        def __init__(self, *fields):
-            super().__init__(*fields[:-1], {kind: kind.name for kind in fields[-1]})
+        def __init__(self, *fields, **named):
+            super().__init__(*fields, **named)
+            self.findings.update({kind: kind.name for kind in self.findings})
 
     monkeypatch.setattr(convergence, "Convergence", Reworded)
     assert "CHAINS_DIFFER" in fit.diagnose().advice

@@ -241,7 +241,10 @@ def test_the_page_shows_every_topic_with_its_status_and_documents(tmp_path):
     fit = CTM(20).fit(corpus, method="em", progress=False).named({19: "<i>last"})
     fit.to_html(tmp_path / "fit.html")
     page = (tmp_path / "fit.html").read_text()
-    assert page.count('class="status unchecked"') == 20 and page.count("&lt;b&gt;") == 60
+    statuses = fit.topics()["status"].value_counts()
+    assert set(statuses.index) == {"unchecked", "generic"}  # There are more topics than themes.
+    assert all(page.count(f'class="status {status}"') == n for status, n in statuses.items())
+    assert page.count("&lt;b&gt;") == 60
     assert "&lt;i&gt;last" in page and "<i>" not in page
 
 
