@@ -31,9 +31,10 @@ def are_random_among_many(labels: Integers) -> bool:
 
 
 def are_few_and_random(labels: Integers) -> bool:
-    """Whether that is so, and most of the labels are in small classes."""
+    """Whether the labels look drawn at random from many classes, and most are in small ones."""
     sizes = _class_sizes(labels)
-    return are_random_among_many(labels) and sizes[sizes < FEW_LABELS].sum() >= sizes.sum() / 2
+    are_few = bool(sizes[sizes < FEW_LABELS].sum() >= sizes.sum() / 2)
+    return are_few and are_random_among_many(labels)
 
 
 def _class_sizes(labels: Integers) -> Integers:
