@@ -28,11 +28,17 @@ _cache: OrderedDict[Hashable, Any] = OrderedDict()
 lock = threading.RLock()
 
 
-def remembered(key: Hashable, build: Callable[[], T]) -> T:
-    """Return the cached value for `key`, calling `build` if there is none.
+def default_device() -> jax.Device | str | None:
+    """What `jax.default_device` has chosen in this thread, if anything. Code is compiled for it."""
+    return jax.config.jax_default_device  # type: ignore[attr-defined]
+
+
+def remembered(key: tuple[Hashable, ...], build: Callable[[], T]) -> T:
+    """Return the cached value for `key` on the present device, calling `build` if there is none.
 
     When the cache is full, the entry that was used least recently is dropped.
     """
+    key = *key, default_device()
     with lock:
         if key not in _cache:
             _cache[key] = build()

@@ -1,12 +1,14 @@
-"""Sharing documents among all of JAX's devices, on one host or, under `jax.distributed`, many.
+"""The cores and devices in use, and sharing documents among the devices.
 
-A shard is the part of the data that one device works on.
+Those may be on one host or, under `jax.distributed`, on many. A shard is the part of the data that
+one device works on.
 """
 
 import math
 import os
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,13 +17,18 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
-from inference.backend.compiling import ceil_div
+from inference.backend.compiling import ceil_div, default_device
+
+T = TypeVar("T")
 
 MESH_AXIS = "documents"
 
 # The most entries of temporary arrays that one batch may need.
 CELLS_ON_CPU = 2**20
 CELLS_ON_ACCELERATOR = 2**30
+# On a smaller accelerator a batch may take this share of the memory. A cell is a float64 at most.
+BATCH_SHARE_OF_MEMORY = 1 / 8
+BYTES_PER_CELL = 8
 
 
 def cores() -> int:
@@ -31,22 +38,69 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+def in_use() -> Sequence[jax.Device]:
+    """The devices that share the work: all of JAX's, unless `jax.default_device` names one."""
+    chosen = default_device()
+    if chosen is None:
+        return jax.devices()
+    return jax.devices(chosen) if isinstance(chosen, str) else [chosen]
+
+
+def count() -> int:
+    """The number of devices in use."""
+    return len(in_use())
+
+
 def accelerated() -> bool:
     """Whether JAX runs on a GPU or TPU, where a serial loop is extremely slow."""
-    return jax.default_backend() != "cpu"
+    return in_use()[0].platform != "cpu"
+
+
+def accelerator_memory() -> int | None:
+    """The bytes that JAX may take on each accelerator. It is None on a CPU, or if unknown."""
+    if not accelerated():
+        return None
+    own = [device for device in in_use() if device.process_index == jax.process_index()]
+    return (own[0].memory_stats() or {}).get("bytes_limit")
+
+
+class Threads(ThreadPoolExecutor):
+    """A pool of threads that compute on the device that their maker would.
+
+    `jax.default_device` holds for one thread alone, so a plain pool would go back to the GPU.
+    """
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        chosen = default_device()
+
+        def on_chosen_device() -> T:
+            with jax.default_device(chosen):
+                return function(*args, **kwargs)
+
+        return super().submit(on_chosen_device)
+
+
+def _max_cells() -> int:
+    """The most entries that the temporary arrays of one batch may have."""
+    if not accelerated():
+        return CELLS_ON_CPU
+    memory = accelerator_memory()
+    if memory is None:
+        return CELLS_ON_ACCELERATOR
+    return min(CELLS_ON_ACCELERATOR, int(BATCH_SHARE_OF_MEMORY * memory) // BYTES_PER_CELL)
 
 
 def batch_shape(n_items: int, cells_per_item: int) -> tuple[int, int]:
     """The number of batches, and of items in each, that keeps temporary arrays within the limit."""
-    max_cells = CELLS_ON_ACCELERATOR if accelerated() else CELLS_ON_CPU
+    max_cells = _max_cells()
     max_items = max(max_cells // cells_per_item, 1)
     n_batches = max(ceil_div(n_items, max_items), 1)
     return n_batches, ceil_div(n_items, n_batches)
 
 
 def _mesh() -> Mesh:
-    """All the devices, along one axis."""
-    return Mesh(np.array(jax.devices()), (MESH_AXIS,))
+    """The devices in use, along one axis."""
+    return Mesh(np.array(in_use()), (MESH_AXIS,))
 
 
 def split_among_devices(array: np.ndarray, n_devices: int, fill: int) -> np.ndarray:
@@ -59,7 +113,7 @@ def split_among_devices(array: np.ndarray, n_devices: int, fill: int) -> np.ndar
 
 def scatter(tree: PyTree) -> PyTree:
     """Take arrays whose first axis has an entry for each device, and put each on its device."""
-    if jax.device_count() == 1:
+    if count() == 1:
         return jax.device_put(tree)
     sharding = NamedSharding(_mesh(), PartitionSpec(MESH_AXIS))
 
@@ -71,7 +125,7 @@ def scatter(tree: PyTree) -> PyTree:
 
 def on_all(tree: PyTree) -> PyTree:
     """Copy the results of a compiled function to every device, so that each host can read them."""
-    if jax.device_count() == 1:
+    if count() == 1:
         return tree
     return lax.with_sharding_constraint(tree, NamedSharding(_mesh(), PartitionSpec()))
 
@@ -98,7 +152,7 @@ def on_each(function: Callable[[PyTree, PyTree], Parts], shards: PyTree, shared:
     def on_one_device(shard: PyTree, shared: PyTree) -> Parts:
         shard = jax.tree.map(lambda array: array[0], shard)
         summed, gathered, kept = function(shard, shared)
-        if jax.device_count() == 1:
+        if count() == 1:
             return Parts(summed, _with_device_axis(gathered), _with_device_axis(kept))
         return Parts(
             lax.psum(summed, MESH_AXIS),
@@ -106,7 +160,7 @@ def on_each(function: Callable[[PyTree, PyTree], Parts], shards: PyTree, shared:
             _with_device_axis(kept),
         )
 
-    if jax.device_count() == 1:
+    if count() == 1:
         return on_one_device(shards, shared)
     split = PartitionSpec(MESH_AXIS)
     whole = PartitionSpec()
@@ -123,7 +177,7 @@ def for_each(
     arrays would be too large.
     """
     n_items = len(columns[0])
-    n_devices = jax.device_count()
+    n_devices = count()
     n_batches, batch_size = batch_shape(ceil_div(n_items, n_devices), cells_per_item)
     shape = (n_devices, n_batches, batch_size)
 

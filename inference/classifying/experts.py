@@ -5,13 +5,13 @@ words. Keywords add one more, and an encoder two, whose scores follow in that or
 """
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, as_completed
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from inference.backend.devices import cores
+from inference.backend.devices import Threads, cores
 from inference.classifying import encoded, folding, generative, ridge
 from inference.classifying.encoded import Encoded
 from inference.classifying.features import Features, Floats, Integers
@@ -168,7 +168,7 @@ def cross_validate(
         scores = trained.leave_one_out_scores(features, rows, stop_if_asked)
         return Fold(rows, scores, trained.leave_one_out_scores(features, sample, stop_if_asked))
 
-    pool = ThreadPoolExecutor(min(cores(), n_folds + 1))
+    pool = Threads(min(cores(), n_folds + 1))
     try:
         whole = pool.submit(train, features, runner, taught, catch_all, stage)
         folds = [pool.submit(hold_out, number) for number in range(n_folds)]

@@ -10,14 +10,14 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from inference.backend.devices import cores
+from inference.backend.devices import Threads, cores
 from inference.backend.stopwatch import Stopwatch
 from inference.contracts import Arrays
 from inference.drivers.sparse_mean import SparseMean
@@ -170,7 +170,7 @@ class Rounds:
 
         began = time.perf_counter()
         if threaded and len(chains) > 1:
-            with ThreadPoolExecutor(cores()) as pool:
+            with Threads(cores()) as pool:
                 seconds = sum(pool.map(advance_one, range(len(chains))))
         else:
             seconds = sum(map(advance_one, range(len(chains))))
@@ -199,7 +199,7 @@ class Rounds:
         longest_backlog = max(BACKLOG_BYTES // (state_bytes + 1), 1)
         backlog: deque[Future[None]] = deque()
         seconds = 0.0
-        with ThreadPoolExecutor(1) as other_core:
+        with Threads(1) as other_core:
             steps = self._kernel.steps(index, numbers, chain.state)
             for number, step in zip(numbers, steps, strict=True):
                 seconds += watch.lap()

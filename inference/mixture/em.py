@@ -227,7 +227,7 @@ def _sharded_e_step(
 def _shards(mixture: Mixture) -> Documents:
     """Divide the documents into consecutive blocks of equal size, and put one on each device."""
     label = devices.split_among_devices(
-        np.asarray(mixture.labels, np.int64), jax.device_count(), PADDING
+        np.asarray(mixture.labels, np.int64), devices.count(), PADDING
     )
     n_devices, per_device = label.shape
     counts = mixture.counts

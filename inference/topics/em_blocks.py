@@ -68,7 +68,7 @@ def sharded_blocks(counts: CSR, tag_doc: Indices, tag_id: Indices, n_topics: int
     blocks = make_blocks(counts, tag_doc, tag_id)
     if devices.accelerated():
         blocks = [part for block in blocks for part in _split_to_fit_memory(block, n_topics)]
-    return [_split_evenly(block, jax.device_count()) for block in blocks]
+    return [_split_evenly(block, devices.count()) for block in blocks]
 
 
 def _split_evenly(block: Block, n_parts: int) -> Block:

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import PyTree
 
+from inference.backend import devices
 from inference.backend.compiling import compiled
 from inference.contracts import Arrays, Key
 from inference.dirichlet.sampler import Program
@@ -76,7 +77,7 @@ class ParallelSampler(TopicSampler):
     @property
     def threadsafe(self) -> bool:
         # With several devices, the messages that two sweeps send between them could be mixed up.
-        return jax.device_count() == 1
+        return devices.count() == 1
 
     @property
     def program(self) -> Program:
@@ -99,7 +100,7 @@ class ParallelSampler(TopicSampler):
         return jax.device_get(state) if jax.process_count() > 1 else state
 
     def sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[tuple[State, float]]:
-        if jax.device_count() == 1:
+        if devices.count() == 1:
             return super().sweeps(keys, state)
         return self._sweeps_on_several_devices(keys, state)
 

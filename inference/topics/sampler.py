@@ -206,7 +206,7 @@ class TopicSampler(CollapsedSampler):
         if "z" in given:
             z = checked_values("z", given["z"], len(self.word_doc), self.sizes.topics)
         else:
-            z = self._random_topics(rng)
+            z = self.random_topics(rng)
         if "y" in given:
             y = checked_values("y", given["y"], len(self.tag_doc), self.sizes.outcomes)
         else:
@@ -225,7 +225,7 @@ class TopicSampler(CollapsedSampler):
         }
         return state._replace(hyperparameters=jax.device_put(values))
 
-    def _random_topics(self, rng: np.random.Generator) -> np.ndarray:
+    def random_topics(self, rng: np.random.Generator) -> np.ndarray:
         """Give each word a random topic. Keywords start in their own, and take others with them.
 
         A word is drawn to the topics of its document's keywords, in proportion to their uses there.

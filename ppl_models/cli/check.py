@@ -9,9 +9,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import jax
-
-from inference.backend.devices import cores
+from inference.backend.devices import accelerated, cores
 from ppl_models import datasets
 from ppl_models.caching import keep_compiled
 from ppl_models.checking.check import check
@@ -83,7 +81,7 @@ def _check_all(
 ) -> Iterator[Verdict]:
     """Yield each model's verdict, in order."""
     # A second process needs a second core, and two processes should not share a GPU.
-    if len(models) > 1 and cores() >= 2 and jax.default_backend() == "cpu":
+    if len(models) > 1 and cores() >= 2 and not accelerated():
         yield from _check_in_two_processes(models, corpus, args)
     else:
         for model in models.values():

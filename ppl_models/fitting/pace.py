@@ -5,6 +5,7 @@ import sys
 
 import jax
 
+from inference.backend import devices
 from ppl_models.errors import warn
 
 # The newest release for each Python that `make bench-jax` has timed.
@@ -35,7 +36,7 @@ class Pace:
         self._steps += steps
         sure = self._timings >= MIN_TIMINGS and self._fastest * self._steps >= MIN_SECONDS_TIMED
         slowdown = self._fastest / self._expected
-        slow = slowdown > SLOWDOWN_TO_WARN_OF and jax.default_backend() == "cpu"
+        slow = slowdown > SLOWDOWN_TO_WARN_OF and not devices.accelerated()
         if sure and slow and not self._warned:
             self._warned = True
             warn(

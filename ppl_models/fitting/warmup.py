@@ -11,6 +11,7 @@ from inference.contracts import Arrays, Counting, Sampler
 from inference.derived.sampler import DerivedSampler
 from inference.dirichlet.minka import fitted_concentration
 from inference.drivers.gibbs_kernel import Gibbs
+from inference.topics.search import uses_momentum
 from ppl_models import arguments
 from ppl_models.errors import InputError
 from ppl_models.fitting.job import Job
@@ -30,6 +31,11 @@ TOPICS_AT_HIGHEST_CAP = 20
 # With no more topics than that, and up to so many tokens, a chain has room for several searches.
 MAX_TOKENS_FOR_SEVERAL_SEARCHES = 10_000
 MAX_SEARCHES = 5
+
+# Sweeps with momentum get further. A search makes as many as draw so many tokens in all, but no
+# fewer than this, since its topics would then come back less often.
+TOKENS_DRAWN_WITH_MOMENTUM = 140_000_000
+FEWEST_SWEEPS_WITH_MOMENTUM = 220
 
 MAX_EARLY_SWEEPS = 50
 SWEEPS_BETWEEN_LEARNING = 10
@@ -56,7 +62,9 @@ def chosen_start(asked: str, job: Job, sampler: Sampler, search_would_help: bool
 def search_sweeps(warmup: int, n_topics: int, n_tokens: int, warmup_factor: int) -> int:
     """The number of sweeps in the search.
 
-    It is proportional to the warmup, so that a trial run stays short, and smaller with many topics.
+    It is proportional to the warmup, so that a trial run stays short, and smaller with many topics
+    or many tokens.
+
     `warmup_factor` is how many of the sampler's sweeps get as far as one collapsed sweep. The
     search sweeps in that slower way only on an accelerator.
     """
@@ -64,6 +72,8 @@ def search_sweeps(warmup: int, n_topics: int, n_tokens: int, warmup_factor: int)
     cap = min(max(cap, LOWEST_SEARCH_CAP), HIGHEST_SEARCH_CAP)
     if cap == HIGHEST_SEARCH_CAP and n_tokens <= MAX_TOKENS_FOR_SEVERAL_SEARCHES:
         cap *= MAX_SEARCHES
+    if uses_momentum(n_tokens):
+        cap = min(cap, max(TOKENS_DRAWN_WITH_MOMENTUM // n_tokens, FEWEST_SWEEPS_WITH_MOMENTUM))
     wanted = SEARCH_SWEEPS_PER_WARMUP_SWEEP * math.ceil(warmup / warmup_factor)
     sweeps = min(max(wanted, 1), cap)
     return sweeps * warmup_factor if devices.accelerated() else sweeps

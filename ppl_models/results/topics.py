@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Hashable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from inference.backend.devices import cores
+from inference.backend.devices import Threads, cores
 from inference.contracts import Arrays
 from inference.topics import fold_in
 from inference.topics.priors import log_factors
@@ -453,7 +452,7 @@ class TopicFit(Fit):
         shares_in = functools.partial(
             self._weighted_topic_shares, corpus.counts, self._covariates(corpus), len(chains)
         )
-        with ThreadPoolExecutor(cores()) as pool:
+        with Threads(cores()) as pool:
             doc_topic = np.hstack(list(pool.map(shares_in, chains)))
         topic_tag = np.empty_like(self.posterior.means["topic_tag"].values)
         for chain, means in enumerate(chains):
