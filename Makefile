@@ -66,7 +66,7 @@ bench-jax: $(VENV)/.installed-bench
 # On a machine with an NVIDIA GPU: its tests, and its figures.
 bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-test
 	$(BIN)/python -c 'import jax; exit(jax.default_backend() == "cpu")' || \
-		$(BIN)/python -m pip install --quiet 'jax[cuda12]'
+		$(BIN)/python -m pip install --quiet --editable '.[cuda]'
 	$(BIN)/pytest tests/devices/test_gpu.py
 	$(BIN)/python -m benchmarks.speed $(DATA) --only gpu
 

@@ -9,9 +9,8 @@ from collections.abc import Callable, Sized
 from typing import Protocol
 
 import numpy as np
-import psutil
 
-from ppl_models import arguments
+from ppl_models import arguments, memory
 from ppl_models.errors import Argument, InputError, Message
 
 # The default budget, in bytes, for stored draws and for each derived array.
@@ -35,6 +34,12 @@ UNPACKED_SIZE_RATIO = 20
 BYTES_PER_PARAMETER = 32
 BYTES_PER_PARAMETER_IF_SPARSE = 6
 BYTES_PER_TOKEN = 16
+
+# On an accelerator every chain keeps its counts and sums there, and one at a time is worked on.
+KEPT_BYTES_PER_PARAMETER = 12
+KEPT_BYTES_PER_TOKEN = 4
+WORKING_BYTES_PER_PARAMETER = 48
+WORKING_BYTES_PER_TOKEN = 24
 
 # If the means of all the chains have more values than this, they are kept as float32.
 MAX_MEANS_IN_FLOAT64 = 100_000_000
@@ -93,15 +98,29 @@ def require_corpus(corpus: CorpusSizes) -> None:
 
 
 def require_room(parameters: int, tokens: int, chains: int, sparse: bool = False) -> None:
-    """Refuse a fit whose tables would not fit in this machine's memory."""
+    """Refuse a fit whose tables would not fit in the memory that this process may use."""
     per_parameter = BYTES_PER_PARAMETER_IF_SPARSE if sparse else BYTES_PER_PARAMETER
     needed = chains * (per_parameter * parameters + BYTES_PER_TOKEN * tokens)
-    installed = psutil.virtual_memory().total
-    if needed > installed:
+    room = memory.on_host()
+    if needed > room.n_bytes:
         raise InputError(
-            f"this fit would need about {size_text(needed)}, and the machine has "
-            f"{size_text(installed)}; use fewer chains or topics, or ",
+            f"this fit would need about {size_text(needed)}, and {room.holder} "
+            f"{size_text(room.n_bytes)}; use fewer chains or topics, or ",
             _DROP_RARE_WORDS,
+        )
+
+
+def require_room_on_accelerator(parameters: int, tokens: int, chains: int, n_bytes: int) -> None:
+    """Refuse a fit whose tables would not fit in a GPU's memory, which has `n_bytes`."""
+    kept = KEPT_BYTES_PER_PARAMETER * parameters + KEPT_BYTES_PER_TOKEN * tokens
+    working = WORKING_BYTES_PER_PARAMETER * parameters + WORKING_BYTES_PER_TOKEN * tokens
+    needed = chains * kept + working
+    if needed > n_bytes:
+        raise InputError(
+            f"this fit would need about {size_text(needed)} on the GPU, where JAX may use "
+            f"{size_text(n_bytes)}; use fewer chains or topics, or ",
+            _DROP_RARE_WORDS,
+            ". To use the CPU instead, set the environment variable JAX_PLATFORMS=cpu.",
         )
 
 

@@ -82,7 +82,7 @@ def whole_fits(news: Corpus, tagged: Corpus) -> str:
 
 def run(folder: Path) -> str:
     if jax.default_backend() == "cpu":
-        raise SystemExit('JAX finds no GPU. Install its build for one: pip install "jax[cuda12]"')
+        raise SystemExit('JAX finds no GPU. Install its build for one: pip install ".[cuda]"')
     news = common.newsgroups(folder)
     return f"""{jax.devices()[0].device_kind}; {common.machine()}:
 

@@ -1,5 +1,6 @@
 """Running many sweeps in one compiled call. On a tiny corpus, a call costs more than a sweep."""
 
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import jax
@@ -27,26 +28,51 @@ def sweeps(
     Small states are swept a block at a time. A large state is swept once a call and updated in
     place, so it is valid only until the next one is asked for.
     """
-    state_cells = sum(array.size for array in jax.tree.leaves(state))
-    block_length = min(MAX_SWEEPS_PER_BLOCK, BLOCK_CELLS // state_cells)
-    if block_length < 2:
+    if _block_length(state) < 2:
         step_in_place = compiled(step, donate=(2,))
         for key in keys:
             with jax.enable_x64(True):
                 state, log_joint = step_in_place(key, inputs, state, **static)
             yield state, float(log_joint)
         return
+    for states, log_joints in blocks(step, keys, inputs, state, **static):
+        yield from zip(unstacked(states), log_joints.tolist(), strict=True)
 
-    for first in range(0, len(keys), block_length):
-        n_sweeps = min(block_length, len(keys) - first)
+
+def _block_length(state: PyTree) -> int:
+    state_cells = sum(array.size for array in jax.tree.leaves(state))
+    return min(MAX_SWEEPS_PER_BLOCK, BLOCK_CELLS // state_cells)
+
+
+def blocks(
+    step: ScoredStep, keys: Sequence[np.ndarray], inputs: PyTree, state: PyTree, **static: Hashable
+) -> Iterator[tuple[PyTree, np.ndarray]]:
+    """Sweep a small state once for each key, and yield each block's states and log joints, stacked.
+
+    The next block is begun before one is yielded, so another core sweeps while the caller tallies.
+    """
+    length = max(_block_length(state), 1)
+
+    def begin_block(first: int, state: PyTree) -> PyTree:
+        own_keys = keys[first : first + length]
         # A short block is given as many keys as a full one, so that both share compiled code.
-        block_keys = np.resize(keys[first : first + n_sweeps], (block_length, 2))
+        given = np.resize(own_keys, (length, 2)), np.int32(len(own_keys)), inputs, state
         with jax.enable_x64(True):
-            block = _sweep_block(block_keys, np.int32(n_sweeps), inputs, state, step=step, **static)
-        arrays, structure = jax.tree.flatten(jax.device_get(block))
-        for i in range(n_sweeps):
-            state, log_joint = jax.tree.unflatten(structure, [array[i] for array in arrays])
-            yield state, float(log_joint)
+            return _sweep_block(*given, step=step, **static)
+
+    running = begin_block(0, state) if len(keys) else None
+    for first in range(0, len(keys), length):
+        made = operator.itemgetter(slice(len(keys) - first))
+        states, log_joints = jax.tree.map(made, jax.device_get(running))
+        if first + length < len(keys):
+            running = begin_block(first + length, jax.tree.map(operator.itemgetter(-1), states))
+        yield states, log_joints
+
+
+def unstacked(states: PyTree) -> Iterator[PyTree]:
+    """Each of the states of a block."""
+    arrays, structure = jax.tree.flatten(states)
+    return map(structure.unflatten, zip(*arrays, strict=True))
 
 
 @compiled

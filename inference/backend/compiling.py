@@ -21,11 +21,26 @@ CAPACITY = 64  # the number of entries that the cache keeps
 # that holds such an operation, or calls a library, cannot be compiled as `loops.one_kernel` asks.
 ONE_CORE_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter"}
 
+# Code whose inputs have fewer numbers than this takes longer to compile than to run.
+SMALL_INPUTS = 30_000
+
 _cache: OrderedDict[Hashable, Any] = OrderedDict()
 
 # This lock guards the cache. It is also held while a NumPyro program runs, since all threads share
 # one stack of handlers. Compiling can run a program, so two locks could wait for each other.
 lock = threading.RLock()
+
+
+def effort_options(inputs: object, runs_often: bool = True) -> dict[str, Any]:
+    """The options that spare XLA the optimizing that would not pay for inputs of this size.
+
+    At level 1 small loops run as fast as at the usual level. At level 0, which saves a third of the
+    compiling, they take three times as long.
+    """
+    n_numbers = sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(inputs))
+    if n_numbers >= SMALL_INPUTS:
+        return {}
+    return {"xla_backend_optimization_level": 1 if runs_often else 0}
 
 
 def default_device() -> jax.Device | str | None:
@@ -71,7 +86,8 @@ def compiled(function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callab
         def build() -> Callable[..., T]:
             # JAX's own caches live as long as the function object, so each entry gets a new one.
             bound = functools.partial(function, **static)
-            jitted = jax.jit(bound, donate_argnums=donate, compiler_options=ONE_CORE_OPTIONS)
+            options = ONE_CORE_OPTIONS | effort_options(args)
+            jitted = jax.jit(bound, donate_argnums=donate, compiler_options=options)
             # Compile now, while the lock is held, so that several threads do not all compile it.
             jitted.lower(*args).compile()
             return jitted

@@ -64,6 +64,17 @@ def accelerator_memory() -> int | None:
     return (own[0].memory_stats() or {}).get("bytes_limit")
 
 
+def on_host(state: PyTree) -> PyTree:
+    """A sampler's state as NumPy arrays.
+
+    A small state already is, since it came from the device in a block of sweeps. For every draw,
+    `jax.device_get` would take as long to find that out as the sweep took.
+    """
+    if all(isinstance(leaf, np.ndarray | np.generic) for leaf in jax.tree.leaves(state)):
+        return state
+    return jax.device_get(state)
+
+
 class Threads(ThreadPoolExecutor):
     """A pool of threads that compute on the device that their maker would.
 

@@ -9,6 +9,7 @@ value after writing to it, since XLA then copies the whole array on every iterat
 """
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -26,6 +27,9 @@ T = TypeVar("T")
 
 # Indices are unsigned, so that XLA adds no code to wrap negative ones around.
 INDEX = jnp.uint32
+
+# The newest release for each Python that `make bench-jax` has timed.
+GOOD_JAX = "0.12.2" if sys.version_info >= (3, 12) else "0.10.2"
 
 # Whether XLA has its newer way of generating code for loops on a CPU.
 NEW_CODE_GENERATOR = jax.__version_info__ >= (0, 12, 2)
@@ -89,6 +93,11 @@ def add(vector: Array, i: ArrayLike, value: ArrayLike) -> Array:
 def shift(table: Array, row: ArrayLike, column: ArrayLike, value: ArrayLike) -> Array:
     """Return the table after `table[row, column] += value`."""
     return in_separate_call(functools.partial(_increase, (row, column), value), table)
+
+
+def computed_once(array: Array) -> Array:
+    """The same array, kept in memory. XLA would otherwise compute it anew wherever it is read."""
+    return lax.optimization_barrier(array)
 
 
 def when(condition: Array, update: Callable[[T], T], value: T) -> T:

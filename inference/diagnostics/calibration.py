@@ -5,7 +5,7 @@ and one for its spread.
 """
 
 import numpy as np
-from scipy import stats
+import scipy  # which loads `scipy.stats`, a slow import, only when that is used
 
 
 def ranks(truth: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -48,7 +48,7 @@ def drift(before: np.ndarray, after: np.ndarray) -> tuple[float, float]:
 
     The tests use ranks, so that a quantity with long tails does not upset them.
     """
-    pooled_ranks = stats.rankdata(np.concatenate([before, after]).round(10))
+    pooled_ranks = scipy.stats.rankdata(np.concatenate([before, after]).round(10))
     ranks_before, ranks_after = np.split(pooled_ranks, 2)
     middle = len(before) + 0.5
     location = _paired_z(ranks_after - ranks_before)
@@ -64,4 +64,4 @@ def _paired_z(differences: np.ndarray) -> float:
 
 def threshold(n_quantities: int, false_alarm: float = 0.01) -> float:
     """The largest |z| allowed, by Bonferroni's correction for two two-sided tests a quantity."""
-    return float(stats.norm.isf(false_alarm / (4 * n_quantities)))
+    return float(scipy.stats.norm.isf(false_alarm / (4 * n_quantities)))

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from inference.backend import devices
+from inference.backend.loops import computed_once
 from inference.backend.uniforms import folded, uniforms
 
 # The rejection sampler makes a fixed number of proposals. At most 1 in 20 is rejected, so the
@@ -66,7 +67,7 @@ def log_gammas_from(uniform: Array, shape: Array) -> Array:
     uniform = uniform.reshape(UNIFORMS_PER_GAMMA, shape.size)
     d = shape + 2 / 3
     proposed, accepted = _proposal(uniform[:N_PROPOSALS], uniform[N_PROPOSALS:-1], d)
-    candidates = lax.optimization_barrier(jnp.where(accepted, proposed, jnp.nan))
+    candidates = computed_once(jnp.where(accepted, proposed, jnp.nan))
     log_v = jnp.zeros_like(d)
     for candidate in candidates:
         log_v = jnp.where(jnp.isnan(candidate), log_v, candidate)

@@ -76,6 +76,17 @@ class CollapsedSampler(abc.ABC):
         """The parameters' means given the assignments. They vary less than draws do."""
         return self.parameters(state, mean)
 
+    @property
+    def draws_in_batches(self) -> bool:
+        """Whether it has `expectations_and_draws`, as is worth while only for tiny states."""
+        return False
+
+    def expectations_and_draws(
+        self, keys: Sequence[Key], states: Sequence[PyTree]
+    ) -> Iterator[tuple[Arrays, Arrays]]:
+        """The results of `expectations` and `draw_parameters` for each state, computed together."""
+        raise NotImplementedError
+
     def counts(self, state: PyTree) -> dict[str, PyTree]:
         """The counts of `tables` in their cheapest form, which may be sparse or on the device."""
         return self.tables(state)
@@ -160,6 +171,33 @@ def _sample(rng: np.random.Generator, concentration: np.ndarray) -> np.ndarray:
     gammas /= gammas.sum(-1, keepdims=True)
     is_positive = True if smallest else concentration > 0
     return np.maximum(gammas, np.finfo(float).tiny, out=gammas, where=is_positive)
+
+
+def sample_each(keys: Sequence[Key], concentrations: Arrays) -> Arrays:
+    """Draw tables of Dirichlets whose first axis has an entry for each key.
+
+    The draws are those that `draw_parameters` makes one at a time, but most take one call of NumPy.
+    """
+    tables = {name: table for name, table in concentrations.items() if table.size}
+    flat = np.hstack([table.reshape(len(keys), -1) for table in tables.values()])
+    is_plain = flat.min(1) > 0
+    for table in tables.values():
+        is_plain &= table.max(-1).reshape(len(keys), -1).min(1) >= 1
+
+    gammas = np.ones_like(flat)
+    for i in np.flatnonzero(is_plain):
+        gammas[i] = generator(keys[i]).standard_gamma(flat[i])
+    ends = np.cumsum([table[0].size for table in tables.values()])
+    drawn = dict(concentrations)
+    for (name, table), part in zip(tables.items(), np.split(gammas, ends[:-1], 1), strict=True):
+        rows = part.reshape(table.shape)
+        drawn[name] = np.maximum(rows / rows.sum(-1, keepdims=True), np.finfo(float).tiny)
+
+    for i in np.flatnonzero(~is_plain):  # These have a row that might underflow, or a zero.
+        rng = generator(keys[i])
+        for name, table in tables.items():
+            drawn[name][i] = _sample(rng, table[i])
+    return drawn
 
 
 def _scaled_gammas(rng: np.random.Generator, shape: np.ndarray) -> np.ndarray:

@@ -6,12 +6,13 @@ are equally long and nothing is half done, so that is when a run can be saved or
 
 import dataclasses
 import functools
+import itertools
 import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import jax
 import numpy as np
@@ -25,6 +26,7 @@ from inference.drivers.sparse_mean import SparseMean
 ROUND_SECONDS = 1.0  # which bounds the wait after Ctrl-C
 ROUND_GROWTH = 4  # a round has at most this many times the steps of the one before it
 STEPS_A_ROUND_ON_HOSTS = 10  # several hosts must keep in step, whatever their clocks say
+STEPS_A_BATCH = 64  # whose draws are made together, if the states are tiny
 BACKLOG_BYTES = 2**27  # of copied states that may wait to be tallied on a spare core
 
 
@@ -121,7 +123,8 @@ class Kernel(Protocol):
     """What moves the chains: Gibbs sweeps, a search's sweeps, or NUTS iterations.
 
     A kernel that keeps a whole round on a GPU also has `whole_round(plan, numbers, index, chain)`,
-    which makes and tallies those steps itself.
+    which makes and tallies those steps itself. One with tiny states, which no step overwrites, may
+    have `draw_together(chain, numbers, states)`, which yields the results of `draw` for each.
     """
 
     @property
@@ -195,6 +198,9 @@ class Rounds:
             whole_round(self._plan, numbers, index, chain)
             return watch.lap()
 
+        if getattr(self._kernel, "draw_together", None) is not None:
+            return self._advance_in_batches(numbers, index)
+
         state_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(chain.state))
         longest_backlog = max(BACKLOG_BYTES // (state_bytes + 1), 1)
         backlog: deque[Future[None]] = deque()
@@ -216,6 +222,23 @@ class Rounds:
                 watch.lap()  # the time of tallying is not counted
         for tallied in backlog:
             tallied.result()  # which raises any error of the other thread
+        return seconds
+
+    def _advance_in_batches(self, numbers: range, index: int) -> float:
+        """The same as `_advance_chain`, for a kernel that has `draw_together`."""
+        chain, kernel = self._chains[index], cast(Any, self._kernel)
+        steps = zip(numbers, kernel.steps(index, numbers, chain.state), strict=True)
+        watch, seconds = Stopwatch(), 0.0
+        while batch := dict(itertools.islice(steps, STEPS_A_BATCH)):
+            seconds += watch.lap()
+            for step in batch.values():
+                chain.append(step)
+            if draws := list(filter(self._plan.is_draw, batch)):
+                results = kernel.draw_together(index, draws, [batch[n].state for n in draws])
+                for number, (values, drawn) in zip(draws, results, strict=True):
+                    stored = self._plan.is_stored(number)
+                    chain.tally.add(values, self._plan.to_store(drawn) if stored else None)
+            watch.lap()
         return seconds
 
     def _tally(self, index: int, number: int, state: PyTree) -> None:

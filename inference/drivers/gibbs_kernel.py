@@ -59,6 +59,8 @@ class Gibbs:
         self._exact_means = exact_means
         self._program = self.tuned.program if self.tuned else None
         self.whole_round = self._round_on_device if self._program else None
+        in_batches = self.tuned and self.tuned.draws_in_batches
+        self.draw_together = self._draw_together if in_batches else None
 
     @property
     def threaded_from(self) -> float:
@@ -87,6 +89,14 @@ class Gibbs:
             return self.tuned.expectations(state), drawn
         drawn = self._draw_parameters(chain, number, state)
         return drawn, drawn
+
+    def _draw_together(
+        self, chain: int, numbers: Sequence[int], states: Sequence[PyTree]
+    ) -> Iterator[tuple[Arrays, Arrays]]:
+        assert self.tuned
+        keys = [key_for(self.seed, chain, number, DRAW) for number in numbers]
+        for means, drawn in self.tuned.expectations_and_draws(keys, states):
+            yield (means if self._exact_means else drawn), drawn
 
     def saved(self, chain: int, state: PyTree) -> tuple[Arrays, list[Part]]:
         """A whole state: its assignments, and the parts that `init` does not rebuild from those."""

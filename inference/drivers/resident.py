@@ -1,8 +1,9 @@
 """Many sweeps as one compiled loop, whose state stays resident on the device.
 
 On a GPU, copying the state back after every sweep would take longer than the sweep. So the loop
-also computes the log joints, adds to the sums behind the means, and draws the parameters. Only the
-log joints and the stored draws return to the host.
+also computes the log joints, adds to the sums behind the means, and draws the parameters. Of the
+arrays, only the log joints and the stored draws return to the host. XLA may still wait for the host
+to read the loop's condition and those of its two branches, a few numbers a sweep.
 """
 
 import functools
@@ -104,10 +105,12 @@ def advance(program: Program, plan: Plan, numbers: range, keys: np.ndarray, chai
             draws_that_fit = MAX_STORED_NUMBERS_PER_CALL // sum(x.size for x in means.values())
             room_for_draws = int(np.clip(draws_that_fit, 1, MAX_SWEEPS_PER_CALL))
 
+        # The new state and sums take the memory of the old, unless several devices get copies.
+        donate = (4, 5) if devices.count() == 1 else ()
         for call in _split_into_calls(actions, room_for_draws):
             n_sweeps = call.stop - call.start
             # Every call's arrays are padded to one length, so that the loop is compiled only once.
-            end = compiled(sweeps)(
+            end = compiled(sweeps, donate)(
                 np.resize(keys[call], (MAX_SWEEPS_PER_CALL, 2, 2)),
                 np.resize(actions[call], MAX_SWEEPS_PER_CALL),
                 np.int32(n_sweeps),

@@ -50,7 +50,9 @@ class CollapsedJoint:
         self._given = parameters.keys() & example.keys()
         self._rng = np.random.default_rng(seed)
         self.redraw_parameters()
-        self._evaluate = jit_with_constants(self._collapsed, self._parameters, self._typed(example))
+        self._evaluate = jit_with_constants(
+            self._collapsed, self._parameters, self._typed(example), runs_often=False
+        )
 
     def redraw_parameters(self) -> None:
         """Evaluate at other random parameters from now on, which must make no difference."""

@@ -152,7 +152,7 @@ def unconstrained_log_density(
         return jax.value_and_grad(density)(zeros, point)
 
     arrays = {name: np.asarray(value, float) for name, value in values.items()}
-    value, gradient = jit_with_constants(evaluate, arrays)(arrays)
+    value, gradient = jit_with_constants(evaluate, arrays, runs_often=False)(arrays)
     return float(value), gradient
 
 

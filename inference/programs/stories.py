@@ -151,7 +151,7 @@ def simulator(program: Program, fixed: Mapping[str, np.ndarray]) -> Callable[...
             if site["type"] in ("sample", "deterministic")
         }
 
-    return jit_with_constants(run, np.zeros(2, np.uint32), dict(fixed))
+    return jit_with_constants(run, np.zeros(2, np.uint32), dict(fixed), runs_often=False)
 
 
 def log_probs(program: Program, values: Arrays) -> Arrays:
@@ -161,7 +161,7 @@ def log_probs(program: Program, values: Arrays) -> Arrays:
         with numpyro.validation_enabled(False):
             return dict(numpyro.infer.util.compute_log_probs(program, (), {}, values)[0])
 
-    return jit_with_constants(by_site, values)(values)
+    return jit_with_constants(by_site, values, runs_often=False)(values)
 
 
 def log_likelihood_at(program: Program, values: Mapping[str, Array]) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import PyTree
 
-from inference.backend.compiling import lock, remembered
+from inference.backend.compiling import effort_options, lock, remembered
 
 Program = Callable[[], object]  # A NumPyro model that takes no arguments.
 
@@ -42,7 +42,7 @@ class Traced(NamedTuple):
         def with_constants(constants: list[Array], *arguments: PyTree) -> PyTree:
             return function(functools.partial(apply, constants), *arguments)
 
-        jitted = jax.jit(with_constants)
+        jitted = jax.jit(with_constants, compiler_options=effort_options((self.constants, args)))
         return self.bind_constants(name, lambda: jitted.lower(self.constants, *args).compile())
 
     def bind_constants(
@@ -82,12 +82,14 @@ def trace_function(function: Callable[..., PyTree], *args: PyTree) -> Traced:
 
 
 def jit_with_constants(
-    function: Callable[..., PyTree], *example_args: PyTree
+    function: Callable[..., PyTree], *example_args: PyTree, runs_often: bool = True
 ) -> Callable[..., PyTree]:
     """Compile a function in float64 for arguments like these. It then returns NumPy arrays.
 
     Arrays that it closes over are passed as arguments, so a whole corpus is no burden to XLA.
+    A small function that does not run often is compiled in haste.
     """
     with jax.enable_x64(True):
         traced = trace_function(function, *example_args)
-        return traced.bind_constants("call", traced.lowered.compile)
+        options = effort_options((traced.constants, example_args, traced.result), runs_often)
+        return traced.bind_constants("call", lambda: traced.lowered.compile(options))

@@ -31,8 +31,9 @@ _BATCH_DOCS = 256
 _BATCH_ENTRIES = 4096
 # With more topics than this, a batch has a quarter of the entries, to save memory.
 _MANY_TOPICS = 1000
-# On an accelerator a batch has this many times the documents and entries, where memory allows.
-_ACCELERATOR_BATCH_FACTOR = 64
+# On an accelerator a batch has one of these times the documents and entries: the least that holds
+# them all, where memory allows. Each has to be compiled, so there are few.
+_ACCELERATOR_BATCH_FACTORS = (1, 8, 64)
 
 
 class _Beliefs(NamedTuple):
@@ -78,16 +79,16 @@ def fold_in(
 
 def _batch_limits(counts: CSR, n_topics: int) -> tuple[int, int]:
     """The number of documents and the number of entries that each batch is padded to."""
+    entries = _BATCH_ENTRIES // 4 if n_topics > _MANY_TOPICS else _BATCH_ENTRIES
     factor = 1
     if devices.accelerated():
+        needed = max(counts.nnz / entries, counts.shape[0] / _BATCH_DOCS)
+        *smaller, largest = _ACCELERATOR_BATCH_FACTORS
+        wanted = next((factor for factor in smaller if factor >= needed), largest)
         # The iteration holds about eight arrays of entries by topics.
-        cells_per_plain_batch = 8 * _BATCH_ENTRIES * n_topics
-        _, factor = devices.batch_shape(_ACCELERATOR_BATCH_FACTOR, cells_per_plain_batch)
-    entries = factor * _BATCH_ENTRIES
-    if n_topics > _MANY_TOPICS:
-        entries //= 4
+        _, factor = devices.batch_shape(wanted, 8 * entries * n_topics)
     longest_document = int(np.diff(counts.indptr).max(initial=0))
-    return factor * _BATCH_DOCS, bucket(max(entries, longest_document))
+    return factor * _BATCH_DOCS, bucket(max(factor * entries, longest_document))
 
 
 def _batches(

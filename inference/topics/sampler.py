@@ -16,7 +16,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import PyTree
 
-from inference.backend import batching
+from inference.backend import batching, devices
 from inference.backend.compiling import bucket, compiled
 from inference.contracts import Arrays, Key
 from inference.dirichlet.sampler import (
@@ -315,7 +315,12 @@ class TopicSampler(CollapsedSampler):
     def sweeps(self, keys: Sequence[np.ndarray], state: PyTree) -> Iterator[tuple[PyTree, float]]:
         if self._ignores_tags:
             return self._sweeps_ignoring_tags(keys, state)
-        inputs = (self.sweep_inputs, self.priors_float64)
+        return self._scored_sweeps(keys, self.sweep_inputs, state)
+
+    def _scored_sweeps(
+        self, keys: Sequence[np.ndarray], sweep_inputs: PyTree, state: PyTree
+    ) -> Iterator[tuple[PyTree, float]]:
+        inputs = sweep_inputs, self.priors_float64
         return batching.sweeps(
             scored_step, keys, inputs, state, kernel=self.kernel, sizes=self.sizes
         )
@@ -326,16 +331,17 @@ class TopicSampler(CollapsedSampler):
         """Sweep the words as if there were no tags, and then give the tags random sources."""
         # No document owns any tag here, but the arrays keep their shapes, and so the sweep uses
         # the same compiled code.
-        untagged = self.docs._replace(tag_starts=jnp.zeros_like(self.docs.tag_starts))
-        inputs = ((untagged, *self.extra_inputs, self._priors_float32), self.priors_float64)
+        untagged = self.docs._replace(tag_starts=as_indices(np.zeros(len(self.word_starts))))
+        inputs = (untagged, *self.extra_inputs, self._priors_float32)
         for key in keys:
-            one_sweep = batching.sweeps(
-                scored_step, [key], inputs, state, kernel=self.kernel, sizes=self.sizes
-            )
-            state, _ = next(one_sweep)
+            state, _ = next(self._scored_sweeps([key], inputs, state))
             y = self._random_tag_sources(generator(key), np.array(state.z))
             state = state._replace(**self.tag_fields(y))
-            yield state, self.log_joint(state)
+            yield state, self._score(state)
+
+    def _score(self, state: PyTree) -> float:
+        """The log joint, as `sweeps` computes it."""
+        return self.log_joint(state)
 
     @property
     def early_warmup_sampler(self) -> Self | None:
@@ -384,7 +390,7 @@ class TopicSampler(CollapsedSampler):
 
     def tables(self, state: PyTree) -> Arrays:
         """The counts behind each parameter. Those of `relevance` are (relevant, noise)."""
-        return dict(parameter_counts(jax.device_get(state), self.sizes))
+        return dict(parameter_counts(devices.on_host(state), self.sizes))
 
     def parameters(self, state: PyTree, of_dirichlet: Callable[[np.ndarray], np.ndarray]) -> Arrays:
         held = self.hyperparameters(state)
@@ -411,7 +417,7 @@ class TopicSampler(CollapsedSampler):
 
     def expectations(self, state: PyTree) -> Arrays:
         """The parameters' means given the assignments and, in NCTM, which tags are noise."""
-        return super().expectations(state) | noise_indicators(jax.device_get(state), self.sizes)
+        return super().expectations(state) | noise_indicators(devices.on_host(state), self.sizes)
 
     @property
     def hyperparameter_seconds(self) -> float:

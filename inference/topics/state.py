@@ -12,11 +12,11 @@ from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jaxtyping import PyTree
 
 from inference.backend.categorical import padded
-from inference.backend.loops import INDEX
+from inference.backend.loops import INDEX, computed_once
 from inference.backend.sparse_rows import row_of_each_entry
 from inference.dirichlet.collapsed import log_evidence, log_gamma, log_rising, sum_log_rising, total
 from inference.dirichlet.urns import earlier_alike
@@ -149,25 +149,28 @@ def topic_of_tag(y: Integers, sizes: Sizes) -> tuple[Integers, Integers]:
 def tag_counts(state: PyTree, sizes: Sizes) -> dict[str, PyTree]:
     """The counts behind the tags' parameters. Those of relevance are (relevant, noise)."""
     K = sizes.topics
-    m_ku = state.m_uk.T
+    m_ku = state.m_uk.mT
     if not sizes.noisy:
-        return {"topic_tag": m_ku[:K]}
+        return {"topic_tag": m_ku[..., :K, :]}
     if sizes.by_topic:
-        relevant = state.m_k[:K]
-        noise = state.noise_k[:K]
+        relevant = state.m_k[..., :K]
+        noise = state.noise_k[..., :K]
     else:
-        relevant = state.m_k[:K].sum()
-        noise = state.m_k[K]
+        relevant = state.m_k[..., :K].sum(-1)
+        noise = state.m_k[..., K]
     numpy_or_jax = state.m_k.__array_namespace__()
     relevance = numpy_or_jax.stack((relevant, noise), axis=-1)
-    return {"topic_tag": m_ku[:K], "noise_tag": m_ku[K], sizes.relevance: relevance}
+    return {"topic_tag": m_ku[..., :K, :], "noise_tag": m_ku[..., K, :], sizes.relevance: relevance}
 
 
 def parameter_counts(state: State, sizes: Sizes) -> dict[str, PyTree]:
-    """The counts behind each parameter, as NumPy or JAX arrays, whichever the state holds."""
+    """The counts behind each parameter, as NumPy or JAX arrays, whichever the state holds.
+
+    Its arrays may have a first axis of several states.
+    """
     return OrderedDict(
-        doc_topic=state.n_dk[:, : sizes.topics],
-        topic_word=state.n_vk.T[: sizes.topics],
+        doc_topic=state.n_dk[..., : sizes.topics],
+        topic_word=state.n_vk.mT[..., : sizes.topics, :],
         **tag_counts(state, sizes),
     )
 
@@ -281,8 +284,8 @@ def log_hyperprior(priors: Priors, values: Hyperparameters) -> Array:
 
 
 def _look_up(table: Array, counts: Array) -> Array:
-    """Read `table[counts]`. Without the barrier, XLA would compute an entry anew for each count."""
-    return lax.optimization_barrier(table).at[counts.astype(INDEX)].get(mode="promise_in_bounds")
+    """Read `table[counts]`. Each entry is computed once, and not for each count that reads it."""
+    return computed_once(table).at[counts.astype(INDEX)].get(mode="promise_in_bounds")
 
 
 def log_joint_of_tags(

@@ -1,7 +1,9 @@
 """Stop words and vocabularies, given as a list, a file or the name of a language."""
 
+import importlib.util
 import os
 import re
+import runpy
 import string
 from collections.abc import Iterable
 from pathlib import Path
@@ -62,9 +64,17 @@ def read_vocabulary(given: object) -> object:
 def _stop_words_of_language(language: str) -> list[str]:
     if language != "english":
         return list(stop_words.get_stop_words(language))
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # This is slow to import.
+    return [*_scikit_learn_stop_words(), *_CONTRACTION_PARTS.split(), *string.ascii_lowercase]
 
-    return [*ENGLISH_STOP_WORDS, *_CONTRACTION_PARTS.split(), *string.ascii_lowercase]
+
+def _scikit_learn_stop_words() -> frozenset[str]:
+    """scikit-learn's English list. Only its own file is run, since the package takes a second."""
+    package = importlib.util.find_spec("sklearn")
+    assert package and package.origin
+    file = Path(package.origin).parent / "feature_extraction" / "_stop_words.py"
+    if file.exists():  # It is private, so a later release may move it.
+        return runpy.run_path(str(file))["ENGLISH_STOP_WORDS"]
+    return importlib.import_module("sklearn.feature_extraction.text").ENGLISH_STOP_WORDS
 
 
 def _is_file(name: object) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy  # which loads `scipy.stats`, a slow import, only when that is used
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
-from scipy import stats
 
 from inference.diagnostics.agreement import Comparison
 from ppl_models.display.style import BLUE, GRAY, ORANGE, RED, Lettering, new_figure, tidy
@@ -158,7 +158,7 @@ def calibration(quantities: Mapping[str, np.ndarray], differing: Collection[str]
 
 def _draw_ranks(axes: Axes, ranks: np.ndarray) -> None:
     """Draw a histogram of ranks from 0 to 1, over the band in which uniform ones would stay."""
-    low, high = stats.binom.ppf([0.005, 0.995], len(ranks), 1 / RANK_BINS)
+    low, high = scipy.stats.binom.ppf([0.005, 0.995], len(ranks), 1 / RANK_BINS)
     axes.axhspan(low, high, color=GRAY, alpha=0.2, label="99% range of a bar, if calibrated")
     axes.hist(ranks, RANK_BINS, range=(0, 1), color=BLUE, edgecolor="white")
     tidy(axes, xlabel="rank of the truth", ylabel="simulations")

@@ -4,16 +4,19 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
+import jax
 import numpy as np
 import xarray as xr
 from jaxtyping import PyTree
 
+from inference.backend.compiling import default_device
 from inference.contracts import Arrays, Sampler
 from inference.drivers import whole_state
 from inference.drivers.chains import Chain, Plan, Rounds
 from inference.drivers.gibbs_kernel import Gibbs, ResumableSearch, SearchKernel
 from ppl_models import arguments
 from ppl_models.errors import InputError, warn
+from ppl_models.fitting import placement
 from ppl_models.fitting import warmup as warmup_stages
 from ppl_models.fitting.assembly import assemble
 from ppl_models.fitting.checkpoints import Checkpoint
@@ -58,6 +61,7 @@ class GibbsRun(Run):
     ) -> None:
         super().__init__(job, settings, chains, _parameters_at(kernel, chains[0].state), earlier)
         self.kernel = kernel
+        self._device = default_device()  # where the states are
         if kernel.tuned:
             self.pace = Pace(self.step_name, kernel.tuned.expected_seconds)
 
@@ -82,6 +86,10 @@ class GibbsRun(Run):
     @property
     def _search_sweeps_left(self) -> int:
         return (self.settings.search or 0) - self._searching[0].length if self._search else 0
+
+    def finish(self) -> Fit:
+        with jax.default_device(self._device):
+            return super().finish()
 
     def next_rounds(self) -> Rounds:
         # What happens between sweeps is done here, just before the next ones. So a snapshot is
@@ -182,8 +190,12 @@ def begin(job: Job, options: GibbsOptions) -> GibbsRun:
     routines = valid_routines(job.model)
     if routines and sweep == "auto":
         sweep = routines.default_sweep(job.model, job.corpus)
-    by_token = job.schema.reads != "labels"
-    job.require_room(options.chains, by_token, sparse=sweep == "sparse")
+    with placement.device_for(sweep):
+        return _begin_on_device(job, options, sweep)
+
+
+def _begin_on_device(job: Job, options: GibbsOptions, sweep: str) -> GibbsRun:
+    _require_room(job, options.chains, sweep)
     sampler = job.sampler(options.sweep)
 
     small = _is_small(job)
@@ -219,6 +231,10 @@ def begin(job: Job, options: GibbsOptions) -> GibbsRun:
     return begin_with(job, sampler, settings)
 
 
+def _require_room(job: Job, chains: int, sweep: str | None) -> None:
+    job.require_room(chains, by_token=job.schema.reads != "labels", sparse=sweep == "sparse")
+
+
 def begin_with(job: Job, sampler: Sampler, settings: ChainSettings) -> GibbsRun:
     """A new run of any sampler, under settings that are already settled."""
     kernel = job.kernel(sampler)
@@ -243,13 +259,26 @@ def resume(
 ) -> GibbsRun:
     """A run that carries the chains on, as if `draws` more had been asked for at first."""
     settings = extended(earlier, earlier.history.sizes["step"], draws, warmup)
+    placement.warn_if_resumed_on_host(settings.sweep)
+    with placement.device_for(settings.sweep):
+        _require_room(job, settings.chains, settings.sweep)  # This may be another machine.
+        return _resume_on_device(job, earlier, settings, sampler, keeps_draws=not warmup)
+
+
+def _resume_on_device(
+    job: Job,
+    earlier: Posterior,
+    settings: ChainSettings,
+    sampler: Sampler | None,
+    keeps_draws: bool,
+) -> GibbsRun:
     kernel = job.kernel(sampler or job.sampler(settings.sweep or "auto"))
     states = _restored_states(kernel, earlier)
     chains = [
         Chain(state, log_density=history.tolist())
         for state, history in zip(states, earlier.history.values, strict=True)
     ]
-    if not warmup:
+    if keeps_draws:
         summed = _parameters_at(kernel, states[0])  # the other means are derived from these
         for chain, tally in zip(chains, tallies_of(earlier, summed), strict=True):
             chain.tally = tally

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from tqdm import tqdm
 
+from inference.backend import devices
 from inference.contracts import Arrays, Sampler
 from inference.drivers.gibbs_kernel import Gibbs
 from ppl_models import arguments, limits
@@ -35,6 +36,8 @@ class Job(Problem):
         """Refuse at once a fit that would run out of memory."""
         entries = int(self.corpus.lengths.sum()) if by_token else self.corpus.counts.nnz
         limits.require_room(self.n_parameters, entries, chains, sparse)
+        if (n_bytes := devices.accelerator_memory()) is not None:
+            limits.require_room_on_accelerator(self.n_parameters, entries, chains, n_bytes)
 
     def sampler(self, sweep: str) -> Sampler:
         """The model's sampler. A subclass's own `sampler` method need not take `sweep`."""

@@ -1,15 +1,13 @@
 """Noticing a fit that runs far too slowly, as when a new JAX compiles the loops badly."""
 
 import math
-import sys
 
 import jax
 
 from inference.backend import devices
+from inference.backend.loops import GOOD_JAX
 from ppl_models.errors import warn
 
-# The newest release for each Python that `make bench-jax` has timed.
-GOOD_JAX = "0.12.2" if sys.version_info >= (3, 12) else "0.10.2"
 SLOWDOWN_TO_WARN_OF = 5  # times the expected cost; a badly compiled loop takes 10 to 25 times
 CALL_OVERHEAD_SECONDS = 1e-3
 

@@ -19,8 +19,9 @@ from inference.topics.oracle import TopicOracle
 from inference.topics.parallel_sampler import ParallelSampler
 from inference.topics.problem import Topics
 from inference.topics.repeated_search import searching
-from inference.topics.sampler import SequentialSampler, TextbookSampler
+from inference.topics.sampler import TextbookSampler
 from inference.topics.sparse_sampler import SparseSampler, sparse_is_faster
+from inference.topics.tiny_sampler import sequential_sampler
 from ppl_models import arguments, limits
 from ppl_models.arguments import GammaPrior, Prior, spread
 from ppl_models.data.corpus import Corpus
@@ -347,7 +348,7 @@ def _fastest_sweep(model: TopicModel, corpus: Corpus) -> str:
 
 
 TUNED_SWEEPS = {
-    "sequential": lambda model, corpus: SequentialSampler(model.as_arrays(corpus)),
+    "sequential": lambda model, corpus: sequential_sampler(model.as_arrays(corpus)),
     "sparse": lambda model, corpus: SparseSampler(model.as_arrays(corpus)),
     "parallel": lambda model, corpus: ParallelSampler(model.as_arrays(corpus)),
 }

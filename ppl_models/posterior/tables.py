@@ -7,8 +7,8 @@ import re
 
 import numpy as np
 import pandas as pd
+import scipy  # which loads `scipy.stats`, a slow import, only when that is used
 import xarray as xr
-from scipy import stats
 
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
@@ -44,8 +44,8 @@ def word_scores(posterior: Posterior, by: str, chain: int | None) -> xr.DataArra
     tiny = np.finfo(float).tiny
     p = np.maximum(topic_word.values, tiny)
     if by == "frex":
-        frequency_rank = stats.rankdata(p, axis=1)
-        exclusivity_rank = stats.rankdata(p / p.sum(0), axis=1)
+        frequency_rank = scipy.stats.rankdata(p, axis=1)
+        exclusivity_rank = scipy.stats.rankdata(p / p.sum(0), axis=1)
         n_words = p.shape[1]
         return topic_word.copy(data=2 / (1 / frequency_rank + 1 / exclusivity_rank) / n_words)
     p_in_corpus = np.maximum(shares.word_frequencies(clusters.as_topics(posterior)), tiny)

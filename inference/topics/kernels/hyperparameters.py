@@ -21,6 +21,7 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import PyTree
 
+from inference.backend.loops import computed_once
 from inference.backend.uniforms import uniforms
 from inference.dirichlet.collapsed import total
 from inference.dirichlet.draws import UNIFORMS_PER_GAMMA, as_normal, log_gammas_from
@@ -86,8 +87,8 @@ def _uniforms(key: Array, values: Hyperparameters, docs: Documents, sizes: Sizes
     }
     ends = np.cumsum(list(wanted.values()))
     # The addition rules out 0.
-    # The barrier keeps XLA from copying the generator's code into each use of the numbers.
-    numbers = lax.optimization_barrier(uniforms(key, int(ends[-1]), FIRST_UNIFORM) + 2.0**-24)
+    # The generator's code would otherwise be copied into each use of the numbers.
+    numbers = computed_once(uniforms(key, int(ends[-1]), FIRST_UNIFORM) + 2.0**-24)
     # Those of the tokens are many, and are used once, so they are better made where they are used.
     n_tokens = docs.words.size
     after_those = FIRST_UNIFORM + np.uint32(ends[-1])

@@ -5,8 +5,9 @@ each document and each word, so that a draw need not visit every topic.
 """
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from inference.backend.loops import computed_once
 from inference.backend.uniforms import uniforms
 from inference.topics.kernels import lone_words
 from inference.topics.kernels.sparse import tags, words
@@ -63,9 +64,9 @@ def _move_lone_words(
         state.z, state.y, dummy_n_dk, n_vk, state.n_k, state.m_uk, state.m_k, state.noise_k
     )
     dense = lone_words.sweep(docs, priors, dense, uniforms, sizes, rows=by_word.lone_row)
-    # Without the barrier, the dummy would be an input that the compiled loop never uses, at which
+    # Without this, the dummy would be an input that the compiled loop never uses, at which
     # JAX 0.10 aborts.
-    dense = lax.optimization_barrier(dense)
+    dense = computed_once(dense)
     return state._replace(
         z=dense.z, y=dense.y, n_k=dense.n_k, m_uk=dense.m_uk, m_k=dense.m_k, noise_k=dense.noise_k
     )
