@@ -1,14 +1,12 @@
-"""The cores and devices in use, and sharing documents among the devices.
+"""The devices in use, and sharing documents among them.
 
 Those may be on one host or, under `jax.distributed`, on many. A shard is the part of the data that
 one device works on.
 """
 
 import math
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,8 +17,6 @@ from jaxtyping import PyTree
 
 from inference.backend.compiling import ceil_div, default_device
 
-T = TypeVar("T")
-
 MESH_AXIS = "documents"
 
 # The most entries of temporary arrays that one batch may need.
@@ -29,13 +25,6 @@ CELLS_ON_ACCELERATOR = 2**30
 # On a smaller accelerator a batch may take this share of the memory. A cell is a float64 at most.
 BATCH_SHARE_OF_MEMORY = 1 / 8
 BYTES_PER_CELL = 8
-
-
-def cores() -> int:
-    """The number of cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def in_use() -> Sequence[jax.Device]:
@@ -73,22 +62,6 @@ def on_host(state: PyTree) -> PyTree:
     if all(isinstance(leaf, np.ndarray | np.generic) for leaf in jax.tree.leaves(state)):
         return state
     return jax.device_get(state)
-
-
-class Threads(ThreadPoolExecutor):
-    """A pool of threads that compute on the device that their maker would.
-
-    `jax.default_device` holds for one thread alone, so a plain pool would go back to the GPU.
-    """
-
-    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        chosen = default_device()
-
-        def on_chosen_device() -> T:
-            with jax.default_device(chosen):
-                return function(*args, **kwargs)
-
-        return super().submit(on_chosen_device)
 
 
 def _max_cells() -> int:

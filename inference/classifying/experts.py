@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from inference.backend.devices import Threads, cores
+from inference.backend.threads import Threads, cores
 from inference.classifying import encoded, folding, generative, ridge
 from inference.classifying.encoded import Encoded
 from inference.classifying.features import Features, Floats, Integers

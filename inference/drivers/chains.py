@@ -18,8 +18,8 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from inference.backend.devices import Threads, cores
 from inference.backend.stopwatch import Stopwatch
+from inference.backend.threads import Threads, cores
 from inference.contracts import Arrays
 from inference.drivers.sparse_mean import SparseMean
 
@@ -173,7 +173,7 @@ class Rounds:
 
         began = time.perf_counter()
         if threaded and len(chains) > 1:
-            with Threads(cores()) as pool:
+            with Threads(min(cores(), len(chains))) as pool:
                 seconds = sum(pool.map(advance_one, range(len(chains))))
         else:
             seconds = sum(map(advance_one, range(len(chains))))

@@ -21,8 +21,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from inference.backend import devices
 from inference.backend.compiling import bucket, ceil_div, compiled
+from inference.backend.threads import map_on_spare_cores
 from inference.backend.uniforms import uniforms
 from inference.contracts import Arrays, Key
 from inference.topics.kernels import words
@@ -206,10 +206,9 @@ class SweepsWithMomentum:
             n_dk[d], n_vk[v], z[block] = after.n_dk, after.n_vk, after.z
             return np.asarray(after.n_k) - n_k
 
-        with devices.Threads(min(n, devices.cores())) as threads:
-            for offset in range(n):
-                diagonal = [(d, (d + offset) % n) for d in range(n)]
-                n_k = n_k + sum(threads.map(functools.partial(sweep, n_k), diagonal))
+        for offset in range(n):
+            diagonal = [(d, (d + offset) % n) for d in range(n)]
+            n_k = n_k + sum(map_on_spare_cores(functools.partial(sweep, n_k), diagonal))
         tables = compiled(_without_momentum, donate=(0,))(
             Tables(n_dk, n_vk), state.now.tables, state.before.tables
         )

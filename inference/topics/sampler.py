@@ -315,12 +315,7 @@ class TopicSampler(CollapsedSampler):
     def sweeps(self, keys: Sequence[np.ndarray], state: PyTree) -> Iterator[tuple[PyTree, float]]:
         if self._ignores_tags:
             return self._sweeps_ignoring_tags(keys, state)
-        return self._scored_sweeps(keys, self.sweep_inputs, state)
-
-    def _scored_sweeps(
-        self, keys: Sequence[np.ndarray], sweep_inputs: PyTree, state: PyTree
-    ) -> Iterator[tuple[PyTree, float]]:
-        inputs = sweep_inputs, self.priors_float64
+        inputs = (self.sweep_inputs, self.priors_float64)
         return batching.sweeps(
             scored_step, keys, inputs, state, kernel=self.kernel, sizes=self.sizes
         )
@@ -329,19 +324,23 @@ class TopicSampler(CollapsedSampler):
         self, keys: Sequence[np.ndarray], state: PyTree
     ) -> Iterator[tuple[PyTree, float]]:
         """Sweep the words as if there were no tags, and then give the tags random sources."""
-        # No document owns any tag here, but the arrays keep their shapes, and so the sweep uses
-        # the same compiled code.
-        untagged = self.docs._replace(tag_starts=as_indices(np.zeros(len(self.word_starts))))
-        inputs = (untagged, *self.extra_inputs, self._priors_float32)
+        inputs = (self._inputs_without_tags(), self.priors_float64)
         for key in keys:
-            state, _ = next(self._scored_sweeps([key], inputs, state))
-            y = self._random_tag_sources(generator(key), np.array(state.z))
-            state = state._replace(**self.tag_fields(y))
-            yield state, self._score(state)
+            one_sweep = batching.sweeps(
+                scored_step, [key], inputs, state, kernel=self.kernel, sizes=self.sizes
+            )
+            state, _ = next(one_sweep)
+            state = self._with_random_tags(key, state)
+            yield state, self.log_joint(state)
 
-    def _score(self, state: PyTree) -> float:
-        """The log joint, as `sweeps` computes it."""
-        return self.log_joint(state)
+    def _inputs_without_tags(self) -> tuple[PyTree, ...]:
+        """`sweep_inputs` in which no document owns a tag. Their shapes need no new compiling."""
+        untagged = self.docs._replace(tag_starts=as_indices(np.zeros(len(self.word_starts))))
+        return untagged, *self.sweep_inputs[1:]
+
+    def _with_random_tags(self, key: Key, state: PyTree) -> PyTree:
+        y = self._random_tag_sources(generator(key), np.array(state.z))
+        return state._replace(**self.tag_fields(y))
 
     @property
     def early_warmup_sampler(self) -> Self | None:

@@ -4,7 +4,7 @@ To compile the log joint would take longer than all the sweeps do, and so would 
 for one draw at a time. So here NumPy computes both, for a whole block of states at once.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
 
 import jax
@@ -52,18 +52,27 @@ def unscored_step(
 class TinySampler(SequentialSampler):
     """Collapsed Gibbs for a tiny problem that has no hyperparameters."""
 
-    def _scored_sweeps(
-        self, keys: Sequence[np.ndarray], sweep_inputs: PyTree, state: State
-    ) -> Iterator[tuple[State, float]]:
+    def sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[tuple[State, float]]:
+        if self._ignores_tags:
+            blocks: Iterable[State] = [self._block_ignoring_tags(keys, state)] if len(keys) else []
+        else:
+            blocks = self._blocks(keys, self.sweep_inputs, state)
+        for block in blocks:
+            scores = log_joints(block, self.tag_doc, self.numpy_priors, self.sizes)
+            yield from zip(batching.unstacked(block), scores.tolist(), strict=True)
+
+    def _blocks(self, keys: Sequence[np.ndarray], inputs: PyTree, state: State) -> Iterator[State]:
         static = {"kernel": self.kernel, "sizes": self.sizes}
-        for states, _ in batching.blocks(unscored_step, keys, sweep_inputs, state, **static):
-            yield from zip(batching.unstacked(states), self._scores(states), strict=True)
+        for block, _ in batching.blocks(unscored_step, keys, inputs, state, **static):
+            yield block
 
-    def _scores(self, states: State) -> list[float]:
-        return log_joints(states, self.tag_doc, self.numpy_priors, self.sizes).tolist()
-
-    def _score(self, state: State) -> float:
-        return self._scores(_stacked([state]))[0]
+    def _block_ignoring_tags(self, keys: Sequence[np.ndarray], state: State) -> State:
+        inputs, states = self._inputs_without_tags(), []
+        for key in keys:
+            (swept,) = batching.unstacked(next(self._blocks([key], inputs, state)))
+            state = self._with_random_tags(key, swept)
+            states.append(state)
+        return _stacked(states)
 
     @property
     def draws_in_batches(self) -> bool:

@@ -9,7 +9,8 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from inference.backend.devices import accelerated, cores
+from inference.backend.devices import accelerated
+from inference.backend.threads import cores
 from ppl_models import datasets
 from ppl_models.caching import keep_compiled
 from ppl_models.checking.check import check

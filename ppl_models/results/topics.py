@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from inference.backend.devices import Threads, cores
+from inference.backend.threads import Threads, cores
 from inference.contracts import Arrays
 from inference.topics import fold_in
 from inference.topics.priors import log_factors
