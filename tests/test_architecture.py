@@ -45,6 +45,13 @@ def test_no_module_uses_the_private_names_of_another():
     assert [item for item in found.items() if item[1]] == []
 
 
+def test_what_depends_on_xla_or_on_the_release_of_jax_is_in_the_backend():
+    habits = re.compile(r"xla_|optimization_barrier|__version_info__|default_backend")
+    found = {path for path, source in SOURCES.items() if habits.search(source)}
+    outside = {path.name for path in found if path.parent.name != "backend"}
+    assert outside == {"forking.py"}  # which asks only whether JAX has started
+
+
 def test_type_checking_blocks_only_put_off_slow_libraries():
     blocks = [
         ast.unparse(node)

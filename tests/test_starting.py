@@ -5,8 +5,10 @@ import subprocess
 import sys
 
 import pytest
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 import ppl_models
+from ppl_models.data import word_lists
 from ppl_models.progress import status_line
 
 HEAVY = {"jax", "numpyro", "arviz", "matplotlib", "pandas", "sklearn", "scipy", "xarray"}
@@ -73,3 +75,17 @@ def test_the_status_line_is_shown_at_once_in_a_terminal_and_not_in_a_pipe(capsys
         with status_line() as show:
             show("replay (2 of 4)")
             assert ("replay (2 of 4)" in capsys.readouterr().err) == terminal
+
+
+def test_a_first_fit_loads_no_library_that_it_does_not_need():
+    script = (
+        "import gc, sys; from ppl_models import NCTM, check, datasets; datasets.bookmarks(); "
+        "print(gc.isenabled(), *{'scipy.stats', 'sklearn', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True"]
+
+
+def test_the_english_stop_words_are_scikit_learns_wherever_its_file_is(monkeypatch):
+    assert word_lists._scikit_learn_stop_words() == ENGLISH_STOP_WORDS
+    monkeypatch.setattr(word_lists.Path, "exists", lambda path: False)
+    assert word_lists._scikit_learn_stop_words() == ENGLISH_STOP_WORDS

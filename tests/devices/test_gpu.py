@@ -3,9 +3,11 @@
 import jax
 import numpy as np
 import pytest
+import xarray as xr
 from enumeration import CASES, assert_chain_matches_enumeration
 
-from ppl_models import NCTM, datasets, limits, load
+from inference.topics import search_sample
+from ppl_models import LDA, NCTM, InputError, ModelWarning, datasets, limits, load
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX finds no GPU")
 
@@ -41,3 +43,30 @@ def test_a_saved_fit_resumes(most_doubles, monkeypatch, tmp_path):
     longer = load(tmp_path / "fit.nc").resume(5, progress=False)
     np.testing.assert_array_equal(longer.history[:, :-5], fit.history)
     np.testing.assert_allclose(longer.mean("topic_word").sum("word"), 1, rtol=1e-5)
+
+
+def test_a_fit_made_on_the_cpu_stays_there_when_it_is_resumed():
+    model, corpus, gpu = NCTM(4), datasets.bookmarks(), jax.devices()[0]
+    allocations = gpu.memory_stats()["num_allocs"]
+    with jax.default_device(jax.devices("cpu")[0]):
+        first, whole = (model.fit(corpus, draws=n, progress=False) for n in (10, 15))
+        first.suggest_tags(["apple pie"])
+    assert first.settings["sweep"] == "sequential"
+    with pytest.warns(ModelWarning, match="for a CPU"):
+        resumed = first.resume(5, progress=False)
+    xr.testing.assert_identical(resumed.history, whole.history)
+    assert gpu.memory_stats()["num_allocs"] == allocations
+
+
+def test_a_fit_too_large_for_the_card_is_refused(monkeypatch):
+    limit = jax.devices()[0].memory_stats()["bytes_limit"]
+    monkeypatch.setattr(limits, "WORKING_BYTES_PER_TOKEN", limit)
+    with pytest.raises(InputError, match=f"may use {limits.size_text(limit)}"):
+        NCTM(4).fit(datasets.bookmarks())
+
+
+def test_a_search_of_a_sample_finds_the_planted_topics(monkeypatch):
+    monkeypatch.setattr(search_sample, "MAX_TOKENS", 30_000)
+    corpus, truth = LDA(5, beta=0.05).simulate(2000, n_words=500, doc_length=50)
+    topics = LDA(5).fit(corpus, draws=20, progress=False).mean("topic_word").values
+    assert np.minimum(topics[:, None], truth["topic_word"].values).sum(-1).max(0).min() > 0.7
