@@ -12,4 +12,5 @@ _import_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 def __getattr__(name: str) -> object:
     with importing.collector_paused():
-        return _import_name(name)
+        globals()[name] = _import_name(name)  # so that this is not called for it again
+    return globals()[name]

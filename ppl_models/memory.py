@@ -32,7 +32,10 @@ def on_host() -> Room:
 
 def _limit_files() -> Iterator[Path]:
     """Where the limits of this process's group, and of all the groups around it, may be."""
-    lines = OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else []
+    try:
+        lines = OWN_GROUPS.read_text().splitlines()
+    except OSError:  # Only Linux has them.
+        return
     for line in lines:
         _, controllers, name = line.split(":", 2)
         group = Path(name.lstrip("/"))

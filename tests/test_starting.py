@@ -89,3 +89,11 @@ def test_the_english_stop_words_are_scikit_learns_wherever_its_file_is(monkeypat
     assert word_lists._scikit_learn_stop_words() == ENGLISH_STOP_WORDS
     monkeypatch.setattr(word_lists.Path, "exists", lambda path: False)
     assert word_lists._scikit_learn_stop_words() == ENGLISH_STOP_WORDS
+
+
+def test_importing_leaves_the_objects_that_a_program_froze_frozen():
+    script = (
+        "import gc; kept = [[] for _ in range(50_000)]; gc.freeze(); "
+        "from ppl_models import Corpus; print(gc.get_freeze_count())"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", script])) > 50_000

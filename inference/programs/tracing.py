@@ -92,4 +92,6 @@ def jit_with_constants(
     with jax.enable_x64(True):
         traced = trace_function(function, *example_args)
         options = effort_options((traced.constants, example_args, traced.result), runs_often)
-        return traced.bind_constants("call", lambda: traced.lowered.compile(options))
+        return traced.bind_constants(
+            f"call with {options}", lambda: traced.lowered.compile(options)
+        )

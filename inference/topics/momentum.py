@@ -89,8 +89,8 @@ def n_groups_for(n_tokens: int, n_docs: int) -> int:
 def _momentum(now: Array, before: Array) -> Array:
     """What is added to each count for one sweep. Rounding ignores a change of one, as mere noise.
 
-    At most half of a count is taken away. If most of its words then leave, their topic's weight
-    falls below zero until the sweep ends, but `categorical.draw` never moves to such a weight.
+    At most half of a count is taken away. If most of its words then leave, it is negative until the
+    sweep ends. That skews a few draws, but never picks a topic that is out of use.
     """
     return jnp.maximum(MOMENTUM * (now - before), -0.5 * now).astype(jnp.int32)
 
@@ -127,7 +127,7 @@ def sweep_block(
 class SweepsWithMomentum:
     """Sweeps of a problem with no tags and no hyperparameters, at an exact sampler's priors."""
 
-    first_stage_length = 5  # In units of a later stage. Momentum soon settles a merged topic.
+    first_stage_length = 3  # in units of a later stage
 
     def __init__(self, problem: Topics, exact: TopicSampler) -> None:
         self._exact = exact

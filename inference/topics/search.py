@@ -37,6 +37,7 @@ STAGES = 7  # the number of topics falls geometrically from one stage to the nex
 
 # The search's beta is chosen so that the prior has this share of the weight of a topic's words.
 PRIOR_WEIGHT_SHARE = 0.18
+PRIOR_WEIGHT_SHARE_WITH_MOMENTUM = 0.27  # Its sweeps are fewer, so words have to be more mobile.
 LARGEST_BETA = 0.5
 
 # With fewer tokens, counts move more by chance than by drift, and momentum does not help.
@@ -123,7 +124,8 @@ class Search:
         self._topics_by_stage: list[int] = topics_by_stage.tolist()
 
         n_tokens = min(len(problem.words[0]), search_sample.MAX_TOKENS)
-        smooth_beta = PRIOR_WEIGHT_SHARE * n_tokens / (first_topics * problem.n_words)
+        share = PRIOR_WEIGHT_SHARE_WITH_MOMENTUM if uses_momentum(n_tokens) else PRIOR_WEIGHT_SHARE
+        smooth_beta = share * n_tokens / (first_topics * problem.n_words)
         self._beta = max(min(smooth_beta, LARGEST_BETA), np.asarray(problem.priors["beta"]).mean())
         self._words = problem.words_alone(self._alpha, self._beta)
 
@@ -205,7 +207,7 @@ class Search:
         return {"chain": np.array(state.chain), "stage": np.array(state.stage), **assignments}
 
     def restored(self, saved: Arrays) -> SearchState:
-        # The chain matters only for its sample, and a file from before there were any lacks it.
+        # The chain matters only for its sample, so the file of a small corpus may lack it.
         chain, stage = int(saved.get("chain", 0)), int(saved["stage"])
         sweeps = self._route(chain).stages[stage].sweeps
         if isinstance(sweeps, SweepsWithMomentum):  # A search that began on a GPU has no z_before.

@@ -13,9 +13,11 @@ from inference.topics.problem import Topics
 
 MAX_TOKENS = 1_500_000
 
-# Documents are shortened until they have this many words on average, which still shows their
-# topics. If that is not enough, whole documents are left out.
+# Documents are shortened to this many words, which still show their topics. If that is not enough,
+# whole documents are left out.
 WORDS_PER_DOCUMENT = 100
+
+UNLIKELY = np.float32(1e-6)  # A document that was not taken serves only to fill a sample up.
 
 
 class Sample(NamedTuple):
@@ -34,11 +36,16 @@ def sampled(problem: Topics, rng: np.random.Generator) -> Sample:
     """Draw exactly `MAX_TOKENS` of the tokens."""
     doc, word = problem.words
     lengths = np.bincount(doc)
-    share_of_words = min(WORDS_PER_DOCUMENT / lengths[lengths > 0].mean(), 1)
-    shuffled = rng.permutation(len(lengths))
-    n_docs = np.searchsorted(lengths[shuffled].cumsum(), MAX_TOKENS / share_of_words) + 1
-    candidates = np.flatnonzero(np.isin(doc, shuffled[:n_docs], kind="table"))
-    tokens = np.sort(rng.choice(candidates, MAX_TOKENS, replace=False))
+    share = MAX_TOKENS / len(doc)
+    # A document keeps at least the corpus's share of its words, and the more it keeps, the smaller
+    # its chance to be taken. So a very long one is always taken, and cannot tip the sample.
+    share_of_words = np.clip(WORDS_PER_DOCUMENT / np.maximum(lengths, 1), share, 1)
+    is_taken = rng.random(len(lengths)) < share / share_of_words
+    chance = (is_taken * share_of_words).astype(np.float32)
+    # Each token gets a random rank in proportion to its chance, and the lowest ranks are kept. That
+    # gives every sample one size, and so one compiled sweep.
+    ranks = rng.random(len(doc), np.float32) / np.maximum(chance, UNLIKELY)[doc]
+    tokens = np.sort(np.argpartition(ranks, MAX_TOKENS - 1)[:MAX_TOKENS])
 
     kept_docs, new_doc = np.unique(doc[tokens], return_inverse=True)
     # Empty documents are added, so that the samples of different chains share compiled code.

@@ -33,13 +33,16 @@ from inference.topics.state import (
 
 # With more counts and tags than this, NumPy's log joints cost more than compiling would.
 MAX_TERMS = 2000
+MAX_TOKENS = 5000  # With more, the sweeps take most of the time after all.
 
 
 def sequential_sampler(problem: Topics) -> SequentialSampler:
     """The sequential sampler that suits a problem's size. Both make the same draws."""
     n_counts = (problem.n_docs + problem.n_words + problem.n_tags) * problem.n_topics
-    is_tiny = n_counts + len(problem.tags[0]) <= MAX_TERMS and not problem.hyperparameter_names
-    return TinySampler(problem) if is_tiny else SequentialSampler(problem)
+    is_tiny = n_counts + len(problem.tags[0]) <= MAX_TERMS and len(problem.words[0]) <= MAX_TOKENS
+    if is_tiny and not problem.hyperparameter_names:
+        return TinySampler(problem)
+    return SequentialSampler(problem)
 
 
 def unscored_step(
@@ -76,8 +79,9 @@ class TinySampler(SequentialSampler):
 
     @property
     def draws_in_batches(self) -> bool:
-        # A subclass may compute its parameters in another way.
-        return type(self) is TinySampler
+        # A user may have replaced the methods that a batch stands for.
+        replaced = {"parameters", "tables", "expectations"} & vars(self).keys()
+        return type(self) is TinySampler and not replaced
 
     def expectations_and_draws(
         self, keys: Sequence[Key], states: Sequence[State]
@@ -98,7 +102,8 @@ def _stacked(states: Sequence[State]) -> State:
 
 
 def _entry(stacked: Arrays, i: int) -> Arrays:
-    return {name: values[i, ...] for name, values in stacked.items()}
+    """A copy of entry i. A view that was stored would keep its whole block in memory."""
+    return {name: np.array(values[i]) for name, values in stacked.items()}
 
 
 def log_joints(states: State, tag_doc: np.ndarray, priors: Priors, sizes: Sizes) -> np.ndarray:

@@ -3,7 +3,6 @@
 import importlib.util
 import os
 import re
-import runpy
 import string
 from collections.abc import Iterable
 from pathlib import Path
@@ -72,9 +71,13 @@ def _scikit_learn_stop_words() -> frozenset[str]:
     package = importlib.util.find_spec("sklearn")
     assert package and package.origin
     file = Path(package.origin).parent / "feature_extraction" / "_stop_words.py"
-    if file.exists():  # It is private, so a later release may move it.
-        return runpy.run_path(str(file))["ENGLISH_STOP_WORDS"]
-    return importlib.import_module("sklearn.feature_extraction.text").ENGLISH_STOP_WORDS
+    if not file.exists():  # It is private, so a later release may move it.
+        return importlib.import_module("sklearn.feature_extraction.text").ENGLISH_STOP_WORDS
+    spec = importlib.util.spec_from_file_location("english_stop_words", file)
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.ENGLISH_STOP_WORDS
 
 
 def _is_file(name: object) -> bool:

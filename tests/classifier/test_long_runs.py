@@ -7,7 +7,6 @@ import re
 import signal
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -143,7 +142,7 @@ def press_ctrl_c(monkeypatch):
     """A function for two workers, which interrupts the main thread and waits until it reacts."""
     first_press, has_reacted = threading.Lock(), threading.Event()
 
-    class Pool(ThreadPoolExecutor):
+    class Pool(experts.Threads):
         def shutdown(self, *args, **options):
             has_reacted.set()
             super().shutdown(*args, **options)
@@ -153,7 +152,7 @@ def press_ctrl_c(monkeypatch):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         assert has_reacted.wait(120)
 
-    monkeypatch.setattr(experts, "ThreadPoolExecutor", Pool)
+    monkeypatch.setattr(experts, "Threads", Pool)
     monkeypatch.setattr(experts, "cores", lambda: 2)
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     yield press

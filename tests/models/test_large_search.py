@@ -155,6 +155,15 @@ def test_every_token_has_the_same_chance_to_be_sampled(lengths, monkeypatch):
     assert abs(np.mean(shares) - 0.75) < 4 * stats.sem(shares)
 
 
+def test_one_huge_document_has_its_share_of_every_sample(monkeypatch):
+    monkeypatch.setattr(search_sample, "MAX_TOKENS", 10_000)
+    problem = LDA(2).as_arrays(Corpus.from_tokens([["a"] * 20_000] + [["b"] * 4] * 5000))
+    for seed in range(10):
+        tokens = search_sample.sampled(problem, np.random.default_rng(seed)).tokens
+        # The number of short documents that are taken is binomial, with a deviation of 35.
+        assert abs(np.sum(tokens >= 20_000) - 5000) < 5 * 4 * 35
+
+
 def test_tokens_left_out_take_their_words_topics_in_proportion(monkeypatch):
     monkeypatch.setattr(search_sample, "MAX_TOKENS", 1000)
     problem = LDA(3).as_arrays(Corpus.from_tokens([["a", "b"] * 5] * 1000 + [["rare"]]))
