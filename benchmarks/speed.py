@@ -6,6 +6,8 @@
 from benchmarks import pages
 
 SECTIONS = (
+    "waiting",
+    "other_sizes",
     "sweeps",
     "loops",
     "releases",

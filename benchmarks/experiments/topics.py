@@ -3,7 +3,6 @@
 import itertools
 import tempfile
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -35,24 +34,12 @@ def recurring(tables: list[xr.DataArray]) -> float:
 
 
 def fitted(model: Any, train: Corpus, test: Corpus, seeds: int, start: str) -> tuple[list, dict]:
-    fits, seconds = [], []
-    for seed in range(seeds):
-        taken, fit = common.timed(model.fit, train, seed=seed, start=start, progress=False)
-        fits.append(fit)
-        seconds.append(taken)
+    fits = [model.fit(train, seed=seed, start=start, progress=False) for seed in range(seeds)]
     return fits, {
         "Topics that recur": recurring([fit.mean("topic_word") for fit in fits]),
-        "Perplexity": f"{np.mean([fit.perplexity(test) for fit in fits[:SEEDS_OF_OTHERS]]):,.0f}",
+        "Perplexity": f"{np.mean([fit.perplexity(test) for fit in fits]):,.0f}",
         "Coherence": f"{np.mean([fit.coherence().mean() for fit in fits]):.3f}",
-        "Seconds": f"{np.mean(seconds[:SEEDS_OF_OTHERS]):.0f}",
     }
-
-
-def by_tomotopy(train: Corpus, n_topics: int, seed: int) -> xr.DataArray:
-    lda = common.tomotopy_lda(train, n_topics, seed)
-    lda.train(300, workers=1)
-    table = [lda.get_topic_word_dist(k) for k in range(n_topics)]
-    return xr.DataArray(table, {"topic": range(n_topics), "word": list(lda.used_vocabs)})
 
 
 def trust(fits: list, train: Corpus) -> dict[str, float]:
@@ -110,9 +97,6 @@ def run(folder: Path, n_topics: int = TOPICS) -> str:
         print(rows, trusted, remarks, fits[0].diagnose(), sep="\n", flush=True)
         del fits
         rows[f"{name}, random start"] = fitted(model, train, test, SEEDS_OF_OTHERS, "random")[1]
-        with ThreadPoolExecutor() as pool:
-            runs = [pool.submit(by_tomotopy, train, n_topics, s) for s in range(SEEDS_OF_OTHERS)]
-        rows[f"{name}, tomotopy"] = {"Topics that recur": recurring([r.result() for r in runs])}
         print(rows, flush=True)
     tables = [pd.DataFrame(x.values(), list(x)).rename_axis("Fit") for x in (rows, trusted)]
     found = [pages.markdown(table, ".2f") for table in tables]

@@ -1,11 +1,9 @@
-"""How long the command takes to start and to check, beside the first release."""
+"""How long it takes to start, to fit a tiny corpus and to check, beside the last release."""
 
-import io
 import os
 import re
 import subprocess
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import pandas as pd
 from benchmarks import pages
 from benchmarks.timings import common
 
-ROOT, RELEASE = pages.DOCS.parent, "1dec1e6"
+COMMAND = "-m", "ppl_models"
 QUICK_TURNS, GIVE_UP = 3, 180  # of a command that takes a moment; seconds
 
 
@@ -32,35 +30,45 @@ def seconds(source: Path, cache: str, *arguments: str) -> str:
     return " ".join([f"{taken:.2f}" if taken < 10 else f"{taken:.0f}", *verdicts])
 
 
-def column(source: Path, folder: Path, caches: bool) -> dict[str, str]:
-    command, citeulike = ("-m", "ppl_models"), str(folder.resolve() / "citeulike.jsonl.gz")
-    quick = {
-        "`import jax`": ("-c", "import jax"),
+def readme_example() -> str:
+    """The README's first example up to its `check`, with its figure written to nowhere."""
+    example = (common.ROOT / "README.md").read_text().split("```python\n")[1]
+    before_check = example[: example.index("print(check(")]
+    return "import io\n" + before_check.replace('"topics.png"', "io.BytesIO()")
+
+
+def quick_rows(sources: list[Path]) -> dict[str, list[str]]:
+    """The best of a few turns, which the sources take one after the other."""
+    commands = {
         "`import ppl_models`": ("-c", "import ppl_models"),
         "`from ppl_models import NCTM`": ("-c", "from ppl_models import NCTM"),
-        "`ppl-models --help`": (*command, "--help"),
-        "A mistyped option": (*command, "check", "--mistyped"),
+        "`ppl-models --help`": (*COMMAND, "--help"),
+        "A mistyped option": (*COMMAND, "check", "--mistyped"),
+        "The README's first example, up to `check`": ("-c", readme_example()),
     }
+    rows = {}
+    with tempfile.TemporaryDirectory() as cache:  # None of these puts anything in it.
+        for name, arguments in commands.items():
+            turns = [[seconds(x, cache, *arguments) for x in sources] for _ in range(QUICK_TURNS)]
+            rows[name] = [min(of_source, key=float) for of_source in zip(*turns, strict=True)]
+    return rows
+
+
+def checks(source: Path, folder: Path) -> dict[str, str]:
+    large = "check", "nctm", str(folder.resolve() / "citeulike.jsonl.gz"), "--topics", "50"
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as empty:
-        found = {
-            name: min((seconds(source, cache, *arguments) for _ in range(QUICK_TURNS)), key=float)
-            for name, arguments in quick.items()
+        return {
+            "`ppl-models check`": seconds(source, cache, *COMMAND, "check"),
+            "The same, a second time": seconds(source, cache, *COMMAND, "check"),
+            "`check` of NCTM, 50 topics, CiteULike": seconds(source, empty, *COMMAND, *large),
         }
-        found["`ppl-models check`"] = seconds(source, cache, *command, "check")
-        if caches:
-            found["The same, a second time"] = seconds(source, cache, *command, "check")
-        large = "check", "nctm", citeulike, "--topics", "50"
-        found["`check` of NCTM, 50 topics, CiteULike"] = seconds(source, empty, *command, *large)
-    return found
 
 
 def run(folder: Path) -> str:
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-    with (
-        tempfile.TemporaryDirectory() as released,
-        tarfile.open(fileobj=io.BytesIO(archive)) as tar,
-    ):
-        tar.extractall(released, filter="data")
-        table = {"Now": column(ROOT, folder, True), RELEASE: column(Path(released), folder, False)}
-    rows = pd.DataFrame(table, index=list(table["Now"])).rename_axis("Seconds")
-    return f"{common.machine()}:\n\n{pages.markdown(rows)}"
+    with common.source_of(common.RELEASE) as released:
+        sources = [common.ROOT, released]
+        rows = quick_rows(sources)
+        now, before = (checks(source, folder) for source in sources)
+    rows |= {name: [now[name], before[name]] for name in now}
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["Now", common.RELEASE])
+    return f"{common.machine()}:\n\n{pages.markdown(table.rename_axis('Seconds'))}"

@@ -1,11 +1,16 @@
 """Corpora, subprocesses and the two samplers that the timings compare."""
 
+import contextlib
 import functools
+import io
 import multiprocessing
 import os
 import platform
+import subprocess
+import tarfile
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -15,6 +20,9 @@ import numpy as np
 
 from benchmarks import pages
 from ppl_models import Corpus, read_corpus
+
+ROOT = pages.DOCS.parent
+RELEASE = "e52632e"  # the one that is timed beside the present code
 
 
 @functools.cache
@@ -43,6 +51,15 @@ def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
     """`function(*args)` as a user's script would run it: nothing compiled, and nothing pinned."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args).result()
+
+
+@contextlib.contextmanager
+def source_of(commit: str) -> Iterator[Path]:
+    """A folder with the project as it was at that commit."""
+    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(folder, filter="data")
+        yield Path(folder)
 
 
 def timed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[float, Any]:

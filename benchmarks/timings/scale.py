@@ -1,27 +1,18 @@
-"""Ten copies of a corpus against one."""
+"""A default fit of ten copies of a corpus, against one."""
 
 from pathlib import Path
 
-import numpy as np
-
-from benchmarks.timings import common
-from ppl_models import CTM
-
-SWEEPS = 20
-
-
-def measured(folder: Path, copies: int) -> tuple[int, float, float]:
-    news = common.newsgroups(folder)
-    corpus = news[np.tile(np.arange(len(news)), copies)]
-    common.sweeps_by_fit(CTM(50), corpus, 1)
-    seconds, _ = common.timed(common.sweeps_by_fit, CTM(50), corpus, SWEEPS)
-    return int(corpus.lengths.sum()), seconds, common.peak_gigabytes()
+from benchmarks.experiments import topics
+from benchmarks.timings import common, default_fits
 
 
 def run(folder: Path) -> str:
-    runs = [common.in_new_process(measured, folder, copies) for copies in (1, 10)]
-    (_, one, _), (tokens, ten, peak) = runs
+    task = default_fits.tasks(folder, 20)["20 Newsgroups"]
+    one, ten = (default_fits.by_source(common.ROOT, task, 0, copies) for copies in (1, 10))
+    tokens = 10 * task.train.lengths.sum()
+    recurring = topics.recurring([ten.topic_word, one.topic_word])
     return f"""{common.machine()}.
-Ten copies of 20 Newsgroups ({tokens / 1e6:.1f} M tokens; 50 topics, one chain, {SWEEPS} sweeps)
-take {ten / one:.1f} times as long as one copy, in a process that peaks at {peak:.2f} GB.
+A default 20-topic fit of ten copies of 20 Newsgroups ({tokens / 1e6:.1f} M tokens) takes
+{ten.seconds:.0f} s: {ten.seconds / one.seconds:.1f} times as long as one copy, in a process that
+peaks at {ten.peak_gigabytes:.2f} GB. Of its topics, {recurring:.0%} recur in one copy's fit.
 """

@@ -35,10 +35,10 @@ def effort_options(inputs: object, runs_often: bool = True) -> dict[str, Any]:
     """The options that spare XLA the optimizing that would not pay for inputs of this size.
 
     At level 1 small loops run as fast as at the usual level. At level 0, which saves a third of the
-    compiling, they take three times as long.
+    compiling, they take three times as long. That was measured on a CPU, and is used only there.
     """
     n_numbers = sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(inputs))
-    if n_numbers >= SMALL_INPUTS:
+    if n_numbers >= SMALL_INPUTS or jax.default_backend() != "cpu":
         return {}
     return {"xla_backend_optimization_level": 1 if runs_often else 0}
 

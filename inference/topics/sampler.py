@@ -314,31 +314,38 @@ class TopicSampler(CollapsedSampler):
 
     def sweeps(self, keys: Sequence[np.ndarray], state: PyTree) -> Iterator[tuple[PyTree, float]]:
         if self._ignores_tags:
-            return self._sweeps_ignoring_tags(keys, state)
+            return self.sweeps_ignoring_tags(keys, state)
+        return self.exact_sweeps(keys, state)
+
+    def exact_sweeps(
+        self, keys: Sequence[np.ndarray], state: PyTree
+    ) -> Iterator[tuple[PyTree, float]]:
+        """Sweep the words and the tags, as `step` does."""
         inputs = (self.sweep_inputs, self.priors_float64)
         return batching.sweeps(
             scored_step, keys, inputs, state, kernel=self.kernel, sizes=self.sizes
         )
 
-    def _sweeps_ignoring_tags(
+    def sweeps_ignoring_tags(
         self, keys: Sequence[np.ndarray], state: PyTree
     ) -> Iterator[tuple[PyTree, float]]:
         """Sweep the words as if there were no tags, and then give the tags random sources."""
-        inputs = (self._inputs_without_tags(), self.priors_float64)
+        inputs = (self.inputs_without_tags(), self.priors_float64)
         for key in keys:
             one_sweep = batching.sweeps(
                 scored_step, [key], inputs, state, kernel=self.kernel, sizes=self.sizes
             )
             state, _ = next(one_sweep)
-            state = self._with_random_tags(key, state)
+            state = self.with_random_tags(key, state)
             yield state, self.log_joint(state)
 
-    def _inputs_without_tags(self) -> tuple[PyTree, ...]:
+    def inputs_without_tags(self) -> tuple[PyTree, ...]:
         """`sweep_inputs` in which no document owns a tag. Their shapes need no new compiling."""
         untagged = self.docs._replace(tag_starts=as_indices(np.zeros(len(self.word_starts))))
         return untagged, *self.sweep_inputs[1:]
 
-    def _with_random_tags(self, key: Key, state: PyTree) -> PyTree:
+    def with_random_tags(self, key: Key, state: PyTree) -> PyTree:
+        """The state with the same words, in which every tag has a random source."""
         y = self._random_tag_sources(generator(key), np.array(state.z))
         return state._replace(**self.tag_fields(y))
 

@@ -204,11 +204,12 @@ class Search:
     def saved(self, state: SearchState) -> Arrays:
         """All that `restored` needs to go on from this state."""
         assignments = self._stage(state).sweeps.assignments(state.state)
-        return {"chain": np.array(state.chain), "stage": np.array(state.stage), **assignments}
+        # A file has an axis named "chain" already.
+        return {"of_chain": np.array(state.chain), "stage": np.array(state.stage), **assignments}
 
     def restored(self, saved: Arrays) -> SearchState:
         # The chain matters only for its sample, so the file of a small corpus may lack it.
-        chain, stage = int(saved.get("chain", 0)), int(saved["stage"])
+        chain, stage = int(saved.get("of_chain", 0)), int(saved["stage"])
         sweeps = self._route(chain).stages[stage].sweeps
         if isinstance(sweeps, SweepsWithMomentum):  # A search that began on a GPU has no z_before.
             return SearchState(chain, stage, sweeps.start(saved["z"], saved.get("z_before")))

@@ -4,7 +4,7 @@ To compile the log joint would take longer than all the sweeps do, and so would 
 for one draw at a time. So here NumPy computes both, for a whole block of states at once.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 
 import jax
@@ -35,6 +35,8 @@ from inference.topics.state import (
 MAX_TERMS = 2000
 MAX_TOKENS = 5000  # With more, the sweeps take most of the time after all.
 
+Scored = tuple[State, float]  # a state and its log joint
+
 
 def sequential_sampler(problem: Topics) -> SequentialSampler:
     """The sequential sampler that suits a problem's size. Both make the same draws."""
@@ -55,27 +57,27 @@ def unscored_step(
 class TinySampler(SequentialSampler):
     """Collapsed Gibbs for a tiny problem that has no hyperparameters."""
 
-    def sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[tuple[State, float]]:
-        if self._ignores_tags:
-            blocks: Iterable[State] = [self._block_ignoring_tags(keys, state)] if len(keys) else []
-        else:
-            blocks = self._blocks(keys, self.sweep_inputs, state)
-        for block in blocks:
-            scores = log_joints(block, self.tag_doc, self.numpy_priors, self.sizes)
-            yield from zip(batching.unstacked(block), scores.tolist(), strict=True)
+    def exact_sweeps(self, keys: Sequence[np.ndarray], state: State) -> Iterator[Scored]:
+        for block in self._blocks(keys, self.sweep_inputs, state):
+            yield from self._scored(block)
+
+    def sweeps_ignoring_tags(self, keys: Sequence[np.ndarray], state: State) -> Iterator[Scored]:
+        inputs, states = self.inputs_without_tags(), []
+        for key in keys:
+            (swept,) = batching.unstacked(next(self._blocks([key], inputs, state)))
+            state = self.with_random_tags(key, swept)
+            states.append(state)
+        if states:
+            yield from self._scored(_stacked(states))
 
     def _blocks(self, keys: Sequence[np.ndarray], inputs: PyTree, state: State) -> Iterator[State]:
         static = {"kernel": self.kernel, "sizes": self.sizes}
         for block, _ in batching.blocks(unscored_step, keys, inputs, state, **static):
             yield block
 
-    def _block_ignoring_tags(self, keys: Sequence[np.ndarray], state: State) -> State:
-        inputs, states = self._inputs_without_tags(), []
-        for key in keys:
-            (swept,) = batching.unstacked(next(self._blocks([key], inputs, state)))
-            state = self._with_random_tags(key, swept)
-            states.append(state)
-        return _stacked(states)
+    def _scored(self, block: State) -> Iterator[Scored]:
+        scores = log_joints(block, self.tag_doc, self.numpy_priors, self.sizes)
+        return zip(batching.unstacked(block), scores.tolist(), strict=True)
 
     @property
     def draws_in_batches(self) -> bool:

@@ -4,12 +4,10 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 import xarray as xr
 from jaxtyping import PyTree
 
-from inference.backend.compiling import default_device
 from inference.contracts import Arrays, Sampler
 from inference.drivers import whole_state
 from inference.drivers.chains import Chain, Plan, Rounds
@@ -61,7 +59,6 @@ class GibbsRun(Run):
     ) -> None:
         super().__init__(job, settings, chains, _parameters_at(kernel, chains[0].state), earlier)
         self.kernel = kernel
-        self._device = default_device()  # where the states are
         if kernel.tuned:
             self.pace = Pace(self.step_name, kernel.tuned.expected_seconds)
 
@@ -86,10 +83,6 @@ class GibbsRun(Run):
     @property
     def _search_sweeps_left(self) -> int:
         return (self.settings.search or 0) - self._searching[0].length if self._search else 0
-
-    def finish(self) -> Fit:
-        with jax.default_device(self._device):
-            return super().finish()
 
     def next_rounds(self) -> Rounds:
         # What happens between sweeps is done here, just before the next ones. So a snapshot is

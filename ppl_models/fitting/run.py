@@ -13,8 +13,10 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
+from inference.backend.compiling import default_device
 from inference.contracts import Arrays
 from inference.drivers import interrupts
 from inference.drivers.chains import ROUND_SECONDS, Chain, Plan, Rounds, Tally
@@ -70,6 +72,7 @@ class Run(abc.ABC):
         # Only named topics need it, and it may be large.
         self._named = earlier if earlier is not None and earlier.topic_names else None
         self._rounds: Rounds | None = None
+        self._device = default_device()  # where the states were made, and so where they are moved
 
     @property
     def phase(self) -> Phase:
@@ -121,6 +124,10 @@ class Run(abc.ABC):
 
     def finish(self) -> Fit:
         """Advance to the end, or until a stop is requested, and save checkpoints on the way."""
+        with jax.default_device(self._device):
+            return self._finish()
+
+    def _finish(self) -> Fit:
         stop, checkpoint = interrupts.current(), self.checkpoint
         if stop.made:  # while the run was being set up, so there is no work to keep
             raise KeyboardInterrupt

@@ -34,7 +34,7 @@ def test_a_whole_fit_is_the_same_without_them(name, monkeypatch):
 
 def test_rows_that_could_underflow_are_drawn_as_they_are_alone():
     rng = np.random.default_rng(0)
-    tables = {"a": 1e-3 + rng.poisson(1, (40, 2, 3)), "b": 0.5 + rng.poisson(2, (40, 4))}
+    tables = {"a": 1e-3 + rng.poisson(0.6, (40, 2, 3)), "b": 0.5 + rng.poisson(2, (40, 4))}
     tables["b"][::7, 0] = 0
     keys = rng.integers(2**32, size=(40, 2), dtype=np.uint32)
     together = dirichlet.sample_each(keys, tables)

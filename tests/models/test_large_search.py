@@ -65,12 +65,13 @@ def test_from_rest_a_block_sweep_climbs_as_an_exact_one_does(corpus, three_group
     assert stats.ttest_ind(by_blocks, exactly).pvalue > 1e-3
 
 
+@pytest.mark.long
 def test_momentum_gets_further_from_noise_in_the_same_sweeps():
     corpus, _ = LDA(5, beta=0.5).simulate(400, n_words=60, doc_length=100)
     problem = LDA(5, beta=0.5).as_arrays(corpus)
     sampler = SequentialSampler(problem)
     sweeps, gains = momentum.SweepsWithMomentum(problem, sampler), []
-    for seed in range(8):
+    for seed in range(50):
         plain = sampler.init(key(seed))
         moving = sweeps.start(np.array(plain.z))
         for number in range(100 * seed, 100 * seed + 10):
@@ -126,16 +127,18 @@ def test_a_stopped_search_goes_on_to_the_same_draws(
 
 
 @pytest.mark.long
-def test_keywords_hold_their_topics_through_blocks_and_a_sample(three_groups, monkeypatch):
-    monkeypatch.setattr(search_sample, "MAX_TOKENS", 2000)
+def test_keywords_draw_their_uses_to_their_topics_in_every_block(three_groups):
     rng = np.random.default_rng(0)
-    texts = [[f"{'abc'[d % 3]}{v}" for v in rng.integers(8, size=50)] for d in range(60)]
-    model = LDA(3, keywords={"first": {"c1": 300}, "second": {"a5": 300}})
-    found = search.Search(model.as_arrays(Corpus.from_tokens(texts)), seed=0, sweeps=200)
-    for chain in range(3):
-        *_, last = found.steps(chain, range(200), None)
-        usual_topic = stats.mode(found.found(last.state)["z"].reshape(60, 50), axis=1).mode
-        np.testing.assert_array_equal(usual_topic, [1, 2, 0] * 20)
+    corpus = Corpus.from_tokens([[f"w{v}" for v in rng.integers(30, size=50)] for _ in range(60)])
+    keywords = {f"topic {k}": {f"w{k}": 10**6} for k in range(5)}
+    problem = LDA(6, alpha=100, keywords=keywords).as_arrays(corpus)
+    sweeps = momentum.SweepsWithMomentum(problem, SequentialSampler(problem))
+    word = np.array(corpus.vocabulary)[corpus.word_tokens.id]
+    swept = sweeps.step(key(0), sweeps.start(np.full(len(word), 5)))
+    z = sweeps.assignments(swept)["z"]
+    for k in range(5):
+        assert np.mean(z[word == f"w{k}"] == k) > 0.8
+        assert not np.any(z[word != f"w{k}"] == k)
 
 
 @pytest.mark.parametrize("lengths", [[3, 9] * 500, [500, 1500] * 3], ids=["short", "long"])
