@@ -72,7 +72,7 @@ def blocks(
 def unstacked(states: PyTree) -> Iterator[PyTree]:
     """Each of the states of a block."""
     arrays, structure = jax.tree.flatten(states)
-    return map(structure.unflatten, zip(*arrays, strict=True))
+    return (jax.tree.unflatten(structure, row) for row in zip(*arrays, strict=True))
 
 
 @compiled

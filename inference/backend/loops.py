@@ -95,9 +95,9 @@ def shift(table: Array, row: ArrayLike, column: ArrayLike, value: ArrayLike) -> 
     return in_separate_call(functools.partial(_increase, (row, column), value), table)
 
 
-def computed_once(array: Array) -> Array:
-    """The same array, kept in memory. XLA would otherwise compute it anew wherever it is read."""
-    return lax.optimization_barrier(array)
+def computed_once(arrays: T) -> T:
+    """The same arrays, kept in memory. XLA might otherwise compute them anew at each read."""
+    return lax.optimization_barrier(arrays)
 
 
 def when(condition: Array, update: Callable[[T], T], value: T) -> T:

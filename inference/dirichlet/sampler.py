@@ -185,7 +185,7 @@ def sample_each(keys: Sequence[Key], concentrations: Arrays) -> Arrays:
         is_plain &= table.max(-1).reshape(len(keys), -1).min(1) >= 1
 
     gammas = np.ones_like(flat)
-    for i in np.flatnonzero(is_plain):
+    for i in np.flatnonzero(is_plain).tolist():
         gammas[i] = generator(keys[i]).standard_gamma(flat[i])
     ends = np.cumsum([table[0].size for table in tables.values()])
     drawn = dict(concentrations)
@@ -193,7 +193,9 @@ def sample_each(keys: Sequence[Key], concentrations: Arrays) -> Arrays:
         rows = part.reshape(table.shape)
         drawn[name] = np.maximum(rows / rows.sum(-1, keepdims=True), np.finfo(float).tiny)
 
-    for i in np.flatnonzero(~is_plain):  # These have a row that might underflow, or a zero.
+    for i in np.flatnonzero(
+        ~is_plain
+    ).tolist():  # These have a row that might underflow, or a zero.
         rng = generator(keys[i])
         for name, table in tables.items():
             drawn[name][i] = _sample(rng, table[i])

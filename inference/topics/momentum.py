@@ -98,7 +98,8 @@ def _momentum(now: Array, before: Array) -> Array:
 def _with_momentum(now: Tables, before: Tables) -> tuple[Tables, Array]:
     """The tables that a sweep draws from, and their n_k."""
     pushed = jax.tree.map(lambda new, old: new + _momentum(new, old), now, before)
-    return pushed, sum(n_vk.sum(0, dtype=jnp.int32) for n_vk in pushed.n_vk)
+    n_k_by_group = jnp.stack([n_vk.sum(0, dtype=jnp.int32) for n_vk in pushed.n_vk])
+    return pushed, n_k_by_group.sum(0, dtype=jnp.int32)
 
 
 def _without_momentum(swept: Tables, now: Tables, before: Tables) -> Tables:
@@ -190,8 +191,8 @@ class SweepsWithMomentum:
     def step(self, key: Key, state: MovingState) -> MovingState:
         """Draw every word's topic once."""
         n = self._n_groups
-        (n_dk, n_vk), n_k = compiled(_with_momentum)(state.now.tables, state.before.tables)
-        n_k = np.asarray(n_k)
+        (n_dk, n_vk), first_n_k = compiled(_with_momentum)(state.now.tables, state.before.tables)
+        n_k = np.asarray(first_n_k)
         z = dict(state.now.z)
         priors = self._priors_by_group()
 
@@ -208,7 +209,8 @@ class SweepsWithMomentum:
 
         for offset in range(n):
             diagonal = [(d, (d + offset) % n) for d in range(n)]
-            n_k = n_k + sum(map_on_spare_cores(functools.partial(sweep, n_k), diagonal))
+            changes = map_on_spare_cores(functools.partial(sweep, n_k), diagonal)
+            n_k = n_k + sum(changes)
         tables = compiled(_without_momentum, donate=(0,))(
             Tables(n_dk, n_vk), state.now.tables, state.before.tables
         )
