@@ -18,12 +18,12 @@ def _log_rising_by_count(table: np.ndarray, prior: float) -> np.ndarray:
     return special.gammaln(prior + counts) - special.gammaln(prior)
 
 
-def _gain_of_cells(table: np.ndarray, k: int, term: np.ndarray) -> np.ndarray:
-    """For each column, what merging it with column k adds to the sum of `term[count]`."""
+def _gain_of_cells(table: np.ndarray, k: int, first: int, term: np.ndarray) -> np.ndarray:
+    """For each column from `first` on, what merging it with column k adds to the terms' sum."""
     # Nothing changes in a row where column k is 0.
-    rows = table[np.flatnonzero(table[:, k])]
-    column_k = rows[:, k, None]
-    return (term[rows + column_k] - term[rows] - term[column_k]).sum(0)
+    used = np.flatnonzero(table[:, k])
+    rows, column_k = table[used, first:], table[used, k, None]
+    return (term.take(rows + column_k) - term.take(rows)).sum(0) - term[column_k].sum()
 
 
 def merged(
@@ -47,12 +47,16 @@ def merged(
     def total_term(n: np.ndarray) -> np.ndarray:
         return special.gammaln(n + beta_sum) - special.gammaln(beta_sum)
 
-    def gains_with(k: int) -> np.ndarray:
-        cells = _gain_of_cells(n_dk, k, document_term) + _gain_of_cells(n_vk, k, word_term)
-        gain = cells - total_term(n_k + n_k[k]) + total_term(n_k) + total_term(n_k[k])
-        return np.where(remaining & (np.arange(n_before) != k), gain, -np.inf)
+    def gains_with(k: int, first: int = 0) -> np.ndarray:
+        """The gain of topic k with each other topic from `first` on."""
+        gain = total_term(n_k) + total_term(n_k[k]) - total_term(n_k + n_k[k])
+        gain[first:] += _gain_of_cells(n_dk, k, first, document_term)
+        gain[first:] += _gain_of_cells(n_vk, k, first, word_term)
+        topics = np.arange(n_before)
+        return np.where(remaining & (topics >= first) & (topics != k), gain, -np.inf)
 
-    gain = np.stack([gains_with(k) for k in range(n_before)])
+    # A pair's gain is the same either way round, so each is computed once.
+    gain = np.stack([gains_with(k, first=k + 1) for k in range(n_before)])
     for _ in range(n_before - n_topics):
         kept, absorbed = divmod(int(gain.argmax()), n_before)
         for table in (n_dk, n_vk, n_k):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from inference.backend.threads import map_on_spare_cores
 from inference.contracts import Arrays
 from inference.derived.symmetry import follower_order
 from inference.diagnostics.alignment import align
@@ -144,10 +145,13 @@ def _stacked_draws(chains: Sequence[list[Arrays]]) -> Arrays:
         return {}
     leading = (len(chains), len(chains[0]))
     stacked = {name: np.empty(leading + np.shape(value)) for name, value in chains[0][0].items()}
-    for chain, draws in enumerate(chains):
-        for number, draw in enumerate(draws):
+
+    def copy_chain(chain: int) -> None:
+        for number, draw in enumerate(chains[chain]):
             for name, array in stacked.items():
                 array[chain, number] = draw.pop(name)
+
+    map_on_spare_cores(copy_chain, range(len(chains)))
     return stacked
 
 

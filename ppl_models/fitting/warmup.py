@@ -34,8 +34,8 @@ MAX_SEARCHES = 5
 
 # Sweeps with momentum get further. A search makes as many as draw so many tokens in all, but no
 # fewer than this, since its topics would then come back less often.
-TOKENS_DRAWN_WITH_MOMENTUM = 140_000_000
-FEWEST_SWEEPS_WITH_MOMENTUM = 220
+TOKENS_DRAWN_WITH_MOMENTUM = 120_000_000
+FEWEST_SWEEPS_WITH_MOMENTUM = 190
 
 MAX_EARLY_SWEEPS = 50
 SWEEPS_BETWEEN_LEARNING = 10
