@@ -36,6 +36,8 @@ BYTES_PER_PARAMETER_IF_SPARSE = 6
 BYTES_PER_TOKEN = 16
 
 # On an accelerator every chain keeps its counts and sums there, and one at a time is worked on.
+# This is the least that a fit needs. On a large card, with large batches, peaks were up to 2.4
+# times as high.
 KEPT_BYTES_PER_PARAMETER = 12
 KEPT_BYTES_PER_TOKEN = 4
 WORKING_BYTES_PER_PARAMETER = 48

@@ -205,7 +205,7 @@ def _begin_on_device(job: Job, options: GibbsOptions, sweep: str) -> GibbsRun:
     search = None
     if start == "merged":
         n_topics = len(job.coords["topic"])
-        search = warmup_stages.search_sweeps(warmup, n_topics, n_tokens, warmup_factor)
+        search = warmup_stages.search_sweeps(warmup, n_topics, job.corpus.lengths, warmup_factor)
     to_learn = warmup_stages.priors_to_learn(options.learn_priors, job.model, sampler, warmup)
 
     settings = ChainSettings(

@@ -37,6 +37,10 @@ MAX_SEARCHES = 5
 TOKENS_DRAWN_WITH_MOMENTUM = 120_000_000
 FEWEST_SWEEPS_WITH_MOMENTUM = 190
 
+# The topics of short documents settle more slowly, so their search has a higher floor.
+SHORT_DOCUMENT_WORDS = 50  # on average
+FEWEST_SWEEPS_IF_SHORT = 220
+
 MAX_EARLY_SWEEPS = 50
 SWEEPS_BETWEEN_LEARNING = 10
 
@@ -59,8 +63,8 @@ def chosen_start(asked: str, job: Job, sampler: Sampler, search_would_help: bool
     return "merged" if search_would_help and suits_model and is_ours else "random"
 
 
-def search_sweeps(warmup: int, n_topics: int, n_tokens: int, warmup_factor: int) -> int:
-    """The number of sweeps in the search.
+def search_sweeps(warmup: int, n_topics: int, lengths: np.ndarray, warmup_factor: int) -> int:
+    """The number of sweeps in the search of documents with these lengths.
 
     It is proportional to the warmup, so that a trial run stays short, and smaller with many topics
     or many tokens.
@@ -68,12 +72,15 @@ def search_sweeps(warmup: int, n_topics: int, n_tokens: int, warmup_factor: int)
     `warmup_factor` is how many of the sampler's sweeps get as far as one collapsed sweep. The
     search sweeps in that slower way only on an accelerator.
     """
+    n_tokens = int(lengths.sum())
     cap = HIGHEST_SEARCH_CAP * 2 * TOPICS_AT_HIGHEST_CAP // (TOPICS_AT_HIGHEST_CAP + n_topics)
     cap = min(max(cap, LOWEST_SEARCH_CAP), HIGHEST_SEARCH_CAP)
     if cap == HIGHEST_SEARCH_CAP and n_tokens <= MAX_TOKENS_FOR_SEVERAL_SEARCHES:
         cap *= MAX_SEARCHES
     if uses_momentum(n_tokens):
-        cap = min(cap, max(TOKENS_DRAWN_WITH_MOMENTUM // n_tokens, FEWEST_SWEEPS_WITH_MOMENTUM))
+        are_short = lengths.mean() < SHORT_DOCUMENT_WORDS
+        fewest = FEWEST_SWEEPS_IF_SHORT if are_short else FEWEST_SWEEPS_WITH_MOMENTUM
+        cap = min(cap, max(TOKENS_DRAWN_WITH_MOMENTUM // n_tokens, fewest))
     wanted = SEARCH_SWEEPS_PER_WARMUP_SWEEP * math.ceil(warmup / warmup_factor)
     sweeps = min(max(wanted, 1), cap)
     return sweeps * warmup_factor if devices.accelerated() else sweeps

@@ -847,8 +847,8 @@ class Fit:
 
         Each chain carries on from its sampler's whole state, continuous values included, so the
         draws are those that a longer run would have given in the first place. If the fit was
-        interrupted during the search for a merged start, that search carries on too. The chains keep
-        their kernel, so those that began on a CPU stay there even if there is now a GPU.
+        interrupted during the search for a merged start, that search carries on too. The chains
+        keep their kernel, so those that began on a CPU stay there even if there is now a GPU.
 
         Names given with `named` stay with their topics, even if those are renumbered. A name is
         dropped, with a warning, if no topic still resembles the one that had it.

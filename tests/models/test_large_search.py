@@ -185,7 +185,7 @@ def test_tokens_left_out_take_their_words_topics_in_proportion(monkeypatch):
 
 def test_the_tokens_that_a_search_draws_stop_growing_with_the_corpus():
     def drawn(n_tokens):
-        sweeps = warmup.search_sweeps(100, 20, n_tokens, warmup_factor=1)
+        sweeps = warmup.search_sweeps(100, 20, np.full(1000, n_tokens // 1000), warmup_factor=1)
         return sweeps * min(n_tokens, search_sample.MAX_TOKENS)
 
     assert drawn(100_000) == 700 * 100_000
