@@ -15,6 +15,7 @@ from .contracts import Routines as Routines
 from .contracts import Sampler as Sampler
 from .data import Corpus as Corpus
 from .data import read_corpus as read_corpus
+from .data.word_lists import function_words as function_words
 from .distributions import CategoricalGiven as CategoricalGiven
 from .errors import InputError as InputError
 from .errors import ModelWarning as ModelWarning

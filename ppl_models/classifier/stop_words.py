@@ -9,7 +9,7 @@ from inference.classifying.stop_words import help_to_classify
 from inference.mixture.problem import UNLABELED
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.tokenizing import Tokenizing, number_words, split_letters
-from ppl_models.data.word_lists import read_stop_words
+from ppl_models.data.word_lists import function_words
 
 # The choice is made from at most this many labeled rows, and as many others.
 MAX_ROWS = 1500
@@ -20,9 +20,9 @@ STEM_IF_KEPT = "english"
 
 
 def english_but(keywords: Iterable[str]) -> list[str]:
-    """The English stop words, without those that are in a keyword, such as "bill" or "top up"."""
+    """English function words, without those that are in a keyword, as the "up" of "top up" is."""
     needed = {word for keyword in keywords for word in split_letters(keyword.lower())}
-    return [word for word in read_stop_words("english") if word not in needed]
+    return [word for word in function_words("english") if word not in needed]
 
 
 def should_be_kept(corpus: Corpus) -> bool:
@@ -38,7 +38,7 @@ def should_be_kept(corpus: Corpus) -> bool:
         return False
 
     texts = corpus.packed_texts.take(np.append(labeled, others)).unpacked()
-    plain = Tokenizing(visible_only=True, digits=rules.digits)
+    plain = Tokenizing(visible_only=True, digits=rules.digits, strip_links=rules.strip_links)
     tokens, words, n_docs = number_words(texts, "texts", plain.splitter())
     is_stop_word = np.array([kept is None for kept in rules.without_stop_words(words)], bool)
     if not is_stop_word.any():

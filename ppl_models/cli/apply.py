@@ -15,6 +15,7 @@ from ppl_models.cli.reading import table_from
 from ppl_models.cli.sheet import require_sheet, write_sheet
 from ppl_models.data.corpus import Corpus, copy_with
 from ppl_models.data.labels import spelling_key
+from ppl_models.data.metadata import as_told, checked_date_formats
 from ppl_models.data.reading import texts_of
 from ppl_models.data.tables import Table
 from ppl_models.data.tokenizing import Tokenizing
@@ -47,7 +48,8 @@ def run(args: argparse.Namespace) -> int:
     if not texts:
         raise InputError(f"{table.origin} has no rows.")
 
-    metadata = _columns_of_formula(model, table)
+    date_formats = dict(tokenizing.dates) | dict(args.dates or ())
+    metadata = _columns_of_formula(model, table, missing_marks, date_formats)
 
     starts = tqdm(range(0, len(texts), BATCH), "Applying", unit="batch", leave=False, disable=None)
     batches = []
@@ -103,7 +105,9 @@ def _table_and_text_columns(
     return table, ["text"]
 
 
-def _columns_of_formula(model: Predictor, table: Table) -> pd.DataFrame:
+def _columns_of_formula(
+    model: Predictor, table: Table, missing_marks: list[str], date_formats: dict[str | int, str]
+) -> pd.DataFrame:
     """The new file's columns that a fit's formula needs, if it has one.
 
     They are checked here as a whole, so that a bad cell in a late row wastes no work.
@@ -112,7 +116,11 @@ def _columns_of_formula(model: Predictor, table: Table) -> pd.DataFrame:
     frame = table.frame.reset_index(drop=True)
     if design is None:
         return frame[[]]
+    # Training may have had other columns of dates, which this file need not have.
+    needed = set(map(spelling_key, design.variables))
+    formats = {name: form for name, form in date_formats.items() if spelling_key(name) in needed}
     try:
+        frame = as_told(frame, missing_marks, checked_date_formats(formats))
         design.values(frame)
     except InputError as error:
         raise InputError(

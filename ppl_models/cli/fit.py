@@ -90,9 +90,9 @@ def _require_columns_and_keywords(model: Model, corpus: Corpus, args: argparse.N
     """Refuse what the results would stumble over, before the long fit and not after it."""
     with warnings.catch_warnings(action="ignore"):  # Any warnings come again with the results.
         model.check_corpus(corpus)
-        for column in args.by or ():
-            groups.grouped(corpus, column, None)
         groups.clusters(corpus, args.cluster)
+    for column in args.by or ():  # A doubt about its dates is worth knowing before the wait.
+        groups.grouped(corpus, column, None)
 
 
 def _advise(model: TopicModel, corpus: Corpus, args: argparse.Namespace) -> None:

@@ -35,6 +35,15 @@ def _documents_or_share(text: str) -> float:
         ) from None
 
 
+def _column_and_format(text: str) -> tuple[str, str]:
+    column, equals, form = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a column and its format, such as sent=day-first"
+        )
+    return column, form
+
+
 def _pruning_limit(help_text: str) -> dict[str, Any]:
     """The settings of an option that takes a number or a share of documents."""
     return {"type": _documents_or_share, "metavar": "N", "help": help_text}
@@ -59,15 +68,26 @@ READING: dict[str, dict[str, Any]] = {
         "metavar": "MARK",
         "help": 'a cell that means empty, such as NA; may be repeated ("" for none)',
     },
+    "dates": {
+        "action": "append",
+        "type": _column_and_format,
+        "metavar": "COLUMN=FORMAT",
+        "help": "day-first, month-first, year-first, unix, unix-ms, excel, or one like %%b-%%y",
+    },
     "tag_separator": {"metavar": "MARK", "help": "between the tags of a cell (default: detected)"},
     "language": {"choices": ["en", "ja"], "help": "ja segments Japanese"},
-    "stop_words": {"metavar": "WHICH", "help": "english (the default), french..., none, or a file"},
+    "stop_words": {
+        "metavar": "WHICH",
+        "help": "a language's function words (default: english), scikit-learn, none, or a file",
+    },
     "vocabulary": {
         "metavar": "FILE",
         "help": "the words to use, one a line, with no usual pruning",
     },
     "phrases": _switch("join neighbors such as machine learning"),
     "strip_html": _switch("keep only what a browser would show"),
+    "fix_text": _switch("mend wrong encodings, escapes, and words broken at the ends of lines"),
+    "strip_links": _switch("drop links, e-mail addresses and @names"),
     "digits": _switch("keep digits, as in CO2"),
     "stem": {"metavar": "LANGUAGE", "help": "count the forms of a word as one: english, french..."},
     "passages": {
@@ -131,9 +151,7 @@ def add_reading(command: argparse.ArgumentParser, for_classifier: bool = False) 
             continue
         help_text = settings["help"] + _describe_default_limit(name, command.get_default("pruning"))
         if name == "stop_words" and for_classifier:
-            help_text = (
-                "english, french..., none, or a file (default: english or none, by the labels)"
-            )
+            help_text = "a language, none, or a file (default: english or none, by the labels)"
         group.add_argument(flag(name), **(settings | {"help": help_text}))
 
 
@@ -237,10 +255,11 @@ def _add_apply_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL.nc", help="from classify --save, or fit --out")
     command.add_argument("file", help="a table, a text file or a folder of text files")
     _add_sheet_option(command)
-    # The model remembers these two from training, so their help differs from the other commands'.
+    # The model remembers these from training, so their help differs from the other commands'.
     remembered = {
         "text": "default: the columns that the model was fitted to; repeat to join",
         "missing": "a cell that means empty, besides those that did in training; may be repeated",
+        "dates": "the format of a formula's column of dates, if it is not as in training",
     }
     for name, help_text in remembered.items():
         settings: dict[str, Any] = {**READING[name], "help": help_text}

@@ -1,9 +1,11 @@
 """What every command gives back: its exit status, its complaints and its files."""
 
+import ast
 import contextlib
 import errno
 import io
 import os
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,6 +21,9 @@ DISAGREE = 1
 BAD_INPUT = 2
 INCONCLUSIVE = 3
 INTERRUPTED = 130
+
+# Each of these flags is given once for each entry of its argument in Python.
+_REPEATED_FLAGS = ("missing", "unlabeled", "dates")
 
 # A closed pipe, the same on Windows, and a closed terminal.
 _READER_IS_GONE = (errno.EPIPE, errno.EINVAL, errno.EIO)
@@ -78,10 +83,19 @@ def _as_flag(argument: Argument) -> str:
     name, equals, value = argument.removesuffix("=True").partition("=")
     if name not in WITH_FLAGS:
         return f"{name} (in Python)" if equals and not value else argument
-    if value.startswith("["):
-        value = value[1:-1] or '""'
+    if name in _REPEATED_FLAGS and value.startswith(("[", "{")):
+        given = ast.literal_eval(value)
+        if isinstance(given, dict):
+            given = [f"{key}={entry}" for key, entry in given.items()]
+        return " ".join(f"{flag(name)} {_for_shell(str(entry))}" for entry in given or [""])
+    if value == "None":
+        return f'{flag(name)} ""'
     unquoted = value.strip("\"'")
     return f"{flag(name)} {unquoted if unquoted.isalnum() else value}".rstrip()
+
+
+def _for_shell(value: str) -> str:
+    return shlex.quote(value) if value else '""'
 
 
 def complain(kind: str, problem: Exception | str) -> None:

@@ -12,7 +12,7 @@ from ppl_models.data.reading import read_corpus
 from ppl_models.data.tables import Table, read_table
 from ppl_models.data.tokens import n_occurrences
 from ppl_models.data.validation import is_integer
-from ppl_models.data.word_lists import WordList
+from ppl_models.data.word_lists import WordList, function_words
 from ppl_models.errors import InputError, warn
 
 # A default limit is skipped if it would leave less than these shares of the occurrences.
@@ -33,6 +33,8 @@ _PLAIN_OPTIONS = (
     "vocabulary",
     "phrases",
     "strip_html",
+    "fix_text",
+    "strip_links",
     "digits",
     "stem",
     "passages",
@@ -82,7 +84,7 @@ def corpus_of(
     columns = {name: column or None for name, column in given(args, "labels", "tags", "id").items()}
     _require_named_columns(table, columns, source)
     options: dict[str, Any] = given(args, *_PLAIN_OPTIONS) | columns
-    corpus = read_corpus(table, stop_words=stop_words, **options)
+    corpus = read_corpus(table, stop_words=stop_words, dates=dict(args.dates or ()), **options)
     pruned = _prune(corpus, args)
     for keyword in keywords:
         _refuse_if_dropped(keyword, corpus, pruned)
@@ -122,13 +124,12 @@ def _require_named_columns(table: Table, columns: dict[str, str | None], source:
             )
 
 
-def _stop_words(args: argparse.Namespace) -> str | None:
+def _stop_words(args: argparse.Namespace) -> WordList:
     """The stop words to drop. The default is English, unless a vocabulary fixes the words."""
-    if not args.stop_words:
-        return "english" if args.vocabulary is None else None
-    if args.stop_words.lower() == "none":
-        return None
-    return args.stop_words
+    which = args.stop_words or ("english" if args.vocabulary is None else "none")
+    # In Python, "english" has always meant scikit-learn's list, which has words of content too.
+    special = {"none": None, "english": function_words("english"), "scikit-learn": "english"}
+    return special.get(which.lower(), which)
 
 
 def _prune(corpus: Corpus, args: argparse.Namespace) -> Corpus:

@@ -5,6 +5,7 @@ import contextlib
 import csv
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
@@ -19,6 +20,9 @@ _USUAL_MISSING_MARK = re.compile(
 )
 # A longer cell is not compared with the marks, which saves time on a column of texts.
 _MAX_MARK_CHARACTERS = 11
+# Sites and databases put a remark in place of a text that they lack, such as "[deleted]".
+_PLACEHOLDER = re.compile(r"\[[\w ]{3,40}\]")
+_MAX_MARKS_SHOWN = 6
 
 # The separator of tags is guessed from among these.
 _TAG_SEPARATORS = ",;|、，；\n"
@@ -68,21 +72,34 @@ def without_missing_marks(
     return frame
 
 
-def warn_of_missing_marks(columns: Mapping[object, pd.Series], origin: str) -> None:
+def warn_of_missing_marks(
+    columns: Mapping[object, pd.Series], text_columns: Sequence[object], origin: str
+) -> None:
     """Warn once if cells such as "NA", which may mean nothing, are about to be read as typed."""
     names = []
-    marks = []
+    marks: Counter[str] = Counter()
+    has_placeholders = False
     for name, column in columns.items():
-        for cell in column.tolist():
-            is_short = isinstance(cell, str) and len(cell) <= _MAX_MARK_CHARACTERS
-            if is_short and _USUAL_MISSING_MARK.fullmatch(cell.strip()):
+        short_cells = Counter(
+            cell
+            for cell in column.tolist()
+            if isinstance(cell, str)
+            and (len(cell) <= _MAX_MARK_CHARACTERS or (cell[0] == "[" and name in text_columns))
+        )
+        for cell, n_cells in short_cells.items():
+            mark = cell.strip()
+            is_placeholder = name in text_columns and n_cells > 1 and _PLACEHOLDER.fullmatch(mark)
+            if is_placeholder or _USUAL_MISSING_MARK.fullmatch(mark):
                 names.append(name)
-                marks.append(cell.strip())
+                marks[mark] += n_cells
+                has_placeholders |= bool(is_placeholder)
     if marks:
+        shown = [mark for mark, _ in marks.most_common(_MAX_MARKS_SHOWN)]
+        meaning = "is boilerplate for" if has_placeholders else "marks"
         warn(
-            f"{origin}: {', '.join(dict.fromkeys(marks))} was read as typed, in {len(marks):,} "
-            f"cells of the columns {list(dict.fromkeys(names))}. If it marks an empty cell, pass ",
-            Argument(f"missing={marks[:1]}"),
+            f"{origin}: {', '.join(shown)} was read as typed, in {marks.total():,} cells of the "
+            f"columns {list(dict.fromkeys(names))}. If it {meaning} an empty cell, pass ",
+            Argument(f"missing={shown}"),
             "; to keep it, ",
             Argument("missing=[]"),
             ".",

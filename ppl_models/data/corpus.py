@@ -118,6 +118,8 @@ class Corpus:
         vocabulary: WordList = None,
         phrases: bool = False,
         strip_html: bool = False,
+        fix_text: bool = False,
+        strip_links: bool = False,
         digits: bool = False,
         passages: int | None = None,
         stem: str | None = None,
@@ -152,6 +154,11 @@ class Corpus:
             It cannot be combined with ``vocabulary``.
         strip_html : bool, default=False
             Whether to keep only the text that a browser would show.
+        fix_text : bool, default=False
+            Whether to mend what exports do to texts: a wrong encoding, as in "cafÃ©", escapes such
+            as "&gt;", and the words of a PDF that are broken at the ends of its lines.
+        strip_links : bool, default=False
+            Whether to drop links, e-mail addresses and @names, with the "RT" before a name.
         digits : bool, default=False
             Whether digits count as parts of words, as in "co2" and "2024".
         passages : int, optional
@@ -216,7 +223,14 @@ class Corpus:
         ('high', 'mr', 'polk', 'tax', 'war', 'went')
         """
         rules = Tokenizing.from_options(
-            tokenizer, language, stop_words, strip_html, digits, stem=stem
+            tokenizer,
+            language,
+            stop_words,
+            strip_html,
+            digits,
+            stem=stem,
+            fix_text=fix_text,
+            strip_links=strip_links,
         )
         size = checked_size(passages)
         rules = dataclasses.replace(rules, passages=size)
@@ -743,6 +757,9 @@ class Corpus:
             if boilerplate is not None:
                 run = " ".join(self.vocabulary[i] for i in boilerplate.word_ids)
                 lines.append(f"boilerplate? {boilerplate.share:.0%} of the {rows} have {run!r}")
+            sentences = repeats.find_stock_sentences(self.packed_texts, self.vocabulary)
+            for sentence, share in sentences.items():
+                lines.append(f"boilerplate? {share:.0%} of the {rows} have {sentence!r}")
         # A Message keeps the options that the notes name, so that the command can show its flags.
         heading, *details = [*lines, *self.notes]
         return Message(heading, *(Message("\n  ", line) for line in details))

@@ -10,14 +10,11 @@ import pandas as pd
 
 from ppl_models.data import columns
 from ppl_models.data.formulas import Factor
-from ppl_models.errors import InputError
-
-# Programs write these for a missing number. Among names they are names: NA is North America.
-MISSING_MARKS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", ".", "-", "?")
+from ppl_models.data.labels import spelling_key
+from ppl_models.errors import Argument, InputError, Message, warn
 
 MAX_LEVELS = 200  # A column with more names than this is an id or free text, not a category.
 MIN_DOCUMENTS_OF_AN_ID = 50  # So is one in which this many documents all have different names.
-MAX_NUMBERS_AMONG_NAMES = 20  # With more, the column is taken for numbers that a few cells spoil.
 MOST_NAMES_SHOWN = 12
 SPLINE_DEGREE = 3
 
@@ -27,64 +24,83 @@ class Covariate:
     """What was learned of a column from the training documents.
 
     Its `kind` is "number", "date" or "category". A category has `levels`, and the first of them is
-    the reference.
+    the reference. `date_order` says how a new date such as 02/11/2023 is to be read.
     """
 
     name: str
     kind: str
     levels: tuple[str, ...] = ()
+    date_order: str | None = None
 
     @classmethod
     def learned(cls, cells: pd.Series, *, as_category: bool) -> "Covariate":
         """Find a column's kind and levels. `as_category` is whether the formula has it in C()."""
         name = str(cells.name)
-        _require_values(cells, marks_are_missing=not as_category)
-        values = columns.typed(cells)
-        kind = columns.kind_of(values)
+        _require_single_values(cells)
+        if as_category:  # Marks such as NA are then levels like any other.
+            _refuse_gaps(cells, columns.is_blank(cells))
+            column = columns.typed(cells)
+        else:
+            column, is_gap = columns.read(cells)
+            _refuse_gaps(cells, is_gap)
+            if column.doubt:
+                way_out = f" If categories are meant, write C(`{name}`) in the formula."
+                raise InputError(column.doubt, way_out)
+        kind = columns.kind_of(column.values)
+        if column.note and (kind == "category" or not as_category):
+            warn(column.note)
         if kind != "category" and not as_category:
-            return cls(name, kind)
+            return cls(name, kind, date_order=column.date_order)
 
-        # Numbers and dates are sorted by value, and a pandas category keeps its own order.
-        has_an_order = kind != "category" or isinstance(values.dtype, pd.CategoricalDtype)
-        names = level_names(cells, _spellings_to_keep(cells))
-        order = np.argsort(pd.factorize(values, sort=True)[0] if has_an_order else names)
+        # Numbers and dates are sorted by value, and names in the order of their `Categorical`.
+        spelled = column.values if kind == "category" else cells
+        names = level_names(spelled, _spellings_to_keep(spelled))
+        order = np.argsort(pd.factorize(column.values, sort=True)[0], kind="stable")
         levels = tuple(dict.fromkeys(names[order].tolist()))
-        if not as_category and not has_an_order:
-            _refuse_spoiled_numbers(name, levels)
         if len(levels) > MAX_LEVELS or len(levels) == len(cells) >= MIN_DOCUMENTS_OF_AN_ID:
             raise InputError(
                 f"the column {name!r} has {len(levels):,} different values in {len(cells):,} "
                 f"documents, such as {levels[0][:40]!r}, and each would get its own coefficients. "
                 "Leave an id or free text out of the formula, or merge the values into a few "
-                "groups. Write dates year first, as 2024-03-31."
+                "groups."
             )
         return cls(name, "category", levels)
 
     def read(self, cells: pd.Series) -> np.ndarray:
         """A number for each cell: its value, its year with a fraction, or its level's position."""
-        _require_values(cells, marks_are_missing=self.kind != "category")
+        _require_single_values(cells)
         if self.kind == "category":
+            _refuse_gaps(cells, columns.is_blank(cells))
             return self._positions_of_levels(cells)
         if cells.empty:
             return np.zeros(0)
-        values = columns.typed(cells.astype(object))
-        if columns.kind_of(values) != self.kind:
-            pattern = columns.NUMBER if self.kind == "number" else columns.DATE
-            odd = [cell for cell in cells if not re.fullmatch(pattern, str(cell).strip())]
-            example = str(odd[0] if odd else cells.iloc[0])
+        _refuse_gaps(cells, columns.is_blank(cells) | columns.is_gap_mark(cells))
+        values = columns.as_kind(cells, self.kind, self.date_order)
+        if values.hasnans:
+            example = str(cells[values.isna().to_numpy()].iloc[0])
+            advice = Message("Give a number.")
+            if self.kind == "date":
+                advice = Message(
+                    "Give a date, year first, as 2024-03-31, or name the column's format with ",
+                    Argument("dates="),
+                    ".",
+                )
             raise InputError(
                 f"the column {self.name!r} held {self.kind}s when the model was fitted, so "
-                f"{example[:40]!r} cannot be used. Give a {self.kind}"
-                + (", year first, as 2024-03-31." if self.kind == "date" else ".")
+                f"{example[:40]!r} cannot be used. ",
+                advice,
             )
-        numbers = columns.as_numbers(values)
-        if not np.isfinite(numbers).all():
-            raise InputError(f"the column {self.name!r} has an infinite value. Give finite ones.")
-        return numbers
+        return columns.as_numbers(values)
 
     def _positions_of_levels(self, cells: pd.Series) -> np.ndarray:
         names = level_names(cells, self.levels)
-        positions = pd.Index(self.levels).get_indexer(names)
+        position_of = {spelling_key(level): i for i, level in enumerate(self.levels)}
+        position_of |= {level: i for i, level in enumerate(self.levels)}
+        codes, distinct = pd.factorize(names)
+        found = [
+            position_of.get(name, position_of.get(spelling_key(name), -1)) for name in distinct
+        ]
+        positions = np.array(found, int)[codes]
         if (positions < 0).any():
             raise InputError(
                 f"the column {self.name!r} has the value {str(names[positions < 0][0])!r}, which "
@@ -126,54 +142,35 @@ def _level_name(text: str) -> str:
     return text.removesuffix(" 00:00:00")
 
 
-def is_missing(cells: pd.Series, *, marks_are_missing: bool = True) -> np.ndarray:
-    """Whether each cell is blank, or has a mark such as NA among numbers or dates."""
-    is_blank = columns.is_blank(cells)
-    if not marks_are_missing or columns.kind_of(cells) != "category":
-        return is_blank
-    is_mark = cells.astype(str).str.strip().str.lower().isin(MISSING_MARKS).to_numpy()
-    others = cells[~is_blank & ~is_mark]
-    if is_mark.any() and len(others) and columns.kind_of(columns.typed(others)) != "category":
-        return is_blank | is_mark
-    return is_blank
-
-
-def _require_values(cells: pd.Series, *, marks_are_missing: bool) -> None:
-    """Refuse a column in which some document has no value, or has several."""
+def _require_single_values(cells: pd.Series) -> None:
+    """Refuse a column in which some document has several values."""
     if cells.dtype == object:
         for cell in cells:
             if not pd.api.types.is_scalar(cell) and not isinstance(cell, pd.Period | pd.Interval):
                 raise InputError(
                     f"the column {cells.name!r} must have one value for each document, not {cell!r}"
                 )
-    missing = cells[is_missing(cells, marks_are_missing=marks_are_missing)]
+
+
+def _refuse_gaps(cells: pd.Series, is_gap: np.ndarray) -> None:
+    """Refuse a column in which some document has no value, since the model needs its prior."""
+    missing = cells[is_gap]
     if missing.empty:
         return
     column = f"corpus.metadata[{cells.name!r}]"
     marks = missing.dropna().unique().tolist()
     conditions = [f"{column}.notna()"] if missing.isna().any() else []
     if marks:
-        conditions.append(f"~{column}.isin({marks!r})")
+        spelled = [f"float('{mark}')" if isinstance(mark, float) else repr(mark) for mark in marks]
+        conditions.append(f"~{column}.isin([{', '.join(spelled)}])")
     if cells.name == "label" and cells.attrs.get("has_labels"):  # These are not in the metadata.
         conditions = [f"[label not in {[None, *marks]!r} for label in corpus.labels]"]
     raise InputError(
         f"the column {cells.name!r} has no value for {len(missing):,} of the {len(cells):,} "
         f"documents, such as the one with the id {missing.index.tolist()[0]!r}. Fill those in, or "
-        f"leave the documents out: delete their rows, or use corpus[{' & '.join(conditions)}]"
+        f"leave the documents out: delete their rows, or in Python use "
+        f"corpus[{' & '.join(conditions)}]"
     )
-
-
-def _refuse_spoiled_numbers(name: str, levels: tuple[str, ...]) -> None:
-    """Refuse a column of numbers or dates that a few other cells have turned into names."""
-    for kind, pattern in (("numbers", columns.NUMBER), ("dates", columns.DATE)):
-        others = tuple(level for level in levels if not re.fullmatch(pattern, level))
-        n_readable = len(levels) - len(others)
-        if others and n_readable > max(MAX_NUMBERS_AMONG_NAMES, len(others)):
-            raise InputError(
-                f"the column {name!r} holds {kind}, but also {_first_few(others)}, so each of its "
-                f"{len(levels):,} values would be a category. Correct those cells or leave their "
-                f"documents out. If categories are meant, write C(`{name}`) in the formula."
-            )
 
 
 def _first_few(names: tuple[str, ...]) -> str:

@@ -13,8 +13,8 @@ from ppl_models import limits
 from ppl_models.errors import Argument, InputError, Message
 
 _UNICODE_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# These are the encodings in which Windows saves Western and Japanese text.
-_LEGACY_ENCODINGS = ("cp1252", "cp932")
+# Windows saves Western and Japanese text in the first two, and Japanese mail is in the others.
+_LEGACY_ENCODINGS = ("cp1252", "cp932", "iso2022_jp_2", "iso2022_jp_ext")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 _GZIP_SIGNATURE = b"\x1f\x8b"
@@ -81,7 +81,7 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
             _ENCODING_OPTION,
             ".",
         ) from error
-    if codec in _LEGACY_ENCODINGS and not given:
+    if not given and not codec.startswith(("ascii", "utf")):
         note = Message(f"not UTF-8, so read as {codec} (to choose, use ", _ENCODING_OPTION, ")")
         return text, [note]
     return text, []
@@ -118,9 +118,9 @@ def _evidence_of_encoding(data: bytes) -> bytes:
 
     These are the runs of bytes that are not ASCII. Each is given once, because a few Japanese
     labels that are repeated on every row would look like accents. Zero bytes are the sign of
-    UTF-16, so a file that has any is given whole.
+    UTF-16, and escapes in ASCII that of Japanese mail, so a file that has either is given whole.
     """
-    if b"\0" in data:
+    if b"\0" in data or (b"\x1b" in data and data.isascii()):
         return data
     runs = [] if data.isascii() else _NON_ASCII_RUN.findall(data)
     return b" ".join([*dict.fromkeys(runs), b"\n"])

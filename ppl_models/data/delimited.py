@@ -43,6 +43,14 @@ _RETURN_PLACEHOLDER = "\ud800"
 _SAMPLED_LINES = 2000
 _SAMPLED_CHARACTERS_PER_LINE = 300
 
+# Programs wrap prose at a width in this range. A line that was wrapped nearly fills that width.
+_WRAPPING_WIDTHS = range(50, 135)
+_SHARE_OF_WIDTH_FILLED = 0.75
+# A file is taken for wrapped prose if these shares of its lines run on, and end a sentence.
+_MIN_SHARE_RUNNING_ON = 0.2
+_MIN_SHARE_WITH_SENTENCE_END = 0.1
+_SENTENCE_END = re.compile(r"[.!?][\"')”’]?(?:\s|$)")
+
 
 class _OtherFormat(NamedTuple):
     """A kind of file that may be named .txt although its lines are not documents."""
@@ -106,6 +114,7 @@ def parse_plain(text: str, path: Path, layout: Layout) -> Parsed:
     lines = _LINE_END.split(text.rstrip()) if text.strip() else []
     texts = [line for line in lines if line.strip()]
     _warn_if_not_documents(texts, path)
+    _warn_if_wrapped(lines, path)
     n_blank = len(lines) - len(texts)
     notes = [f"blank lines skipped: {n_blank:,}"] if n_blank else []
     return pd.DataFrame({"text": texts}, dtype=object), notes
@@ -135,6 +144,30 @@ def _warn_if_not_documents(texts: list[str], path: Path) -> None:
                 ".",
             )
             return
+
+
+def _warn_if_wrapped(lines: list[str], path: Path) -> None:
+    """Warn if many sentences run on from one line to the next, as in abstracts, mail and books."""
+    lines = [line.strip() for line in lines[:_SAMPLED_LINES]]
+    lengths = sorted(len(line) for line in lines if line)
+    width = lengths[len(lengths) * 9 // 10] if lengths else 0
+    if width not in _WRAPPING_WIDTHS:
+        return
+    running_on = [
+        number
+        for number, (line, next_line) in enumerate(itertools.pairwise(lines), start=1)
+        if len(line) >= _SHARE_OF_WIDTH_FILLED * width
+        and line[-1] not in ".!?"
+        and next_line[:1].islower()
+    ]
+    n_with_sentence_end = sum(bool(_SENTENCE_END.search(line)) for line in lines)
+    is_prose = n_with_sentence_end >= _MIN_SHARE_WITH_SENTENCE_END * len(lengths)
+    if is_prose and len(running_on) > max(_MIN_SHARE_RUNNING_ON * len(lengths), 2):
+        warn(
+            f"{path} was read as one document a line, but its sentences run on from line to line, "
+            f"as on line {running_on[0]}. If a document has several lines, export a table with a "
+            "row for each, such as CSV, or give a folder with a file for each."
+        )
 
 
 def _parse_table(text: str, path: Path, layout: Layout) -> Parsed:

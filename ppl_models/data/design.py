@@ -131,7 +131,12 @@ class Design:
         return {
             "formula": self.formula,
             "variables": {
-                name: {"column": each.name, "kind": each.kind, "levels": list(each.levels)}
+                name: {
+                    "column": each.name,
+                    "kind": each.kind,
+                    "levels": list(each.levels),
+                    "date_order": each.date_order,
+                }
                 for name, each in self.named
             },
             "landmarks": [list(numbers) for numbers in self.landmarks],
@@ -149,7 +154,8 @@ class Design:
             named = []
             for name in dict.fromkeys(factor.variable for factor in factors):
                 entry = stored["variables"][name]
-                named.append((name, Covariate(entry["column"], entry["kind"], (*entry["levels"],))))
+                levels, date_order = tuple(entry["levels"]), entry.get("date_order")
+                named.append((name, Covariate(entry["column"], entry["kind"], levels, date_order)))
             design = cls(
                 formula,
                 tuple(named),

@@ -172,7 +172,8 @@ def _workbook_cell(value: object) -> xlsx_writer.Cell:
     if isinstance(value, numbers.Real) and abs(float(value)) < EXCEL_NUMBER_LIMIT:
         return float(value)
     if isinstance(value, datetime.date) and getattr(value, "tzinfo", None) is None:
-        return value  # Excel's dates have no time zone.
+        # Excel's dates have no time zone, and begin in 1900.
+        return value if value.year >= 1900 else str(value).removesuffix(" 00:00:00")
     text = _as_text(value)
     if len(text) > xlsx_writer.MAX_CELL_CHARACTERS:
         raise _too_large(f"a cell of {len(text):,} characters")

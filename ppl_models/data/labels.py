@@ -31,13 +31,18 @@ Name = TypeVar("Name", str, Label)
 # This is the class number of a document that has no label.
 UNLABELED = -1
 
+# These marks usually stand between labels. The weaker ones are as often inside one, as in "R&D".
+_BETWEEN_LABELS = re.compile(r"[,;|、\n]")
+_MAYBE_BETWEEN_LABELS = re.compile(r"[/+&#\s]+")
+_PRINTED_LIST = re.compile(r"(?s)\[.+[,'\"].+\]|\{.+,.+\}|c?\(['\"].+,.+\)")
+
 
 def spelling_key(name: object) -> str:
     """A key that is equal for names that differ only in case, width or outer spaces."""
     return normalize(str(name)).strip().lower()
 
 
-def _label_key(name: object) -> str:
+def label_key(name: object) -> str:
     """A spelling key under which "1.0" is also "1", as pandas writes it in a column with gaps."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", spelling_key(name))
 
@@ -55,9 +60,10 @@ def clean_labels(
     if any(isinstance(name, str) for name in names):
         names = [name if name is None else str(name) for name in names]
     uses = Counter(name for name in names if name is not None)
-    usual, notes = _usual_spellings(uses, "label", _label_key)
+    usual, notes = usual_spellings(uses, "label", label_key)
     classes = tuple(sorted(set(usual.values())))
     _warn_if_nearly_equal(classes)
+    _warn_if_several_in_one(classes)
     position = {name: number for number, name in enumerate(classes)}
     ids = [UNLABELED if name is None else position[usual[name]] for name in names]
     return np.array(ids), classes, notes
@@ -81,8 +87,9 @@ def clean_tags(tags: object, n_docs: int) -> tuple[Tokens, tuple[str, ...], list
             )
         names.append(name)
         uses[name] += int(times)
-    usual, notes = _usual_spellings(uses, "tag", spelling_key)
+    usual, notes = usual_spellings(uses, "tag", spelling_key)
     tokens, vocabulary = sort_vocabulary(tokens, [usual[name] for name in names])
+    _warn_if_indicators(tokens, vocabulary)
     return tokens, vocabulary, notes
 
 
@@ -121,8 +128,8 @@ def _without_unlabeled(names: list[Label | None], unlabeled: object) -> list[Lab
     else:
         given = unlabeled if is_collection(unlabeled) else [unlabeled]
         cleaned = [_as_label(mark, "unlabeled") for mark in given]
-        marks = {_label_key(mark) for mark in cleaned if mark is not None}
-    marked = {name for name in set(names) if name is not None and _label_key(name) in marks}
+        marks = {label_key(mark) for mark in cleaned if mark is not None}
+    marked = {name for name in set(names) if name is not None and label_key(name) in marks}
     if marked and unlabeled is None:
         warn(
             f"The label -1 was read as unlabeled in {sum(name in marked for name in names)} of "
@@ -162,17 +169,59 @@ def _warn_if_nearly_equal(classes: tuple[Label, ...]) -> None:
             return
 
 
+def _warn_if_several_in_one(classes: tuple[Label, ...]) -> None:
+    """Warn if a class seems to be a combination of labels, as "food; tech" is beside "food"."""
+    keys = {spelling_key(name): name for name in classes}
+    parts_of = {key: _parts(key, _BETWEEN_LABELS) for key in keys}
+    n_uses = Counter(part for parts in parts_of.values() for part in parts)
+    for key, parts in parts_of.items():
+        are_labels = not parts.isdisjoint(keys) or all(n_uses[part] > 1 for part in parts)
+        weak_parts = _parts(key, _MAYBE_BETWEEN_LABELS)
+        if (
+            (len(parts) > 1 and are_labels)
+            or (len(weak_parts) > 1 and weak_parts <= keys.keys())
+            or _PRINTED_LIST.fullmatch(key)
+        ):
+            warn(
+                f"The label {keys[key]!r:.60} was read as one class, but seems to be several "
+                "labels. A document has only one label, so keep the main one. Or read the column "
+                "with ",
+                Argument("tags="),
+                " and ",
+                Argument("labels=None"),
+                ", and fit CTM or NCTM, which give a document any number of tags.",
+            )
+            return
+
+
+def _parts(label: str, separator: re.Pattern[str]) -> set[str]:
+    return {part.strip() for part in separator.split(label)} - {""}
+
+
+def _warn_if_indicators(tags: Tokens, vocabulary: tuple[str, ...]) -> None:
+    """Warn if each document's tags are a row of zeros and ones, as in [0, 1, 1]."""
+    if len(vocabulary) != 2:
+        return
+    are_binary = {label_key(tag) for tag in vocabulary} in ({"0", "1"}, {"false", "true"})
+    if are_binary and np.unique(tags.doc, return_counts=True)[1].min() > 1:
+        warn(
+            f"The only tags are {vocabulary[0]!r} and {vocabulary[1]!r}, so each list seems to say "
+            "which tags a document has, in one-hot form. List the names of its tags instead, as in "
+            '["food", "tech"].'
+        )
+
+
 def _tidy(name: Name) -> Name:
     """A name without outer spaces, and with its accents composed."""
     return unicodedata.normalize("NFC", name.strip()) if isinstance(name, str) else name
 
 
-def _usual_spellings(
+def usual_spellings(
     uses: Mapping[Name, int], kind: str, key_of: Callable[[object], str]
 ) -> tuple[dict[Name, Name], list[str]]:
     """Map each name to the commonest of those that have its key, with a note if any merged.
 
-    `uses` counts the occurrences of each name, and `kind` is "label" or "tag".
+    `uses` counts the occurrences of each name, and `kind` is what the note calls them.
     """
     tidy_uses: Counter[Label] = Counter()
     for name, times in uses.items():

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import regex
 
+from ppl_models.data.cleaning import without_html
 from ppl_models.data.labels import spelling_key
 from ppl_models.data.sentences import split_sentences
-from ppl_models.data.tokenizing import without_html
 from ppl_models.data.validation import is_integer, is_missing, require_ordered
 from ppl_models.errors import Argument, InputError
 

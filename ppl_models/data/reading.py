@@ -2,18 +2,18 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from ppl_models.data import cells
+from ppl_models.data import cells, metadata
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.count_files import Counts
 from ppl_models.data.labels import spelling_key
 from ppl_models.data.tables import Table, read_table
 from ppl_models.data.tokenizing import Tokenizer
-from ppl_models.data.validation import is_collection, is_integer, is_missing, without_surrogates
+from ppl_models.data.validation import is_collection, is_integer, is_missing
 from ppl_models.data.word_lists import WordList, read_vocabulary
 from ppl_models.errors import Argument, InputError, warn
 
@@ -35,6 +35,7 @@ def read_corpus(
     header: bool = True,
     sheet: str | int | None = None,
     missing: str | Iterable[str] | None = None,
+    dates: Mapping[Column, str] | None = None,
     tag_separator: str | None = None,
     tokenizer: Tokenizer | None = None,
     language: str | None = None,
@@ -42,6 +43,8 @@ def read_corpus(
     vocabulary: WordList = None,
     phrases: bool = False,
     strip_html: bool = False,
+    fix_text: bool = False,
+    strip_links: bool = False,
     digits: bool = False,
     passages: int | None = None,
     stem: str | None = None,
@@ -84,7 +87,13 @@ def read_corpus(
         the text column.
     missing : str or list of str, optional
         Marks, such as "NA", that mean an empty text, label or cell of tags. By default there are
-        none, and the usual marks get a warning, which ``missing=[]`` turns off.
+        none, and the usual marks get a warning, which ``missing=[]`` turns off. In the metadata a
+        mark counts only among numbers or dates.
+    dates : dict, optional
+        Columns of the metadata to read as dates, each with its format: "day-first", "month-first"
+        or "year-first"; "unix" or "unix-ms" for seconds or milliseconds since 1970; "excel" for a
+        spreadsheet's day numbers; or a format of `strptime`, such as "%b-%y". By default the cells
+        stay as typed, and count as dates in groups and formulas if they have only one reading.
     tag_separator : str, optional
         What stands between the tags of a cell; " " means any white space. By default it is
         whichever of the comma, semicolon, vertical bar and line break the most cells contain.
@@ -104,6 +113,11 @@ def read_corpus(
         Whether to join words that are often neighbors into one, such as "machine_learning".
     strip_html : bool, default=False
         Whether to keep only the text that a browser would show.
+    fix_text : bool, default=False
+        Whether to mend what exports do to texts: a wrong encoding, as in "cafÃ©", escapes such
+        as "&gt;", and the words of a PDF that are broken at the ends of its lines.
+    strip_links : bool, default=False
+        Whether to drop links, e-mail addresses and @names, with the "RT" before a name.
     digits : bool, default=False
         Whether digits count as parts of words, as in "co2" and "2024".
     passages : int, optional
@@ -145,6 +159,7 @@ def read_corpus(
       metadata: 'Year'
       tokens dropped as stop words: 2
     """
+    date_formats = metadata.checked_date_formats(dates)
     text_names = list(text) if is_collection(text) else [text]
     table = read_table(source, encoding, text_names, header, sheet)
     options_for_texts: dict[str, Any] = {
@@ -152,6 +167,8 @@ def read_corpus(
         "language": language,
         "phrases": phrases,
         "strip_html": strip_html,
+        "fix_text": fix_text,
+        "strip_links": strip_links,
         "digits": digits,
         "passages": passages,
         "stem": stem,
@@ -171,23 +188,24 @@ def read_corpus(
 
     try:
         if table.counts is not None:
-            _refuse_options_for_texts(options_for_texts)
+            _refuse_options_for_texts(options_for_texts | {"dates": dates})
             return _corpus_from_counts(table.counts, **options_for_words)
         if missing is None:
             # Whoever passes `unlabeled` has already said which labels mean nothing.
             doubtful = [column for column in used if unlabeled is None or column != label_column]
             cells.warn_of_missing_marks(
-                {name: table.frame[name] for name in doubtful}, table.origin
+                {name: table.frame[name] for name in doubtful}, text_columns, table.origin
             )
         marks = cells.missing_marks(missing)
         frame = cells.without_missing_marks(table.frame, used, marks)
+        other_columns = metadata.other_columns(frame, [*used, id_column])
         corpus = Corpus.from_texts(
             _joined_texts(frame, text_columns),
             labels=_labels_in(frame, label_column),
             tags=None if tag_column is None else cells.tag_lists(frame[tag_column], tag_separator),
             unlabeled=unlabeled,
             ids=_ids_in(frame, id_column),
-            metadata=_other_columns(frame, [*used, id_column]),
+            metadata=metadata.as_told(other_columns, marks, date_formats),
             **options_for_texts,
             **options_for_words,
         )
@@ -198,7 +216,9 @@ def read_corpus(
     # A saved fit remembers these, so that it can read another table in the same way.
     names = tuple(name if is_integer(name) else str(name) for name in text_columns)
     assert corpus.tokenizing is not None  # A corpus that is made from texts always has one.
-    corpus.tokenizing = dataclasses.replace(corpus.tokenizing, text_columns=names, missing=marks)
+    corpus.tokenizing = dataclasses.replace(
+        corpus.tokenizing, text_columns=names, missing=marks, dates=date_formats
+    )
     return corpus
 
 
@@ -327,17 +347,3 @@ def _ids_in(frame: pd.DataFrame, column: object) -> list[object] | None:
     if column is None:
         return None
     return [cells.without_formula_guard(cell) for cell in frame[column]]
-
-
-def _other_columns(frame: pd.DataFrame, used: list[object]) -> pd.DataFrame:
-    """The columns that were not used. A blank or repeated name gets the column's number added."""
-    is_repeated = frame.columns.duplicated()
-    names = list(frame.columns)
-    for i, name in enumerate(frame.columns):
-        if is_repeated[i] or not str(name).strip():
-            names[i] = f"{name} column {i + 1}".strip()
-    is_unused = [column not in used for column in frame.columns]
-    others = frame.set_axis(names, axis=1).loc[:, is_unused].copy()
-    for name in others.columns[others.dtypes == "object"]:
-        others[name] = pd.Series(list(map(without_surrogates, others[name])), others.index, object)
-    return others.infer_objects()

@@ -1,14 +1,20 @@
 """Finding copied documents and boilerplate, both of which tend to take topics of their own.
 
-Both are found by hashing: a vector of integers is multiplied by a fixed random vector, so equal
-vectors get equal hashes and different ones almost never do.
+Copies and runs of words are found by hashing: a vector of integers is multiplied by a fixed random
+vector, so equal vectors get equal hashes and different ones almost never do. Shorter boilerplate,
+such as "All rights reserved.", is known by being a whole sentence at the start or end of a text.
 """
 
+import re
+from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from ppl_models.data.packed_texts import PackedTexts
+from ppl_models.data.tokenizing import split_letters
 from ppl_models.data.tokens import Tokens
 
 # Boilerplate is a run of this many words that enough documents have, by number and by share.
@@ -17,6 +23,15 @@ _MIN_DOCUMENTS = 5
 _MIN_SHARE_OF_DOCUMENTS = 0.01
 # Only this many tokens are searched, from the start, so that printing a corpus stays quick.
 _MAX_TOKENS_SEARCHED = 2_000_000
+
+# Boilerplate is also a first or last sentence that enough of the texts in a sample have.
+_SAMPLED_TEXTS = 2000
+_MIN_TEXTS_WITH_SENTENCE = 3
+_MIN_SHARE_WITH_SENTENCE = 0.03
+_MAX_SENTENCES_SHOWN = 3
+_MAX_SENTENCE_CHARACTERS = 80
+# A full stop after fewer letters may be that of "Mr." or "U.S.".
+_BETWEEN_SENTENCES = re.compile(r"\s*\n\s*|(?<=\w{3}[.!?])\s+|(?<=。)(?!$)")
 
 
 class Boilerplate(NamedTuple):
@@ -63,6 +78,32 @@ def find_boilerplate(words: Tokens, is_copy: np.ndarray) -> Boilerplate | None:
         return None
     start_of_commonest = starts[is_new_run][documents_per_run.argmax()]
     return Boilerplate(runs[start_of_commonest], documents_per_run.max() / n_docs)
+
+
+def find_stock_sentences(texts: PackedTexts, vocabulary: Collection[str]) -> dict[str, float]:
+    """The sentences with which many texts begin or end, and the share of the texts that have each.
+
+    One that leaves no word in the vocabulary does no harm, and is not listed.
+    """
+    n_texts = len(texts.numbers)
+    rows = np.arange(0, n_texts, 1 + n_texts // _SAMPLED_TEXTS)
+    uses: Counter[str] = Counter()
+    seen = set()
+    for text in map(str.strip, texts.take(rows).unpacked()):
+        first = _BETWEEN_SENTENCES.split(text[: 2 * _MAX_SENTENCE_CHARACTERS])[0]
+        last = _BETWEEN_SENTENCES.split(text[-2 * _MAX_SENTENCE_CHARACTERS :])[-1]
+        if first == text or text not in seen:  # A longer text that is repeated is a copy.
+            uses.update(dict.fromkeys([first, last], 1))
+        seen.add(text)
+    least = max(_MIN_TEXTS_WITH_SENTENCE, _MIN_SHARE_WITH_SENTENCE * len(rows))
+    common = [
+        (sentence, n_uses / len(rows))
+        for sentence, n_uses in uses.most_common()
+        if n_uses >= least
+        and len(sentence) <= _MAX_SENTENCE_CHARACTERS
+        and any(word in vocabulary for word in split_letters(sentence))
+    ]
+    return dict(common[:_MAX_SENTENCES_SHOWN])
 
 
 def _hash_weights(n: int) -> np.ndarray:

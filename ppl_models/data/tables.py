@@ -7,26 +7,23 @@ list it in `_TEXT_PARSERS` or `_BINARY_PARSERS`.
 import dataclasses
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from ppl_models import limits
 from ppl_models.data.count_files import Counts, parse_counts
 from ppl_models.data.decoding import format_suffix, read_bytes, read_text
 from ppl_models.data.delimited import parse_delimited, parse_plain
-from ppl_models.data.headers import Layout, Parsed
+from ppl_models.data.folders import read_folder
+from ppl_models.data.headers import Layout
 from ppl_models.data.json_files import parse_json
+from ppl_models.data.parquet_files import parse_parquet
 from ppl_models.data.workbooks import parse_workbook
-from ppl_models.errors import Argument, InputError, Message, warn
+from ppl_models.errors import Argument, InputError
 
 # A table that was copied from a chat or from Markdown may still be inside a code fence.
 _CODE_FENCE = re.compile(r"\s*```\w*([\r\n].*[\r\n])```\s*", re.DOTALL)
-
-# In a folder, the files with these suffixes are documents, and so are those with numeric ones.
-_DOCUMENT_SUFFIXES = ("", ".txt", ".text", ".md", ".rst", ".eml")
-_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +72,7 @@ def read_table(
     content: pd.DataFrame | Counts
     try:
         if path.is_dir():
-            content, notes = _read_folder(path, encoding)
+            content, notes = read_folder(path, encoding, Layout(text))
         else:
             content, notes = _read_file(path, encoding, Layout(text, header, sheet))
     except OSError as error:
@@ -118,67 +115,6 @@ def without_code_fence(text: str) -> str:
     return fenced[1] if fenced else text
 
 
-def _read_folder(folder: Path, encoding: str | None) -> Parsed:
-    """Make a row of each text file. Its id is its path, and its label is its top subfolder."""
-    records = []
-    skipped = []
-    notes: set[str] = set()
-    for path in _files_under(folder, ancestors=frozenset()):
-        relative = path.relative_to(folder)
-        suffix = format_suffix(path)
-        if path.is_file() and (suffix in _DOCUMENT_SUFFIXES or suffix[1:].isdigit()):
-            text, encoding_notes = read_text(path, encoding)
-            notes.update(Message("some files are ", note) for note in encoding_notes)
-            label = relative.parts[0] if len(relative.parts) > 1 else None
-            records.append({"id": relative.as_posix(), "text": text, "label": label})
-        else:
-            skipped.append(relative.as_posix())
-    if not records:
-        advice = f" To read a table such as {skipped[0]}, name that file." if skipped else ""
-        raise InputError(f"{folder} has no documents: there are no .txt files in it.{advice}")
-    if skipped:
-        warn(
-            f"Files in {folder} skipped as not plain text: {len(skipped):,}, such as {skipped[0]}."
-        )
-    return pd.DataFrame(records, dtype=object), sorted(notes)
-
-
-def _files_under(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
-    """The files in a folder and its subfolders, by name, without hidden and system files."""
-    if folder.resolve() in ancestors:  # This is a link back to a parent, which would never end.
-        return
-    for path in sorted(folder.iterdir(), key=lambda path: path.name):
-        if path.name.startswith(".") or path.name.lower() in _SYSTEM_FILES:
-            continue
-        if path.is_dir():
-            yield from _files_under(path, ancestors | {folder.resolve()})
-        else:
-            yield path
-
-
-def _parse_parquet(data: bytes, path: Path, layout: Layout) -> Parsed:
-    """Read a Parquet file. An index that was saved with a name becomes a column."""
-    import pyarrow as pa  # This is slow to import.
-    from pyarrow import parquet
-
-    try:
-        file = parquet.ParquetFile(pa.BufferReader(data))
-        row_groups = map(file.metadata.row_group, range(file.num_row_groups))
-        unpacked_bytes = sum(group.total_byte_size for group in row_groups)
-        limits.require_unpacked(path, len(data), unpacked_bytes)
-        table = file.read()
-        table.validate(full=True)
-        frame = table.to_pandas(integer_object_nulls=True)
-    except InputError:
-        raise
-    except Exception as error:  # Damage surfaces as errors of Arrow or any built-in kind.
-        raise InputError(f"{path} is not a readable Parquet file: {error}") from error
-    index_names = [name for name in frame.index.names if name is not None and name not in frame]
-    if index_names:
-        frame = frame.reset_index(index_names)
-    return frame, []
-
-
 _TEXT_PARSERS = {
     ".csv": parse_delimited,
     ".tsv": parse_delimited,
@@ -187,5 +123,5 @@ _TEXT_PARSERS = {
     ".json": parse_json,
     ".txt": parse_plain,
 }
-_BINARY_PARSERS = {".xlsx": parse_workbook, ".xlsm": parse_workbook, ".parquet": _parse_parquet}
+_BINARY_PARSERS = {".xlsx": parse_workbook, ".xlsm": parse_workbook, ".parquet": parse_parquet}
 _COUNT_SUFFIXES = (".mtx", ".mm", ".ldac", ".lda-c", ".dat")

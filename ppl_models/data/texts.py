@@ -1,41 +1,23 @@
-"""Tokenizing all the texts of a corpus, and warning when the words are probably not as meant."""
+"""Tokenizing all the texts of a corpus."""
 
 import dataclasses
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import regex
-
+from ppl_models.data import languages, stray_words
 from ppl_models.data.counts import fixed_vocabulary
 from ppl_models.data.packed_texts import PackedTexts, Packer
 from ppl_models.data.phrases import Join, find_phrases
 from ppl_models.data.stemming import Stems, commonest_forms, listed_forms
-from ppl_models.data.tokenizing import Tokenizing, number_words, without_html
+from ppl_models.data.tokenizing import Tokenizing, number_words
 from ppl_models.data.tokens import Words, n_occurrences, renumber_by_name, sort_vocabulary
 from ppl_models.data.validation import require_ordered
 from ppl_models.errors import Argument, InputError, warn
 
-# A sample is searched for HTML and printed bytes: the first texts, and then one at every stride.
+# A sample is searched for stray words: the first texts, and then one at every stride.
 _SAMPLE_FIRST_TEXTS = 200
 _SAMPLE_STRIDE = 97
 _SAMPLE_CHARACTERS_PER_TEXT = 2000
-# There is a warning if more than one sampled text in this many has either.
-_WARN_AT_ONE_IN = 10
-
-_HTML = re.compile(r"</[a-zA-Z]\w*>|<(?:br|p|div|img|a href)\b[^<>]*>|&(?:nbsp|amp|quot|#\w+);")
-# This matches b'...', also where the sample has cut off its end, and escapes such as \xc3\xa9.
-_PRINTED_BYTES = re.compile(r"""^b(['"])(?s:.*\1$|.{1990})|(?:\\x[89a-f][0-9a-f]){2}""")
-
-_JAPANESE_SCRIPT = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")
-# A Japanese phrase has a particle between two words, a polite ending, or eight characters in a row.
-_JAPANESE_PHRASE = regex.compile(
-    r"[\p{Han}\p{Katakana}ー](?:[がをはにのでともへ]\p{Han}|[がをはにのでともへ]\p{Katakana}"
-    r"|[がをは]\p{Hiragana}{2})|.(?:です|ます|ました|でした)|[\p{Han}\p{Hiragana}]{8}"
-)
-# Thai, Lao, Khmer, Burmese and related scripts have no spaces, and hardly a word this long.
-_UNSPACED_SCRIPT = regex.compile(r"\p{Line_Break=Complex_Context}")
-_UNSPACED_PHRASE_CHARACTERS = 16
 
 
 class TokenizedTexts(NamedTuple):
@@ -71,13 +53,9 @@ def tokenize_texts(
         rules = rules.joining(fixed)
         _warn_if_unreachable(fixed, rules)
 
-    keeper = _TextKeeper(rules.strip_html)
-    all_tokens, all_words, _ = number_words(keeper.collect(docs), "texts", rules.splitter())
-    if not rules.strip_html and not rules.custom:
-        _warn_if_html(keeper.sample)
-    _warn_if_printed_bytes(keeper.sample)
-    if not rules.custom and rules.language != "ja":
-        _warn_if_unsegmented(all_words)
+    keeper = _TextKeeper(rules)
+    split = rules.for_readable_texts().splitter()
+    all_tokens, all_words, _ = number_words(keeper.collect(docs), "texts", split)
 
     kept_words = rules.without_stop_words(all_words)
     n_forms = len(set(kept_words) - {None, ""})
@@ -94,6 +72,10 @@ def tokenize_texts(
         "phrases joined": len({name for name, *_ in phrase_joins}.intersection(words)),
         "words merged with another of the same stem": n_forms - len(words),
     }
+    stray_words.warn_of_stray_words(keeper.sample, rules)
+    if not rules.custom and rules.language != "ja":
+        languages.warn_if_unsegmented(all_words)
+        languages.warn_if_stop_list_is_foreign(all_tokens, all_words, rules.stop_words)
     notes = tuple(f"{what}: {number:,}" for what, number in tallies.items() if number)
     return TokenizedTexts(in_vocabulary, fixed or words, rules, keeper.packer.finished(), notes)
 
@@ -109,21 +91,24 @@ def _phrases_in(texts: Iterable[object], rules: Tokenizing) -> list[Join]:
 class _TextKeeper:
     """Keeps a compressed copy of each text, and a sample for the warnings, as the texts go by."""
 
-    def __init__(self, strip_html: bool) -> None:
-        self.strip_html = strip_html
+    def __init__(self, rules: Tokenizing) -> None:
+        self.rules = rules
         self.packer = Packer()
         self.sample: list[str] = []
 
     def collect(self, texts: Iterable[object]) -> Iterator[object]:
-        """Pass the texts on unchanged. They may come from an iterator that can be read once."""
+        """Pass the texts on in their readable form. They may come from a one-time iterator."""
+        are_changed = self.rules.strip_html or self.rules.fix_text
         for row, given in enumerate(texts):
-            text = given if isinstance(given, str) else ""
+            if not isinstance(given, str):
+                self.packer.add("")
+                yield given  # `number_words` tells a missing text from a mistake.
+                continue
+            text = self.rules.readable(given) if are_changed else given
             if text and (row < _SAMPLE_FIRST_TEXTS or row % _SAMPLE_STRIDE == 0):
                 self.sample.append(text[:_SAMPLE_CHARACTERS_PER_TEXT])
-            if self.strip_html:
-                text = without_html(text).lstrip()
-            self.packer.add(text)
-            yield given
+            self.packer.add(text.lstrip() if are_changed else text)
+            yield text
 
 
 def _warn_if_unreachable(vocabulary: tuple[str, ...], rules: Tokenizing) -> None:
@@ -135,49 +120,6 @@ def _warn_if_unreachable(vocabulary: tuple[str, ...], rules: Tokenizing) -> None
             f"({len(unreachable):,} such words in the vocabulary). Pass ",
             Argument("digits=True"),
             " or your own ",
-            Argument("tokenizer="),
-            ".",
-        )
-
-
-def _warn_if_html(sample: Sequence[str]) -> None:
-    if example := _example_if_common(_HTML, sample):
-        warn(
-            f"Texts have {example!r} and the like. They seem to be HTML, whose tags become words. "
-            "Pass ",
-            Argument("strip_html=True"),
-            ".",
-        )
-
-
-def _warn_if_printed_bytes(sample: Sequence[str]) -> None:
-    if example := _example_if_common(_PRINTED_BYTES, sample):
-        warn(
-            f"Texts have {example!r} and the like. They seem to be bytes as Python prints them, "
-            "whose escapes become words. Restore each text with ast.literal_eval(text).decode()."
-        )
-
-
-def _example_if_common(pattern: re.Pattern[str], sample: Sequence[str]) -> str | None:
-    """The start of the first match, if enough of the texts have one to deserve a warning."""
-    matches = [match[0] for match in map(pattern.search, sample) if match]
-    if len(matches) > len(sample) / _WARN_AT_ONE_IN:
-        return matches[0][:30]
-    return None
-
-
-def _warn_if_unsegmented(words: Sequence[str]) -> None:
-    """Warn if many of the "words" in scripts that have no spaces are really whole phrases."""
-    non_ascii = [word for word in words if not word.isascii()]
-    japanese = [word for word in non_ascii if _JAPANESE_SCRIPT.search(word)]
-    others = [word for word in non_ascii if _UNSPACED_SCRIPT.search(word)]
-    phrases = [word for word in japanese if _JAPANESE_PHRASE.search(word)]
-    phrases += [word for word in others if len(word) >= _UNSPACED_PHRASE_CHARACTERS]
-    if phrases and len(phrases) >= 0.1 * (len(japanese) + len(others)):
-        warn(
-            f"Phrases such as {phrases[0][:20]!r} were read as single words. For Japanese pass ",
-            Argument('language="ja"'),
-            "; for another language written without spaces, your own ",
             Argument("tokenizer="),
             ".",
         )

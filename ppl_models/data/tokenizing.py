@@ -2,13 +2,13 @@
 
 import dataclasses
 import functools
-import html.parser
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
 import regex
 
-from ppl_models.data import japanese, stemming, word_lists
+from ppl_models.data import cleaning, japanese, stemming, word_lists
 from ppl_models.data.phrases import Join, PhraseJoiner
 from ppl_models.data.tokens import Tokens, first_document_with, number_entries
 from ppl_models.data.validation import is_collection, is_integer, is_missing, without_surrogates
@@ -29,9 +29,13 @@ _ASCII_LETTERS = {code: chr(code).lower() if chr(code).isalpha() else " " for co
 _SYMBOLS = regex.compile(r"[[\p{So}\u200b]--\p{Han}]", regex.V1)
 # Soft hyphens, joiners and the separate dot of a Turkish İ would split a word, or respell it.
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}|(?<=[Ii])\u0307")
-
-# These HTML tags may stand inside a word. Every other tag separates words.
-_INLINE_TAGS = {"b", "em", "i", "mark", "strong", "sub", "sup", "u", "wbr"}
+# Arabic and Hebrew are written with or without their vowel marks. Arabic also has a stroke, U+0640,
+# that only stretches a word. The marks for hamza and madda are parts of letters, and stay.
+_VOWEL_MARKS = regex.compile(
+    r"[\u0640[[\u0591-\u05c7\u0610-\u0652\u0656-\u06ed]&&\p{Mn}]]", regex.V1
+)
+# Looking for those scripts, or their ligatures, is much quicker than looking for the marks.
+_ARABIC_OR_HEBREW = re.compile("[\u0591-\u06ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +73,14 @@ class Tokenizing:
     passages : int or None
         The number of words in a passage, if the texts were split into passages. This is only a
         record, since new texts are not split.
+    strip_vowel_marks : bool
+        Whether Arabic and Hebrew lose their vowel marks, and Arabic its stretching stroke.
+    fix_text : bool
+        Whether wrong encodings, escapes and words that a line's end broke are mended.
+    strip_links : bool
+        Whether links, e-mail addresses and @names are dropped.
+    dates : tuple of tuple of str
+        The columns of the table that were read as dates, each with its format.
     """
 
     language: str | None = None
@@ -84,6 +96,10 @@ class Tokenizing:
     missing: tuple[str, ...] = ()
     stem: str | None = None
     passages: int | None = None
+    strip_vowel_marks: bool = False
+    fix_text: bool = False
+    strip_links: bool = False
+    dates: tuple[tuple[str | int, str], ...] = ()
 
     @classmethod
     def from_options(
@@ -95,6 +111,8 @@ class Tokenizing:
         digits: bool = False,
         *,
         stem: str | None = None,
+        fix_text: bool = False,
+        strip_links: bool = False,
     ) -> "Tokenizing":
         """Check the options of `Corpus.from_texts`, and make the rules that they describe.
 
@@ -112,6 +130,10 @@ class Tokenizing:
             Whether digits count as parts of words.
         stem : str, optional
             The language by which words are stemmed. By default they are not.
+        fix_text : bool, default=False
+            Whether to mend wrong encodings, escapes and words that a line's end broke.
+        strip_links : bool, default=False
+            Whether to drop links, e-mail addresses and @names.
 
         Returns
         -------
@@ -142,6 +164,9 @@ class Tokenizing:
             strip_html=bool(strip_html),
             digits=bool(digits),
             stem=stemming.checked_language(stem),
+            strip_vowel_marks=True,
+            fix_text=bool(fix_text),
+            strip_links=bool(strip_links),
         )
         return rules.joining(rules.stop_words)
 
@@ -185,7 +210,7 @@ class Tokenizing:
         """
         if self.custom or self.language == "ja":
             return name.split()
-        visible = _visible_text(name)
+        visible = self._without_vowel_marks(_visible_text(name))
         words = self._split(visible)
         without_marks = _MARKS_BETWEEN_PARTS.sub("", normalize(visible).lower())
         return words if "".join(words) == without_marks else []
@@ -212,6 +237,33 @@ class Tokenizing:
         stems = None if self.stem is None else stemming.Stems(self.stem)
         return functools.partial(self._tokenize, _cached_joiner(self.joins, self.stem), stems)
 
+    def readable(self, text: str) -> str:
+        """Give a text as its author saw it. This is the form in which results quote it.
+
+        Parameters
+        ----------
+        text : str
+            A text as it was given.
+
+        Returns
+        -------
+        str
+            The text without its HTML and mended, as far as these rules ask for that.
+        """
+        if self.strip_html:
+            text = cleaning.without_html(text)
+        return cleaning.mended(text) if self.fix_text else text
+
+    def for_readable_texts(self) -> "Tokenizing":
+        """Make the rules for texts that have already been through `readable`.
+
+        Returns
+        -------
+        Tokenizing
+            A copy that leaves out those steps.
+        """
+        return dataclasses.replace(self, strip_html=False, fix_text=False, missing=())
+
     def without_stop_words(self, words: Iterable[str]) -> list[str | None]:
         """Put None in place of each stop word.
 
@@ -234,16 +286,25 @@ class Tokenizing:
         """Apply the rules to one text. Stop words and stems are left for the distinct words."""
         if self.missing and text.strip() in self.missing:
             return []
-        if self.strip_html:
-            text = without_html(text)
+        if self.strip_html or self.fix_text:
+            text = self.readable(text)
+        if self.strip_links:
+            text = cleaning.without_links(text)
         if self.tokenizer is not None:
             words = self.tokenizer(text)
+        elif self.visible_only and not text.isascii():
+            words = self._split(self._without_vowel_marks(_visible_text(text)))
         else:
-            words = self._split(_visible_text(text) if self.visible_only else text)
+            words = self._split(text)
         # If the user's tokenizer gave no list, that is passed on for `number_words` to refuse.
         if self.joins and is_collection(words):
             return joiner.join(words, stems)
         return words
+
+    def _without_vowel_marks(self, text: str) -> str:
+        if not self.strip_vowel_marks or not _ARABIC_OR_HEBREW.search(text):
+            return text
+        return _VOWEL_MARKS.sub("", normalize(text))
 
     def _split(self, text: str) -> list[str]:
         """Split a text with the built-in tokenizer."""
@@ -285,34 +346,6 @@ def _visible_text(text: str) -> str:
     if text.isascii():
         return text
     return _INVISIBLE.sub("", _SYMBOLS.sub(" ", text.replace("İ", "I")))
-
-
-class _TextCollector(html.parser.HTMLParser):
-    """Collects the text between the tags of a page, apart from scripts and styles."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.parts: list[str] = []
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self.handle_endtag(tag)
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag not in _INLINE_TAGS:
-            self.parts.append(" ")
-
-    def handle_data(self, data: str) -> None:
-        if self.cdata_elem not in ("script", "style"):
-            self.parts.append(data)
-
-
-def without_html(text: str) -> str:
-    """The text that a browser would show."""
-    collector = _TextCollector()
-    # Older versions of the parser raise at "<![", so that is turned into the start of a comment.
-    collector.feed(text.replace("<![", "<!-["))
-    collector.close()
-    return "".join(collector.parts)
 
 
 def as_word(entry: object) -> str | None:

@@ -1,5 +1,6 @@
 """Stop words and vocabularies, given as a list, a file or the name of a language."""
 
+import functools
 import importlib.util
 import os
 import re
@@ -7,8 +8,6 @@ import string
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-
-import stop_words
 
 from ppl_models.data.decoding import read_text
 from ppl_models.data.validation import is_collection
@@ -25,6 +24,55 @@ _CONTRACTION_PARTS = (
 _COMMENT = re.compile(r"(?:^|(?<=\s))[#|].*")
 _LISTED_WORD = re.compile(r"[^\s,;、]+")
 
+# This folder has a file of function words for each language, written like a user's own stop list.
+_STOP_LISTS = Path(__file__).with_name("stop_lists")
+
+
+@functools.cache
+def languages() -> tuple[str, ...]:
+    """The languages that have a list of function words."""
+    return tuple(sorted(path.stem for path in _STOP_LISTS.glob("*.txt")))
+
+
+def function_words(language: str) -> list[str]:
+    """List the function words of a language, for use as stop words.
+
+    These are the words of its grammar: articles, pronouns, prepositions, conjunctions, auxiliary
+    verbs and particles. The list also has what splitting leaves of them, such as the "ll" of
+    "we'll", and for English every single letter. It has no word of content.
+
+    A language's name as ``stop_words`` stands for this list, except for "english". That is
+    scikit-learn's list, which also drops words such as "bill", "interest" and "system".
+
+    Parameters
+    ----------
+    language : str
+        The language's English name, such as "english" or "greek".
+
+    Returns
+    -------
+    list of str
+        The words, in lower case.
+
+    Raises
+    ------
+    InputError
+        If there is no list for the language. The message names those that have one.
+
+    Examples
+    --------
+    >>> from ppl_models import Corpus, function_words
+    >>> stop_words = [*function_words("english"), "please"]
+    >>> Corpus.from_texts(["Please pay the interest on my bill"], stop_words=stop_words).vocabulary
+    ('bill', 'interest', 'pay')
+    """
+    if not isinstance(language, str) or language.lower() not in languages():
+        raise InputError(
+            f"There is no list of function words for {language!r:.60}. "
+            f"The languages are {', '.join(languages())}."
+        )
+    return _listed_words((_STOP_LISTS / f"{language.lower()}.txt").read_text("utf-8").splitlines())
+
 
 def read_stop_words(given: object) -> list[str]:
     """The words that the option `stop_words` stands for.
@@ -34,12 +82,11 @@ def read_stop_words(given: object) -> list[str]:
     if given is None:
         return []
     if isinstance(given, str) and given == "english":
-        return _stop_words_of_language(given)
+        return _english_stop_words()
     if _is_file(given):
-        without_comments = [_COMMENT.sub("", line) for line in _read_lines(given)]
-        return _LISTED_WORD.findall(" ".join(without_comments))
-    if isinstance(given, str) and given.lower() in stop_words.AVAILABLE_LANGUAGES:
-        return _stop_words_of_language(given.lower())
+        return _listed_words(_read_lines(given))
+    if isinstance(given, str) and given.lower() in languages():
+        return _english_stop_words() if given.lower() == "english" else function_words(given)
     if is_collection(given):
         words = list(given)
         if all(isinstance(word, str) for word in words):
@@ -47,7 +94,7 @@ def read_stop_words(given: object) -> list[str]:
     raise InputError(
         Argument("stop_words"),
         f" must be a list of words, a file that exists, or a language, not {given!r:.60}. "
-        f"The languages are {', '.join(sorted(stop_words.AVAILABLE_LANGUAGES))}.",
+        f"The languages are {', '.join(languages())}.",
     )
 
 
@@ -60,9 +107,12 @@ def read_vocabulary(given: object) -> object:
     return given
 
 
-def _stop_words_of_language(language: str) -> list[str]:
-    if language != "english":
-        return list(stop_words.get_stop_words(language))
+def _listed_words(lines: list[str]) -> list[str]:
+    """The words on the lines of a stop list, without its comments."""
+    return _LISTED_WORD.findall(" ".join(_COMMENT.sub("", line) for line in lines))
+
+
+def _english_stop_words() -> list[str]:
     return [*_scikit_learn_stop_words(), *_CONTRACTION_PARTS.split(), *string.ascii_lowercase]
 
 

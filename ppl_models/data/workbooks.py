@@ -100,6 +100,9 @@ def _read_sheets(data: bytes, path: Path, sheet: object) -> tuple[dict[str, list
                 any_formula_has_result |= _has_stored_result(cell, grid)
             elif type(cell.value) is int:
                 grid[cell.row - 1][cell.column - 1] = _integer_as_shown(cell)
+            elif isinstance(cell.value, datetime.datetime) and cell.value.year < 1900:
+                # Its day number is negative, which calamine takes for a time of day.
+                grid[cell.row - 1][cell.column - 1] = cell.value
         if rows := _filled_rows(grid, values):
             sheets[title] = rows
 

@@ -45,7 +45,7 @@ def by_group(comparison: Comparison, bins: object, chosen: object) -> Figure:
     labels: list[str] = []  # These stay empty if the groups lie along an axis.
     is_date = columns.kind_of(values) == "date"
     is_continuous = columns.kind_of(values) != "category" and values.nunique() > MAX_POINTS
-    if bins is None and is_continuous and np.isfinite(columns.as_numbers(values)).all():
+    if bins is None and is_continuous:
         draw = functools.partial(_draw_trend, trends.trend(comparison), is_date)
         remarks.insert(0, "smoothed")
     else:
@@ -107,7 +107,7 @@ def _positions(groups: pd.Index) -> pd.Index | None:
         return first_days + (groups.to_timestamp(how="end").normalize() - first_days) / 2
     if all(isinstance(group, pd.Interval) for group in groups):
         return pd.Index([group.mid for group in groups]) if len(groups) > MAX_NAMED_GROUPS else None
-    return groups if groups.dtype.kind in "iuf" and np.isfinite(groups).all() else None
+    return groups if groups.dtype.kind in "iuf" else None
 
 
 def _label(group: object) -> str:

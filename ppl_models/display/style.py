@@ -1,15 +1,14 @@
 """What all figures share: colors, fonts, and users' words shown as they are."""
 
-import functools
 import io
 from collections.abc import Iterable
 from typing import Any
 
 import matplotlib.pyplot as plt
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ppl_models.display import fonts
 from ppl_models.errors import warn
 
 # Okabe and Ito's palette, which color-blind readers can tell apart.
@@ -18,21 +17,6 @@ BLUE = COLORS[0]
 ORANGE = COLORS[1]
 RED = COLORS[5]
 GRAY = "#777777"
-
-# Matplotlib's own font has no Japanese, so whichever of these are installed fill its gaps.
-_FALLBACK_FONTS = (
-    "Noto Sans CJK JP",
-    "Noto Sans JP",
-    "Source Han Sans JP",
-    "IPAexGothic",
-    "IPAGothic",
-    "TakaoGothic",
-    "Hiragino Sans",
-    "Yu Gothic",
-    "Meiryo",
-    "MS Gothic",
-    "Arial Unicode MS",
-)
 
 
 class Plot(Figure):
@@ -68,15 +52,6 @@ def percent(share: float) -> str:
     return f"{100 * share:g}%"
 
 
-@functools.cache
-def _fonts() -> dict[str, frozenset[int]]:
-    """The names of the usable fonts, with the code points of the characters that each has."""
-    installed = {font.name: font.fname for font in font_manager.fontManager.ttflist}
-    paths = {"DejaVu Sans": str(font_manager.findfont("DejaVu Sans"))}
-    paths |= {name: installed[name] for name in _FALLBACK_FONTS if name in installed}
-    return {name: frozenset(font_manager.get_font(p).get_charmap()) for name, p in paths.items()}
-
-
 class Lettering:
     """How to draw users' words: never as mathtext, and in a font that has their characters.
 
@@ -86,15 +61,15 @@ class Lettering:
 
     def __init__(self, words: Iterable[object]) -> None:
         used = {ord(character) for word in words for character in str(word)}
-        missing = used.difference(*_fonts().values())
+        families, missing = fonts.chosen_for(used)
         self._boxes = dict.fromkeys(missing, "□")
-        self.style: dict[str, Any] = {"fontfamily": list(_fonts()), "parse_math": False}
+        self.style: dict[str, Any] = {"fontfamily": families, "parse_math": False}
         letters = sorted(chr(code) for code in missing if chr(code).isalpha())
         if letters:
             warn(
                 f"No font that Matplotlib knows has {''.join(letters[:5])!r}, so boxes are drawn. "
-                "For Japanese, install Noto Sans CJK JP (Debian: fonts-noto-cjk), delete the "
-                "fontlist file in matplotlib.get_cachedir(), and restart Python."
+                f"Install {fonts.to_install_for(letters[0])}, delete the fontlist file in "
+                "matplotlib.get_cachedir(), and restart Python."
             )
 
     def __call__(self, word: object, longest: int = 22) -> str:

@@ -22,7 +22,8 @@ class Comparison:
         corpus = posterior.require_corpus("topics_by()")
         self.posterior = posterior
         self.level = pooling.require_level(level)
-        self.values = groups.values_to_group_by(corpus, by)
+        self.column = groups.column_to_group_by(corpus, by)
+        self.values = self.column.values
         self.clusters = groups.clusters(corpus, cluster)
         self.cluster_name = None if self.clusters is None else groups.cluster_name(corpus, cluster)
 
@@ -58,7 +59,7 @@ class Comparison:
     def table(self, bins: object) -> pd.DataFrame:
         """A row for each topic and group of documents: the topic's mean share, with an interval."""
         n_docs = self.posterior.means.sizes["doc"]
-        doc_group, group_names = groups.into_groups(self.values, bins, n_docs)
+        doc_group, group_names = groups.into_groups(self.column, bins, n_docs)
         share, low, high = self.interval(shares.of_groups(self.posterior, doc_group, self.clusters))
         n_groups, n_topics = share.shape
         group_sizes = np.bincount(doc_group[doc_group >= 0])

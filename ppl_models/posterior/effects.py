@@ -8,7 +8,7 @@ document, and one with it set to another. That also covers interactions and curv
 import numpy as np
 import pandas as pd
 
-from ppl_models.data import columns, covariates
+from ppl_models.data import columns
 from ppl_models.data.covariates import Covariate
 from ppl_models.data.design import Design
 from ppl_models.data.validation import is_collection
@@ -123,7 +123,7 @@ def _design_with(posterior: Posterior, variable: object) -> tuple[str, Design, n
     if posterior.design is not None and reliability.is_in_prior(posterior, name):
         return name, posterior.design, np.flatnonzero(has_words)
 
-    is_missing = covariates.is_missing(cells)
+    _, is_missing = columns.read(cells)
     docs = np.flatnonzero(has_words & ~is_missing)
     if not len(docs):
         raise InputError(f"no document with words has a value in the column {name!r}")

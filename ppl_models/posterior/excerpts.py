@@ -5,7 +5,6 @@ distinct words tell most of the topic: they are likely in it, and unlikely in th
 """
 
 import bisect
-import dataclasses
 import itertools
 
 import numpy as np
@@ -120,8 +119,7 @@ def _rules_for_sentences(rules: Tokenizing | None) -> Tokenizing | None:
     """The rules by which to find the words in the sentences of a kept text."""
     if rules is None:
         return None
-    # The texts were kept without their HTML.
-    rules = dataclasses.replace(rules, strip_html=False, missing=())
+    rules = rules.for_readable_texts()  # That is the form in which the texts were kept.
     if rules.custom and rules.tokenizer is None:
         # A loaded fit lacks the user's tokenizer. Looking for its known words does well enough.
         return None

@@ -1,5 +1,6 @@
 """Sorting documents into groups by a column of names, numbers or dates, and into clusters."""
 
+import dataclasses
 import itertools
 import math
 
@@ -8,7 +9,7 @@ import pandas as pd
 from pandas.api import types
 
 from ppl_models import arguments
-from ppl_models.data import columns
+from ppl_models.data import columns, dates
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.validation import is_collection, is_row_numbers
 from ppl_models.errors import Argument, InputError, warn
@@ -24,30 +25,52 @@ def grouped(corpus: Corpus, by: object, bins: object) -> tuple[np.ndarray, pd.In
     A document without a value or without words gets the number -1. `Fit.topics_by` describes `by`
     and `bins`.
     """
-    return into_groups(values_to_group_by(corpus, by), bins, len(corpus))
+    return into_groups(column_to_group_by(corpus, by), bins, len(corpus))
 
 
-def values_to_group_by(corpus: Corpus, by: object) -> pd.Series:
+def column_to_group_by(corpus: Corpus, by: object) -> columns.Column:
     """The typed value of each document that has one and has words, indexed by its position."""
-    values = _value_of_each_document(corpus, by, "to group by")
-    is_blank = columns.is_blank(values)
-    values = values[~is_blank & (corpus.lengths > 0)]
+    cells = _value_of_each_document(corpus, by, "to group by")
+    column, is_gap = columns.read(cells)
+    values = column.values[corpus.lengths[~is_gap] > 0]
     if values.empty:
         raise InputError("no document with words has a value to group by")
-    if is_blank.any():
-        warn(f"{is_blank.sum():,} documents have no value to group by, and are left out.")
-    return columns.typed(values)
+    if is_gap.any():
+        marks = dict.fromkeys(columns.texts_of(cells[is_gap & ~columns.is_blank(cells)]))
+        have = f" Their cells have {', '.join(map(repr, marks))}." if marks else ""
+        warn(f"{is_gap.sum():,} documents have no value to group by, and are left out.{have}")
+    if column.doubt:
+        warn("Each value was taken for the name of a group, since ", column.doubt)
+    if column.note:
+        warn(column.note)
+    if columns.kind_of(values) == "number":
+        _warn_if_numbers_are_dates(values)
+    return dataclasses.replace(column, values=values)
 
 
-def into_groups(values: pd.Series, bins: object, n_docs: int) -> tuple[np.ndarray, pd.Index]:
-    """What `grouped` returns, from the values that `values_to_group_by` returns."""
+def _warn_if_numbers_are_dates(numbers: pd.Series) -> None:
+    form = dates.likely_format_of(numbers)
+    if form is None:
+        return
+    number = columns.texts_of(numbers[:1])[0]
+    day = dates.in_format([number], form)[0]
+    warn(
+        f"The values of {numbers.name!r} were taken for numbers. If they are dates, so that "
+        f"{number} is {day.day} {day:%B %Y}, read the table with ",
+        columns.dates_option(numbers.name, form),
+        ".",
+    )
+
+
+def into_groups(column: columns.Column, bins: object, n_docs: int) -> tuple[np.ndarray, pd.Index]:
+    """What `grouped` returns, from the column that `column_to_group_by` returns."""
     if is_collection(bins):
-        values = _between_edges(values, list(bins))
+        values = _between_edges(column.values, list(bins))
     else:
         limit = None if bins is None else arguments.whole_number("bins", bins, least=2)
-        values = _coarsen(values, limit)
+        values = _coarsen(column, limit)
     codes, groups = pd.factorize(values, sort=True)
-    if len(groups) > max(MAX_GROUPS, len(values) / 2):
+    if len(groups) > max(MAX_GROUPS, len(values) / 2) and not column.doubt:
         warn(
             f"There are {len(groups):,} groups, such as {groups[0]!r}, so most are tiny. If they "
             "are dates, write them year first, as 2024-03-31, or pass a Series of datetimes."
@@ -168,22 +191,25 @@ def _warn_if_ids_match_by_chance(corpus: Corpus, series: pd.Series) -> None:
     )
 
 
-def _coarsen(values: pd.Series, bins: int | None) -> pd.Series:
+def _coarsen(column: columns.Column, bins: int | None) -> pd.Series:
     """Replace dates by periods, and numbers by quantile bins if there are too many distinct."""
+    values = column.values
     max_groups = bins or MAX_GROUPS
     kind = columns.kind_of(values)
     if kind == "date":
-        return _as_periods(values, max_groups)
+        return _as_periods(values, column.period, max_groups)
     if kind == "number" and values.nunique() > max_groups:
-        if not np.isfinite(values).all():
-            raise InputError("an infinite number cannot be put in a bin; give finite numbers")
         return _as_quantile_bins(values, bins or QUANTILE_BINS)
     return values
 
 
 def _as_quantile_bins(numbers: pd.Series, n_bins: int) -> pd.Series:
     """Each number's bin, which is named by the least and the greatest number in it."""
-    bin_number = pd.qcut(numbers, n_bins, labels=False, duplicates="drop")
+    bin_number, edges = pd.qcut(numbers, n_bins, labels=False, retbins=True, duplicates="drop")
+    if len(edges) <= n_bins:
+        # One value, often 0, fills a whole bin or more, and would take the next values in with it.
+        # Going by the middle of each value's ranks keeps them apart.
+        bin_number = ((numbers.rank() - 0.5) * n_bins // len(numbers)).astype(int)
     ends = numbers.groupby(bin_number).agg(["min", "max"])
     if types.is_float_dtype(numbers) and len(ends) > 1:
         # The ends are rounded to as few decimals as keep the bins apart, and three digits at least.
@@ -203,8 +229,9 @@ def _between_edges(values: pd.Series, edges: list[object]) -> pd.Series:
         )
     given = pd.Series(edges, dtype=object)
     is_complete = len(edges) >= 2 and given.map(types.is_scalar).all() and given.notna().all()
-    points = columns.typed(given) if is_complete else given
-    if columns.kind_of(points) != kind or not (points.is_monotonic_increasing and points.is_unique):
+    points = _typed_edges(given, kind) if is_complete else given
+    are_rising = columns.kind_of(points) == kind and points.is_monotonic_increasing
+    if not are_rising or points.hasnans or not points.is_unique:
         example = "[1800, 1900, 2000]" if kind == "number" else '["2020-01-01", "2021-01-01"]'
         raise InputError(
             Argument("bins"),
@@ -229,12 +256,26 @@ def _between_edges(values: pd.Series, edges: list[object]) -> pd.Series:
     return pd.Series(np.array(intervals, object)[bin_number], inside.index, object, values.name)
 
 
-def _as_periods(dates: pd.Series, max_groups: int) -> pd.Series:
-    """Each date's period, of the finest kind that makes at most `max_groups`, or else its year."""
-    finest_first = [dates.dt.to_period(period) for period in PERIODS]
+def _typed_edges(edges: pd.Series, kind: str) -> pd.Series:
+    """The edges as numbers or dates. A number is an edge for dates only if it is like 20240331."""
+    points = columns.typed(edges).values
+    if kind == "date" and columns.kind_of(points) == "number":
+        return points
+    return columns.as_kind(edges.infer_objects(), kind, date_order=None)
+
+
+def _as_periods(moments: pd.Series, finest: str, max_groups: int) -> pd.Series:
+    """Each date's period, of the finest kind that makes at most `max_groups`, or else its year.
+
+    No period is finer than `finest`, which is how exact the dates are.
+    """
+    kinds = PERIODS[PERIODS.index(finest) :]
+    finest_first = [moments.dt.to_period(kind) for kind in kinds]
     within_limit = [periods for periods in finest_first if periods.nunique() <= max_groups]
     if not within_limit:
         return finest_first[-1]
+    if finest != "D":  # Months are shown as they were typed.
+        return within_limit[0]
     # If a coarser kind makes as many groups, it reads better: 2020, not 2020-01-01.
     n_groups = within_limit[0].nunique()
     equally_fine = [periods for periods in within_limit if periods.nunique() == n_groups]

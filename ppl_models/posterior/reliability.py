@@ -13,7 +13,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from ppl_models.data import columns, covariates
+from ppl_models.data import columns
 from ppl_models.errors import Argument, Message
 from ppl_models.posterior.posterior import Posterior
 
@@ -95,7 +95,7 @@ def with_column(posterior: Posterior, column: Hashable) -> str:
 def _has_missing_values(posterior: Posterior, column: Hashable) -> bool:
     """Whether some document has no value in this column, which a formula would refuse."""
     table = columns.table_of(posterior.require_corpus("effects()"))
-    return column in table and bool(covariates.is_missing(table[column]).any())
+    return column in table and bool(columns.read(table[column])[1].any())
 
 
 def understatement(posterior: Posterior, column: Hashable) -> Message | None:

@@ -13,6 +13,7 @@ import xarray as xr
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import spelling_key
+from ppl_models.data.metadata import for_sheet
 from ppl_models.errors import warn
 from ppl_models.posterior import clusters, effects, groups, noise, recurrence, shares
 from ppl_models.posterior.by_group import by_group
@@ -103,10 +104,13 @@ def words(posterior: Posterior, n: int, by: str) -> pd.DataFrame:
     return table[~clusters.are_empty(posterior).repeat(top.shape[1])].reset_index(drop=True)
 
 
-def top_documents(posterior: Posterior, n: int) -> pd.DataFrame:
+def top_documents(
+    posterior: Posterior, n: int, metadata: pd.DataFrame | None = None
+) -> pd.DataFrame:
     """A row for each of the `n` documents in which each topic has its largest shares.
 
     It has the part of the text that is most about the topic, and then the document's metadata.
+    That is the corpus's own, unless another form of it is given.
     """
     posterior = clusters.as_topics(posterior)
     topic_doc = shares.of_documents(posterior, "top_documents()")[posterior.best_chain].T
@@ -123,7 +127,8 @@ def top_documents(posterior: Posterior, n: int) -> pd.DataFrame:
         share=np.take_along_axis(topic_doc, top, axis=1),
         text=pd.Series(excerpts(corpus, top, posterior.mean("topic_word").values)),
     )
-    metadata = corpus.metadata.iloc[top.ravel()].reset_index(drop=True)
+    metadata = corpus.metadata if metadata is None else metadata
+    metadata = metadata.iloc[top.ravel()].reset_index(drop=True)
     table = pd.concat([table, _renamed_apart(metadata, table.columns)], axis=1)
     if posterior.one_topic_each:  # A small cluster may have fewer members than were asked for.
         is_member = np.take_along_axis(merit, top, axis=1).ravel() > 0
@@ -147,7 +152,7 @@ def _renamed_apart(metadata: pd.DataFrame, taken: pd.Index) -> pd.DataFrame:
     return metadata.set_axis(names, axis=1)
 
 
-def documents(posterior: Posterior) -> pd.DataFrame:
+def documents(posterior: Posterior, metadata: pd.DataFrame) -> pd.DataFrame:
     """A row for each document: its main topic, its text, its metadata and all its topic shares."""
     doc_topic = shares.of_documents(posterior, "to_tables()")[posterior.best_chain]
     corpus = posterior.require_corpus("to_tables()")
@@ -165,7 +170,7 @@ def documents(posterior: Posterior) -> pd.DataFrame:
     all_shares = pd.DataFrame(np.where(has_words[:, None], doc_topic, np.nan), columns=topic_names)
     parts = [
         pd.DataFrame(first_columns),
-        corpus.metadata.reset_index(drop=True),
+        metadata.reset_index(drop=True),
         all_shares.add_prefix("topic "),
     ]
     return pd.concat(parts, axis=1)
@@ -182,8 +187,9 @@ def sheets(posterior: Posterior, by: object, cluster: object = None) -> dict[str
         top_tags = ranked(posterior.named(posterior.mean("topic_tag")), 10)
         tables["topics"]["tags"] = top_tags.agg(", ".join, axis=1).to_numpy()
     if posterior.corpus is not None:
-        tables["top documents"] = top_documents(posterior, n=10)
-        tables["documents"] = documents(posterior)
+        metadata = for_sheet(posterior.corpus.metadata)
+        tables["top documents"] = top_documents(posterior, n=10, metadata=metadata)
+        tables["documents"] = documents(posterior, metadata)
     if by is not None:
         groupings = groups.several(posterior.require_corpus("topics_by()"), by)
         names = ["by group"] if len(groupings) == 1 else _sheet_names(groupings)

@@ -69,7 +69,13 @@ def _tokenizing(rules: Tokenizing, posterior: Posterior, citations: Citations) -
     else:
         characters = "letters and digits" if rules.digits else "letters"
         how = f"put in lower case and split into runs of {characters}"
-    found = [f"Texts were {'stripped of HTML, then ' if rules.strip_html else ''}{how}."]
+    cleaning = {
+        "stripped of HTML": rules.strip_html,
+        "cleared of encoding errors, escapes and hyphenation": rules.fix_text,
+        "stripped of links and @names": rules.strip_links,
+    }
+    first = "".join(f"{step}, then " for step, was_done in cleaning.items() if was_done)
+    found = [f"Texts were {first}{how}."]
 
     steps = []
     if rules.stop_words:

@@ -1,0 +1,131 @@
+"""A corpus's metadata on its way in from a table, and on its way out to a sheet."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.data import columns, dates
+from ppl_models.data.validation import is_integer, without_surrogates
+from ppl_models.errors import Argument, InputError
+
+# Each entry has the name of a column, and the format of its dates.
+DateFormats = tuple[tuple[str | int, str], ...]
+
+
+def other_columns(frame: pd.DataFrame, used: list[object]) -> pd.DataFrame:
+    """The columns that were not used. A blank or repeated name gets the column's number added."""
+    is_repeated = frame.columns.duplicated()
+    names = list(frame.columns)
+    for i, name in enumerate(frame.columns):
+        if is_repeated[i] or not str(name).strip():
+            names[i] = f"{name} column {i + 1}".strip()
+    is_unused = [column not in used for column in frame.columns]
+    others = frame.set_axis(names, axis=1).loc[:, is_unused].copy()
+    for name in others.columns[others.dtypes == "object"]:
+        others[name] = pd.Series(list(map(without_surrogates, others[name])), others.index, object)
+    return others.infer_objects()
+
+
+def checked_date_formats(option: object) -> DateFormats:
+    """Check the option `dates`, and return its columns and formats."""
+    if option is None:
+        return ()
+    if not isinstance(option, Mapping):
+        raise InputError(
+            Argument("dates"),
+            f' must be a dict such as {{"sent": "day-first"}}, not {option!r:.60}.',
+        )
+    for form in option.values():
+        if not dates.is_format(form):
+            raise InputError(
+                Argument("dates"),
+                f" has the format {form!r:.60}. The formats are "
+                f"{', '.join([*dates.ORDERS, *dates.COUNTS])}, and those of strptime, such as "
+                "%d.%m.%Y.",
+            )
+    return tuple((int(k) if is_integer(k) else str(k), form) for k, form in option.items())
+
+
+def as_told(table: pd.DataFrame, marks: Sequence[str], formats: DateFormats) -> pd.DataFrame:
+    """The metadata with the options `missing` and `dates` applied to it."""
+    # A mark such as "0" may well mean nothing among the labels, and be a true value elsewhere.
+    words = {mark for mark in marks if mark and not columns.NUMBER.fullmatch(mark)}
+    if not words and not formats:
+        return table
+    table = table.copy()
+    format_of = {columns.find(table, name, "of dates").name: form for name, form in formats}
+    for position, (name, cells) in enumerate(list(table.items())):
+        is_mark = np.array(
+            [isinstance(cell, str) and cell.strip() in words for cell in cells], bool
+        )
+        if name in format_of:
+            table.isetitem(position, _as_dates(cells, is_mark, format_of[name]))
+        elif is_mark.any() and _are_numbers_or_dates(cells[~is_mark]):
+            table.isetitem(position, cells.astype(object).where(~is_mark, None))
+    return table
+
+
+def _are_numbers_or_dates(cells: pd.Series) -> bool:
+    """Whether a mark among these cells must be a gap. Among names, NA may be North America."""
+    column, _ = columns.read(cells)
+    return columns.kind_of(column.values) != "category" or column.doubt is not None
+
+
+def _as_dates(cells: pd.Series, is_mark: np.ndarray, form: str) -> pd.Series:
+    """A column's dates, with NaT in its gaps. Any other cell that is no date is an error."""
+    is_gap = is_mark | columns.is_blank(cells) | columns.is_gap_mark(cells)
+    texts = np.array(columns.texts_of(cells), object)
+    # A workbook may have cells that are dates already, among those that it took for text.
+    is_date = np.array([hasattr(cell, "year") for cell in cells], bool)
+    moments = np.full(len(cells), np.datetime64("NaT", "us"))
+    for rows, its_form in ((~is_gap & ~is_date, form), (~is_gap & is_date, "year-first")):
+        if rows.any():
+            moments[rows] = dates.in_format(texts[rows].tolist(), its_form)
+    unread = np.flatnonzero(np.isnat(moments) & ~is_gap)
+    if len(unread):
+        example = texts[unread[0]][:40]
+        raise InputError(
+            f"{example!r}, in row {unread[0] + 1:,} of {cells.name!r}, is not a date by ",
+            columns.dates_option(cells.name, form),
+            f" ({len(unread):,} such cells). Give another format, correct the cells or, if they "
+            "mean that there is no date, pass ",
+            Argument(f"missing={[example]!r}"),
+            ".",
+        )
+    return pd.Series(moments, cells.index, name=cells.name)
+
+
+def for_sheet(table: pd.DataFrame) -> pd.DataFrame:
+    """The metadata with its numbers and dates typed, so that a spreadsheet sorts them rightly.
+
+    A column stays as it was typed if that says more than its values would, as "3.10", "2023-03"
+    and a time zone do. So does every cell that is a gap.
+    """
+    table = table.copy()
+    for position, (_, cells) in enumerate(list(table.items())):
+        is_text = np.array([isinstance(cell, str) for cell in cells], bool)
+        if not is_text.any():
+            continue
+        column, is_gap = columns.read(cells)
+        if _says_it_all(column, cells[~is_gap]):
+            typed = cells.to_numpy(object, copy=True)
+            typed[~is_gap] = _as_cells(column.values)
+            table.isetitem(position, pd.Series(typed, cells.index, object))
+    return table
+
+
+def _says_it_all(column: columns.Column, cells: pd.Series) -> bool:
+    """Whether a column's numbers or dates lose nothing of what was typed in its cells."""
+    kind = columns.kind_of(column.values)
+    if kind == "number":
+        typed = [text.removesuffix(".0") for text in columns.texts_of(cells)]
+        return typed == columns.texts_of(column.values)
+    return kind == "date" and column.period == "D" and not column.has_zones
+
+
+def _as_cells(values: pd.Series) -> list[object]:
+    """Python's own numbers and dates. Dates that are all at midnight are written without a time."""
+    if columns.kind_of(values) == "date" and values.equals(values.dt.normalize()):
+        return list(values.dt.date)
+    return list(values.tolist())
