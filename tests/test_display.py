@@ -11,6 +11,9 @@ import numpy as np
 import pyLDAvis
 import pytest
 from enumeration import CASES
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
+from matplotlib import font_manager
 from matplotlib.patches import Rectangle
 from matplotlib.text import Text
 
@@ -101,13 +104,39 @@ def test_an_annealing_curve_shows_the_inverse_temperature():
     assert {"objective", "inverse temperature"} <= set(texts(annealed.plot_history()))
 
 
-def test_japanese_is_drawn_where_there_is_a_font_and_hinted_at_where_not(monkeypatch):
-    fonts = style._fonts()
-    if any(ord("猫") in characters for characters in fonts.values()):
-        assert style.Lettering(["猫"])("猫") == "猫"
-    monkeypatch.setattr(style, "_fonts", lambda: {"DejaVu Sans": fonts["DejaVu Sans"]})
-    with pytest.warns(ModelWarning, match="install Noto Sans CJK"):
-        assert style.Lettering(["猫"])("猫") == "□"
+def install_font(folder, name, letter):
+    """Make a font that has one letter, and let Matplotlib know of it."""
+    builder = FontBuilder(1000, isTTF=True)
+    glyphs = [".notdef", "letter"]
+    builder.setupGlyphOrder(glyphs)
+    builder.setupCharacterMap({ord(letter): "letter"})
+    builder.setupGlyf({glyph: TTGlyphPen(None).glyph() for glyph in glyphs})
+    builder.setupHorizontalMetrics(dict.fromkeys(glyphs, (500, 0)))
+    builder.setupHorizontalHeader(ascent=800, descent=-200)
+    builder.setupNameTable({"familyName": name, "styleName": "Regular"})
+    builder.setupOS2()
+    builder.setupPost()
+    builder.save(folder / "font.ttf")
+    font_manager.fontManager.addfont(folder / "font.ttf")
+
+
+@pytest.mark.parametrize(
+    ("letter", "font"),
+    [
+        ("猫", "Noto Sans CJK JP"),
+        ("한", "Noto Sans CJK JP"),
+        ("क", "Noto Sans Devanagari"),
+        ("த", "Noto Sans Tamil"),
+    ],
+)
+def test_the_font_that_a_warning_names_is_used_once_installed(letter, font, tmp_path, monkeypatch):
+    own_fonts = [entry for entry in font_manager.fontManager.ttflist if "DejaVu" in entry.name]
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", own_fonts)
+    with pytest.warns(ModelWarning, match=f"Install {font} "):
+        assert style.Lettering([letter])(letter) == "□"
+    install_font(tmp_path, font, letter)
+    lettering = style.Lettering([letter])
+    assert (lettering(letter), lettering.style["fontfamily"]) == (letter, ["DejaVu Sans", font])
 
 
 def test_pyldavis_inputs_are_consistent(fit):

@@ -20,7 +20,7 @@ _ADDRESS_OR_NAME = re.compile(
 _BACKSLASH_ESCAPE = re.compile(r"\\{1,2}(?:[nrt]|u([0-9a-fA-F]{4}))")
 # Any other backslash before a letter, or a command between dollar signs, is LaTeX or a path.
 _BACKSLASH_OF_THE_AUTHOR = re.compile(
-    r"\\(?![nrt]|u[0-9a-fA-F]{4})[a-zA-Z]|\$[^$\s]{0,40}\\[a-z]{2}[^$]{0,80}\$"
+    r"\\(?![nrt]|u[0-9a-fA-F]{4})[a-zA-Z]|\$(?!\d)[^$]{0,40}\\[a-z]{2}[^$]{0,80}\$"
 )
 # R writes a character that its locale lacks as <U+00E9>, and Excel a carriage return as _x000D_.
 CHARACTER_CODE = re.compile(r"<U\+(0{0,3}[0-9A-F]?[0-9A-F]{4})>|_x(00[01][0-9A-F])_")

@@ -269,12 +269,12 @@ def _ambiguous(name: object, texts: list[str], readings: list[dates.Reading]) ->
             parts += [dates_option(name, reading.order), f" if {texts[row]!r} is {meaning}"]
         else:
             parts += [", or with ", dates_option(name, reading.order), f" if it is {meaning}"]
-    return [*parts, "."]
+    return [*parts, ". In Python, pandas.to_datetime can also convert them."]
 
 
 def dates_option(name: object, form: str | None) -> Argument:
     """The option of `read_corpus` that reads a column as dates in this format, for a message."""
-    key = json.dumps(name, ensure_ascii=False, default=str)
+    key = json.dumps(name if isinstance(name, int) else str(name), ensure_ascii=False)
     return Argument(f'dates={{{key}: "{form}"}}')
 
 

@@ -165,8 +165,10 @@ def _refuse_gaps(cells: pd.Series, is_gap: np.ndarray) -> None:
         conditions.append(f"~{column}.isin([{', '.join(spelled)}])")
     if cells.name == "label" and cells.attrs.get("has_labels"):  # These are not in the metadata.
         conditions = [f"[label not in {[None, *marks]!r} for label in corpus.labels]"]
+    is_infinite = any("inf" in str(mark).lower() for mark in marks)
+    lack = "no value, or an infinite one," if is_infinite else "no value"
     raise InputError(
-        f"the column {cells.name!r} has no value for {len(missing):,} of the {len(cells):,} "
+        f"the column {cells.name!r} has {lack} for {len(missing):,} of the {len(cells):,} "
         f"documents, such as the one with the id {missing.index.tolist()[0]!r}. Fill those in, or "
         f"leave the documents out: delete their rows, or in Python use "
         f"corpus[{' & '.join(conditions)}]"

@@ -31,7 +31,7 @@ def grouped(corpus: Corpus, by: object, bins: object) -> tuple[np.ndarray, pd.In
 def column_to_group_by(corpus: Corpus, by: object) -> columns.Column:
     """The typed value of each document that has one and has words, indexed by its position."""
     cells = _value_of_each_document(corpus, by, "to group by")
-    column, is_gap = columns.read(cells)
+    column, is_gap = columns.read(cells.rename("by") if cells.name is None else cells)
     values = column.values[corpus.lengths[~is_gap] > 0]
     if values.empty:
         raise InputError("no document with words has a value to group by")
@@ -45,7 +45,7 @@ def column_to_group_by(corpus: Corpus, by: object) -> columns.Column:
         warn(column.note)
     if columns.kind_of(values) == "number":
         _warn_if_numbers_are_dates(values)
-    return dataclasses.replace(column, values=values)
+    return dataclasses.replace(column, values=values.rename(cells.name))
 
 
 def _warn_if_numbers_are_dates(numbers: pd.Series) -> None:

@@ -480,7 +480,8 @@ class Fit:
     ) -> pd.DataFrame:
         """Estimate each topic's mean share in each group of training documents.
 
-        Documents without words are left out. So are those without a value, with a warning.
+        Text is read as numbers or dates if it has only one such reading, and otherwise as names.
+        Documents without words are left out. So are those without a finite value, with a warning.
         Short documents understate differences between groups, unless the column is in the model's
         `prevalence` formula. That gets a warning too.
 

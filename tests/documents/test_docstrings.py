@@ -37,6 +37,7 @@ NEED_AN_EXAMPLE = (
     "geweke",
     "load",
     "read_corpus",
+    "function_words",
 )
 
 
