@@ -16,6 +16,7 @@ from pandas.api import types
 from ppl_models.data import dates
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import label_key, spelling_key, usual_spellings
+from ppl_models.data.tokenizing import normalize
 from ppl_models.data.validation import is_missing
 from ppl_models.errors import Argument, InputError, Message
 
@@ -23,7 +24,7 @@ from ppl_models.errors import Argument, InputError, Message
 # exponent needs its sign, which programs write: 1e-05 is a number, and 1E5 is a code. More than 19
 # digits would not fit in an integer.
 NUMBER = re.compile(r"[-+]?(?!0\d)(\d{1,19}(\.\d*)?|\.\d+)([eE][-+]\d\d?)?", re.ASCII)
-_NUMBER_WITH_COMMAS = re.compile(r"[-+]?\d+(\.\d{3})*,\d+|[-+]?\d{1,3}(,\d{3})+(\.\d+)?")
+_NUMBER_WITH_MARKS = re.compile(r"[-+]?(\d+,\d+|\d{1,3}([,. '’]\d{3})+([.,]\d+)?)")
 
 # Programs write these where a number or a date is missing or infinite. Among names they are names:
 # NA is North America.
@@ -49,7 +50,7 @@ class Column:
     doubt: Message | None = None
     """Why cells that seem to be numbers or dates were left as names, and how to settle that."""
     note: str | None = None
-    """What was done to the values that changes how results should be read."""
+    """What else changes how results should be read."""
     date_order: str | None = None
     """Whether dates such as 28/03/2023 have their day or their month first."""
     period: str = "D"
@@ -122,20 +123,25 @@ def typed(cells: pd.Series) -> Column:
         return Column(values)
     if kind in ("date", "datetime", "datetime64"):
         return Column(pd.to_datetime(values.map(lambda day: pd.Timestamp(day).tz_localize(None))))
-    if kind in ("decimal", "mixed-integer-float"):
-        return Column(pd.to_numeric(values))
+    if kind in ("integer", "floating", "decimal", "mixed-integer-float"):
+        numbers = pd.to_numeric(values)
+        # Numbers of eight digits may be dates, as 20240331 is.
+        column = _from_text(numbers) if numbers.between(1e7, 1e8).all() else Column(numbers)
+        if kind_of(column.values) == "date":
+            return column
+        return Column(numbers, note=_note_if_they_may_be_dates(numbers))
     # Cells of several types, such as numbers of which some are in quotes, are all read as text.
-    if kind not in ("string", "integer", "floating", "mixed", "mixed-integer"):
-        return Column(values)
-    if kind in ("integer", "floating") and not values.between(1e7, 1e8).all():
-        return Column(values)  # Only numbers of eight digits, as 20240331 is, may be dates.
+    if kind in ("string", "mixed", "mixed-integer"):
+        return _from_text(values)
+    return Column(values)
 
-    codes, texts = _distinct_texts(values)
-    column = _read_texts(texts, cells.name)
+
+def _from_text(cells: pd.Series) -> Column:
+    """Type a column by how its cells are spelled."""
+    codes, texts = _distinct_texts(cells)
+    column = _read_texts(list(map(normalize, texts)), cells.name)
     if kind_of(column.values) == "category":
-        column = _as_names(column, np.bincount(codes))
-    elif kind in ("integer", "floating") and kind_of(column.values) == "number":
-        return Column(values)
+        column = _as_names(texts, np.bincount(codes), column.doubt)
     of_cells = pd.Series(column.values.array.take(codes), cells.index, name=cells.name)
     return dataclasses.replace(column, values=of_cells)
 
@@ -146,7 +152,8 @@ def as_kind(cells: pd.Series, kind: str, date_order: str | None) -> pd.Series:
         return typed(cells).values
     if kind_of(cells) == "number" == kind:
         return cells
-    codes, texts = _distinct_texts(cells)
+    codes, spellings = _distinct_texts(cells)
+    texts = list(map(normalize, spellings))
     if kind == "date":
         values = dates.Spellings(texts).reading(date_order).moments
     else:
@@ -182,7 +189,7 @@ def _read_texts(texts: list[str], name: object) -> Column:
         # Only fractions count here, since pandas itself writes 2 as 2.0 in a column with gaps.
         twins = values[values.duplicated(keep=False) & (values % 1 != 0)].sort_values()
         if twins.empty:
-            return Column(values)
+            return Column(values, note=_note_if_they_may_be_dates(values.rename(name)))
         first, second = (texts[i] for i in twins.index[:2])
         return _doubted(
             texts,
@@ -190,10 +197,10 @@ def _read_texts(texts: list[str], name: object) -> Column:
             "not as numbers. If they are numbers, write them alike.",
         )
     others = [text for text in texts if not NUMBER.fullmatch(text)]
-    if all(map(_NUMBER_WITH_COMMAS.fullmatch, others)):
+    if all(map(_NUMBER_WITH_MARKS.fullmatch, others)):
         return _doubted(
             texts,
-            f"the column {name!r} has {others[0]!r}, whose comma may stand before decimals, "
+            f"the column {name!r} has {others[0]!r}, whose marks may stand before decimals, "
             "between thousands or between answers. If those are numbers, write them with a "
             "decimal point and no other mark.",
         )
@@ -278,13 +285,28 @@ def dates_option(name: object, form: str | None) -> Argument:
     return Argument(f'dates={{{key}: "{form}"}}')
 
 
-def _as_names(column: Column, uses: np.ndarray) -> Column:
+def _note_if_they_may_be_dates(numbers: pd.Series) -> str | None:
+    form = dates.likely_format_of(numbers)
+    if form is None:
+        return None
+    number = texts_of(numbers.iloc[:1])[0]
+    day = dates.in_format([number], form)[0]
+    return Message(
+        f"The values of {numbers.name!r} were taken for numbers. If they are dates, so that "
+        f"{number} is {day.day} {day:%B %Y}, read the table with ",
+        dates_option(numbers.name, form),
+        ".",
+    )
+
+
+def _as_names(texts: list[str], uses: np.ndarray, doubt: Message | None) -> Column:
     """Merge the spellings of each name as those of a label are, and put the names in order."""
-    texts = column.values.tolist()
     usual, notes = usual_spellings(dict(zip(texts, uses.tolist(), strict=True)), "Group", label_key)
-    categories = pd.Index(sorted(set(usual.values()), key=_natural_order), dtype=object)
-    names = pd.Categorical([usual[text] for text in texts], categories)
-    return Column(pd.Series(names), column.doubt, note=f"{notes[0]}." if notes else None)
+    in_order = sorted(set(usual.values()), key=_natural_order)
+    if doubt is None:  # Otherwise 1.10 may be a version, which comes after 1.9.
+        in_order.sort(key=_leading_number)
+    names = pd.Categorical([usual[text] for text in texts], pd.Index(in_order, dtype=object))
+    return Column(pd.Series(names), doubt, note=f"{notes[0]}." if notes else None)
 
 
 def _natural_order(name: str) -> tuple[list[str | tuple[int, str]], str]:
@@ -294,6 +316,12 @@ def _natural_order(name: str) -> tuple[list[str | tuple[int, str]], str]:
         digits = piece.lstrip("0")
         pieces.append((len(digits), digits) if position % 2 else piece)
     return pieces, name
+
+
+def _leading_number(name: str) -> float:
+    """A key by which "-2" comes before "-1", and "0.25 mg" before "0.5 mg". Words come last."""
+    number = re.match(r"[-+]?\d+(\.\d+)?(?!\.?\d)", name)
+    return float(number[0]) if number else np.inf
 
 
 def kind_of(values: pd.Series) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api import types
 
 from ppl_models import arguments
-from ppl_models.data import columns, dates
+from ppl_models.data import columns
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.validation import is_collection, is_row_numbers
 from ppl_models.errors import Argument, InputError, warn
@@ -43,23 +43,7 @@ def column_to_group_by(corpus: Corpus, by: object) -> columns.Column:
         warn("Each value was taken for the name of a group, since ", column.doubt)
     if column.note:
         warn(column.note)
-    if columns.kind_of(values) == "number":
-        _warn_if_numbers_are_dates(values)
     return dataclasses.replace(column, values=values.rename(cells.name))
-
-
-def _warn_if_numbers_are_dates(numbers: pd.Series) -> None:
-    form = dates.likely_format_of(numbers)
-    if form is None:
-        return
-    number = columns.texts_of(numbers[:1])[0]
-    day = dates.in_format([number], form)[0]
-    warn(
-        f"The values of {numbers.name!r} were taken for numbers. If they are dates, so that "
-        f"{number} is {day.day} {day:%B %Y}, read the table with ",
-        columns.dates_option(numbers.name, form),
-        ".",
-    )
 
 
 def into_groups(column: columns.Column, bins: object, n_docs: int) -> tuple[np.ndarray, pd.Index]:

@@ -21,6 +21,8 @@ KINDS = {
     "2020/1/2": "date",
     "2020-01-02T09:30": "date",
     "2020-01/02": "category",
+    "１２.５": "number",
+    "２０２０/１/２": "date",
     "007": "category",
     "left": "category",
 }
@@ -179,7 +181,8 @@ def test_another_word_among_numbers_or_dates_can_be_named_as_missing(good):
     ("cells", "cause"),
     [
         (["1.1", "1.9", "1.10"], "differ as versions"),
-        (["0,5", "2", "10,25"], "comma may stand"),
+        (["0,5", "2", "10,25"], "marks may stand"),
+        (["1\xa0250", "2"], "marks may stand"),
         (["3 mars 2020", "4 avril 2020"], "seems to hold dates"),
         (["12/30/2020", "12/31/2020", "31/12/2020"], "holds dates, but also"),
         (["03/04/2020", "04/03/2020"], "more than one reading"),
@@ -216,6 +219,11 @@ def test_names_are_merged_and_ordered_alike_in_groups_and_formulas():
         design = Design.learned("x", corpus_with(cells))
     assert design.covariates["x"].levels == ("Annex", "Ward 9", "ward 10")
     assert design.values(pd.DataFrame({"x": ["WARD 10", "annex"]}))["x"].tolist() == [2, 0]
+
+
+def test_numbers_among_names_are_in_order_of_size():
+    cells = ["-2", "-1", "0.25 mg", "0.5 mg", "09", "10", "unsure"]
+    assert groups_of(cells[::-1]) == cells
 
 
 def test_a_saved_formula_reads_new_dates_in_the_order_of_training():

@@ -34,10 +34,10 @@ NEED_AN_EXAMPLE = (
     "check",
     "choose_topics",
     "compare",
+    "function_words",
     "geweke",
     "load",
     "read_corpus",
-    "function_words",
 )
 
 
