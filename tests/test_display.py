@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import warnings
 
 import matplotlib
 import numpy as np
@@ -208,3 +209,11 @@ def test_a_report_in_chromium_has_no_error_no_request_and_no_script(request, tmp
     assert "<title>ran" not in run.stdout
     expected = html.escape(AWKWARD_TAGS["toread"], quote=False) if subject == "fit" else "Settings"
     assert expected in run.stdout
+
+
+def test_a_number_that_most_documents_have_is_drawn_apart_and_not_smoothed(fit):
+    likes = [0] * 50 + list(range(1, 23))
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):  # They are short.
+        shown = texts(fit.plot_topics_by(likes)), texts(fit.plot_topics_by(range(72)))
+    assert ["smoothed" in " ".join(each) for each in shown] == [False, True]
+    assert "0" in shown[0]

@@ -8,25 +8,38 @@ import regex
 # These HTML tags may stand inside a word. Every other tag separates words.
 _INLINE_TAGS = {"b", "em", "i", "mark", "strong", "sub", "sup", "u", "wbr"}
 
-# A link ends at the first character that is not ASCII, since Japanese has no space after it.
-_LINK = re.compile(r"(?i)https?://[!-~]*|(?<![a-z])(?:www\.|pic\.twitter\.com/)\w[!-~]*")
-# This is an e-mail address, or an @name together with the "RT" that marks a retweet.
-_ADDRESS_OR_NAME = re.compile(
-    r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+|(?:\b[Rr][Tt]:? *)?(?<!\w)@\w+(?:[.@-]\w+)*",
-    re.ASCII,
+# Japanese and Chinese have no space after a link or a name, so their characters end one.
+_EAST_ASIAN = "\u2e80-\uffff"
+_LINK = re.compile(
+    rf"(?i)(?:https?://|(?<![a-z])(?:www\.|(?:t\.co|bit\.ly|pic\.twitter\.com)/))[^\s{_EAST_ASIAN}]+"
+)
+_LETTER_OF_NAME = rf"[^\W{_EAST_ASIAN}]"
+_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+", re.ASCII)
+# An "RT" before an @name marks a retweet.
+_NAME = re.compile(
+    rf"(?:\b[Rr][Tt]:? ?)?(?<!{_LETTER_OF_NAME})@{_LETTER_OF_NAME}+(?:[.@-]{_LETTER_OF_NAME}+)*"
 )
 
 # JSON and Python write a line break as \n and a character as \u00e9.
 _BACKSLASH_ESCAPE = re.compile(r"\\{1,2}(?:[nrt]|u([0-9a-fA-F]{4}))")
-# Any other backslash before a letter, or a command between dollar signs, is LaTeX or a path.
 _BACKSLASH_OF_THE_AUTHOR = re.compile(
-    r"\\(?![nrt]|u[0-9a-fA-F]{4})[a-zA-Z]|\$(?!\d)[^$]{0,40}\\[a-z]{2}[^$]{0,80}\$"
+    r"""
+    \\ (?! [nrt] | u[0-9a-fA-F]{4} ) [a-zA-Z]  # No escape begins so.
+    | \\ (?: nabla | neq? | not | nu | rho | right[a-z]* | ref | rm
+           | tau | text[a-z]{0,2} | theta | tilde | times | to ) (?![a-z])  # These are LaTeX.
+    | :\\ (?<= \b[C-H]:\\ )  # This is a path on Windows.
+    """,
+    re.VERBOSE,
 )
 # R writes a character that its locale lacks as <U+00E9>, and Excel a carriage return as _x000D_.
 CHARACTER_CODE = re.compile(r"<U\+(0{0,3}[0-9A-F]?[0-9A-F]{4})>|_x(00[01][0-9A-F])_")
 
-# Text from a PDF keeps the hyphens at which its lines were broken.
-BROKEN_WORD = regex.compile(r"[-\u2010\xad](?<=\p{L}{2}.)[ \t]*\r?\n[ \t]*(?=\p{Ll}{2})")
+# Text from a PDF keeps the hyphens at which its lines were broken, even if the breaks have become
+# spaces. Before a conjunction such a hyphen is the author's, as in "pre- and post-war".
+BROKEN_WORD = regex.compile(
+    r"[-\u2010\xad](?<=\p{L}{2}.)(?:[ \t]*\r?\n[ \t]*| )(?=\p{Ll}{2})"
+    r"(?!(?:and|or|nor|to|vs|und|oder|bzw|sowie|en|of|och|og|eller|ja|et|ou)\b)"
+)
 # It may also have a glyph's number in place of the glyph. In TeX's fonts these are the ligatures.
 GLYPH_NUMBER = re.compile(r"\(cid:(\d+)\)")
 _LIGATURES = {"11": "ff", "12": "fi", "13": "fl", "14": "ffi", "15": "ffl"}
@@ -63,7 +76,7 @@ def without_html(text: str) -> str:
 def without_links(text: str) -> str:
     """The text with a space for each link, e-mail address and @name."""
     text = _LINK.sub(" ", text)
-    return _ADDRESS_OR_NAME.sub(" ", text) if "@" in text else text
+    return _NAME.sub(" ", _ADDRESS.sub(" ", text)) if "@" in text else text
 
 
 def mended(text: str) -> str:

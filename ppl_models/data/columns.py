@@ -5,6 +5,7 @@ they agree. It gives no warning itself: what it found doubtful is for the caller
 """
 
 import dataclasses
+import datetime
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -95,7 +96,7 @@ def read(cells: pd.Series) -> tuple[Column, np.ndarray]:
     A blank cell is a gap. Among numbers or dates, so are infinity and marks such as NA.
     """
     is_gap = is_blank(cells)
-    if types.is_object_dtype(cells) or isinstance(cells.dtype, pd.StringDtype):
+    if types.is_string_dtype(cells.dtype):  # This is also true of a column of any objects.
         is_mark = is_gap_mark(cells) & ~is_gap
         if is_mark.any() and not (is_gap | is_mark).all():
             column = typed(cells[~is_gap & ~is_mark])
@@ -125,10 +126,9 @@ def typed(cells: pd.Series) -> Column:
         return Column(pd.to_datetime(values.map(lambda day: pd.Timestamp(day).tz_localize(None))))
     if kind in ("integer", "floating", "decimal", "mixed-integer-float"):
         numbers = pd.to_numeric(values)
-        # Numbers of eight digits may be dates, as 20240331 is.
-        column = _from_text(numbers) if numbers.between(1e7, 1e8).all() else Column(numbers)
-        if kind_of(column.values) == "date":
-            return column
+        have_eight_digits = numbers.between(10_000_000, 99_999_999).all()  # as 20240331 has
+        if have_eight_digits and kind_of((as_dates := _from_text(numbers)).values) == "date":
+            return as_dates
         return Column(numbers, note=_note_if_they_may_be_dates(numbers))
     # Cells of several types, such as numbers of which some are in quotes, are all read as text.
     if kind in ("string", "mixed", "mixed-integer"):
@@ -142,8 +142,21 @@ def _from_text(cells: pd.Series) -> Column:
     column = _read_texts(list(map(normalize, texts)), cells.name)
     if kind_of(column.values) == "category":
         column = _as_names(texts, np.bincount(codes), column.doubt)
+    elif column.date_order and _may_be_swapped(cells):
+        note = (
+            f"The column {cells.name!r} has dates as text, and other dates whose days are all 12 "
+            "or less. A spreadsheet program may have converted those with day and month swapped. "
+            "Check them, or read the file that was opened in it."
+        )
+        column = dataclasses.replace(column, note=note)
     of_cells = pd.Series(column.values.array.take(codes), cells.index, name=cells.name)
     return dataclasses.replace(column, values=of_cells)
+
+
+def _may_be_swapped(cells: pd.Series) -> bool:
+    """Whether some cells are dates already, and each would also be one with its parts swapped."""
+    days = [cell.day for cell in cells if isinstance(cell, datetime.date)]
+    return bool(days) and max(days) <= 12
 
 
 def as_kind(cells: pd.Series, kind: str, date_order: str | None) -> pd.Series:
@@ -186,8 +199,10 @@ def _read_texts(texts: list[str], name: object) -> Column:
 
     if are_all_numbers:
         values = pd.to_numeric(pd.Series(texts, dtype=object))
+        if kind_of(values) != "number":  # No type of integer holds them all, so they are ids.
+            return Column(values)
         # Only fractions count here, since pandas itself writes 2 as 2.0 in a column with gaps.
-        twins = values[values.duplicated(keep=False) & (values % 1 != 0)].sort_values()
+        twins = values[values.duplicated(keep=False) & (values != values.round())].sort_values()
         if twins.empty:
             return Column(values, note=_note_if_they_may_be_dates(values.rename(name)))
         first, second = (texts[i] for i in twins.index[:2])
@@ -212,17 +227,12 @@ def _read_texts(texts: list[str], name: object) -> Column:
 def _read_dates(texts: list[str], name: object) -> Column | None:
     """The texts as dates, or as names with a doubt, or None if they do not seem to be dates."""
     first_few = texts[:_VALUES_TRIED_AS_DATES]
-    in_another_form = list(filter(dates.is_in_another_form, first_few))
-    first_reading = dates.Spellings(first_few).best_readings()[0]
-    if len(in_another_form) > len(first_few) / 2 and first_reading.moments.hasnans:
-        return _doubted(
-            texts,
-            f"the column {name!r} seems to hold dates, such as {in_another_form[0]!r}. Write them "
-            "as 2024-03-31, or give their format, which for Mar-24 is ",
-            dates_option(name, "%b-%y"),
-            ".",
-        )
-    if not first_reading.moments.count():
+    is_read = dates.Spellings(first_few).best_readings()[0].moments.notna().to_numpy()
+    unread = np.array(first_few, object)[~is_read]
+    in_another_form = list(filter(dates.is_like_a_date, unread))
+    if len(in_another_form) >= len(first_few) / 2:
+        return _doubted(texts, *_unknown_form(name, in_another_form[0]))
+    if not is_read.any() or dates.are_versions(texts):
         return None
 
     reading, *rivals = dates.Spellings(texts).best_readings()
@@ -236,6 +246,14 @@ def _read_dates(texts: list[str], name: object) -> Column | None:
         return _doubted(texts, *_spoiled(name, "dates", others))
     if rivals:
         return _doubted(texts, *_ambiguous(name, texts, [reading, *rivals]))
+    if reading.order == "year-first":  # One slip, such as 31/04/23, would leave only this order.
+        return _doubted(
+            texts,
+            f"the dates in the column {name!r} are all possible only if {texts[0]!r} has its year "
+            "first. If it has, read the table with ",
+            dates_option(name, reading.order),
+            ". If not, correct the days that do not exist.",
+        )
 
     period = next(period for period in "YMD" if period in reading.periods)
     note = None
@@ -250,6 +268,16 @@ def _read_dates(texts: list[str], name: object) -> Column | None:
 
 def _doubted(texts: list[str], *reason: str) -> Column:
     return Column(pd.Series(texts, dtype=object), doubt=Message(*reason))
+
+
+def _unknown_form(name: object, example: str) -> list[str]:
+    """The message for a column of dates that are spelled in no known way."""
+    return [
+        f"the column {name!r} seems to hold dates, such as {example!r}. Write them as 2024-03-31. "
+        "Or, if their months are numbers or English names, give their format, which for Mar-24 is ",
+        dates_option(name, "%b-%y"),
+        ".",
+    ]
 
 
 def _spoiled(name: object, kind: str, others: Sequence[str]) -> list[str]:
@@ -286,7 +314,7 @@ def dates_option(name: object, form: str | None) -> Argument:
 
 
 def _note_if_they_may_be_dates(numbers: pd.Series) -> str | None:
-    form = dates.likely_format_of(numbers)
+    form = dates.likely_format_of(numbers.to_numpy(float))
     if form is None:
         return None
     number = texts_of(numbers.iloc[:1])[0]

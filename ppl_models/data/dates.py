@@ -54,22 +54,39 @@ _MONTH = re.compile(
 )
 _WEEKDAY_OR_FILLER = re.compile(
     r"\b(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?|of|at)\b\.?"
-    r"|(?<=\d)(?:st|nd|rd|th)\b|,"
+    r"|\([月火水木金土日]\)|(?<=\d)(?:st|nd|rd|th)\b|[,:]"
 )
 _TIME = re.compile(
-    r"(?:(?<=\d)t|\b)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
-    r"(?:\s?(?P<half>[ap])\.?m\b\.?)?"
-    r"(?P<zone>(?:\s?(?:z|utc|[a-z]{1,3}t)(?![a-z]))?(?:\s?[-+]\d\d?(?::?\d\d)?\b)?(?: \(.*\))?)"
+    r"""
+    (?: (?<=\d)t | \b )
+    (?P<hour> [01]?\d | 2[0-4] ) : (?P<minute> [0-5]\d ) (?: : (?P<second> \d\d (?:\.\d+)? ) )?
+    (?: \s? (?P<half> [ap] ) \.? m \b \.? )?
+    (?P<zone>
+        (?: \s? (?: [a-z]+/[a-z_/]+ | z | utc | [a-z]{1,3}t ) (?![a-z]) )?  # Asia/Tokyo or EST
+        (?: \s? [-+] \d\d? (?: :? \d\d )? \b )?                             # +09:00
+        (?: \s \( .* \) )?                                                  # (Japan Standard Time)
+    )
+    """,
+    re.VERBOSE,
 )
 # The numbers of a date have the same mark between them. Japanese, Chinese and Korean name each one.
 _NUMBERS_WITH_MARKS = re.compile(r"(\d+)([-/.]) ?(\d+)(?:\2 ?(\d+))?\.?")
 _NUMBERS_WITH_NAMES = re.compile(r"(\d+)([年년]) ?(\d+)[月월](?: ?(\d+)[日일])?")
-_VERSION = re.compile(r"\d\.\d\d?\.\d\d?|\d\d\.\d\.\d\d?")
+# No date is written like the versions 0.9.12, 3.11.2 and 1.14.10.
+_VERSION = re.compile(r"0\.\d+\.\d+|\d\d?\.\d+\.\d|\d\.(?:0|1[3-9]|[2-9]\d)\.\d\d?")
 _SCHOOL_YEAR = re.compile(r"\d\d(\d\d)[-/](\d\d)")
-# These are dates that lack a year, or that name their month in another language.
-_OTHER_DATE = re.compile(
-    rf"{_MONTH.pattern}[-./ ']+\d\d?|\d\d?[-./ ]+{_MONTH.pattern}"
-    r"|\d\d?\.? (?:de )?[^\W\d]{3,10}\.?,? (?:de )?(?:19|20)\d\d\b.{0,20}"
+_LIKE_A_DATE = re.compile(
+    rf"""
+    {_MONTH.pattern} [-./\s']+ \d\d? | \d\d? [-./\s]+ {_MONTH.pattern}  # Mar-23 has two readings.
+    | q[1-4] [-/\s]? \d{{4}}                                            # Q1 2023
+    | (?:  # These begin as dates do, and go on in some way of their own.
+        \d\d?\.? \s (?:de\s)? [^\W\d]{{3,10}} \.?,? \s (?:de\s)? (?:19|20)\d\d\b  # 28. März 2023
+        | \d\d? [-/.] \s? \d\d? [-/.] \s? (?:19|20)\d\d\b
+        | (?:19|20)\d\d [-/.年년] \s? \d\d? [-/.月월] \s? \d\d? (?!\d)
+        | (?:19|20)\d{{6}} t \d
+    ) .{{0,25}}
+    """,
+    re.VERBOSE,
 )
 _MAX_DATE_CHARACTERS = 80
 
@@ -146,7 +163,7 @@ def _standard_spelling(day: str) -> str:
     if _MONTH.search(day):
         return " ".join(re.sub(r"[-/.]", " ", _MONTH.sub(r" \1 ", day)).split())
     numbers = _NUMBERS_WITH_MARKS.fullmatch(day) or _NUMBERS_WITH_NAMES.fullmatch(day)
-    if numbers and not _VERSION.fullmatch(day):
+    if numbers:
         return "-".join(filter(None, numbers.group(1, 3, 4)))
     return day
 
@@ -161,17 +178,24 @@ def are_school_years(texts: Sequence[str]) -> bool:
     return all(span and int(span[2]) == (int(span[1]) + 1) % 100 for span in spans)
 
 
-def is_in_another_form(text: str) -> bool:
-    """Whether a text seems to be a date that cannot be read without its format, as "Mar-23" is."""
-    return bool(_OTHER_DATE.fullmatch(text.lower()))
+def are_versions(texts: Sequence[str]) -> bool:
+    """Whether some text shows that others such as "3.9.12" are versions, and not dates."""
+    return any(map(_VERSION.fullmatch, texts))
 
 
-def likely_format_of(numbers: pd.Series) -> str | None:
+def is_like_a_date(text: str) -> bool:
+    """Whether a text seems to be a date, even if it cannot be read without its format."""
+    return bool(_LIKE_A_DATE.fullmatch(text.lower()))
+
+
+def likely_format_of(numbers: np.ndarray) -> str | None:
     """The format in which these numbers would be dates of our own time, if there is one."""
+    if not np.isfinite(numbers).all() or (numbers.max() < 1e6 and not (numbers % 500).any()):
+        return None  # Such round numbers are sums of money.
     for name, (low, high) in _USUAL_COUNTS.items():
         if low <= numbers.min() and numbers.max() <= high:
             return name
-    are_months = numbers.between(190_001, 209_912) & (numbers % 100).isin(range(1, 13))
+    are_months = (numbers > 190_000) & (numbers < 210_000) & np.isin(numbers % 100, range(1, 13))
     return "%Y%m" if are_months.all() else None
 
 

@@ -1,5 +1,6 @@
 """A folder that has a file for each document: plain text, or a record in JSON."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,13 +20,16 @@ _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
 def read_folder(folder: Path, encoding: str | None, layout: Layout) -> Parsed:
     """Make a row of each document. Its id is its path, and its label is its top subfolder.
 
-    The documents are the text files or the JSON files, whichever there are more of. The others
-    are likely to be a README, or facts about the documents.
+    The documents are the text files, unless more of the JSON files have a text. The others are
+    likely to be a README, or facts about the documents.
     """
     paths = list(_files_under(folder, ancestors=frozenset()))
     text_files = [path for path in paths if path.is_file() and _is_text_file(path)]
     json_files = [path for path in paths if path.is_file() and format_suffix(path) == ".json"]
     are_json = len(json_files) > max(len(text_files), 1)
+    if are_json and text_files:
+        with_text = (path for path in json_files if _has_text_column(path, encoding, layout))
+        are_json = len(list(itertools.islice(with_text, len(text_files) + 1))) > len(text_files)
     documents = json_files if are_json else text_files
     skipped = [path.relative_to(folder).as_posix() for path in sorted({*paths} - {*documents})]
     if not documents:
@@ -50,7 +54,26 @@ def read_folder(folder: Path, encoding: str | None, layout: Layout) -> Parsed:
     frame = pd.DataFrame(records, dtype=object)
     if are_json:
         _warn_of_files_without_text(frame, layout, folder)
+        if len(records) > len(documents):
+            warn(
+                f"Some files in {folder} hold several texts, and each became a document: "
+                f"{len(records):,} from {len(documents):,} files. If a list is the paragraphs of "
+                "one document, join them into one text."
+            )
     return frame, sorted(notes)
+
+
+def _has_text_column(path: Path, encoding: str | None, layout: Layout) -> bool:
+    try:
+        frame, _ = parse_json(read_text(path, encoding)[0], path, layout)
+    except InputError:
+        return False
+    return bool(_text_columns_of(frame, layout))
+
+
+def _text_columns_of(frame: pd.DataFrame, layout: Layout) -> list[object]:
+    keys = set(map(spelling_key, layout.text_columns))
+    return [name for name in frame if spelling_key(name) in keys]
 
 
 def _is_text_file(path: Path) -> bool:
@@ -73,8 +96,7 @@ def _records_in(text: str, path: Path, layout: Layout, name: str, label: str | N
 
 def _warn_of_files_without_text(frame: pd.DataFrame, layout: Layout, folder: Path) -> None:
     """Warn if only some of the records have a text. If none has, the caller lists the columns."""
-    keys = set(map(spelling_key, layout.text_columns))
-    has_text = frame[[name for name in frame if spelling_key(name) in keys]].notna().any(axis=1)
+    has_text = frame[_text_columns_of(frame, layout)].notna().any(axis=1)
     if has_text.any() and not has_text.all():
         ids = next(frame[name] for name in frame if spelling_key(name) == "id")
         warn(

@@ -34,7 +34,7 @@ UNLABELED = -1
 # These marks usually stand between labels. The weaker ones are as often inside one, as in "R&D".
 _BETWEEN_LABELS = re.compile(r"[,;|、\n]")
 _MAYBE_BETWEEN_LABELS = re.compile(r"[/+&#\s]+")
-_PRINTED_LIST = re.compile(r"(?s)\[.+[,'\"].+\]|\{.+,.+\}|c?\(['\"].+,.+\)")
+_PRINTED_LIST = re.compile(r"(?s)\[['\"].+[,\s]['\"].+\]|\[\d(, ?\d)+\]|\{.+,.+\}|c?\(['\"].+,.+\)")
 
 
 def spelling_key(name: object) -> str:
@@ -175,7 +175,9 @@ def _warn_if_several_in_one(classes: tuple[Label, ...]) -> None:
     parts_of = {key: _parts(key, _BETWEEN_LABELS) for key in keys}
     n_uses = Counter(part for parts in parts_of.values() for part in parts)
     for key, parts in parts_of.items():
-        are_labels = not parts.isdisjoint(keys) or all(n_uses[part] > 1 for part in parts)
+        # "Yes, sometimes" may stand beside "Yes", so a comma needs all its parts to be known.
+        are_labels = all(n_uses[part] > 1 for part in parts)
+        are_labels |= "," not in key and not parts.isdisjoint(keys)
         weak_parts = _parts(key, _MAYBE_BETWEEN_LABELS)
         if (
             (len(parts) > 1 and are_labels)

@@ -49,27 +49,30 @@ def checked_date_formats(option: object) -> DateFormats:
 
 def as_told(table: pd.DataFrame, marks: Sequence[str], formats: DateFormats) -> pd.DataFrame:
     """The metadata with the options `missing` and `dates` applied to it."""
-    # A mark such as "0" may well mean nothing among the labels, and be a true value elsewhere.
-    words = {mark for mark in marks if mark and not columns.NUMBER.fullmatch(mark)}
-    if not words and not formats:
+    if not any(marks) and not formats:
         return table
     table = table.copy()
     format_of = {columns.find(table, name, "of dates").name: form for name, form in formats}
     for position, (name, cells) in enumerate(list(table.items())):
-        is_mark = np.array(
-            [isinstance(cell, str) and cell.strip() in words for cell in cells], bool
-        )
+        texts = np.array(columns.texts_of(cells), object)
+        is_mark = pd.Index(texts).isin(marks)
         if name in format_of:
             table.isetitem(position, _as_dates(cells, is_mark, format_of[name]))
-        elif is_mark.any() and _are_numbers_or_dates(cells[~is_mark]):
+        elif is_mark.any() and _must_be_gaps(set(texts[is_mark]), cells[~is_mark]):
             table.isetitem(position, cells.astype(object).where(~is_mark, None))
     return table
 
 
-def _are_numbers_or_dates(cells: pd.Series) -> bool:
-    """Whether a mark among these cells must be a gap. Among names, NA may be North America."""
-    column, _ = columns.read(cells)
-    return columns.kind_of(column.values) != "category" or column.doubt is not None
+def _must_be_gaps(marks: set[str], other_cells: pd.Series) -> bool:
+    """Whether some marks, which were perhaps meant for another column, cannot be values here.
+
+    Among names, NA may be North America. Among numbers, 0 or -1 may be a true value.
+    """
+    column, _ = columns.read(other_cells)
+    kind = columns.kind_of(column.values)
+    if kind == "number":
+        return not any(map(columns.NUMBER.fullmatch, marks))
+    return kind == "date" or column.doubt is not None
 
 
 def _as_dates(cells: pd.Series, is_mark: np.ndarray, form: str) -> pd.Series:

@@ -1,5 +1,6 @@
 """Parquet files. One can be tiny and unpack to any size, so that size is found before reading."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -41,23 +42,31 @@ def _unpacked_bytes(file: Any, data: bytes, limit: int) -> int:
 
     The size that a file states counts a repeated text once, so texts are measured here.
     """
-    chunks = []
+    metadata = file.metadata
     total = 0
-    for group in range(file.num_row_groups):
-        for position, leaf in enumerate(file.schema):
-            chunk = file.metadata.row_group(group).column(position)
-            bytes_per_value = max(_BYTES_PER_VALUE, leaf.length or 0)
+    chunks = []
+    for position, leaf in enumerate(file.schema):
+        bytes_per_value = max(_BYTES_PER_VALUE, leaf.length or 0)
+        is_plain_text = leaf.logical_type.type in ("STRING", "NONE")
+        for group in range(metadata.num_row_groups):
+            chunk = metadata.row_group(group).column(position)
             total += max(chunk.total_uncompressed_size, chunk.num_values * bytes_per_value)
             if chunk.physical_type == "BYTE_ARRAY":
-                chunks.append((group, chunk))
-    for group, chunk in chunks:
+                chunks.append((group, chunk, is_plain_text))
+
+    # No text is longer than its chunk. If even such texts would fit, nothing need be measured.
+    most = sum(chunk.num_values * chunk.total_uncompressed_size for _, chunk, _ in chunks)
+    if total + most <= limit:
+        return total
+    numbered_columns = defaultdict(list)
+    for group, chunk, is_plain_text in chunks:
         if total > limit:
-            break
-        if _SHARED_BEGINNINGS in chunk.encodings:
+            return total
+        if _SHARED_BEGINNINGS in chunk.encodings or not is_plain_text:
             total += _bytes_in_batches(file, group, chunk, limit)
         elif chunk.has_dictionary_page:
-            total += _bytes_of_repeated_texts(data, group, chunk.path_in_schema)
-    return total
+            numbered_columns[group].append(chunk.path_in_schema)
+    return total + _bytes_of_repeated_texts(data, numbered_columns)
 
 
 def _bytes_in_batches(file: Any, group: int, chunk: Any, limit: int) -> int:
@@ -71,17 +80,19 @@ def _bytes_in_batches(file: Any, group: int, chunk: Any, limit: int) -> int:
     return max(0, total - int(chunk.total_uncompressed_size))
 
 
-def _bytes_of_repeated_texts(data: bytes, group: int, column: str) -> int:
-    """What the repeats of a column's texts add to its size, found without unpacking them."""
+def _bytes_of_repeated_texts(data: bytes, columns_by_group: dict[int, list[str]]) -> int:
+    """What repeats add to columns that store each text once, and refer to it by its number."""
     from pyarrow import compute, parquet  # These are slow to import.
 
-    file = parquet.ParquetFile(pa.BufferReader(data), read_dictionary=[column])
+    all_columns = list(set().union(*columns_by_group.values()))
+    file = parquet.ParquetFile(pa.BufferReader(data), read_dictionary=all_columns)
     total = 0
-    for batch in file.iter_batches(row_groups=[group], columns=[column]):
-        for values in _dictionaries_in(batch.columns):
+    for group, columns in columns_by_group.items():
+        table = file.read_row_group(group, columns)
+        for values in _dictionaries_in([part for column in table for part in column.chunks]):
             lengths = compute.binary_length(values.dictionary)
-            total += compute.sum(lengths.take(values.indices), min_count=0).as_py()
-            total -= compute.sum(lengths.take(values.indices.unique()), min_count=0).as_py()
+            unpacked = compute.sum(lengths.take(values.indices), min_count=0).as_py()
+            total += max(0, unpacked - values.dictionary.nbytes)
     return total
 
 

@@ -15,10 +15,7 @@ _MIN_SHARE_WRONGLY_DECODED = 0.01
 _EXAMPLE_CHARACTERS = 30
 
 _HTML_TAG = re.compile(r"</[a-zA-Z]\w*>|<(?:br|p|div|img|a href)\b[^<>]*>")
-_HTML_ENTITY = re.compile(
-    r"&(?:nbsp|amp|quot|apos|[gl]t|[lr][sd]quo|[mn]dash|hellip|szlig|#\w+"
-    r"|[a-zA-Z](?:acute|grave|uml|circ|tilde|cedil));"
-)
+_HTML_ENTITY = re.compile(r"&(?:[a-zA-Z][a-z]{1,7}|#\w+);")
 # This matches b'...', also where the sample has cut off its end, and escapes such as \xc3\xa9.
 _PRINTED_BYTES = re.compile(r"""b(['"])(?s:.*\1$|.{1990})""")
 _ESCAPED_BYTES = re.compile(r"(?:\\x[89a-f][0-9a-f]){2}")
@@ -28,6 +25,7 @@ _LINK = re.compile(r"https?://|www\.\w")
 _NAME = re.compile(r"@(?<![\w.+@-]@)[A-Za-z_]\w")
 # Where UTF-8 is read a byte at a time, each character becomes two or more that are not ASCII.
 _TWO_NOT_ASCII = re.compile(r"[\xc2-\xf4\u0102\u0420\u0421\u201a\u221a][^\x00-\x7f]")
+_LOST_CHARACTER = re.compile(r"\ufffd+\w")
 _END_OF_PIECE = re.compile(r"\S*$")
 _START_OF_PIECE = re.compile(r"\S*")
 
@@ -73,6 +71,8 @@ def _faults_by_remedy(rules: Tokenizing) -> list[list[_Fault]]:
         "each one's get_body().get_content() with Python's email package."
     )
     faults.append([_Fault(_finder(_MAIL_ENCODING, "=", "\x1b"), mail)])
+    lost = "Their characters were lost when they were saved. Export them again, as UTF-8."
+    faults.append([_Fault(_finder(_LOST_CHARACTER, "\ufffd"), lost)])
     entities = _finder(_HTML_ENTITY, "&")
     if not rules.strip_html:
         html = Message(
@@ -137,7 +137,8 @@ def _backslash_escape(text: str) -> Span | None:
 
 
 def _broken_word(text: str) -> Span | None:
-    match = "\n" in text and cleaning.BROKEN_WORD.search(text)
+    has_hyphen = "-" in text or not text.isascii()
+    match = has_hyphen and cleaning.BROKEN_WORD.search(text)
     return match.span() if match else None
 
 

@@ -44,8 +44,7 @@ def by_group(comparison: Comparison, bins: object, chosen: object) -> Figure:
     draw: Drawing
     labels: list[str] = []  # These stay empty if the groups lie along an axis.
     is_date = columns.kind_of(values) == "date"
-    is_continuous = columns.kind_of(values) != "category" and values.nunique() > MAX_POINTS
-    if bins is None and is_continuous:
+    if bins is None and _suits_a_curve(values):
         draw = functools.partial(_draw_trend, trends.trend(comparison), is_date)
         remarks.insert(0, "smoothed")
     else:
@@ -93,6 +92,17 @@ def by_group(comparison: Comparison, bins: object, chosen: object) -> Figure:
     title = f"Topic shares by {axis_names[0]}\n{lettering('; '.join(remarks), longest=120)}"
     figure.suptitle(title, fontsize=10, wrap=False, **lettering.style)
     return figure
+
+
+def _suits_a_curve(values: pd.Series) -> bool:
+    """Whether these are numbers or dates with many values.
+
+    If most documents have one value, such as no likes, a curve would smear it over its neighbors.
+    """
+    if columns.kind_of(values) == "category":
+        return False
+    shares = values.value_counts(normalize=True)
+    return len(shares) > MAX_POINTS and bool(shares.max() <= 0.5)
 
 
 def _positions(groups: pd.Index) -> pd.Index | None:

@@ -52,6 +52,8 @@ SPELLINGS = [
     ["30/12/1998", "4/5/2021"],
     ["12/30/1998", "05/04/2021"],
     ["30.12.1998", "4. 5. 2021"],
+    ["30.12.98", "4.5.21"],
+    ["30DEC1998:00:00:00", "2021年5月4日(火) 0:00"],
     ["30-12-1998", "2021-05-04"],
     ["12/30/98", "5/4/21"],
     ["1998.12.30", "2021. 5. 4."],
@@ -78,6 +80,8 @@ def test_dates_with_one_reading_are_dates(cells):
         "2021-05-04 21:30:00.000-07:00",
         "Tue May 04 21:30:00 +0900 2021",
         "Tue, 4 May 2021 21:30:00 -0400 (EDT)",
+        "04/May/2021:21:30:00 -0700",
+        "2021-05-04 21:30:00 Europe/London",
         "May 4, 2021 at 9:30 PM EST",
         "2021/05/04 9:30:00 PM GMT+2",
     ],
@@ -106,6 +110,9 @@ def test_dates_are_read_rightly_or_doubted(days, form):
         ["18-24", "25-34"],
         ["1.2.10", "1.13.11", "2.0.12"],
         ["9:30", "10:15"],
+        ["3.9.12", "3.10.11", "3.11.2"],
+        ["1234567890123456789", "9934567890123456789", "-1"],
+        ["32000", "45500"],
         ["today", "now"],
         ["2019/20", "2011/12", "1999/00"],
         ["1", "2", "3", "4+"],
@@ -163,6 +170,27 @@ def test_a_mark_among_numbers_or_dates_is_left_out(mark):
         assert groups_of(["30/12/2019", mark, "02/01/2020"]) == ["2019", "2020"]
 
 
+def test_arrows_types_are_read_like_numpys():
+    table = pd.DataFrame({"n": [10, 2, 1], "x": [2.5, np.inf, 1.0], "s": ["10", "NA", "2"]})
+    table = table.convert_dtypes(dtype_backend="pyarrow")
+    found = [columns.read(table[name])[0].values.tolist() for name in table]
+    assert found == [[10, 2, 1], [2.5, 1.0], [10, 2]]
+
+
+def test_a_number_can_be_named_as_missing_among_dates_but_not_among_numbers():
+    cells = ["2020-03-01", "0", "2021-03-01"]
+    for options in ({}, {"dates": {"x": "year-first"}}):
+        with pytest.warns(ModelWarning, match="1 documents have no value"):
+            assert groups_of(cells, missing=["0"], **options) == ["2020", "2021"]
+    assert groups_of(["0", "1"], missing=["0"]) == ["0", "1"]
+
+
+def test_dates_that_a_spreadsheet_converted_only_in_part_get_a_warning():
+    with pytest.warns(ModelWarning, match="day and month swapped"):
+        groups_of([datetime.datetime(2023, 1, 4), "29/03/2023"])
+    assert len(groups_of([datetime.datetime(2023, 1, 24), "29/03/2023"])) == 2
+
+
 def test_an_infinite_float_is_left_out():
     with pytest.warns(ModelWarning, match="Their cells have 'inf'"):
         assert len(groups_of([*np.linspace(0, 1, 99), np.inf])) == 10
@@ -185,6 +213,10 @@ def test_another_word_among_numbers_or_dates_can_be_named_as_missing(good):
         (["1\xa0250", "2"], "marks may stand"),
         (["3 mars 2020", "4 avril 2020"], "seems to hold dates"),
         (["12/30/2020", "12/31/2020", "31/12/2020"], "holds dates, but also"),
+        (["Q1 2021", "Q4 2020"], "seems to hold dates"),
+        (["3.5.2021 klo 10.15", "28.3.2021 klo 9.00"], "seems to hold dates"),
+        (["2021-05-04 99:99"], "seems to hold dates"),
+        (["15/03/23", "31/04/23"], "correct the days that do not exist"),
         (["03/04/2020", "04/03/2020"], "more than one reading"),
     ],
 )

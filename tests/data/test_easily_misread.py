@@ -48,7 +48,7 @@ def test_japanese_mail_is_decoded(codec, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "several", ["tea; cake", "tea,soup", "cake|tea", "tea/cake", "tea cake", "['soup', 'fish']"]
+    "several", ["tea; cake", "tea,cake", "soup|tea", "tea/cake", "tea cake", "['soup', 'fish']"]
 )
 def test_several_labels_in_a_cell_get_a_warning_whose_advice_reads_them_as_tags(several):
     table = pd.DataFrame({"text": "menu", "label": ["tea", "cake", several]})
@@ -60,7 +60,7 @@ def test_several_labels_in_a_cell_get_a_warning_whose_advice_reads_them_as_tags(
 
 
 def test_a_label_may_have_a_comma_or_a_slash():
-    labels = ["Food, drink and tobacco", "Food, raw", "R&D", "news/sport", "news", "very good"]
+    labels = ["Food, drink and tobacco", "Food, raw", "R&D", "news/sport", "news", "news, mostly"]
     assert len(Corpus.from_texts(["tea"] * 6, labels=labels).classes) == 6
 
 
@@ -100,6 +100,10 @@ REPEATED = {
 }
 
 
+if hasattr(pa, "json_"):  # This type is new in Arrow 19.
+    REPEATED["json"] = ({"text": pa.array([json.dumps(LONG_TEXT)] * 300, pa.json_())}, {})
+
+
 @pytest.mark.parametrize("kind", REPEATED)
 def test_a_parquet_file_is_measured_with_its_repeats(kind, tmp_path, monkeypatch):
     columns, options = REPEATED[kind]
@@ -111,26 +115,37 @@ def test_a_parquet_file_is_measured_with_its_repeats(kind, tmp_path, monkeypatch
     assert len(read_table(tmp_path / "a.parquet").frame) == len(columns["text"])
 
 
+def write_files(folder, contents):
+    for name, content in contents.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
+
+
 def test_a_folder_may_have_a_json_file_for_each_document(tmp_path):
-    records = {
-        "drinks/a.json": {"body": "green tea", "tags": ["hot", "green"], "year": 2020},
-        "drinks/b.json": {"body": "cold milk", "id": "own"},
-        "food/c.json": [{"body": "rye bread"}, {"body": "cake"}],
-    }
-    for name, record in records.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(json.dumps(record))
+    tea = {"body": "green tea", "tags": ["hot", "green"], "year": 2020}
+    write_files(tmp_path, {"drinks/a.json": tea, "food/b.json": {"body": "rye", "id": "own"}})
     corpus = read_corpus(tmp_path, text="body")
-    assert corpus.ids.tolist() == ["drinks/a.json", "own", "food/c.json#1", "food/c.json#2"]
-    assert corpus.labels == ["drinks", "drinks", "food", "food"]
+    assert (corpus.ids.tolist(), corpus.labels) == (["drinks/a.json", "own"], ["drinks", "food"])
     assert (corpus.tags[0], corpus.metadata["year"].iloc[0]) == (["hot", "green"], 2020)
     with pytest.raises(InputError, match=r"no column 'text'.*'body'"):
         read_corpus(tmp_path)
 
-    (tmp_path / "README.md").write_text("About these files")
-    (tmp_path / "index.json").write_text('{"count": 4}')
-    with pytest.warns(
-        ModelWarning, match="not JSON: 1, such as README.md|1, such as index.json"
-    ) as w:
-        assert read_corpus(tmp_path, text="body").vocabulary == corpus.vocabulary
-    assert len(w) == 2
+
+@pytest.mark.parametrize(
+    ("name", "content", "warning", "ids"),
+    [
+        ("README.md", "About", "not JSON: 1, such as README.md", []),
+        ("index.json", {"count": 2}, "no 'text'.*such as index.json", ["index.json"]),
+        ("c.json", {"text": ["rye", "cake"]}, "4 from 3 files", ["c.json#1", "c.json#2"]),
+    ],
+)
+def test_another_file_among_json_documents_gets_a_warning(name, content, warning, ids, tmp_path):
+    write_files(tmp_path, {"a.json": {"text": "tea"}, "b.json": {"text": "milk"}, name: content})
+    with pytest.warns(ModelWarning, match=warning):
+        assert read_corpus(tmp_path).ids.tolist() == ["a.json", "b.json", *ids]
+
+
+def test_json_files_without_texts_do_not_displace_text_files(tmp_path):
+    write_files(tmp_path, {"a.txt": "tea", "a.json": {"year": 2020}, "list.json": [1]})
+    with pytest.warns(ModelWarning, match="not plain text: 2"):
+        assert read_corpus(tmp_path).ids.tolist() == ["a.txt"]

@@ -24,6 +24,10 @@ FAULTS = [
     ("tea_x000D_\ntime", "x", "fix_text", "tea time"),
     ("oxi-\r\ndized tea", "dized", "fix_text", "oxidized tea"),
     ("oxi\xad\ndized tea", "dized", "fix_text", "oxidized tea"),
+    ("oxi- dized tea", "dized", "fix_text", "oxidized tea"),
+    (r"$TEA up\nthanks $OIL", "nthanks", "fix_text", "tea up thanks oil"),
+    ("@José 緑 https://x.example/Müller緑", "https", "strip_links", "緑 緑"),
+    ("tea &euro;3", "euro", "strip_html", "tea"),
     ("co(cid:11)ee (cid:190) tea", "cid", "fix_text", "coffee tea"),
 ]
 
@@ -64,6 +68,9 @@ def test_the_advice_for_encoded_mail_restores_it():
         r"the angle $\theta$ and \alpha",
         r"where $x \neq y$",
         r"saved in C:\Users\nina",
+        r"saved in C:\temp\notes",
+        r"\theta and \textit{tea}",
+        "pre- and post-war tea",
         "write to ann@tea.example",
         "pre-\nWar tea, 5 @ 10 cents",
         "não há, «été», Straße, Россия и Средняя Азия",
@@ -71,6 +78,11 @@ def test_the_advice_for_encoded_mail_restores_it():
 )
 def test_what_an_author_wrote_is_neither_warned_of_nor_mended(text):
     assert words_of(Corpus.from_texts([text], fix_text=True)) == words_of(Corpus.from_texts([text]))
+
+
+def test_lost_characters_get_a_warning():
+    with pytest.warns(ModelWarning, match="which gives 'th', 'i', 're'.*again, as UTF-8"):
+        Corpus.from_texts(["théière".encode("cp1252").decode("utf-8", "replace")])
 
 
 def test_a_few_links_get_no_warning():
