@@ -13,7 +13,7 @@ A file is read in three steps:
    a word, and `packed_texts` keeps the texts for results to quote. `cleaning` removes what no
    author wrote, and `stray_words` and `languages` warn when an option is called for.
 
-When a column of the metadata is used, `columns` gives it a type, with the help of `dates`.
+When a column of the metadata is used, `columns` gives it a type, by `column_types` and `dates`.
 
 After a fit, `matching` puts new documents in terms of the vocabulary that was fitted, and
 `keywords` finds a user's keyword in a vocabulary. `keyword_files` reads the command's keywords.

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.data import columns
+from ppl_models.data.column_types import NUMBER
 from ppl_models.data.formulas import Factor
 from ppl_models.data.labels import spelling_key
 from ppl_models.errors import Argument, InputError, Message, warn
@@ -137,7 +138,7 @@ def _spellings_to_keep(cells: pd.Series) -> set[str]:
 
 def _level_name(text: str) -> str:
     # Digits alone are left as they are, since a float would round a long id.
-    if re.fullmatch(columns.NUMBER, text) and not text.isdigit():
+    if re.fullmatch(NUMBER, text) and not text.isdigit():
         return columns.number_name(float(text))
     return text.removesuffix(" 00:00:00")
 

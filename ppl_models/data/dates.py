@@ -88,7 +88,8 @@ _LIKE_A_DATE = re.compile(
     """,
     re.VERBOSE,
 )
-_MAX_DATE_CHARACTERS = 80
+# A longer text is no date.
+MAX_CHARACTERS = 80
 
 
 class Reading(NamedTuple):
@@ -144,7 +145,7 @@ class Spellings:
 
 def _day_and_time(text: str) -> tuple[str, float, bool]:
     """A text without its time of day, that time in seconds, and whether it has a time zone."""
-    if len(text) > _MAX_DATE_CHARACTERS:
+    if len(text) > MAX_CHARACTERS:
         return "", 0.0, False
     text = text.lower()
     time = _TIME.search(text)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.data import columns, dates
+from ppl_models.data.column_types import NUMBER, Column, dates_option
 from ppl_models.data.validation import is_integer, without_surrogates
 from ppl_models.errors import Argument, InputError
 
@@ -71,7 +72,7 @@ def _must_be_gaps(marks: set[str], other_cells: pd.Series) -> bool:
     column, _ = columns.read(other_cells)
     kind = columns.kind_of(column.values)
     if kind == "number":
-        return not any(map(columns.NUMBER.fullmatch, marks))
+        return not any(map(NUMBER.fullmatch, marks))
     return kind == "date" or column.doubt is not None
 
 
@@ -90,7 +91,7 @@ def _as_dates(cells: pd.Series, is_mark: np.ndarray, form: str) -> pd.Series:
         example = texts[unread[0]][:40]
         raise InputError(
             f"{example!r}, in row {unread[0] + 1:,} of {cells.name!r}, is not a date by ",
-            columns.dates_option(cells.name, form),
+            dates_option(cells.name, form),
             f" ({len(unread):,} such cells). Give another format, correct the cells or, if they "
             "mean that there is no date, pass ",
             Argument(f"missing={[example]!r}"),
@@ -107,8 +108,7 @@ def for_sheet(table: pd.DataFrame) -> pd.DataFrame:
     """
     table = table.copy()
     for position, (_, cells) in enumerate(list(table.items())):
-        is_text = np.array([isinstance(cell, str) for cell in cells], bool)
-        if not is_text.any():
+        if not _may_spell_values(cells):
             continue
         column, is_gap = columns.read(cells)
         if _says_it_all(column, cells[~is_gap]):
@@ -118,7 +118,15 @@ def for_sheet(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _says_it_all(column: columns.Column, cells: pd.Series) -> bool:
+def _may_spell_values(cells: pd.Series) -> bool:
+    """Whether a column has text, and none that is too long to be a number or a date."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    if not texts or max(map(len, texts)) > dates.MAX_CHARACTERS:
+        return False
+    return not isinstance(cells.dtype, pd.CategoricalDtype)
+
+
+def _says_it_all(column: Column, cells: pd.Series) -> bool:
     """Whether a column's numbers or dates lose nothing of what was typed in its cells."""
     kind = columns.kind_of(column.values)
     if kind == "number":

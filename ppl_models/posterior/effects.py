@@ -123,8 +123,8 @@ def _design_with(posterior: Posterior, variable: object) -> tuple[str, Design, n
     if posterior.design is not None and reliability.is_in_prior(posterior, name):
         return name, posterior.design, np.flatnonzero(has_words)
 
-    _, is_missing = columns.read(cells)
-    docs = np.flatnonzero(has_words & ~is_missing)
+    _, is_missing = columns.read(cells[has_words])
+    docs = np.flatnonzero(has_words)[~is_missing]
     if not len(docs):
         raise InputError(f"no document with words has a value in the column {name!r}")
     if is_missing.any():

@@ -10,6 +10,7 @@ from pandas.api import types
 
 from ppl_models import arguments
 from ppl_models.data import columns
+from ppl_models.data.column_types import Column
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.validation import is_collection, is_row_numbers
 from ppl_models.errors import Argument, InputError, warn
@@ -28,12 +29,11 @@ def grouped(corpus: Corpus, by: object, bins: object) -> tuple[np.ndarray, pd.In
     return into_groups(column_to_group_by(corpus, by), bins, len(corpus))
 
 
-def column_to_group_by(corpus: Corpus, by: object) -> columns.Column:
+def column_to_group_by(corpus: Corpus, by: object) -> Column:
     """The typed value of each document that has one and has words, indexed by its position."""
-    cells = _value_of_each_document(corpus, by, "to group by")
+    cells = _value_of_each_document(corpus, by, "to group by")[corpus.lengths > 0]
     column, is_gap = columns.read(cells.rename("by") if cells.name is None else cells)
-    values = column.values[corpus.lengths[~is_gap] > 0]
-    if values.empty:
+    if column.values.empty:
         raise InputError("no document with words has a value to group by")
     if is_gap.any():
         marks = dict.fromkeys(columns.texts_of(cells[is_gap & ~columns.is_blank(cells)]))
@@ -43,10 +43,10 @@ def column_to_group_by(corpus: Corpus, by: object) -> columns.Column:
         warn("Each value was taken for the name of a group, since ", column.doubt)
     if column.note:
         warn(column.note)
-    return dataclasses.replace(column, values=values.rename(cells.name))
+    return dataclasses.replace(column, values=column.values.rename(cells.name))
 
 
-def into_groups(column: columns.Column, bins: object, n_docs: int) -> tuple[np.ndarray, pd.Index]:
+def into_groups(column: Column, bins: object, n_docs: int) -> tuple[np.ndarray, pd.Index]:
     """What `grouped` returns, from the column that `column_to_group_by` returns."""
     if is_collection(bins):
         values = _between_edges(column.values, list(bins))
@@ -175,7 +175,7 @@ def _warn_if_ids_match_by_chance(corpus: Corpus, series: pd.Series) -> None:
     )
 
 
-def _coarsen(column: columns.Column, bins: int | None) -> pd.Series:
+def _coarsen(column: Column, bins: int | None) -> pd.Series:
     """Replace dates by periods, and numbers by quantile bins if there are too many distinct."""
     values = column.values
     max_groups = bins or MAX_GROUPS

@@ -191,6 +191,11 @@ def test_dates_that_a_spreadsheet_converted_only_in_part_get_a_warning():
     assert len(groups_of([datetime.datetime(2023, 1, 24), "29/03/2023"])) == 2
 
 
+def test_a_row_without_words_does_not_decide_the_type():
+    corpus = read_corpus(pd.DataFrame({"text": ["tea", "tea", ""], "x": ["10", "2.5", "Total"]}))
+    assert groups.grouped(corpus, "x", None)[1].tolist() == [2.5, 10]
+
+
 def test_an_infinite_float_is_left_out():
     with pytest.warns(ModelWarning, match="Their cells have 'inf'"):
         assert len(groups_of([*np.linspace(0, 1, 99), np.inf])) == 10
