@@ -57,9 +57,7 @@ def read_texts(texts: list[str], name: object) -> Column:
 
     if are_all_numbers:
         values = pd.to_numeric(pd.Series(texts, dtype=object))
-        if not types.is_numeric_dtype(
-            values
-        ):  # No type of integer holds them all, so they are ids.
+        if not types.is_numeric_dtype(values):  # These are ids, too large for integers.
             return Column(values)
         # Only fractions count here, since pandas itself writes 2 as 2.0 in a column with gaps.
         twins = values[values.duplicated(keep=False) & (values != values.round())].sort_values()

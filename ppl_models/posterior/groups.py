@@ -31,14 +31,17 @@ def grouped(corpus: Corpus, by: object, bins: object) -> tuple[np.ndarray, pd.In
 
 def column_to_group_by(corpus: Corpus, by: object) -> Column:
     """The typed value of each document that has one and has words, indexed by its position."""
-    cells = _value_of_each_document(corpus, by, "to group by")[corpus.lengths > 0]
+    all_cells = _value_of_each_document(corpus, by, "to group by")
+    has_words = corpus.lengths > 0
+    cells = all_cells[has_words]  # So a row of totals, which has no text, cannot spoil the type.
     column, is_gap = columns.read(cells.rename("by") if cells.name is None else cells)
     if column.values.empty:
         raise InputError("no document with words has a value to group by")
-    if is_gap.any():
+    n_gaps = is_gap.sum() + columns.is_blank(all_cells[~has_words]).sum()
+    if n_gaps:
         marks = dict.fromkeys(columns.texts_of(cells[is_gap & ~columns.is_blank(cells)]))
         have = f" Their cells have {', '.join(map(repr, marks))}." if marks else ""
-        warn(f"{is_gap.sum():,} documents have no value to group by, and are left out.{have}")
+        warn(f"{n_gaps:,} documents have no value to group by, and are left out.{have}")
     if column.doubt:
         warn("Each value was taken for the name of a group, since ", column.doubt)
     if column.note:
