@@ -9,7 +9,7 @@ from inference.classifying.stop_words import help_to_classify
 from inference.mixture.problem import UNLABELED
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.tokenizing import Tokenizing, number_words, split_letters
-from ppl_models.data.word_lists import function_words
+from ppl_models.data.word_lists import function_words, read_stop_words
 
 # The choice is made from at most this many labeled rows, and as many others.
 MAX_ROWS = 1500
@@ -21,12 +21,20 @@ STEM_IF_KEPT = "english"
 
 def english_but(keywords: Iterable[str]) -> list[str]:
     """English function words, without those that are in a keyword, as the "up" of "top up" is."""
-    needed = {word for keyword in keywords for word in split_letters(keyword.lower())}
+    needed = _words_of(keywords)
     return [word for word in function_words("english") if word not in needed]
 
 
-def should_be_kept(corpus: Corpus) -> bool:
-    """Whether the labeled rows of a corpus are better told apart with the stop words it dropped."""
+def _words_of(keywords: Iterable[str]) -> set[str]:
+    return {word for keyword in keywords for word in split_letters(keyword.lower())}
+
+
+def should_be_kept(corpus: Corpus, keywords: Iterable[str] = ()) -> bool:
+    """Whether the labeled rows of a corpus are better told apart with their common words.
+
+    The trial drops scikit-learn's list, which is longer than the corpus's. A few hundred labels
+    can then show a difference that they would often miss with function words alone.
+    """
     rules = corpus.tokenizing
     if corpus.packed_texts is None or rules is None or rules.language == "ja":
         return False
@@ -40,7 +48,8 @@ def should_be_kept(corpus: Corpus) -> bool:
     texts = corpus.packed_texts.take(np.append(labeled, others)).unpacked()
     plain = Tokenizing(visible_only=True, digits=rules.digits, strip_links=rules.strip_links)
     tokens, words, n_docs = number_words(texts, "texts", plain.splitter())
-    is_stop_word = np.array([kept is None for kept in rules.without_stop_words(words)], bool)
+    common_words = set(read_stop_words("english")) - _words_of(keywords)
+    is_stop_word = np.array([word in common_words for word in words], bool)
     if not is_stop_word.any():
         return False
     ones = np.ones(len(tokens.id))

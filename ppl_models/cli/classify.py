@@ -96,9 +96,10 @@ def _table_and_corpus(args: argparse.Namespace, keywords: ByClass) -> tuple[Tabl
     if args.stop_words or args.vocabulary is not None:
         return table_and_corpus(args.file, args)
     table = table_from(args.file, args)
-    to_drop = stop_words.english_but(itertools.chain(*keywords.values()))
+    all_keywords = list(itertools.chain(*keywords.values()))
+    to_drop = stop_words.english_but(all_keywords)
     corpus = corpus_of(table, args.file, args, to_drop)
-    if not stop_words.should_be_kept(corpus):
+    if not stop_words.should_be_kept(corpus, all_keywords):
         return table, corpus
     warn(
         "The labeled rows are told apart better with their stop words, so all words are kept, and "
