@@ -19,7 +19,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 RECORD = Path("tests", "tiers.json")
-SOURCE = ["inference/**/*.py", "ppl_models/**/*.py", "ppl_models/**/*.jsonl", "examples/**/*.py"]
+SOURCE = ["inference/**/*.py", "ppl_models/**/*.py", "examples/**/*.py"]
+SOURCE += ["ppl_models/**/*.jsonl", "ppl_models/data/stop_lists/*.txt"]
 # For each group, the patterns of the files that it tests, and of those among them that it does not.
 TESTED = {
     "statistical": (
