@@ -1,8 +1,7 @@
 """Parquet files. One can be tiny and unpack to any size, so that size is found before reading."""
 
-from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -14,6 +13,14 @@ from ppl_models.errors import InputError
 _BYTES_PER_VALUE = 8
 # In this encoding a text is stored as what it adds to the one before it.
 _SHARED_BEGINNINGS = "DELTA_BYTE_ARRAY"
+
+
+class _TextColumn(NamedTuple):
+    """Arrow's description of a column of texts, and of its chunk in each group of rows."""
+
+    leaf: Any
+    chunks: list[Any]
+    max_bytes: int
 
 
 def parse_parquet(data: bytes, path: Path, layout: Layout) -> Parsed:
@@ -42,36 +49,55 @@ def _unpacked_bytes(file: Any, data: bytes, limit: int) -> int:
 
     The size that a file states counts a repeated text once, so texts are measured here.
     """
-    metadata = file.metadata
+    groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
     total = 0
-    chunks = []
+    text_columns = []
     for position, leaf in enumerate(file.schema):
+        chunks = [group.column(position) for group in groups]
         bytes_per_value = max(_BYTES_PER_VALUE, leaf.length or 0)
-        is_plain_text = leaf.logical_type.type in ("STRING", "NONE")
-        for group in range(metadata.num_row_groups):
-            chunk = metadata.row_group(group).column(position)
+        for chunk in chunks:
             total += max(chunk.total_uncompressed_size, chunk.num_values * bytes_per_value)
-            if chunk.physical_type == "BYTE_ARRAY":
-                chunks.append((group, chunk, is_plain_text))
+        if leaf.physical_type == "BYTE_ARRAY":
+            # No text is longer than the chunk in which it is stored.
+            at_most = sum(chunk.num_values * chunk.total_uncompressed_size for chunk in chunks)
+            text_columns.append(_TextColumn(leaf, chunks, at_most))
 
-    # No text is longer than its chunk. If even such texts would fit, nothing need be measured.
-    most = sum(chunk.num_values * chunk.total_uncompressed_size for _, chunk, _ in chunks)
-    if total + most <= limit:
-        return total
-    numbered_columns = defaultdict(list)
-    for group, chunk, is_plain_text in chunks:
+    # The columns that could be largest are measured first, until the others cannot matter.
+    unmeasured = sum(column.max_bytes for column in text_columns)
+    for column in sorted(text_columns, key=lambda column: -column.max_bytes):
+        if total > limit or total + unmeasured <= limit:
+            break
+        total += _bytes_of_repeats(column, data, limit)
+        unmeasured -= column.max_bytes
+    return total
+
+
+def _bytes_of_repeats(column: _TextColumn, data: bytes, limit: int) -> int:
+    """What a column's repeats add to its stated size, found without unpacking them all."""
+    from pyarrow import parquet  # This is slow to import.
+
+    # Arrow can keep plain texts as they are stored: each once, with numbers that refer to them.
+    path = column.leaf.path
+    is_plain_text = column.leaf.logical_type.type in ("STRING", "NONE")
+    can_stay_packed = is_plain_text and not any(
+        _SHARED_BEGINNINGS in chunk.encodings for chunk in column.chunks
+    )
+    packed = [path] if can_stay_packed else None
+    file = parquet.ParquetFile(pa.BufferReader(data), read_dictionary=packed)
+    total = 0
+    for group, chunk in enumerate(column.chunks):
         if total > limit:
-            return total
-        if _SHARED_BEGINNINGS in chunk.encodings or not is_plain_text:
+            break
+        if not can_stay_packed:
             total += _bytes_in_batches(file, group, chunk, limit)
         elif chunk.has_dictionary_page:
-            numbered_columns[group].append(chunk.path_in_schema)
-    return total + _bytes_of_repeated_texts(data, numbered_columns)
+            total += _bytes_saved_by_numbering(file.read_row_group(group, [path]))
+    return total
 
 
 def _bytes_in_batches(file: Any, group: int, chunk: Any, limit: int) -> int:
     """The size of a column, from batches of rows so few that none can be over the limit."""
-    rows_per_batch = max(1, limit // chunk.total_uncompressed_size)
+    rows_per_batch = max(1, limit // max(1, chunk.total_uncompressed_size))
     total = 0
     for batch in file.iter_batches(rows_per_batch, [group], [chunk.path_in_schema]):
         total += batch.nbytes
@@ -80,19 +106,14 @@ def _bytes_in_batches(file: Any, group: int, chunk: Any, limit: int) -> int:
     return max(0, total - int(chunk.total_uncompressed_size))
 
 
-def _bytes_of_repeated_texts(data: bytes, columns_by_group: dict[int, list[str]]) -> int:
-    """What repeats add to columns that store each text once, and refer to it by its number."""
-    from pyarrow import compute, parquet  # These are slow to import.
+def _bytes_saved_by_numbering(table: Any) -> int:
+    from pyarrow import compute  # This is slow to import.
 
-    all_columns = list(set().union(*columns_by_group.values()))
-    file = parquet.ParquetFile(pa.BufferReader(data), read_dictionary=all_columns)
     total = 0
-    for group, columns in columns_by_group.items():
-        table = file.read_row_group(group, columns)
-        for values in _dictionaries_in([part for column in table for part in column.chunks]):
-            lengths = compute.binary_length(values.dictionary)
-            unpacked = compute.sum(lengths.take(values.indices), min_count=0).as_py()
-            total += max(0, unpacked - values.dictionary.nbytes)
+    for values in _dictionaries_in([part for column in table for part in column.chunks]):
+        lengths = compute.binary_length(values.dictionary)
+        unpacked = compute.sum(lengths.take(values.indices), min_count=0).as_py()
+        total += max(0, unpacked - values.dictionary.nbytes)
     return total
 
 

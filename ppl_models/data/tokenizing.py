@@ -31,11 +31,14 @@ _SYMBOLS = regex.compile(r"[[\p{So}\u200b]--\p{Han}]", regex.V1)
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}|(?<=[Ii])\u0307")
 # Arabic and Hebrew are written with or without their vowel marks. Arabic also has a stroke, U+0640,
 # that only stretches a word. The marks for hamza and madda are parts of letters, and stay.
-_VOWEL_MARKS = regex.compile(
-    r"[\u0640[[\u0591-\u05c7\u0610-\u0652\u0656-\u06ed]&&\p{Mn}]]", regex.V1
+_VOWEL_MARK = (
+    "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7"
+    "\u0610-\u061a\u0640\u064b-\u0652\u0656-\u065f\u0670\u06d6-\u06dc\u06df-\u06e8\u06ea-\u06ed"
 )
-# Looking for those scripts, or their ligatures, is much quicker than looking for the marks.
-_ARABIC_OR_HEBREW = re.compile("[\u0591-\u06ff\ufb1d-\ufdff\ufe70-\ufefc]")
+# Some of these ligatures have a mark built in, which normalizing sets free.
+_LIGATURE = "\ufb1d-\ufdff\ufe70-\ufefc"
+_MARK_OR_LIGATURE = re.compile(f"[{_VOWEL_MARK}{_LIGATURE}]")
+_VOWEL_MARKS = re.compile(f"[{_VOWEL_MARK}]+")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -302,7 +305,7 @@ class Tokenizing:
         return words
 
     def _without_vowel_marks(self, text: str) -> str:
-        if not self.strip_vowel_marks or not _ARABIC_OR_HEBREW.search(text):
+        if not self.strip_vowel_marks or not _MARK_OR_LIGATURE.search(text):
             return text
         return _VOWEL_MARKS.sub("", normalize(text))
 

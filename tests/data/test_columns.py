@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -172,7 +173,7 @@ def test_a_mark_among_numbers_or_dates_is_left_out(mark):
 
 def test_arrows_types_are_read_like_numpys():
     table = pd.DataFrame({"n": [10, 2, 1], "x": [2.5, np.inf, 1.0], "s": ["10", "NA", "2"]})
-    table = table.convert_dtypes(dtype_backend="pyarrow")
+    table = pa.Table.from_pandas(table).to_pandas(types_mapper=pd.ArrowDtype)
     found = [columns.read(table[name])[0].values.tolist() for name in table]
     assert found == [[10, 2, 1], [2.5, 1.0], [10, 2]]
 
