@@ -1,12 +1,13 @@
 """The classifier's stop list: English, less any keywords, unless the labels prefer none."""
 
-from collections.abc import Iterable
+import itertools
 
 import numpy as np
 from scipy import sparse
 
 from inference.classifying.stop_words import help_to_classify
 from inference.mixture.problem import UNLABELED
+from ppl_models.classifier.keywords import ByClass
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.tokenizing import Tokenizing, number_words, split_letters
 from ppl_models.data.word_lists import function_words, read_stop_words
@@ -19,17 +20,21 @@ MAX_ROWS = 1500
 STEM_IF_KEPT = "english"
 
 
-def english_but(keywords: Iterable[str]) -> list[str]:
+def english_but(keywords: ByClass) -> list[str]:
     """English function words, without those that are in a keyword, as the "up" of "top up" is."""
     needed = _words_of(keywords)
     return [word for word in function_words("english") if word not in needed]
 
 
-def _words_of(keywords: Iterable[str]) -> set[str]:
-    return {word for keyword in keywords for word in split_letters(keyword.lower())}
+def _words_of(keywords: ByClass) -> set[str]:
+    return {
+        word
+        for keyword in itertools.chain(*keywords.values())
+        for word in split_letters(keyword.lower())
+    }
 
 
-def should_be_kept(corpus: Corpus, keywords: Iterable[str] = ()) -> bool:
+def should_be_kept(corpus: Corpus, keywords: ByClass) -> bool:
     """Whether the labeled rows of a corpus are better told apart with their common words.
 
     The trial drops scikit-learn's list, which is longer than the corpus's. A few hundred labels

@@ -1,6 +1,5 @@
 """What `TextClassifier.fit` learns from: a corpus, its classes, and each row's class."""
 
-import itertools
 import warnings
 from collections.abc import Iterable, Iterator
 
@@ -40,13 +39,12 @@ def _from_texts(
     """A corpus without English stop words, unless the labeled rows do better with them."""
     texts = list(texts) if isinstance(texts, Iterator) else texts
     labels = list(labels) if isinstance(labels, Iterator) else labels
-    all_keywords = list(itertools.chain(*keywords.values()))
-    to_drop = stop_words.english_but(all_keywords)
+    to_drop = stop_words.english_but(keywords)
     try:
         corpus = Corpus.from_texts(texts, labels=labels, stop_words=to_drop)
     except InputError:  # The texts may have no other words. Any other fault is found again.
         return Corpus.from_texts(texts, labels=labels)
-    if not stop_words.should_be_kept(corpus, all_keywords):
+    if not stop_words.should_be_kept(corpus, keywords):
         return corpus
     with warnings.catch_warnings(action="ignore", category=ModelWarning):  # as already given
         return Corpus.from_texts(texts, labels=labels, stem=stop_words.STEM_IF_KEPT)

@@ -15,7 +15,7 @@ from ppl_models.cli.reading import table_from
 from ppl_models.cli.sheet import require_sheet, write_sheet
 from ppl_models.data.corpus import Corpus, copy_with
 from ppl_models.data.labels import spelling_key
-from ppl_models.data.metadata import as_told, checked_date_formats
+from ppl_models.data.metadata import checked_date_formats, with_gaps_and_dates
 from ppl_models.data.reading import texts_of
 from ppl_models.data.tables import Table
 from ppl_models.data.tokenizing import Tokenizing
@@ -120,7 +120,7 @@ def _columns_of_formula(
     needed = set(map(spelling_key, design.variables))
     formats = {name: form for name, form in date_formats.items() if spelling_key(name) in needed}
     try:
-        frame = as_told(frame, missing_marks, checked_date_formats(formats))
+        frame = with_gaps_and_dates(frame, missing_marks, checked_date_formats(formats))
         design.values(frame)
     except InputError as error:
         raise InputError(

@@ -7,7 +7,6 @@ afterwards. Nothing that is printed before then can end the command, even if its
 import argparse
 import contextlib
 import io
-import itertools
 import logging
 import sys
 import textwrap
@@ -96,10 +95,9 @@ def _table_and_corpus(args: argparse.Namespace, keywords: ByClass) -> tuple[Tabl
     if args.stop_words or args.vocabulary is not None:
         return table_and_corpus(args.file, args)
     table = table_from(args.file, args)
-    all_keywords = list(itertools.chain(*keywords.values()))
-    to_drop = stop_words.english_but(all_keywords)
+    to_drop = stop_words.english_but(keywords)
     corpus = corpus_of(table, args.file, args, to_drop)
-    if not stop_words.should_be_kept(corpus, all_keywords):
+    if not stop_words.should_be_kept(corpus, keywords):
         return table, corpus
     warn(
         "The labeled rows are told apart better with their stop words, so all words are kept, and "

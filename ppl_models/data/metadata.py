@@ -1,4 +1,4 @@
-"""A corpus's metadata on its way in from a table, and on its way out to a sheet."""
+"""The columns of a table that become a corpus's metadata, and the options for reading them."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.data import columns, dates
-from ppl_models.data.column_types import NUMBER, Column, dates_option
+from ppl_models.data.column_types import NUMBER, dates_option
 from ppl_models.data.validation import is_integer, without_surrogates
 from ppl_models.errors import Argument, InputError
 
@@ -48,7 +48,9 @@ def checked_date_formats(option: object) -> DateFormats:
     return tuple((int(k) if is_integer(k) else str(k), form) for k, form in option.items())
 
 
-def as_told(table: pd.DataFrame, marks: Sequence[str], formats: DateFormats) -> pd.DataFrame:
+def with_gaps_and_dates(
+    table: pd.DataFrame, marks: Sequence[str], formats: DateFormats
+) -> pd.DataFrame:
     """The metadata with the options `missing` and `dates` applied to it."""
     if not any(marks) and not formats:
         return table
@@ -58,7 +60,7 @@ def as_told(table: pd.DataFrame, marks: Sequence[str], formats: DateFormats) -> 
         texts = np.array(columns.texts_of(cells), object)
         is_mark = pd.Index(texts).isin(marks)
         if name in format_of:
-            table.isetitem(position, _as_dates(cells, is_mark, format_of[name]))
+            table.isetitem(position, _as_dates(cells, texts, is_mark, format_of[name]))
         elif is_mark.any() and _must_be_gaps(set(texts[is_mark]), cells[~is_mark]):
             table.isetitem(position, cells.astype(object).where(~is_mark, None))
     return table
@@ -76,10 +78,9 @@ def _must_be_gaps(marks: set[str], other_cells: pd.Series) -> bool:
     return kind == "date" or column.doubt is not None
 
 
-def _as_dates(cells: pd.Series, is_mark: np.ndarray, form: str) -> pd.Series:
+def _as_dates(cells: pd.Series, texts: np.ndarray, is_mark: np.ndarray, form: str) -> pd.Series:
     """A column's dates, with NaT in its gaps. Any other cell that is no date is an error."""
     is_gap = is_mark | columns.is_blank(cells) | columns.is_gap_mark(cells)
-    texts = np.array(columns.texts_of(cells), object)
     # A workbook may have cells that are dates already, among those that it took for text.
     is_date = np.array([hasattr(cell, "year") for cell in cells], bool)
     moments = np.full(len(cells), np.datetime64("NaT", "us"))
@@ -98,45 +99,3 @@ def _as_dates(cells: pd.Series, is_mark: np.ndarray, form: str) -> pd.Series:
             ".",
         )
     return pd.Series(moments, cells.index, name=cells.name)
-
-
-def for_sheet(table: pd.DataFrame) -> pd.DataFrame:
-    """The metadata with its numbers and dates typed, so that a spreadsheet sorts them rightly.
-
-    A column stays as it was typed if that says more than its values would, as "3.10", "2023-03"
-    and a time zone do. So does every cell that is a gap.
-    """
-    table = table.copy()
-    for position, (_, cells) in enumerate(list(table.items())):
-        if not _may_spell_values(cells):
-            continue
-        column, is_gap = columns.read(cells)
-        if _says_it_all(column, cells[~is_gap]):
-            typed = cells.to_numpy(object, copy=True)
-            typed[~is_gap] = _as_cells(column.values)
-            table.isetitem(position, pd.Series(typed, cells.index, object))
-    return table
-
-
-def _may_spell_values(cells: pd.Series) -> bool:
-    """Whether a column has text, and none that is too long to be a number or a date."""
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    if not texts or max(map(len, texts)) > dates.MAX_CHARACTERS:
-        return False
-    return not isinstance(cells.dtype, pd.CategoricalDtype)
-
-
-def _says_it_all(column: Column, cells: pd.Series) -> bool:
-    """Whether a column's numbers or dates lose nothing of what was typed in its cells."""
-    kind = columns.kind_of(column.values)
-    if kind == "number":
-        typed = [text.removesuffix(".0") for text in columns.texts_of(cells)]
-        return typed == columns.texts_of(column.values)
-    return kind == "date" and column.period == "D" and not column.has_zones
-
-
-def _as_cells(values: pd.Series) -> list[object]:
-    """Python's own numbers and dates. Dates that are all at midnight are written without a time."""
-    if columns.kind_of(values) == "date" and values.equals(values.dt.normalize()):
-        return list(values.dt.date)
-    return list(values.tolist())

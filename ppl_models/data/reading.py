@@ -205,7 +205,7 @@ def read_corpus(
             tags=None if tag_column is None else cells.tag_lists(frame[tag_column], tag_separator),
             unlabeled=unlabeled,
             ids=_ids_in(frame, id_column),
-            metadata=metadata.as_told(other_columns, marks, date_formats),
+            metadata=metadata.with_gaps_and_dates(other_columns, marks, date_formats),
             **options_for_texts,
             **options_for_words,
         )

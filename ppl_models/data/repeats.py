@@ -30,6 +30,7 @@ _MIN_TEXTS_WITH_SENTENCE = 3
 _MIN_SHARE_WITH_SENTENCE = 0.03
 _MAX_SENTENCES_SHOWN = 3
 _MAX_SENTENCE_CHARACTERS = 80
+# Unlike in `sentences`, every line break is an end, since one stands between two joined columns.
 # A full stop after fewer letters may be that of "Mr." or "U.S.".
 _BETWEEN_SENTENCES = re.compile(r"\s*\n\s*|(?<=\w{3}[.!?])\s+|(?<=。)(?!$)")
 

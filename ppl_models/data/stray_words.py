@@ -29,14 +29,14 @@ _LOST_CHARACTER = re.compile(r"\ufffd+\w")
 _END_OF_PIECE = re.compile(r"\S*$")
 _START_OF_PIECE = re.compile(r"\S*")
 
-Span = tuple[int, int]
+# Such a function says where a text first shows a fault, if it does.
+Finder = Callable[[str], re.Match[str] | None]
 
 
 class _Fault(NamedTuple):
     """A way in which texts come to have stray words."""
 
-    find: Callable[[str], Span | None]
-    """It says where a text first shows the fault, if it does."""
+    find: Finder
     cause: str
     """What such texts seem to be, and what to do about it."""
     min_share: float = _MIN_SHARE_OF_TEXTS
@@ -47,9 +47,9 @@ def warn_of_stray_words(sample: Sequence[str], rules: Tokenizing) -> None:
     split = Tokenizing(visible_only=True, digits=rules.digits).splitter()
     for faults in _faults_by_remedy(rules):
         for fault in faults:
-            found = [(text, span) for text in sample if (span := fault.find(text))]
+            found = list(filter(None, map(fault.find, sample)))
             if len(found) > fault.min_share * len(sample):
-                example = _piece_around(*found[0])
+                example = _piece_around(found[0])
                 words = ", ".join(map(repr, dict.fromkeys(split(example))))
                 gives = f", which gives {words}" if words and not rules.custom else ""
                 warn(f"Texts have {example!r} and the like{gives}. ", fault.cause)
@@ -82,7 +82,7 @@ def _faults_by_remedy(rules: Tokenizing) -> list[list[_Fault]]:
     if not rules.fix_text:
         damage = [
             _mendable(_wrong_encoding, "decoded wrongly", _MIN_SHARE_WRONGLY_DECODED),
-            _mendable(_backslash_escape, "escaped"),
+            _mendable(cleaning.first_backslash_escape, "escaped"),
             _mendable(_finder(cleaning.CHARACTER_CODE, "<U+", "_x00"), "escaped"),
             _mendable(_broken_word, "broken at the ends of lines"),
             _mendable(_finder(cleaning.GLYPH_NUMBER, "(cid:"), "taken from a PDF"),
@@ -102,9 +102,7 @@ def _faults_by_remedy(rules: Tokenizing) -> list[list[_Fault]]:
     return faults
 
 
-def _mendable(
-    find: Callable[[str], Span | None], what_happened: str, min_share: float = _MIN_SHARE_OF_TEXTS
-) -> _Fault:
+def _mendable(find: Finder, what_happened: str, min_share: float = _MIN_SHARE_OF_TEXTS) -> _Fault:
     cause = Message(
         f"They seem to have been {what_happened}. To mend them, pass ",
         Argument("fix_text=True"),
@@ -113,49 +111,41 @@ def _mendable(
     return _Fault(find, cause, min_share)
 
 
-def _finder(pattern: re.Pattern[str], *clues: str) -> Callable[[str], Span | None]:
+def _finder(pattern: re.Pattern[str], *clues: str) -> Finder:
     """A search for a pattern. Each match has one of the clues, which are far quicker to find."""
 
-    def find(text: str) -> Span | None:
+    def find(text: str) -> re.Match[str] | None:
         for clue in clues:
             if clue in text:
-                match = pattern.search(text)
-                return match.span() if match else None
+                return pattern.search(text)
         return None
 
     return find
 
 
-def _printed_bytes(text: str) -> Span | None:
-    match = _PRINTED_BYTES.match(text) or ("\\x" in text and _ESCAPED_BYTES.search(text))
-    return match.span() if match else None
+def _printed_bytes(text: str) -> re.Match[str] | None:
+    return _PRINTED_BYTES.match(text) or (_ESCAPED_BYTES.search(text) if "\\x" in text else None)
 
 
-def _backslash_escape(text: str) -> Span | None:
-    match = cleaning.first_backslash_escape(text)
-    return match.span() if match else None
+def _broken_word(text: str) -> re.Match[str] | None:
+    may_have_a_hyphen = "-" in text or not text.isascii()
+    return cleaning.BROKEN_WORD.search(text) if may_have_a_hyphen else None
 
 
-def _broken_word(text: str) -> Span | None:
-    has_hyphen = "-" in text or not text.isascii()
-    match = has_hyphen and cleaning.BROKEN_WORD.search(text)
-    return match.span() if match else None
-
-
-def _wrong_encoding(text: str) -> Span | None:
+def _wrong_encoding(text: str) -> re.Match[str] | None:
     """Where a text looks wrongly decoded, if ftfy agrees and can mend it."""
     match = None if text.isascii() else _TWO_NOT_ASCII.search(text)
     if match is None:
         return None
     import ftfy  # This is slow to import.
 
-    return match.span() if ftfy.fix_encoding(text) != text else None
+    return match if ftfy.fix_encoding(text) != text else None
 
 
-def _piece_around(text: str, span: Span) -> str:
+def _piece_around(match: re.Match[str]) -> str:
     """A part of a text, with some of what stands between it and the nearest white space."""
-    start, end = span
+    text, (start, end) = match.string, match.span()
     before = _END_OF_PIECE.search(text[max(0, start - _EXAMPLE_CHARACTERS // 3) : start])
     after = _START_OF_PIECE.match(text, end)
     assert before and after  # Both patterns match the empty string.
-    return (before[0] + text[start:end] + after[0])[:_EXAMPLE_CHARACTERS]
+    return (before[0] + match[0] + after[0])[:_EXAMPLE_CHARACTERS]

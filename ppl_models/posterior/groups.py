@@ -245,8 +245,7 @@ def _between_edges(values: pd.Series, edges: list[object]) -> pd.Series:
 
 def _typed_edges(edges: pd.Series, kind: str) -> pd.Series:
     """The edges as numbers or dates. A number is an edge for dates only if it is like 20240331."""
-    points = columns.typed(edges).values
-    if kind == "date" and columns.kind_of(points) == "number":
+    if kind == "date" and columns.kind_of(points := columns.typed(edges).values) == "number":
         return points
     return columns.as_kind(edges.infer_objects(), kind, date_order=None)
 

@@ -13,7 +13,7 @@ import xarray as xr
 from ppl_models import arguments
 from ppl_models.data.corpus import Corpus
 from ppl_models.data.labels import spelling_key
-from ppl_models.data.metadata import for_sheet
+from ppl_models.data.sheet_cells import for_sheet
 from ppl_models.errors import warn
 from ppl_models.posterior import clusters, effects, groups, noise, recurrence, shares
 from ppl_models.posterior.by_group import by_group

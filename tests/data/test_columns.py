@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppl_models import InputError, ModelWarning, read_corpus
-from ppl_models.data import columns, metadata
+from ppl_models.data import columns, sheet_cells
 from ppl_models.data.design import Design
 from ppl_models.posterior import groups
 
@@ -284,7 +284,7 @@ def test_a_sheet_has_typed_cells_only_where_nothing_is_lost():
         "region": ["North", "north", "NA"],
     }
     table = pd.DataFrame({"n": ["10", "NA", "2.5"], "day": ["30/12/1998", "", "4/5/2021"], **kept})
-    assert metadata.for_sheet(table).to_dict("list") == {
+    assert sheet_cells.for_sheet(table).to_dict("list") == {
         "n": [10, "NA", 2.5],
         "day": [DAYS[0].date(), "", DAYS[1].date()],
         **kept,
