@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
-QUICK := not long and not statistical and not notebook and not example
+QUICK := not long and not statistical
 
 .PHONY: demo install-test lint pytest test notebooks site test-long test-changed test-lowest \
 	test-documents bench bench-jax bench-gpu
@@ -32,7 +32,7 @@ test-long: lint
 	$(PYTEST)
 	$(BIN)/python tests/tiers.py record
 
-# The same, but for the slowest groups of tests if they have passed with the code as it is now.
+# The same, without the slow statistical tests if they have passed with the code as it is now.
 test-changed: lint
 	$(PYTEST) -m "$$($(BIN)/python tests/tiers.py changed)"
 	$(BIN)/python tests/tiers.py record

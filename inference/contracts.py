@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import ModuleType
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -265,7 +266,7 @@ class Routines:
         the default, but on an accelerator the one named "parallel" is.
     fastest : function, optional
         Gives the name of the default on a CPU, where that depends on the problem.
-    textbook : tuple of functions, default=()
+    textbook : tuple of functions or modules, default=()
         The parts of a sampler that is written to be read, whose source `story` shows.
     oracle : function, optional
         Builds what the replay of `check` takes its exact conditionals from. Without one, the
@@ -295,7 +296,7 @@ class Routines:
     _: dataclasses.KW_ONLY
     sweeps: Mapping[str, Callable[..., Sampler]] = dataclasses.field(default_factory=dict)
     fastest: Callable[..., str] | None = None
-    textbook: tuple[Callable[..., object], ...] = ()
+    textbook: tuple[Callable[..., object] | ModuleType, ...] = ()
     oracle: Callable[..., Oracle] | None = None
     search: Callable[..., PyTree] | None = None
     em: Callable[..., EM] | None = None

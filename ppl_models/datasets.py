@@ -5,15 +5,24 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from ppl_models import arguments
 from ppl_models.data import Corpus, read_corpus
 from ppl_models.data.tables import Table, read_table
 from ppl_models.errors import InputError
 
-__all__ = ["bookmarks", "newsgroups"]
+__all__ = ["bookmarks", "newsgroups", "simulated_survey"]
 
 _NEWSGROUPS_FILE = "20newsgroups.jsonl.gz"
+
+# The words of each theme of `simulated_survey`, the likeliest first.
+_SURVEY_THEMES = (
+    "jobs wages taxes welfare costs workers schools hospitals benefits housing",
+    "border law papers visa patrol legal rules citizenship police crossing",
+    "family hope culture neighbors children language future food freedom home",
+)
 
 
 def bookmarks() -> Corpus:
@@ -38,6 +47,52 @@ def bookmarks() -> Corpus:
     """
     with resources.as_file(resources.files("ppl_models.data") / "bookmarks.jsonl") as path:
         return read_corpus(path, stop_words="english")
+
+
+def simulated_survey(n_docs: int = 400, *, seed: int = 0) -> Corpus:
+    """Make up the open answers of a survey experiment, in which the true effect is known.
+
+    No person wrote them. Each answer is 5 to 15 words, drawn from three themes: jobs, the border
+    and family. Half of the respondents are treated at random, which raises the mean share of the
+    theme of jobs from 0.25 to 0.50, and lowers each other theme's by 0.125. Party moves the mean
+    by 0.2 from family, on the left, to the border, on the right. Age does nothing.
+
+    Parameters
+    ----------
+    n_docs : int, default=400
+        The number of answers.
+    seed : int, default=0
+        The seed of every draw.
+
+    Returns
+    -------
+    Corpus
+        The answers. Its metadata has `treatment` (0 or 1), `party` ("left" or "right") and `age`.
+
+    Examples
+    --------
+    >>> from ppl_models import datasets
+    >>> datasets.simulated_survey().metadata.columns.tolist()
+    ['treatment', 'party', 'age']
+    """
+    n_docs = arguments.whole_number("n_docs", n_docs)
+    rng = np.random.default_rng(arguments.whole_number("seed", seed, least=0))
+    treatment = rng.permutation(n_docs) % 2
+    party = rng.choice(["left", "right"], n_docs)
+    age = rng.integers(18, 80, n_docs)
+
+    jobs = 0.25 + 0.25 * treatment
+    lean = np.where(party == "right", 0.1, -0.1)
+    mean_shares = np.column_stack([jobs, (1 - jobs) / 2 + lean, (1 - jobs) / 2 - lean])
+    theme_word = np.array([theme.split() for theme in _SURVEY_THEMES])
+    by_rank = 1 / np.arange(2, 2 + theme_word.shape[1])
+    texts = []
+    for mean in mean_shares:
+        length = rng.integers(5, 16)
+        themes = rng.choice(len(mean), length, p=rng.dirichlet(2 * mean))
+        ranks = rng.choice(len(by_rank), length, p=by_rank / by_rank.sum())
+        texts.append(" ".join(theme_word[themes, ranks]))
+    return Corpus.from_texts(texts, metadata={"treatment": treatment, "party": party, "age": age})
 
 
 def newsgroups(subset: str = "all", **options: Any) -> Corpus:

@@ -18,9 +18,31 @@ BOOKMARKS = str(resources.files("ppl_models.data") / "bookmarks.jsonl")
 def test_check_with_no_model_says_agree_four_times(capsys, tmp_path):
     assert main(["check", "--report", str(tmp_path / "report.html")]) == 0
     assert (tmp_path / "report.html").read_text().count(">agree</span>") == 4
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) < 20
+    ending = [line.split()[:2] for line in lines[-6:-2]]
+    assert ending == [[name, "agree"] for name in ("mixture", "subtopic", "ctm", "nctm")]
+    assert lines[-1].startswith('"agree" means')
+
+
+@pytest.mark.long
+def test_the_details_of_check_are_behind_an_option(capsys):
+    assert main(["check", "--details"]) == 0
     printed = capsys.readouterr().out
     assert re.findall(r"documents: (\w+)$", printed, re.MULTILINE) == ["agree"] * 4
     assert printed.count("checks the samplers") == 4
+    assert printed.splitlines()[-1].startswith('"agree" means')
+
+
+@pytest.mark.long
+def test_a_fault_gets_its_details_unasked(capsys):
+    with planted(5):
+        assert main(["check"]) == 1
+    printed = capsys.readouterr().out
+    assert "documents: disagree" in printed
+    assert "documents: agree" not in printed
+    assert re.search(r"^  mixture +disagree ", printed, re.MULTILINE)
+    assert '"disagree" means' in printed
 
 
 @pytest.mark.long

@@ -9,8 +9,10 @@ import warnings
 
 import matplotlib
 import numpy as np
+import numpyro.distributions as dist
 import pyLDAvis
 import pytest
+from derived_stories import gallery
 from enumeration import CASES
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
@@ -18,7 +20,17 @@ from matplotlib import font_manager
 from matplotlib.patches import Rectangle
 from matplotlib.text import Text
 
-from ppl_models import CTM, NCTM, Corpus, ModelWarning, agreement, datasets
+from ppl_models import (
+    CTM,
+    LDA,
+    NCTM,
+    Corpus,
+    ModelWarning,
+    SubtopicMixture,
+    agreement,
+    datasets,
+    derive,
+)
 from ppl_models.display import style
 
 matplotlib.use("agg")
@@ -64,6 +76,27 @@ def test_the_diagram_is_traced_from_the_program():
     assert "relevance -> r" in nctm
     assert "y -> r" in by_topic
     assert "y -> r" not in nctm
+
+
+@pytest.mark.parametrize(
+    ("model", "labels"),
+    [
+        (LDA(2, alpha=0.5), {"alpha = 0.5", "beta = 0.01"}),
+        (LDA(2, alpha=[0.1, 0.2], beta=dist.Gamma(2, 10)), {"alpha", "Gamma(2, 10)"}),
+        (LDA(2, prevalence="arm", coefficient_scale=3), {"alpha = 0.1", "Normal(0, 3)"}),
+        (NCTM(2, eta=3, noise_gamma=2), {"gamma = 0.01", "noise_gamma = 2", "eta = 3"}),
+        (SubtopicMixture(2, gamma=4), {"alpha = 1", "beta = 1", "gamma = 4"}),
+    ],
+)
+def test_the_diagram_shows_the_priors(model, labels):
+    story = model.story()
+    assert labels <= set(texts(story.plot()))
+    assert all(label in story.diagram.source for label in labels)
+
+
+def test_the_diagram_of_a_story_of_ones_own_shows_the_priors():
+    story = derive(gallery("background_words")).story()
+    assert {"Dirichlet(0.1)", "Dirichlet(0.01)", "Beta(1, 1)"} <= set(texts(story.plot()))
 
 
 def test_the_diagram_needs_no_graphviz(monkeypatch):

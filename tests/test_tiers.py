@@ -3,14 +3,13 @@
 import pytest
 import tiers
 
-EVERY_GROUP = {"statistical", "notebook", "example"}
+EVERY_GROUP = {"statistical"}
 EDITS = {
     "benchmarks/speed.py": set(),
-    "docs/models/ctm.md": {"example"},
-    "ppl_models/cli/fit.py": {"example"},
-    "ppl_models/display/plates.py": {"notebook", "example"},
-    "notebooks/1-quick-start.ipynb": {"notebook"},
-    "tests/exact/test_posteriors.py": {"statistical"},
+    "docs/models/ctm.md": set(),
+    "ppl_models/cli/fit.py": set(),
+    "ppl_models/display/plates.py": set(),
+    "tests/exact/test_posteriors.py": EVERY_GROUP,
     "inference/topics/kernels/words.py": EVERY_GROUP,
     "ppl_models/a_new_layer/part.py": EVERY_GROUP,
     "tests/planted.py": EVERY_GROUP,

@@ -1,9 +1,9 @@
 """Which tests run when.
 
 An unmarked test runs in `make test`. One marked `long` runs in `make test-long`, and always in CI.
-Those marked `statistical`, `notebook` or `example` also run in `make test-long`, but take too long
-for every run of CI. It leaves such a group out while the files that the group depends on are
-exactly those with which it last passed. `tiers.json` holds a checksum of these files.
+Those marked `statistical` also run in `make test-long`, but take too long for every run of CI. It
+leaves them out while the files that they depend on are exactly those with which they last passed.
+`tiers.json` holds a checksum of these files.
 
     python tests/tiers.py record    note that every test has passed with today's files
     python tests/tiers.py changed   print the markers to run, as pytest's -m takes them
@@ -27,8 +27,6 @@ TESTED = {
         [*SOURCE, "tests/exact/*.json"],
         ["ppl_models/cli/*.py", "ppl_models/data/*.py", "ppl_models/display/*.py"],
     ),
-    "notebook": ([*SOURCE, "ppl_models/templates/*", "notebooks/*.ipynb"], ["ppl_models/cli/*.py"]),
-    "example": ([*SOURCE, "ppl_models/templates/*", "docs/**/*.md"], []),
 }
 
 

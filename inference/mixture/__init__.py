@@ -1,1 +1,1 @@
-"""The Gibbs samplers and EM of the two mixture models. Start reading at `textbook.py`."""
+"""The Gibbs samplers and EM of the two mixture models. Start reading at `formulas.py`."""

@@ -1,4 +1,4 @@
-"""The conditionals that a mixture's sweep should have drawn from, by the formulas of `textbook.py`.
+"""The conditionals that a mixture's sweep should have drawn from, by `formulas.py`.
 
 `check` replays a sampler's sweeps against them. Each conditional comes with the terms of its
 formula, so that a fault can be traced to one term.
@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from inference.backend.compiling import compiled
 from inference.contracts import Arrays, Conditionals, Order
-from inference.mixture import textbook
+from inference.mixture import formulas
 from inference.mixture.problem import Mixture
 from inference.mixture.sampler import TextbookSampler
 from inference.mixture.state import Documents, Priors, Tables
@@ -60,7 +60,7 @@ def _terms(docs: Documents, priors: Priors, others: Tables, d: Array) -> Array:
         priors.gamma / subtopic,
         beta_in_words - length * beta.sum() / total,
     ]
-    conditional = textbook.subtopic_given_rest(docs, priors, others, d)
+    conditional = formulas.subtopic_given_rest(docs, priors, others, d)
     return jnp.stack([conditional, *log_factors, *parts_of_priors])
 
 
@@ -69,11 +69,11 @@ def _replay(docs: Documents, priors: Priors, tables: Tables, moves: Array) -> Ar
 
     def replay_move(tables: Tables, move: Array) -> tuple[Tables, Array]:
         d, old, new = move
-        others = textbook.recount(docs, tables, d, old, -1)
+        others = formulas.recount(docs, tables, d, old, -1)
         terms = _terms(docs, priors, others, d)
         # This always adds 0. It makes the write wait for the reads, or XLA would copy the tables.
         new += terms.sum() == jnp.inf
-        return textbook.recount(docs, others, d, new, +1), terms
+        return formulas.recount(docs, others, d, new, +1), terms
 
     return lax.scan(replay_move, tables, moves)[1]
 

@@ -23,8 +23,8 @@ from inference.dirichlet.sampler import (
     checked_values,
     generator,
 )
-from inference.mixture import naive_bayes, textbook
-from inference.mixture.kernels import parallel, sequential
+from inference.mixture import naive_bayes
+from inference.mixture.kernels import parallel, sequential, textbook
 from inference.mixture.problem import Mixture, Parameters
 from inference.mixture.state import Documents, LabelState, Priors, State, Tables, count, log_joint
 

@@ -33,6 +33,7 @@ class Site(NamedTuple):
     observed: bool
     discrete: bool  # False for every observed site.
     concentration: np.ndarray | None  # Of a Dirichlet or a Beta, if it is one constant vector.
+    arguments: tuple[float, ...] | None  # Of its distribution, if each is one constant number.
 
 
 def sites(program: Program) -> dict[str, Site]:
@@ -59,7 +60,24 @@ def _describe(site: densities.Site) -> Site:
         observed=site["is_observed"],
         discrete=not site["is_observed"] and distribution.support.is_discrete,
         concentration=_constant_concentration(distribution),
+        arguments=_constant_arguments(distribution),
     )
+
+
+def _constant_arguments(distribution: dist.Distribution) -> tuple[float, ...] | None:
+    """Return a distribution's arguments, if all the entries of each are one and the same number."""
+    numbers = []
+    for name in distribution.arg_constraints:
+        argument = getattr(distribution, name, None)
+        if not isinstance(argument, int | float | np.number | np.ndarray | Array):
+            return None
+        if isinstance(argument, jax.core.Tracer) or np.size(argument) == 0:
+            return None
+        entries = np.asarray(argument)
+        if entries.min() != entries.max():
+            return None
+        numbers.append(float(entries.min()))
+    return tuple(numbers)
 
 
 def _constant_concentration(prior: dist.Distribution) -> np.ndarray | None:

@@ -1,1 +1,1 @@
-"""Gibbs sampling and EM for the topic models CTM and NCTM. Read `textbook.py` first."""
+"""The Gibbs samplers and EM of the topic models. Start reading at `formulas.py`."""

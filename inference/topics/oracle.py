@@ -1,4 +1,4 @@
-"""The conditionals that a sweep of a topic model should have drawn from, by `textbook.py`.
+"""The conditionals that a sweep of a topic model should have drawn from, by `formulas.py`.
 
 `check` replays a sweep that a tuned kernel has made, and tests its draws against these. Each comes
 with its factors by name, so that a fault can be traced to one term of the formula.
@@ -16,7 +16,8 @@ from scipy import sparse
 
 from inference.backend.compiling import bucket, ceil_div, compiled
 from inference.contracts import Arrays, Conditionals, Order
-from inference.topics import textbook
+from inference.topics import formulas
+from inference.topics.formulas import Counts
 from inference.topics.priors import (
     Priors,
     alpha_of,
@@ -28,7 +29,6 @@ from inference.topics.priors import (
 )
 from inference.topics.problem import Topics
 from inference.topics.state import Sizes, sizes_of, topic_of_tag
-from inference.topics.textbook import Counts
 
 # The most items times outcomes of one batch, so that a batch stays in the processor's cache.
 BATCH_CELLS = 2**17
@@ -40,7 +40,7 @@ RELEVANCE_TERM = "relevance: noise against topics"
 
 def _word_rows(priors: Priors, counts: Counts, d: Array, v: Array, sizes: Sizes) -> list[Array]:
     """A word's log weights, and the counts n_dk, n_kv and n_k that went into them."""
-    log_weights = textbook.word_topic(priors, counts, d, v, sizes)
+    log_weights = formulas.word_topic(priors, counts, d, v, sizes)
     return [log_weights, counts.n_dk[d], counts.n_kv[:, v], counts.n_k]
 
 
@@ -53,7 +53,7 @@ def _tag_rows(priors: Priors, counts: Counts, d: Array, u: Array, sizes: Sizes) 
     n_dk_of_noise = n_dk if sizes.by_topic else jnp.full(int(sizes.noisy), n_dk.sum())
     # All the noise sources share one distribution of tags, and so one count.
     m_yu = m_yu.at[K:].set(m_yu[K:].sum(dtype=m_yu.dtype))
-    log_weights = textbook.tag_source(priors, counts, d, u, sizes)
+    log_weights = formulas.tag_source(priors, counts, d, u, sizes)
     return [log_weights, jnp.append(n_dk, n_dk_of_noise), m_yu, counts.m_y]
 
 
@@ -65,7 +65,7 @@ def _replay_batch(
     A row of `batch` has an item's document, its word or tag, and its old and new values. The
     results are the counts afterwards, and the four rows of `_word_rows` or `_tag_rows` for each.
     """
-    recount = textbook.recount_word if site == "z" else textbook.recount_tag
+    recount = formulas.recount_word if site == "z" else formulas.recount_tag
     rows_of = _word_rows if site == "z" else _tag_rows
 
     def replay_item(i: Array, carry: tuple[Counts, Array]) -> tuple[Counts, Array]:
@@ -122,7 +122,7 @@ class TopicOracle:
         return other
 
     def _counts(self, assignments: Arrays) -> Arrays:
-        """Count the assignments in NumPy, as the fields of the textbook's `Counts`."""
+        """Count the assignments in NumPy, as the fields of `Counts`."""
         sizes = self._sizes
         word_doc, word = self._tokens["z"]
         tag_doc, tag = self._tokens["y"]

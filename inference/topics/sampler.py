@@ -25,8 +25,7 @@ from inference.dirichlet.sampler import (
     checked_values,
     generator,
 )
-from inference.topics import textbook, textbook_lda
-from inference.topics.kernels import hyperparameters, sequential, words
+from inference.topics.kernels import hyperparameters, sequential, textbook, words
 from inference.topics.priors import (
     Priors,
     first_hyperparameters,
@@ -456,12 +455,6 @@ class TextbookSampler(TopicSampler):
     """Collapsed Gibbs by a sweep that is slow, but short enough to read."""
 
     kernel = textbook
-
-
-class TextbookLDASampler(TopicSampler):
-    """The same for LDA, whose sweep is shorter still."""
-
-    kernel = textbook_lda
 
 
 class SequentialSampler(TopicSampler):

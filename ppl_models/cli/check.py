@@ -27,7 +27,11 @@ from ppl_models.models.topic_base import TopicModel
 from ppl_models.progress import status_line
 
 INTRODUCTION = """\
-Each model is written twice: as a NumPyro program, and as hand-derived Gibbs and EM routines.
+Each model is written as a NumPyro program, and again as a fast Gibbs sampler and as EM.
+This command tests that all three describe the same model.
+"""
+LEGEND = """\
+There are four kinds of test:
   identity   two calculations that must be equal; `gap` may only be rounding
   replay     real sweeps over the corpus, each draw against its exact conditional
   twins      sweeps from the truth of simulated corpora, in which nothing may drift
@@ -35,6 +39,18 @@ Each model is written twice: as a NumPyro program, and as hand-derived Gibbs and
 A row is ok when its gap is under the limit; the last three are in standard errors. r_hat near 1
 and ess (effective draws) over 400 show that both samplers ran long enough to tell.
 """
+PURPOSES = {
+    "mixture": "classifies or clusters documents, when few have labels",
+    "subtopic": "classifies documents, when a class covers several subjects",
+    "lda": "finds topics in documents",
+    "ctm": "finds topics in documents and their tags; with no tags it is LDA",
+    "nctm": "finds topics too, and the tags that say nothing about the text",
+}
+MEANINGS = {
+    "agree": "no test could tell the fast routines from the NumPyro program.",
+    "disagree": "a routine is wrong, so do not trust its fits. The table above shows where.",
+    "inconclusive": "a sampler did not converge. The reasons above say what to change.",
+}
 
 
 def run(args: argparse.Namespace) -> int:
@@ -54,22 +70,44 @@ def run(args: argparse.Namespace) -> int:
         if isinstance(model, TopicModel):  # A bad formula or keyword is refused before any check.
             model.check_corpus(corpus)
 
+    shows_details = args.details or args.model is not None
     print(INTRODUCTION)
-    print_corpus(corpus)
+    if shows_details:
+        print(LEGEND)
+        print_corpus(corpus)
+    else:
+        print(f"It uses {len(corpus)} built-in documents. The first run is the slowest.")
+        print("`ppl-models check --details` shows every test.\n", flush=True)
     results = []
     for result in _check_all(models, corpus, args):
-        print(result, end="\n\n", flush=True)
+        if shows_details or result.verdict != "agree":
+            print(result, end="\n\n", flush=True)
         results.append(result)
     if args.report is not None:
         pages.write_verdicts(args.report, results)
-        print(f"The report is in {args.report}")
+        print(f"The report is in {args.report}\n")
 
-    verdicts = [result.verdict for result in results]
-    if "disagree" in verdicts:
+    verdicts = {name: result.verdict for name, result in zip(models, results, strict=True)}
+    print(_summary(verdicts))
+    if "disagree" in verdicts.values():
         return DISAGREE
-    if "inconclusive" in verdicts:
+    if "inconclusive" in verdicts.values():
         return INCONCLUSIVE
     return DONE
+
+
+def _summary(verdicts: Mapping[str, str]) -> str:
+    """A line for each model, and then what each of their verdicts means."""
+    width = max(len(verdict) for verdict in verdicts.values())
+    lines = [
+        f"  {name:<8}  {verdict:<{width}}  {PURPOSES[name]}" for name, verdict in verdicts.items()
+    ]
+    meanings = [
+        f'"{verdict}" means that {meaning}'
+        for verdict, meaning in MEANINGS.items()
+        if verdict in verdicts.values()
+    ]
+    return "\n".join([*lines, "", *meanings])
 
 
 def _check_one(model: Model, corpus: Corpus, args: argparse.Namespace) -> Verdict:

@@ -196,6 +196,11 @@ def _add_check_options(command: argparse.ArgumentParser) -> None:
         default="auto",
         help="the kernel to check; default: the one that fit runs",
     )
+    command.add_argument(
+        "--details",
+        action="store_true",
+        help="print a table of every test, as is always done for a model that you name",
+    )
     _add_model_options(command)
     add_reading(command)
 

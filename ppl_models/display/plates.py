@@ -2,6 +2,7 @@
 
 The main plate is the one that holds the observed sites, which is usually that of the documents.
 Its sites run from left to right, parents before children, and all other sites stand beside it.
+A fixed prior is a small dot, outside all plates.
 """
 
 import functools
@@ -17,6 +18,7 @@ if TYPE_CHECKING:  # slow to import
 COLUMN_WIDTH = 1.3
 ROW_HEIGHT = 1.35
 RADIUS = 0.38
+PRIOR_RADIUS = 0.05
 
 
 class Node(NamedTuple):
@@ -26,6 +28,7 @@ class Node(NamedTuple):
     plates: tuple[str, ...]  # outermost first
     distribution: str
     observed: bool
+    prior: str = ""  # The label of its fixed prior, such as "alpha = 0.1", if it has one.
 
 
 class Cell(NamedTuple):
@@ -128,6 +131,40 @@ def _extent(cells: Iterable[Cell]) -> tuple[range, range]:
     return range(min(columns), max(columns) + 1), range(min(rows), max(rows) + 1)
 
 
+def _members_of_plates(nodes: Nodes) -> dict[tuple[str, ...], list[str]]:
+    """The sites in each plate. A plate is known by its path, such as ("docs", "words")."""
+    members: dict[tuple[str, ...], list[str]] = {}
+    for name, node in nodes.items():
+        for depth in range(len(node.plates)):
+            members.setdefault(node.plates[: depth + 1], []).append(name)
+    return members
+
+
+def _layout_of_priors(nodes: Nodes, cells: Mapping[str, Cell]) -> dict[str, Cell]:
+    """For each site with a fixed prior, find the nearest free cell that no plate covers."""
+    taken = set(cells.values())
+    for names in _members_of_plates(nodes).values():
+        rectangle = itertools.product(*_extent(cells[name] for name in names))
+        taken.update(Cell(column, row) for column, row in rectangle)
+
+    prior_cells = {}
+    for name in (name for name, node in nodes.items() if node.prior):
+        columns, rows = _extent(taken)
+        with_margin = itertools.product(
+            range(columns.start - 1, columns.stop + 1), range(rows.start - 1, rows.stop + 1)
+        )
+        free = [Cell(*place) for place in with_margin if place not in taken]
+        distances = [abs(_center(cell) - _center(cells[name])) for cell in free]
+        prior_cells[name] = free[distances.index(min(distances))]
+        taken.add(prior_cells[name])
+    return prior_cells
+
+
+def _center(cell: Cell) -> complex:
+    """A cell's center as x + iy. Complex numbers make the geometry of the arrows short."""
+    return complex(cell.column * COLUMN_WIDTH, -cell.row * ROW_HEIGHT)
+
+
 def draw(nodes: Nodes) -> "Figure":
     """Draw the plate diagram of these sites. Observed ones are shaded."""
     from matplotlib.patches import Circle
@@ -135,17 +172,14 @@ def draw(nodes: Nodes) -> "Figure":
     from ppl_models.display import style
 
     cells = layout(nodes)
-    columns, rows = _extent(cells.values())
+    prior_cells = _layout_of_priors(nodes, cells)
+    columns, rows = _extent([*cells.values(), *prior_cells.values()])
     figure = style.new_figure(len(columns) * COLUMN_WIDTH + 0.4, len(rows) * ROW_HEIGHT + 0.6)
     axes = figure.add_subplot(aspect="equal")
     font: dict[str, Any] = style.Lettering(nodes).style | {"fontsize": 9}
     _draw_plates(axes, nodes, cells, font)
 
-    # Points are complex numbers, x + iy, which makes the geometry of the arrows short.
-    centers = {
-        name: complex(cell.column * COLUMN_WIDTH, -cell.row * ROW_HEIGHT)
-        for name, cell in cells.items()
-    }
+    centers = {name: _center(cell) for name, cell in cells.items()}
     for name, node in nodes.items():
         x, y = centers[name].real, centers[name].imag
         fill = "#CCCCCC" if node.observed else "white"
@@ -154,6 +188,16 @@ def draw(nodes: Nodes) -> "Figure":
         for parent in node.parents:
             others = [center for other, center in centers.items() if other not in (name, parent)]
             _draw_arrow(axes, centers[parent], centers[name], others)
+
+    for name, cell in prior_cells.items():
+        dot = _center(cell)
+        axes.add_patch(Circle((dot.real, dot.imag), PRIOR_RADIUS, color="black"))
+        # The label goes under the dot, unless the arrow does.
+        height = 0.2 if cell.row < cells[name].row else -0.2
+        axes.text(dot.real, dot.imag + height, nodes[name].prior, ha="center", va="center", **font)
+        axes.update_datalim([(dot.real - 0.5, dot.imag - 0.3), (dot.real + 0.5, dot.imag + 0.3)])
+        others = [center for other, center in centers.items() if other != name]
+        _draw_arrow(axes, dot, centers[name], others, parent_radius=PRIOR_RADIUS)
     axes.autoscale()
     axes.margins(0.01)
     axes.set_axis_off()
@@ -168,13 +212,7 @@ def _draw_plates(
 
     from ppl_models.display.style import GRAY
 
-    # A plate is known by its path from the outermost one, such as ("docs", "words").
-    members: dict[tuple[str, ...], list[str]] = {}
-    for name, node in nodes.items():
-        for depth in range(len(node.plates)):
-            members.setdefault(node.plates[: depth + 1], []).append(name)
-
-    for path, names in sorted(members.items()):
+    for path, names in sorted(_members_of_plates(nodes).items()):
         padding = RADIUS + 0.1
         bottom_padding = RADIUS + 0.3  # The label goes at the bottom.
         holds_a_plate = any(len(nodes[name].plates) > len(path) for name in names)
@@ -191,7 +229,13 @@ def _draw_plates(
         axes.text(right - 0.05, bottom + 0.06, path[-1], ha="right", color="#555555", **font)
 
 
-def _draw_arrow(axes: "Axes", parent: complex, child: complex, others: Iterable[complex]) -> None:
+def _draw_arrow(
+    axes: "Axes",
+    parent: complex,
+    child: complex,
+    others: Iterable[complex],
+    parent_radius: float = RADIUS,
+) -> None:
     """Draw an arrow between the circles at two centers. It bends if another is in its way."""
     from matplotlib.patches import FancyArrowPatch
 
@@ -201,7 +245,7 @@ def _draw_arrow(axes: "Axes", parent: complex, child: complex, others: Iterable[
     offsets = [(other - parent) / direction for other in others]
     is_blocked = any(0 < offset.real < length and abs(offset.imag) < RADIUS for offset in offsets)
     bend = 1.2 / length if is_blocked else 0.0
-    tail = parent + RADIUS * direction
+    tail = parent + parent_radius * direction
     head = child - RADIUS * direction
     arrow = FancyArrowPatch(
         (tail.real, tail.imag),

@@ -6,6 +6,7 @@ import inspect
 import re
 import textwrap
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import graphviz
@@ -46,8 +47,9 @@ class Story:
     source : str
         The source code of the NumPyro program, after that of its priors.
     textbook : str
-        The source code of the textbook Gibbs sampler, which is written to be read. It is empty if
-        the model has none.
+        The source code of the Gibbs sampler that `fit(sweep="textbook")` runs, which is written to
+        be read. For the built-in models it is complete, and needs only JAX. It is empty if the
+        model has none.
 
     Examples
     --------
@@ -79,7 +81,7 @@ class Story:
         -------
         matplotlib.figure.Figure
             A circle for each site, an arrow from each of its parents, and a rectangle for each
-            plate. Observed sites are shaded.
+            plate. Observed sites are shaded, and each fixed prior is a labeled dot.
         """
         return plates.draw(self._nodes)
 
@@ -94,6 +96,9 @@ class Story:
         _add_to_graph(graph, self._nodes, depth=0)
         for name, node in self._nodes.items():
             graph.edges((parent, name) for parent in node.parents)
+            if node.prior:
+                graph.node(f"prior of {name}", label=node.prior, shape="plaintext")
+                graph.edge(f"prior of {name}", name)
         return graph
 
     def __repr__(self) -> str:
@@ -177,10 +182,11 @@ def tell(model: Generative, corpus: Corpus, program: Program, docstring: str, ti
     function = getattr(program, "func", program)
     source = source_of([*_prior_functions(function), function])
     read = functools.partial(reading_of, model, corpus)
-    return Story(title, "\n\n".join(prose), equations, source, textbook, _trace(program), read)
+    nodes = _trace(model, program)
+    return Story(title, "\n\n".join(prose), equations, source, textbook, nodes, read)
 
 
-def _trace(program: Program) -> dict[str, Node]:
+def _trace(model: Generative, program: Program) -> dict[str, Node]:
     """The diagram's nodes, which are found by running the program.
 
     Sites such as `name[0]` and `name[1]` become one node, in a plate of labels.
@@ -190,13 +196,37 @@ def _trace(program: Program) -> dict[str, Node]:
     for site_name, site in stories.sites(program).items():
         # For a reader, CategoricalGiven and NumPyro's CategoricalProbs are both Categorical.
         distribution = site.distribution.removesuffix("Given").removesuffix("Probs")
-        nodes[_without_index(site_name)] = Node(
+        name = _without_index(site_name)
+        nodes[name] = Node(
             parents=sorted({_without_index(parent) for parent in parents[site_name]}),
             plates=("labels",) if "[" in site_name else _nested(site.plates),
             distribution=distribution,
             observed=site.observed,
+            prior=_fixed_prior(model, name, site, parents[site_name]),
         )
     return nodes
+
+
+def _fixed_prior(model: Generative, name: str, site: stories.Site, parents: list[str]) -> str:
+    """A label for the constants in a parameter's prior, or "" if it has none to show.
+
+    It is "alpha = 0.1" if a field of the model holds them, and otherwise like "Beta(1, 1)".
+    """
+    if site.observed or site.discrete:
+        return ""
+    variable = model.schema.variables.get(name)
+    fields = (variable.prior, variable.else_prior) if variable else ()
+    for field in filter(None, fields):
+        value = getattr(model, field, None)
+        if isinstance(value, int | float):
+            return f"{field} = {value:g}"
+        if isinstance(value, tuple):
+            return field
+    if parents:
+        return ""
+    if site.arguments is None:
+        return site.distribution
+    return f"{site.distribution}({', '.join(f'{number:g}' for number in site.arguments)})"
 
 
 def _without_index(site_name: str) -> str:
@@ -231,9 +261,9 @@ def _prior_functions(function: Callable[..., object]) -> list[Callable[..., obje
     return found
 
 
-def source_of(functions: Sequence[Callable[..., object]]) -> str:
-    """The source code of these functions, or a comment if Python cannot find it."""
+def source_of(parts: Sequence[Callable[..., object] | ModuleType]) -> str:
+    """The source code of these functions or modules, or a comment if Python cannot find it."""
     try:
-        return "\n\n".join(textwrap.dedent(inspect.getsource(function)) for function in functions)
+        return "\n\n".join(textwrap.dedent(inspect.getsource(part)) for part in parts)
     except (OSError, TypeError):
         return "# The source of this program is not available."

@@ -8,6 +8,7 @@ import numpyro.distributions as dist
 from jax import Array
 
 from inference.programs.tracing import Program
+from inference.textbook import ctm as listing
 from ppl_models.arguments import spread
 from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
@@ -116,5 +117,5 @@ class CTM(TaggedTopicModel):
         require_few_tags(corpus)
         return functools.partial(summed_out, self, corpus)
 
-    routines = topic_routines(program, marginal_program)
+    routines = topic_routines(program, marginal_program, textbook=(listing,))
     fit_type = TopicFit

@@ -8,12 +8,11 @@ import numpyro.distributions as dist
 from jax import Array
 
 from inference.programs.tracing import Program
-from inference.topics import textbook_lda
-from inference.topics.sampler import TextbookLDASampler
+from inference.textbook import lda as listing
 from ppl_models.data.corpus import Corpus
 from ppl_models.distributions import CategoricalGiven
 from ppl_models.models.concentrations import concentrations
-from ppl_models.models.topic_base import TUNED_SWEEPS, TopicModel, log_likelihood, topic_routines
+from ppl_models.models.topic_base import TopicModel, log_likelihood, topic_routines
 from ppl_models.results.topics import TopicFit
 
 
@@ -104,11 +103,7 @@ class LDA(TopicModel):
     routines = topic_routines(
         program,
         marginal_program,
-        sweeps={
-            **TUNED_SWEEPS,
-            "textbook": lambda model, corpus: TextbookLDASampler(model.as_arrays(corpus)),
-        },
-        textbook=(textbook_lda.recount, textbook_lda.word_topic, textbook_lda.sweep),
+        textbook=(listing,),
         learnable=("alpha", "beta"),
     )
     fit_type = TopicFit

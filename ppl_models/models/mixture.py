@@ -10,6 +10,7 @@ import numpyro.distributions as dist
 from jax import Array
 
 from inference.programs.tracing import Program
+from inference.textbook import mixture as listing
 from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
@@ -126,7 +127,7 @@ class MultinomialMixture(MixtureModel):
         self.check_sizes(corpus)
         return functools.partial(summed_out, self, corpus)
 
-    routines = mixture_routines(program, marginal_program)
+    routines = mixture_routines(program, marginal_program, textbook=(listing,))
     fit_type = MixtureFit
 
     @property

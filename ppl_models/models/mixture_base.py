@@ -19,7 +19,7 @@ from jax import Array
 from scipy import special
 
 from inference.contracts import Arrays, Routines
-from inference.mixture import naive_bayes, predictive, textbook
+from inference.mixture import naive_bayes, predictive
 from inference.mixture.em import MixtureEM
 from inference.mixture.oracle import MixtureOracle
 from inference.mixture.problem import UNLABELED, Mixture, Priors
@@ -275,7 +275,6 @@ mixture_routines = functools.partial(
         "parallel": lambda model, corpus: ParallelSampler(model.as_arrays(corpus)),
         "textbook": lambda model, corpus: TextbookSampler(model.as_arrays(corpus)),
     },
-    textbook=(textbook.log_rising, textbook.subtopic_given_rest, textbook.sweep),
     oracle=lambda model, corpus: MixtureOracle(model.as_arrays(corpus)),
     em=lambda model, corpus: MixtureEM(model.as_arrays(corpus)),
     start=lambda model, corpus, rng: naive_bayes.jittered(model.as_arrays(corpus), rng),

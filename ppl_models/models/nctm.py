@@ -15,10 +15,13 @@ from jax import Array
 from inference.contracts import Arrays
 from inference.programs import stories
 from inference.programs.tracing import Program, jit_with_constants
+from inference.textbook import nctm as listing
+from inference.textbook import nctm_by_topic as listing_by_topic
 from inference.topics.problem import Topics
 from ppl_models import arguments
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
+from ppl_models.display.story import Story, source_of
 from ppl_models.distributions import CategoricalGiven
 from ppl_models.models import ctm
 from ppl_models.models.topic_base import (
@@ -231,6 +234,7 @@ class NCTM(TaggedTopicModel):
     routines = topic_routines(
         program,
         marginal_program,
+        textbook=(listing,),
         learnable=("alpha", "beta", "gamma", "noise_gamma"),
         start=mostly_relevant,
         story_values=story_values,
@@ -250,6 +254,19 @@ class NCTM(TaggedTopicModel):
             topic_relevance=Variable(("topic",), prior="eta"),
             relevance=Variable((), derived_from=sources, derive=overall_relevance),
         )
+
+    def story(self, corpus: Corpus | None = None) -> Story:
+        told = super().story(corpus)
+        if not self.relevance_by_topic:
+            return told
+        equations = [
+            line.replace("relevance ~", "topic_relevance[k] ~").replace(
+                "Bernoulli(relevance)", "Bernoulli(topic_relevance[y[d, m]])"
+            )
+            for line in told.equations
+        ]
+        textbook = told.textbook.replace(source_of([listing]), source_of([listing_by_topic]))
+        return dataclasses.replace(told, equations=equations, textbook=textbook)
 
     def as_arrays(self, corpus: Corpus) -> Topics:
         arrays = super().as_arrays(corpus)

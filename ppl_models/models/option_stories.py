@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from inference.topics import textbook_hyperparameters as textbook
+from inference.textbook import hyperparameters
 from ppl_models.arguments import GammaPrior
 from ppl_models.display.story import Story, source_of
 from ppl_models.models.concentrations import TopicPriors, concentrations, fixed_or_drawn
@@ -33,13 +33,7 @@ def with_options(plain: Story, model: TopicPriors) -> Story:
 
     sampler = plain.textbook
     if sampler and first_equations:
-        parts = (
-            textbook.dirichlet_multinomial,
-            textbook.log_likelihoods,
-            textbook.propose,
-            textbook.metropolis,
-        )
-        sampler += f"\n\n# After each sweep, the hyperparameters are drawn.\n\n{source_of(parts)}"
+        sampler += f"\n\n{source_of([hyperparameters])}"
     return dataclasses.replace(
         plain,
         title=describe(model),

@@ -15,6 +15,7 @@ from jax.scipy.linalg import block_diag
 
 from inference.contracts import Arrays
 from inference.programs.tracing import Program
+from inference.textbook import subtopic as listing
 from ppl_models import arguments, limits
 from ppl_models.arguments import Prior, spread
 from ppl_models.data.corpus import Corpus
@@ -156,7 +157,9 @@ class SubtopicMixture(MixtureModel):
         self.check_sizes(corpus)
         return functools.partial(summed_out, self, corpus)
 
-    routines = mixture_routines(program, marginal_program, story_values=_story_values)
+    routines = mixture_routines(
+        program, marginal_program, textbook=(listing,), story_values=_story_values
+    )
     fit_type = MixtureFit
 
     @property

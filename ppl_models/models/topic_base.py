@@ -13,7 +13,6 @@ from jax import Array
 from inference.contracts import Routines
 from inference.derived import shares
 from inference.programs import tag_likelihood
-from inference.topics import textbook
 from inference.topics.em_hyperparameters import routine_for
 from inference.topics.oracle import TopicOracle
 from inference.topics.parallel_sampler import ParallelSampler
@@ -347,21 +346,16 @@ def _fastest_sweep(model: TopicModel, corpus: Corpus) -> str:
     return "sparse" if sparse_is_faster(model.as_arrays(corpus)) else "sequential"
 
 
-TUNED_SWEEPS = {
-    "sequential": lambda model, corpus: sequential_sampler(model.as_arrays(corpus)),
-    "sparse": lambda model, corpus: SparseSampler(model.as_arrays(corpus)),
-    "parallel": lambda model, corpus: ParallelSampler(model.as_arrays(corpus)),
-}
-
 # Each topic model calls this with its own two programs to make its `Routines`.
 topic_routines = functools.partial(
     Routines,
     sweeps={
-        **TUNED_SWEEPS,
+        "sequential": lambda model, corpus: sequential_sampler(model.as_arrays(corpus)),
+        "sparse": lambda model, corpus: SparseSampler(model.as_arrays(corpus)),
+        "parallel": lambda model, corpus: ParallelSampler(model.as_arrays(corpus)),
         "textbook": lambda model, corpus: TextbookSampler(model.as_arrays(corpus)),
     },
     fastest=_fastest_sweep,
-    textbook=(textbook.word_given_topic, textbook.word_topic, textbook.tag_source, textbook.sweep),
     oracle=lambda model, corpus: TopicOracle(model.as_arrays(corpus)),
     search=lambda model, corpus, seed, sweeps: searching(model.as_arrays(corpus), seed, sweeps),
     em=lambda model, corpus: routine_for(model.as_arrays(corpus)),

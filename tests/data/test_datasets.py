@@ -1,4 +1,4 @@
-"""20 Newsgroups, from a local file or from a download that is mocked."""
+"""20 Newsgroups, from a local file or from a download that is mocked, and the made-up survey."""
 
 import gzip
 from types import SimpleNamespace
@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from ppl_models import InputError
-from ppl_models.datasets import newsgroups
+from ppl_models.datasets import newsgroups, simulated_survey
 
 
 @pytest.fixture(autouse=True)
@@ -44,3 +44,16 @@ def test_errors_say_what_to_do():
         newsgroups()
     with pytest.raises(InputError, match="subset='dev'"):
         newsgroups("dev")
+
+
+def test_the_simulated_survey_has_the_effects_that_it_says():
+    corpus = simulated_survey(20_000)
+    words = pd.DataFrame(corpus.counts.toarray(), corpus.ids, corpus.vocabulary)
+    jobs = "jobs wages taxes welfare costs workers schools hospitals benefits housing"
+    border = "border law papers visa patrol legal rules citizenship police crossing"
+    for theme, column, effect in (jobs, "treatment", 0.25), (border, "party", 0.2):
+        share = words[theme.split()].sum(axis=1) / corpus.lengths
+        groups = share.groupby(corpus.metadata[column])
+        standard_error = (groups.sem() ** 2).sum() ** 0.5
+        assert abs(groups.mean().diff().iloc[-1] - effect) < 4 * standard_error
+    assert (simulated_survey(seed=1).counts != simulated_survey(seed=2).counts).nnz

@@ -203,7 +203,7 @@ def test_the_main_names_have_an_example():
     assert set(NEED_AN_EXAMPLE) - set(WITH_EXAMPLES) == set()
 
 
-@pytest.mark.example
+@pytest.mark.long
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_an_example_runs_alone_and_prints_what_it_shows(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -76,13 +76,13 @@ def test_the_site_builds_with_no_broken_link(tmp_path):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-@pytest.mark.notebook
+@pytest.mark.long
 def test_a_notebook_runs_with_no_data_and_says_what_stands_in(path, tmp_path):
     printed = outputs(path, tmp_path)
     assert "simulated data" in printed.lower() or not wants_data(path)
 
 
 @pytest.mark.parametrize("path", list(filter(wants_data, NOTEBOOKS)), ids=lambda path: path.stem)
-@pytest.mark.notebook
+@pytest.mark.long
 def test_a_notebook_runs_on_real_text(path, tmp_path, data_folder):
     assert "simulated data" not in outputs(path, tmp_path, data_folder, solved=False).lower()

@@ -12,12 +12,6 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 pytestmark = pytest.mark.long
 
 
-def case(page, value, name):
-    """CI always runs the README's examples, and the others when something has changed."""
-    marks = () if page.name == "README.md" else pytest.mark.example
-    return pytest.param(value, marks=marks, id=name)
-
-
 def blocks(page, language):
     pattern = rf"^```{language}\n(.*?)^```"
     return re.findall(pattern, page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
@@ -29,7 +23,7 @@ def commands(page):
 
 
 EXAMPLES = [
-    case(page, code, f"{page.name}-{number}")
+    pytest.param(code, id=f"{page.name}-{number}")
     for page in PAGES
     for number, code in enumerate(blocks(page, "python"), start=1)
 ]
@@ -41,7 +35,7 @@ def test_a_python_example_runs(user, code):
     assert bool(user.runs(code)) == ("print(" in code)
 
 
-@pytest.mark.parametrize("page", [case(page, page, page.name) for page in PAGES if commands(page)])
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_a_pages_commands_run_one_after_another(user, bookmarks, page):
     # One table has every column that any page names.
     table = bookmarks.assign(

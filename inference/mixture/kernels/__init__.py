@@ -1,1 +1,1 @@
-"""Tuned sweeps. Tests hold their conditionals equal to that of `textbook.py`."""
+"""The sweeps. Tests hold the conditionals of the tuned ones equal to the textbook's."""

@@ -15,10 +15,10 @@ from jax import Array
 from inference.backend import picking
 from inference.backend.uniforms import folded, uniforms
 from inference.dirichlet.draws import log_dirichlets
+from inference.mixture.formulas import conditional
 from inference.mixture.state import Documents, Priors, State, count
-from inference.mixture.textbook import conditional
 
-# `conditional` is the textbook's collapsed one, which this sweep does not draw from. So it is the
+# `conditional` is the collapsed one, which this sweep does not draw from. So it is the
 # replay in `check` that tests this sweep.
 __all__ = ["concentrations", "conditional", "drawn_first", "sweep"]
 

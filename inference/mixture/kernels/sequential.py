@@ -1,6 +1,6 @@
 """The mixtures' collapsed sweep, compiled as one CPU kernel.
 
-It has the same conditional as `textbook.py`. But it subtracts a document's own counts as it reads
+It has the same conditional as `formulas.py`. But it subtracts a document's own counts as it reads
 them, and so writes to the tables only when a document moves.
 """
 

@@ -1,4 +1,4 @@
-"""The sweeps that are tuned for speed. Tests hold their conditionals equal to the textbook's.
+"""The sweeps. Tests hold the conditionals of the tuned ones equal to the textbook's.
 
 There are three: `sequential` for a CPU, `sparse` for a CPU with many topics, and `parallel` for a
 GPU. `words`, `tags` and `lone_words` are the loops that the sequential one is made of.

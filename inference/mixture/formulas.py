@@ -1,4 +1,6 @@
-"""Collapsed Gibbs for the two mixtures, written to be read.
+"""The collapsed conditional of both mixtures at once, which the replay of `check` uses.
+
+To learn one model's sampler, read its own file in `inference/textbook/`.
 
 Letters name axes: c a label, j a subtopic, v a word; `d_` counts documents and `n_` words. With
 one subtopic for each label, this is the multinomial mixture, and `within_label` is 1.
@@ -8,9 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import gammaln
-from jaxtyping import PyTree
 
-from inference.backend.uniforms import uniforms
 from inference.mixture.state import Documents, Priors, State, Tables
 
 
@@ -52,19 +52,3 @@ def conditional(docs: Documents, priors: Priors, state: State, d: Array) -> Arra
     """Take document d out, and weigh every subtopic for it."""
     others = recount(docs, state.tables, d, state.subtopic[d], -1)
     return subtopic_given_rest(docs, priors, others, d)
-
-
-def sweep(key: Array, docs: Documents, priors: Priors, state: State) -> State:
-    """For each document in turn: take it out, draw its subtopic, and put it back there."""
-
-    def redraw(tables: Tables, item: PyTree) -> tuple[Tables, PyTree]:
-        uniform, d, old = item
-        others = recount(docs, tables, d, old, -1)
-        odds = subtopic_given_rest(docs, priors, others, d)
-        new = (odds.cumsum() / odds.sum() <= uniform).sum(dtype=old.dtype)
-        return recount(docs, others, d, new, +1), (new, odds)
-
-    n_docs = len(state.subtopic)
-    items = uniforms(key, n_docs), jnp.arange(n_docs), state.subtopic
-    tables, drawn = lax.scan(redraw, state.tables, items)
-    return state._replace(subtopic=drawn[0], tables=tables, drawn_from=drawn[1])

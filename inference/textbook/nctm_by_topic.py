@@ -1,0 +1,142 @@
+"""Collapsed Gibbs sampling for NCTM in which each topic has a relevance of its own.
+
+Letters name axes: d is a document, k one of the K topics, v a word, u a tag, and s a tag's source.
+Every tag points at a topic k. Its source is k if it is relevant, and K + k if it is noise. The
+state of the chain is z, which holds the topic of each word token, and y, which holds the source of
+each tag. A chain must start with every tag pointing at a topic that some word of its document has.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax, random
+
+
+class Priors(NamedTuple):
+    """The Dirichlets' concentrations. In the plainest model, all entries of a table are equal."""
+
+    alpha: Array  # documents by topics
+    beta: Array  # topics by the V words of the vocabulary
+    beta_sum: Array  # the sum of each row of beta, which the formulas call V beta
+    gamma: Array  # one for each of the U distinct tags
+    noise_gamma: Array  # the same, for the noise's distribution of tags
+    eta: Array  # both parameters of the Beta prior on each topic's relevance
+
+
+class Tokens(NamedTuple):
+    """The words of all the documents, end to end, or likewise their tags."""
+
+    doc: Array  # the document that each is in
+    id: Array  # its place in the vocabulary of words, or of tags
+
+
+class Counts(NamedTuple):
+    """The tables that the conditionals read. `n_` counts words, and `m_` counts tags."""
+
+    n_dk: Array  # the words of document d that have topic k
+    n_kv: Array  # the uses of word v that have topic k
+    n_k: Array  # all the words that have topic k
+    m_ds: Array  # the tags of document d that have source s
+    m_su: Array  # the uses of tag u that have source s
+    m_s: Array  # all the tags that have source s
+
+
+def recount_word(counts: Counts, d: Array, v: Array, k: Array, by: int) -> Counts:
+    """Add a word to the counts, or with `by=-1` take it out."""
+    return counts._replace(
+        n_dk=counts.n_dk.at[d, k].add(by),
+        n_kv=counts.n_kv.at[k, v].add(by),
+        n_k=counts.n_k.at[k].add(by),
+    )
+
+
+def recount_tag(counts: Counts, d: Array, u: Array, s: Array, by: int) -> Counts:
+    """Add a tag to the counts, or with `by=-1` take it out."""
+    return counts._replace(
+        m_ds=counts.m_ds.at[d, s].add(by),
+        m_su=counts.m_su.at[s, u].add(by),
+        m_s=counts.m_s.at[s].add(by),
+    )
+
+
+def count(priors: Priors, words: Tokens, tags: Tokens, z: Array, y: Array) -> Counts:
+    """Count the whole corpus."""
+    D, K = priors.alpha.shape
+    empty = Counts(
+        n_dk=jnp.zeros((D, K), int),
+        n_kv=jnp.zeros(priors.beta.shape, int),
+        n_k=jnp.zeros(K, int),
+        m_ds=jnp.zeros((D, 2 * K), int),
+        m_su=jnp.zeros((2 * K, len(priors.gamma)), int),
+        m_s=jnp.zeros(2 * K, int),
+    )
+    of_words = recount_word(empty, words.doc, words.id, z, +1)
+    return recount_tag(of_words, tags.doc, tags.id, y, +1)
+
+
+def word_log_weights(priors: Priors, counts: Counts, d: Array, v: Array) -> Array:
+    """The conditional of a word's topic, in logs, from counts that leave that word out.
+
+        P(z = k | rest) ∝ (n_dk + alpha) * (n_kv + beta) / (n_k + V beta)
+                          * ((n_dk + 1) / n_dk) ** m_dk
+
+    The last factor is the pull of the document's m_dk tags that point at topic k, as noise or not.
+    One more word in that topic makes each of them more probable. If the topic has no other word,
+    the factor is infinite, and the word must stay.
+    """
+    n_dk, m_dk = counts.n_dk[d], counts.m_ds[d].reshape(2, -1).sum(0)
+    topic_in_document = n_dk + priors.alpha[d]
+    word_in_topic = (counts.n_kv[:, v] + priors.beta[:, v]) / (counts.n_k + priors.beta_sum)
+    log_pull = jnp.where(m_dk > 0, m_dk * jnp.log1p(1.0 / n_dk), 0)
+    return jnp.log(topic_in_document * word_in_topic) + log_pull
+
+
+def tag_log_weights(priors: Priors, counts: Counts, d: Array, u: Array) -> Array:
+    """The conditional of a tag's source, in logs, from counts that leave that tag out.
+
+        P(relevant, k | rest) ∝ n_dk * (m_k + eta) / (m_k + f_k + 2 eta)
+                                * (m_ku + gamma) / (m_k + U gamma)
+        P(noise, k | rest)    ∝ n_dk * (f_k + eta) / (m_k + f_k + 2 eta)
+                                * (f_u + noise_gamma) / (F + U noise_gamma)
+
+    Of the tags that point at topic k, m_k are relevant and f_k are noise. The corpus has F noise
+    tags, of which f_u are uses of tag u.
+    """
+    m_k, f_k = jnp.split(counts.m_s, 2)
+    m_ku, f_ku = jnp.split(counts.m_su[:, u], 2)
+    relevance = (m_k + priors.eta) / (m_k + f_k + 2 * priors.eta)
+    irrelevance = (f_k + priors.eta) / (m_k + f_k + 2 * priors.eta)
+    tag_in_topic = (m_ku + priors.gamma[u]) / (m_k + priors.gamma.sum())
+    tag_in_noise = (f_ku.sum() + priors.noise_gamma[u]) / (f_k.sum() + priors.noise_gamma.sum())
+    relevant = counts.n_dk[d] * relevance * tag_in_topic
+    noise = counts.n_dk[d] * irrelevance * tag_in_noise
+    return jnp.log(jnp.append(relevant, noise))
+
+
+def sweep(
+    key: Array, priors: Priors, words: Tokens, tags: Tokens, z: Array, y: Array
+) -> tuple[Array, Array]:
+    """For each word, and then each tag: take it out of the counts, draw it anew, and put it back.
+
+    A tagged document of one word cannot change its topic in this way, since the word and its tags
+    hold each other in place. After each sweep, `fit` therefore also moves such documents whole.
+    """
+
+    def redraw_word(counts: Counts, token: tuple[Array, ...]) -> tuple[Counts, Array]:
+        key, d, v, old = token
+        others = recount_word(counts, d, v, old, -1)
+        new = random.categorical(key, word_log_weights(priors, others, d, v))
+        return recount_word(others, d, v, new, +1), new
+
+    def redraw_tag(counts: Counts, token: tuple[Array, ...]) -> tuple[Counts, Array]:
+        key, d, u, old = token
+        others = recount_tag(counts, d, u, old, -1)
+        new = random.categorical(key, tag_log_weights(priors, others, d, u))
+        return recount_tag(others, d, u, new, +1), new
+
+    counts = count(priors, words, tags, z, y)
+    keys = random.split(key, len(z) + len(y))
+    # `lax.scan` is JAX's for loop. It passes the counts along, and collects the draws.
+    counts, z = lax.scan(redraw_word, counts, (keys[: len(z)], words.doc, words.id, z))
+    counts, y = lax.scan(redraw_tag, counts, (keys[len(z) :], tags.doc, tags.id, y))
+    return z, y
