@@ -6,8 +6,8 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 QUICK := not long and not statistical
 
-.PHONY: demo install-test lint pytest test notebooks site test-long test-changed test-lowest \
-	test-documents bench bench-jax bench-gpu
+.PHONY: demo install-test lint pytest test notebooks site wheel refresh test-long test-changed \
+	test-lowest test-documents bench bench-jax bench-gpu
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.installed
@@ -50,6 +50,14 @@ notebooks: $(VENV)/.installed-notebooks
 # The manual, the API from the docstrings, and the notebooks. A broken link is an error.
 site: $(VENV)/.installed-docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
+
+# One file, in dist/, that installs the library anywhere, as on a hosted notebook.
+wheel: $(BIN)/pip
+	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
+
+# Rewrites the examples' outputs and pictures, the API index, and the notebooks' stored outputs.
+refresh: install-test
+	$(BIN)/python docs/refresh.py
 
 # Runs every notebook from a clean kernel, and the examples of the README and the docs.
 test-documents: install-test

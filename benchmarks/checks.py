@@ -1,6 +1,6 @@
-"""Measure `check`, and rewrite docs/agreement.md: `python -m benchmarks.checks FOLDER`."""
+"""Measure `check`, and rewrite docs/methods/check.md: `python -m benchmarks.checks FOLDER`."""
 
 from benchmarks import pages
 
 if __name__ == "__main__":
-    pages.main("benchmarks.trials", ("faults", "small", "alarms"), "agreement.md")
+    pages.main("benchmarks.trials", ("faults", "small", "alarms"), "methods/check.md")

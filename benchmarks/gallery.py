@@ -84,10 +84,9 @@ def section(folder: Path, story: str) -> str:
     gigabytes = common.peak_gigabytes()
 
     diagnosis = fit.diagnose()
-    found = f"The diagnosis is `{diagnosis.state}`"
+    reliable = ""
     if diagnosis.topics is not None:
-        n_reliable = (diagnosis.topics == "reliable").sum()
-        found += f", with {n_reliable} of {len(diagnosis.topics)} topics reliable"
+        reliable = f"{(diagnosis.topics == 'reliable').sum()} of {len(diagnosis.topics)}"
     n_topics = len(fit.top_words())
     peer, score = LDA(n_topics), "perplexity"
     if story == "noise_by_document":
@@ -97,11 +96,18 @@ def section(folder: Path, story: str) -> str:
     )
     table = pd.Series(rows_shown(fit, story), name="Likeliest").rename_axis("Row").to_frame()
     corpus = {"reuters": "Reuters", "stackoverflow": "Stack Overflow titles"}[CORPORA[story][0]]
+    row = {
+        "Words": f"{training.lengths.sum():,}",
+        "Seconds": f"{seconds:.0f}",
+        "Peak GB": gigabytes,
+        "State": f"`{diagnosis.state}`",
+        "Reliable topics": reliable,
+        f"Held-out `{score}`": own,
+        f"That of `{type(peer).__name__}({n_topics})`": of_peer,
+    }
     return (
         f"```python\n{(EXAMPLES / f'{story}.py').read_text('utf-8')}```\n\n"
-        f"{corpus}, {training.lengths.sum():,} words: {seconds:.0f} s and {gigabytes:.1f} GB. "
-        f"{found}.\nHeld-out `{score}` is {own:,.1f}, and that of "
-        f"`{type(peer).__name__}({n_topics})` is {of_peer:,.1f}.\n\n"
+        f"{pages.table_of({corpus: row}, 'Corpus')}\n\n"
         f"{pages.markdown(table).replace('---:', '---')}"
     )
 

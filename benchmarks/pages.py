@@ -1,4 +1,7 @@
-"""What the benchmark commands share: the data folder, and writing their sections into the docs."""
+"""What the benchmark commands share: the data folder, and writing their sections into the docs.
+
+A benchmark writes only tables and pictures. The sentences around them belong to the page.
+"""
 
 import argparse
 import gzip
@@ -15,6 +18,8 @@ import pandas as pd
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 FIGURES = DOCS / "figures"
+
+Sections = str | dict[str, str]  # The text of one section, or that of several by their names.
 
 
 def rows(folder: Path, corpus: str) -> list[dict[str, Any]]:
@@ -35,6 +40,11 @@ def markdown(table: pd.DataFrame, form: str = ".1f") -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def table_of(rows: dict[Any, dict[str, Any]], heading: str, form: str = ".1f") -> str:
+    """A table from the cells of each row. `heading` stands above the rows' names."""
+    return markdown(pd.DataFrame(rows.values(), pd.Index(rows, name=heading)), form)
+
+
 def write_section(page: Path, name: str, text: str) -> None:
     """Replace what stands between the section's two markers; a new section goes at the end."""
     first, last = f"<!-- {name} -->", f"<!-- end of {name} -->"
@@ -46,7 +56,7 @@ def write_section(page: Path, name: str, text: str) -> None:
 def main(package: str, sections: Sequence[str], page: str, on_request: Sequence[str] = ()) -> None:
     """Run the chosen modules of a package, and write each one's section of the page."""
 
-    def run(folder: Path, name: str) -> str:
+    def run(folder: Path, name: str) -> Sections:
         return importlib.import_module(f"{package}.{name}").run(folder)
 
     rewrite(page, sections, run, on_request)
@@ -55,7 +65,7 @@ def main(package: str, sections: Sequence[str], page: str, on_request: Sequence[
 def rewrite(
     page: str,
     sections: Sequence[str],
-    run: Callable[[Path, str], str],
+    run: Callable[[Path, str], Sections],
     on_request: Sequence[str] = (),
 ) -> None:
     """Write the sections that the command line chooses. `run` takes the data folder and a name."""
@@ -67,6 +77,8 @@ def rewrite(
         parser.error("give the folder of the corpora, or set PPL_MODELS_DATA")
     for name in args.only:
         began = time.perf_counter()
-        text = run(Path(args.folder), name)
-        write_section(DOCS / page, name, text)
-        print(f"{text}\n\n[{name}: {time.perf_counter() - began:,.0f} s]\n", flush=True)
+        found = run(Path(args.folder), name)
+        for section, text in (found if isinstance(found, dict) else {name: found}).items():
+            write_section(DOCS / page, section, text)
+            print(text, end="\n\n")
+        print(f"[{name}: {time.perf_counter() - began:,.0f} s]\n", flush=True)

@@ -19,6 +19,7 @@ html_theme = "furo"
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 nb_execution_mode = "off"  # The notebooks hold their figures, and the tests run them.
+nb_render_markdown_format = "myst"  # so that derived conditionals are typeset
 
 default_role = "code"
 autodoc_member_order = "bysource"
@@ -26,31 +27,49 @@ autodoc_typehints = "none"
 autodoc_default_options = {"exclude-members": "set_score_request"}  # scikit-learn adds it.
 napoleon_use_ivar = True
 
-# These tables of contents build the sidebar. They are added here to keep the READMEs plain.
-SITE_CONTENTS = """
-```{toctree}
-:hidden:
-:glob:
-docs/models/*
-docs/*
-notebooks/README
-```
-"""
-NOTEBOOK_CONTENTS = """
-```{toctree}
-:hidden:
-:glob:
-[0-9]*
-```
-"""
+# These tables of contents build the sidebar. They are added here to keep the README plain.
+SIDEBAR = {
+    "Manual": [
+        "docs/install",
+        "docs/topics",
+        "docs/effects",
+        "docs/classifier",
+        "docs/comparing",
+        "docs/your-own-story",
+        "docs/agreement",
+        "docs/other-tools",
+    ],
+    "Course": ["notebooks/README", "notebooks/[0-9]*"],
+    "Models": [
+        "docs/models/lda",
+        "docs/models/ctm",
+        "docs/models/nctm",
+        "docs/models/mixture",
+        "docs/models/subtopic",
+        "docs/gallery",
+    ],
+    "Look up": [
+        "docs/README",
+        "docs/glossary",
+        "docs/input",
+        "docs/priors",
+        "docs/commands",
+        "docs/saved-fits",
+        "docs/arviz-numpyro",
+        "docs/extending",
+        "docs/api",
+        "docs/reference",
+    ],
+    "How it works": ["docs/methods/*", "docs/results", "docs/performance", "docs/architecture"],
+}
 
 
 def add_contents(app: Sphinx, page: str, source: list[str]) -> None:
-    """Append a table of contents to the main README and to that of the notebooks."""
+    """Append the sidebar's tables of contents to the main README."""
     if page == root_doc:
-        source[0] += SITE_CONTENTS
-    elif page == "notebooks/README":
-        source[0] += NOTEBOOK_CONTENTS
+        for caption, pages in SIDEBAR.items():
+            lines = ["```{toctree}", ":hidden:", ":glob:", f":caption: {caption}", *pages, "```"]
+            source[0] += "\n" + "\n".join(lines) + "\n"
 
 
 def mark_equations_as_literal(

@@ -75,28 +75,4 @@ def run(folder: Path) -> str:
     table = pd.concat([pd.DataFrame(PAPER).T, ours]).rename_axis("Labeled documents")
     by_method = fits.set_index(["method", "size", "seed"])
     gain = by_method.loc["Annealed"] - by_method.loc["EM"]
-
-    def less(other: str) -> str:
-        lead = table.loc["Annealed"] - table.loc[other]
-        return ", ".join(f"{points:+.1f} at {size} labels" for size, points in lead.items())
-
-    higher = (gain > 0).sum()
-    return f"""\
-## Annealing on the five `comp.*` groups
-
-`MultinomialMixture(normalize_length={LENGTH})` by EM, with and without `anneal=True`. Each group
-has {UNLABELED_PER_GROUP} unlabeled documents, and what is left over is the test set. As in the
-paper, the {WORDS:,} words are chosen by mutual information with all labels, the test set's
-included, which flatters every row. Components are matched back to groups by the labeled documents,
-each scored without its own counts. Figures are accuracy in percent, means of {len(SEEDS)} seeds.
-
-{pages.markdown(table)}
-
-{draw(table, gain)}
-
-- Annealing against plain EM, in points: {less("EM")}.
-- Against the paper's annealing: {less("Paper: annealed")}.
-- Of {len(gain)} runs, annealing ends at a higher log posterior in {higher["objective"]}, and at a
-  higher accuracy in {higher["accuracy"]}. Its worst run is {gain["accuracy"].min():+.1f} points
-  from plain EM.
-"""
+    return f"{pages.markdown(table)}\n\n{draw(table, gain)}"

@@ -1,4 +1,4 @@
-"""`SemiSupervisedNB` with its defaults, beside the papers' figures and scikit-learn's peers."""
+"""`SemiSupervisedNB` with its defaults, beside scikit-learn's peers."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -33,14 +33,7 @@ NEGATIVE_LABELS = 40
 POSITIVE_LABELS = 10
 UNLABELED_DOCUMENTS = 7000
 
-# The published figures, in percent. Accuracy on 20 Newsgroups is by the number of labels.
-PAPER_ACCURACY = {20: 35.3, 100: 55.4, 300: 66.3, 1000: 72.5}
-PAPER_BREAKEVEN = {
-    "Paper: naive Bayes": 58.8,
-    "Paper: EM, one negative subtopic": 56.0,
-    "Paper: EM, subtopics chosen by cross-validation": 59.1,
-    "Paper: EM, subtopics chosen on the test set": 66.5,
-}
+NEWSGROUPS_LABELS = (20, 100, 300, 1000)
 
 
 class Split:
@@ -142,25 +135,11 @@ def breakevens(data: Split, methods: list[str]) -> pd.DataFrame:
     return table / len(SEEDS)
 
 
-def describe_range(leads: pd.Series) -> str:
-    return f"from {leads.min():+.1f} to {leads.max():+.1f} points"
-
-
 def newsgroups(folder: Path) -> str:
-    """The section on 20 Newsgroups, whose classes are of nearly equal size."""
+    """The table for 20 Newsgroups, whose classes are of nearly equal size."""
     data = Split(rows(folder, "20newsgroups"))
-    table = accuracies(data, PAPER_ACCURACY, [BAYES, SELF_TRAINING, LOGISTIC, OURS], balanced=True)
-    paper = pd.DataFrame([PAPER_ACCURACY], pd.Index(["Paper: EM"], name=table.index.name))
-    ours = table.loc[OURS]
-    return f"""### 20 Newsgroups
-
-Each group has the same number of labeled documents, and the rest of `train` is unlabeled. Accuracy
-on `test`, in percent. The paper has another split and stop list.
-
-{markdown(pd.concat([paper, table]))}
-
-The classifier's lead is {describe_range(ours - paper.iloc[0])} over the paper's EM, and
-{describe_range(ours - table.drop(OURS).max())} over the best of the peers."""
+    methods = [BAYES, SELF_TRAINING, LOGISTIC, OURS]
+    return markdown(accuracies(data, NEWSGROUPS_LABELS, methods, balanced=True))
 
 
 def largest_topics(records: list[dict[str, Any]]) -> Split:
@@ -171,66 +150,21 @@ def largest_topics(records: list[dict[str, Any]]) -> Split:
     return Split([row for row in single if row["label"] in largest])
 
 
-def skewed(records: list[dict[str, Any]]) -> str:
-    """The section on Reuters, whose classes are of very unequal size."""
-    data = largest_topics(records)
-    methods = [BAYES, LOGISTIC, OURS]
-    proportional = accuracies(data, PROPORTIONAL_LABELS, methods, balanced=False)
-    balanced = accuracies(data, BALANCED_LABELS, methods, balanced=True)
-    shares = data.train["label"].value_counts(normalize=True)
-    both = pd.concat([proportional, balanced], axis=1, ignore_index=True)
-    over_bayes = describe_range(both.loc[OURS] - both.loc[BAYES])
-    over_logistic = describe_range(both.loc[OURS] - both.loc[LOGISTIC])
-    return f"""### Skewed classes: Reuters
-
-Documents with a single topic, of the eight largest: {len(data.train):,} to train on and \
-{len(data.test):,} to test.
-The classes hold from {shares.min():.0%} to {shares.max():.0%} of them, which is where unlabeled \
-data can hurt. Test accuracy with
-one label for each class and the other labels in proportion to the classes' sizes:
-
-{markdown(proportional)}
-
-With the same number of labels for each class:
-
-{markdown(balanced)}
-
-The classifier's lead (negative for a loss) is {over_bayes} over supervised naive
-Bayes, and {over_logistic} over logistic regression."""
-
-
 def one_against_the_rest(records: list[dict[str, Any]]) -> str:
-    """The section on binary tasks, in which the negative class is a catch-all."""
+    """The table for binary tasks, in which the negative class is a catch-all."""
     table = breakevens(Split(records), [BAYES, LOGISTIC, OURS, CATCH_ALL])
-    mean = table.mean(axis=1)
-    wins = (table.loc[CATCH_ALL] > table.loc[LOGISTIC]).sum()
-    table.insert(0, "Mean", mean)
-    paper = pd.DataFrame({"Mean": PAPER_BREAKEVEN}).rename_axis(table.index.name)
-    return f"""### One topic against the rest: Reuters
-
-A binary task for each of the ten largest topics, with 10 positive labels, 40 negative ones and
-7,000 unlabeled documents. Precision-recall breakeven on `test`, in percent. The paper also selects
-its vocabulary by mutual information, which is not done here.
-
-{markdown(pd.concat([paper, table]))}
-
-Naming the negative class as `catch_all` moves the mean from {mean[OURS]:.1f} to \
-{mean[CATCH_ALL]:.1f}. The paper reaches
-{paper["Mean"].max():.1f} with a look at the test set. Logistic regression on the labels alone \
-has {mean[LOGISTIC]:.1f}, and
-`catch_all` beats it on {wins} of the 10 topics."""
+    table.insert(0, "Mean", table.mean(axis=1))
+    return markdown(table)
 
 
-def run(folder: Path) -> str:
-    """Run the experiments on the corpora in this folder, and return their text for the docs."""
+def run(folder: Path) -> dict[str, str]:
+    """Run the experiments on the corpora in this folder, and return their tables."""
     reuters = rows(folder, "reuters")
-    protocol = f"""## The classifier
-
-[`SemiSupervisedNB`](classifier.md) with its defaults; means over {len(SEEDS)} random labeled sets.
-Words are lower-cased runs of two or more letters that are in at least two training documents and
-not on scikit-learn's stop list. `MultinomialNB` (add-one) and logistic regression (sublinear
-TF-IDF, `C=100`) learn from the labeled documents alone. "Paper" rows are the published figures of
-Nigam and others (2000, 2006)."""
-    return "\n\n".join(
-        [protocol, newsgroups(folder), skewed(reuters), one_against_the_rest(reuters)]
-    )
+    skewed = largest_topics(reuters)
+    methods = [BAYES, LOGISTIC, OURS]
+    return {
+        "classifier": newsgroups(folder),
+        "proportional": markdown(accuracies(skewed, PROPORTIONAL_LABELS, methods, balanced=False)),
+        "balanced": markdown(accuracies(skewed, BALANCED_LABELS, methods, balanced=True)),
+        "one_against_the_rest": one_against_the_rest(reuters),
+    }

@@ -131,10 +131,9 @@ def on_survey(folder: Path) -> str:
         fit = model.fit(corpus, seed=seed, progress=False, **SHORT_RUN)
         shuffled.append(fit.effects("treatment"))
     alarms = excludes_zero(pd.concat(shuffled))
-    return (
-        f"{pages.markdown(table, '.2f')}\n\nWith the treatment shuffled, in {SURVEY_SHUFFLES} "
-        f"fits, {alarms.mean():.0%} of the {len(alarms)} intervals exclude zero."
-    )
+    row = {"Fits": SURVEY_SHUFFLES, "Intervals": len(alarms), "Exclude 0": alarms.mean()}
+    of_shuffles = pages.table_of({"Treatment shuffled": row}, "The survey", ".2f")
+    return f"{pages.markdown(table, '.2f')}\n\n{of_shuffles}"
 
 
 def shuffle_party(corpus: Corpus, party: pd.Series, seed: int) -> None:
@@ -166,6 +165,10 @@ def on_speeches(folder: Path) -> str:
     return pages.markdown(table, ".3f")
 
 
-def run(folder: Path) -> str:
+def run(folder: Path) -> dict[str, str]:
     warnings.simplefilter("ignore", ModelWarning)
-    return "\n\n".join([on_simulations(), on_survey(folder), on_speeches(folder)])
+    return {
+        "effects": on_simulations(),
+        "effects_on_survey": on_survey(folder),
+        "effects_on_addresses": on_speeches(folder),
+    }

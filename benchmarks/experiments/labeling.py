@@ -149,15 +149,7 @@ def measure_pruning(task: Task, n_labels: int) -> dict[str, float]:
 def calibration_section(cases: list[Case]) -> str:
     rows = [measure_calibration(case.task, case.n_labels) for case in cases]
     table = pd.DataFrame(rows, pd.Index([case.name for case in cases], name="Labels"))
-    return f"""### Confidence and the estimate of accuracy
-
-Means of {CALIBRATION_SEEDS} seeds, on the first two tasks above. The estimate and its \
-90% interval's width are
-beside the true accuracy on the unlabeled training rows, and on the test documents, which were
-written later. "Held" counts the intervals that hold each. Confidence is on the test documents, and
-so is the calibration error: its mean gap to accuracy in {CONFIDENCE_BINS} bins of equal width.
-
-{pages.markdown(table, ".3f")}"""
+    return pages.markdown(table, ".3f")
 
 
 def label_next_section(task: Task) -> str:
@@ -166,38 +158,25 @@ def label_next_section(task: Task) -> str:
         runs = [measure_label_next(task, seed, balanced) for seed in SEEDS]
         means[start] = pd.DataFrame(runs).mean()
     table = pd.DataFrame(means).T.rename_axis("The first labels")
-    return f"""### Which rows to label
-
-Test accuracy on 20 Newsgroups from {FIRST_LABELS} labels, and after {ROUNDS} rounds of \
-{LABELS_PER_ROUND} more ({len(SEEDS)} seeds).
-"Flagged" is the percentage of estimates called pessimistic from the labels alone, with no record of
-how they were chosen.
-
-{pages.markdown(table)}"""
+    return pages.markdown(table)
 
 
 def pruning_section(cases: list[Case]) -> str:
     rows = [measure_pruning(case.task, case.n_labels) for case in cases]
     table = pd.DataFrame(rows, pd.Index([case.name for case in cases], name="Labels"))
-    return f"""### Pruning
-
-Accuracy on the unlabeled training rows under each [command's pruning](input.md), over
-{len(SEEDS)} seeds:
-
-{pages.markdown(table)}"""
+    return pages.markdown(table)
 
 
-def run(folder: Path) -> str:
-    """Run the experiments on the corpora in this folder, and return their text for the docs."""
+def run(folder: Path) -> dict[str, str]:
+    """Run the experiments on the corpora in this folder, and return their tables."""
     news = Task(Split(pages.rows(folder, "20newsgroups")), balanced=True)
     reuters = Task(largest_topics(pages.rows(folder, "reuters")), balanced=False)
     news_few = Case("20 Newsgroups", news, 100)
     news_many = Case("20 Newsgroups", news, 300)
     reuters_few = Case("Reuters", reuters, 40)
     reuters_many = Case("Reuters", reuters, 240)
-    sections = [
-        calibration_section([news_few, news_many, reuters_few, reuters_many]),
-        label_next_section(news),
-        pruning_section([news_few, reuters_few]),
-    ]
-    return "\n\n".join(sections)
+    return {
+        "labeling": calibration_section([news_few, news_many, reuters_few, reuters_many]),
+        "label_next": label_next_section(news),
+        "pruning": pruning_section([news_few, reuters_few]),
+    }

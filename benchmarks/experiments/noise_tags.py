@@ -73,7 +73,7 @@ def on_bibtex(folder: Path) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def run(folder: Path) -> str:
+def run(folder: Path) -> dict[str, str]:
     train = [row for row in pages.rows(folder, "20newsgroups") if row["split"] == "train"]
     texts, groups = ([row[field] for row in train] for field in ("text", "label"))
     messages = Corpus.from_texts(texts, labels=groups, stop_words="english", min_df=5)
@@ -89,24 +89,9 @@ def run(folder: Path) -> str:
             }
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("Model, noise tags")
     held, released = from_the_truth(planted(messages, 1))
-    return f"""## Noise tags
-
-After Iwata, Yamada and Ueda (2009), whose own figures are not compared here. Each 20 Newsgroups
-training message is tagged with its group and with noise tags drawn evenly from {NOISE_TAGS}. Words
-are those in five or more messages, less stop words. {TOPICS} topics, default priors, two chains of
-200 + 50 sweeps from a random start, one seed. An occurrence is called noise at a probability over
-one half.
-
-{pages.markdown(table, ".3f")}
-
-**Sampler or posterior?** A plain NCTM chain that is held at the true noise for 100 sweeps
-(a relevant share of {held:.2f}) and then let go is at {released:.2f} after 250 more. Some topics
-hold generic words, which predict no real tag. One shared `relevance` obliges them to emit tags all
-the same, and noise tags are what they can predict. That is the model's preference, which no exact
-move would change. `relevance_by_topic=True` lets such a topic hand its tags to the noise, in the
-NumPyro program, Gibbs and EM alike.
-
-On the real tags of `bibtex` (30 topics, the same run lengths):
-
-{pages.markdown(on_bibtex(folder).rename_axis("Model"), ".3f")}
-"""
+    shares = {"Relevant share": {"While held at the truth": held, "After it is let go": released}}
+    return {
+        "noise_tags": pages.markdown(table, ".3f"),
+        "noise_from_the_truth": pages.table_of(shares, "NCTM", ".2f"),
+        "noise_on_bibtex": pages.markdown(on_bibtex(folder).rename_axis("Model"), ".3f"),
+    }

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import pages
 from benchmarks.experiments import noise_tags
 from benchmarks.timings import common
 from ppl_models import CTM, NCTM, Corpus, ModelWarning, choose_topics
@@ -14,7 +15,7 @@ CANDIDATES = {5: (3, 5, 8, 12), 12: (5, 8, 12, 20), 30: (12, 20, 30, 45)}
 MESSAGES, GROUPS = 3000, 4
 
 
-def simulated(n_topics: int) -> str:
+def simulated(n_topics: int) -> dict[str, object]:
     model = CTM(n_topics, beta=0.05)
     tagged, truth = model.simulate(800, n_words=1000, doc_length=60)
     corpus, group = Corpus.from_counts(tagged.counts, tagged.vocabulary), np.arange(800) % GROUPS
@@ -28,44 +29,40 @@ def simulated(n_topics: int) -> str:
     by = (
         fit.topics_by(group).assign(true=means).eval("low <= true <= high")[reliable.repeat(GROUPS)]
     )
-    return (
-        f"- Of {n_topics} true topics, `choose_topics` picks {best} from {CANDIDATES[n_topics]}. "
-        f"{reliable.sum()} are reliable, and hold the true\n  share in {held.mean():.0%} of "
-        f"`topics`' intervals and {by.mean():.0%} of `topics_by`'s."
-    )
+    return {
+        "Candidates": ", ".join(map(str, CANDIDATES[n_topics])),
+        "`choose_topics` picks": best,
+        "Reliable": reliable.sum(),
+        "`topics` holds the truth": held.mean(),
+        "`topics_by` holds it": by.mean(),
+    }
 
 
-def shuffled(messages: Corpus) -> str:
+def shuffled(messages: Corpus) -> dict[str, object]:
     words = np.random.default_rng(0).permutation(messages.word_tokens.id)
     documents = [part.tolist() for part in np.split(words, np.cumsum(messages.lengths)[:-1])]
     diagnosis = CTM(20).fit(Corpus.from_tokens(documents), progress=False).diagnose()
-    return (
-        f"- With their words shuffled across messages, {sum(diagnosis.topics == 'reliable')} of 20 "
-        f'topics are reliable, and the state is "{diagnosis.state}".'
-    )
+    return {"Reliable topics": sum(diagnosis.topics == "reliable"), "State": diagnosis.state}
 
 
-def noisy(messages: Corpus, n_tags: int) -> str:
+def noisy(messages: Corpus, n_tags: int) -> dict[str, float]:
+    """The F-measure, and that with `relevance_by_topic` if the diagnosis advises it."""
     corpus = noise_tags.planted(messages, 1, n_tags)
     fit = NCTM(20).fit(corpus, progress=False)
-    found = (
-        f"- With {n_tags} planted noise tags, one a message, F is {noise_tags.f_measure(fit):.3f}."
-    )
-    if "relevance_by_topic=True" not in " ".join(fit.diagnose().advice):
-        return found
-    cured = NCTM(20, relevance_by_topic=True).fit(corpus, progress=False)
-    after = noise_tags.f_measure(cured)
-    return f"{found} The advice is `relevance_by_topic`,\n  which gives {after:.3f}."
+    after_advice = np.nan
+    if "relevance_by_topic=True" in " ".join(fit.diagnose().advice):
+        cured = NCTM(20, relevance_by_topic=True).fit(corpus, progress=False)
+        after_advice = noise_tags.f_measure(cured)
+    return {"F-measure": noise_tags.f_measure(fit), "After the advice": after_advice}
 
 
-def run(folder: Path) -> str:
+def run(folder: Path) -> dict[str, str]:
     warnings.simplefilter("ignore", ModelWarning)
-    messages, lines = common.newsgroups(folder).split(MESSAGES)[1], []
-    for trial, *given in [
-        *((noisy, messages, n) for n in (3, 7, 20)),
-        (shuffled, messages),
-        *((simulated, n) for n in CANDIDATES),
-    ]:
-        lines.append(trial(*given))
-        print(lines[-1], flush=True)
-    return "\n".join(lines)
+    _, messages = common.newsgroups(folder).split(MESSAGES)
+    of_topics = {n_topics: simulated(n_topics) for n_topics in CANDIDATES}
+    of_noise = {n_tags: noisy(messages, n_tags) for n_tags in (3, 7, 20)}
+    return {
+        "planted_topics": pages.table_of(of_topics, "True topics", ".2f"),
+        "shuffled_words": pages.table_of({"Words shuffled": shuffled(messages)}, "20 topics"),
+        "planted_noise": pages.table_of(of_noise, "Distinct noise tags", ".3f"),
+    }

@@ -108,7 +108,7 @@ def draw(course: pd.DataFrame) -> str:
     return protocol.link(figure, "subtopics", "Log posterior and breakeven over EM's iterations")
 
 
-def run(folder: Path) -> str:
+def run(folder: Path) -> dict[str, str]:
     tasks, course = measure(folder)
     by_topic = tasks.drop(columns=["chosen", "best"]).groupby("Topic", sort=False).mean()
     mean = by_topic.mean()
@@ -117,38 +117,8 @@ def run(folder: Path) -> str:
         lambda counts: ", ".join(map(str, counts))
     )
     picks.columns = pd.Index(["Count by CV, each seed", "Best count on the test set"])
-    by_step = course.groupby("topic")["breakeven"]
-    first, last = by_step.first(), by_step.last()
-    ten, hits = mean["EM, 10"], (tasks["chosen"] == tasks["best"]).sum()
-    return f"""\
-## Subtopics on Reuters
-
-Each of the ten largest topics is told from all other documents, with {LABELED["topic"]} positive
-labels, {LABELED["other"]} negative ones and {UNLABELED:,} unlabeled documents. The figures are
-precision-recall breakeven on the test set in percent, as means of {len(SEEDS)} seeds.
-
-- "EM, n" is `SubtopicMixture({{"other": n}}, normalize_length={LENGTH})`.
-- "By CV" takes the n that `cross_validate` picks among those (`folds={FOLDS}`, `tol={FOLD_TOL:g}`).
-- "By test set" takes each run's best n in hindsight, so it is a ceiling and not a method.
-- Logistic regression (sublinear TF-IDF, C=100) learns from the labeled documents alone.
-
-The paper also picks its vocabulary by mutual information. Here it is every word in two or more
-training documents, less stop words.
-
-{pages.markdown(pd.concat([by_topic, means]).rename_axis("Topic"))}
-
-Ten negative subtopics are {ten - mean["EM, 1"]:+.1f} points against one,
-{ten - mean["Naive Bayes"]:+.1f} against naive Bayes, {ten - PAPER["EM, 10"]:+.1f} against the
-paper's ten and {ten - mean["Logistic regression"]:+.1f} against logistic regression.
-Cross-validation finds the best count in {hits} of {len(tasks)} runs, and ends
-{mean["By test set"] - mean["By CV"]:.1f} points under hindsight.
-
-{pages.markdown(picks)}
-
-With one negative subtopic the model is wrong, and a better fit is often a worse classifier. Over
-the first seed's {ITERATIONS[-1]} iterations the log posterior rises, while breakeven falls for
-{(last < first).sum()} of the ten topics, and its mean goes from {first.mean():.1f} to
-{last.mean():.1f}.
-
-{draw(course)}
-"""
+    return {
+        "subtopics": pages.markdown(pd.concat([by_topic, means]).rename_axis("Topic")),
+        "subtopic_counts": pages.markdown(picks),
+        "subtopic_course": draw(course),
+    }

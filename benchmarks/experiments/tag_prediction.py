@@ -76,13 +76,17 @@ def large(folder: Path) -> tuple[tuple[float, float], str]:
     peak = common.peak_gigabytes()
     perplexity = np.exp(-np.log(scores.to_numpy()[tuple(test.tag_tokens)]).mean())
     diagnosing, _ = common.timed(fit.diagnose)
-    cost = f"""On two cores that fit takes {fitting:.0f} s and its predictions {predicting:.0f} s, \
-in a process that peaks at {peak:.1f} GB.
-`diagnose` takes {diagnosing:.0f} s."""
+    row = {
+        "Seconds to fit": f"{fitting:.0f}",
+        "To predict": f"{predicting:.0f}",
+        "To diagnose": f"{diagnosing:.0f}",
+        "Peak GB": peak,
+    }
+    cost = pages.table_of({f"NCTM, {LARGE.n_topics:,} topics": row}, "On two cores")
     return (float(perplexity), precision_at_5(scores.to_numpy(), test)), cost
 
 
-def run(folder: Path) -> str:
+def run(folder: Path) -> dict[str, str]:
     train, test = split(folder)
     of_large, cost = common.in_new_process(large, folder)
     print(of_large, cost, flush=True)
@@ -91,7 +95,7 @@ def run(folder: Path) -> str:
     rows = {
         "Tag frequency": (by_frequency, precision_at_5(np.tile(frequency, (len(test), 1)), test))
     }
-    noise = []
+    noise = {}
     for name, model in MODELS.items():
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ModelWarning)
@@ -100,7 +104,7 @@ def run(folder: Path) -> str:
         rows[name] = (fit.tag_perplexity(test), precision_at_5(scores, test))
         if isinstance(model, NCTM):
             tags = ", ".join(f"`{tag}`" for tag in fit.noise_tags()["tag"].head(12))
-            noise.append(f"- {name} (`relevance` {float(fit.mean('relevance')):.2f}): {tags}")
+            noise[name] = {"`relevance`": float(fit.mean("relevance")), "The surest noise": tags}
     rows[f"NCTM, {LARGE.n_topics:,} topics"] = of_large
     rows["50 nearest neighbors by TF-IDF"] = (
         np.nan,
@@ -114,22 +118,8 @@ def run(folder: Path) -> str:
         pd.Index(list(rows), name="Method"),
         ["Tag perplexity", "Precision at 5"],
     )
-    winner = table["Precision at 5"].idxmax()
-    return f"""## Tag prediction: CiteULike
-
-Text is split on spaces. Tags are those on 10 or more articles, and articles need a word and such a
-tag. Every tenth row of the file is held out ({len(test):,} articles, against {len(train):,}). Tags
-are predicted from words alone, noise included, averaged over four chains of 200 sweeps with `gamma`
-learned; random starts, one seed. `alpha` is 0.03 at 200 topics, and otherwise the default.
-
-The {LARGE.n_topics:,} topics have `alpha={LARGE.alpha}, beta={LARGE.beta}, gamma={LARGE.gamma}` and
-`chains=3, warmup=150, draws=15, thin=4, keep=[]`: a fourth chain would pass 4 GB. `alpha` was the
-best of 0.003, 0.01 and 0.03 on a part of the training articles; the other priors were not searched.
-{cost}
-
-{pages.markdown(table, ".3f")}
-
-The best precision is that of: {winner}. The surest noise tags:
-
-{chr(10).join(noise)}
-"""
+    return {
+        "tag_prediction": pages.markdown(table, ".3f"),
+        "tag_prediction_cost": cost,
+        "surest_noise": pages.table_of(noise, "Model", ".2f"),
+    }

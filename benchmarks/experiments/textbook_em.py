@@ -63,31 +63,4 @@ def run(folder: Path) -> str:
     ours = fits.pivot_table("accuracy", "method", "size").loc[list(METHODS)]
     table = pd.concat([pd.DataFrame(PAPER).T, ours]).rename_axis("Labeled documents")
     em = fits[fits["method"] == "EM"]
-    gain = table.loc["EM"] - table.loc["Naive Bayes"]
-    lead = (table.loc["EM"] - table.loc["Paper: EM"]).dropna()
-    raw_loss = table.loc["EM"] - table.loc["EM on raw counts"]
-    within = em.groupby("size")[["accuracy", "objective"]].corr()["objective"][:, "accuracy"]
-    return f"""\
-## Textbook EM on 20 Newsgroups
-
-`MultinomialMixture(normalize_length={LENGTH})` by EM, with add-one priors; naive Bayes is its start
-(`max_iter=0`). Words are lower-case runs of two or more letters, outside scikit-learn's stop list
-and in two or more training documents. Equally many training documents of each group keep their
-labels, and the rest are unlabeled. The figures are test accuracy in percent, as means of
-{len(SEEDS)} seeds. The paper (Nigam, McCallum and Mitchell 2006) has another split and stop list.
-
-{pages.markdown(table)}
-
-{draw(table, em)}
-
-- Against the paper's EM, in points:
-  {", ".join(f"{x:+.1f} at {n:,} labels" for n, x in lead.items())}.
-- Unlabeled documents change accuracy by {gain[100]:+.1f} points at 100 labels, and by
-  {gain[5000]:+.1f} at 5,000.
-- Leaving out `normalize_length` loses {raw_loss[100]:.1f} points at 100 labels and
-  {raw_loss[1000]:.1f} at 1,000.
-- Over all {len(em)} EM fits, log posterior and accuracy correlate at
-  r = {em["objective"].corr(em["accuracy"]):.2f} (the paper: 0.98). That trend comes from the
-  number of labels: among the seeds of one size, r is anywhere from {within.min():.2f} to
-  {within.max():.2f}.
-"""
+    return f"{pages.markdown(table)}\n\n{draw(table, em)}"

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from benchmarks import pages
@@ -65,10 +64,8 @@ def trust(fits: list, train: Corpus) -> dict[str, float]:
 def on_noise(fits: list) -> str:
     tops = [set(fit.noise_tags()["tag"][:20]) for fit in fits]
     shared = [len(a & b) for a, b in itertools.combinations(tops, 2)]
-    return (
-        f"On CiteULike, two seeds share {np.mean(shared):.1f} of their top 20 noise tags "
-        f"({min(shared)} to {max(shared)})."
-    )
+    row = {"Mean": np.mean(shared), "Least": min(shared), "Most": max(shared)}
+    return pages.table_of({"CiteULike": row}, "Of the top 20 noise tags, two seeds share")
 
 
 def on_files(fit: Any) -> str:
@@ -79,25 +76,30 @@ def on_files(fit: Any) -> str:
         seconds, loaded = common.timed(load, small)
         assert loaded.topics().equals(fit.topics()) and loaded.summary().equals(fit.summary())
         sizes = [path.stat().st_size / 1e6 for path in (whole, small)]
-    return (
-        f"A saved fit of 20 Newsgroups takes {sizes[0]:.0f} MB. Without its draws it takes "
-        f"{sizes[1]:.0f} MB, and loads in {seconds:.1f} s."
-    )
+    row = {
+        "MB": f"{sizes[0]:.0f}",
+        "MB without draws": f"{sizes[1]:.0f}",
+        "Seconds to load that": seconds,
+    }
+    return pages.table_of({"20 Newsgroups": row}, "A saved fit")
 
 
-def run(folder: Path, n_topics: int = TOPICS) -> str:
+def run(folder: Path, n_topics: int = TOPICS) -> dict[str, str]:
     warnings.simplefilter("ignore", ModelWarning)
-    rows, trusted, remarks = {}, {}, []
+    from_random, trusted, sections = {}, {}, {}
     for name, (kind, corpus) in corpora(folder).items():
         model, (train, test) = kind(n_topics), corpus.split(0.05)
-        fits, rows[f"{name}, default"] = fitted(model, train, test, SEEDS, "auto")
+        fits, by_default = fitted(model, train, test, SEEDS, "auto")
         trusted[name] = trust(fits, train)
-        remarks += [on_noise(fits)] if kind is NCTM else []
-        remarks += [on_files(fits[0])] if name == "20 Newsgroups" else []
-        print(rows, trusted, remarks, fits[0].diagnose(), sep="\n", flush=True)
+        if kind is NCTM:
+            sections["recurring_noise"] = on_noise(fits)
+        if name == "20 Newsgroups":
+            sections["saved_size"] = on_files(fits[0])
         del fits
-        rows[f"{name}, random start"] = fitted(model, train, test, SEEDS_OF_OTHERS, "random")[1]
-        print(rows, flush=True)
-    tables = [pd.DataFrame(x.values(), list(x)).rename_axis("Fit") for x in (rows, trusted)]
-    found = [pages.markdown(table, ".2f") for table in tables]
-    return "\n\n".join([f"{common.machine()}:", *found, "\n".join(remarks)])
+        _, from_random[name] = fitted(model, train, test, SEEDS_OF_OTHERS, "random")
+        from_random[name]["Coherence of the default"] = by_default["Coherence"]
+        print(name, trusted[name], from_random[name], flush=True)
+    return sections | {
+        "topics": pages.table_of(from_random, "From a random start", ".2f"),
+        "reliable_topics": pages.table_of(trusted, "Default fit", ".2f"),
+    }

@@ -25,7 +25,7 @@ def save_classifier(table: pd.DataFrame, path: str) -> None:
 
 
 def run(folder: Path) -> str:
-    table, runs = pd.DataFrame(pages.rows(folder, "reuters")), []
+    table, runs = pd.DataFrame(pages.rows(folder, "reuters")), {}
     table["label"] = table["tags"].str[0].where(lambda tag: tag.isin(["earn", "acq", "crude"]))
     with tempfile.TemporaryDirectory() as scratch:
         model, new, out = (f"{scratch}/{name}" for name in ("model.nc", "new.csv", "out.csv"))
@@ -33,11 +33,6 @@ def run(folder: Path) -> str:
         for size in SIZES:
             rows = table[["id", "text"]].sample(size, replace=True, random_state=0)
             rows.to_csv(new, index=False)
-            runs.append(common.in_new_process(measured, model, new, "--out", out))
+            runs[f"{size:,}"] = common.in_new_process(measured, model, new, "--out", out)
             assert pd.read_csv(out, usecols=["id"])["id"].equals(pd.read_csv(new)["id"])
-    (short, less), (long, more) = runs
-    return f"""{common.machine()}.
-`ppl-models apply` labels and explains {SIZES[1]:,} Reuters articles in {long:.0f} s and
-{more:.1f} GB: {long / short:.1f} times the time and {more / less:.1f} times the memory \
-of {SIZES[0]:,}.
-"""
+    return common.seconds_and_memory(runs, "Articles")

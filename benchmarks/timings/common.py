@@ -1,16 +1,11 @@
 """Corpora, subprocesses and the two samplers that the timings compare."""
 
-import contextlib
 import functools
-import io
 import multiprocessing
 import os
 import platform
-import subprocess
-import tarfile
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -22,7 +17,6 @@ from benchmarks import pages
 from ppl_models import Corpus, read_corpus
 
 ROOT = pages.DOCS.parent
-RELEASE = "e52632e"  # the one that is timed beside the present code
 
 
 @functools.cache
@@ -51,15 +45,6 @@ def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
     """`function(*args)` as a user's script would run it: nothing compiled, and nothing pinned."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args).result()
-
-
-@contextlib.contextmanager
-def source_of(commit: str) -> Iterator[Path]:
-    """A folder with the project as it was at that commit."""
-    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
-    with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(folder, filter="data")
-        yield Path(folder)
 
 
 def timed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[float, Any]:
@@ -105,3 +90,17 @@ def machine() -> str:
     return (
         f"{cpu}, {os.cpu_count()} cores, Python {platform.python_version()}, JAX {jax.__version__}"
     )
+
+
+def with_machine(*tables: str) -> str:
+    """Tables of timings, under a line that names the machine."""
+    return "\n\n".join([f"{machine()}:", *tables])
+
+
+def seconds_and_memory(runs: dict[str, tuple[float, float]], heading: str) -> str:
+    """A table of the seconds and the peak gigabytes of some runs."""
+    rows = {
+        name: {"Seconds": seconds, "Peak GB": f"{gigabytes:.2f}"}
+        for name, (seconds, gigabytes) in runs.items()
+    }
+    return with_machine(pages.table_of(rows, heading))

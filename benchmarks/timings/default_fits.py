@@ -1,4 +1,4 @@
-"""A default fit by this project, by an earlier release and by the peers, each in a new process."""
+"""A default fit by this project and by its peers, each in a new process."""
 
 import os
 import pickle
@@ -48,7 +48,7 @@ def tasks(folder: Path, n_topics: int, n_docs: int | None = None) -> dict[str, T
 
 
 def as_lists(corpus: Corpus) -> dict[str, Any]:
-    """The arguments of `Corpus.from_tokens`, since one release cannot unpickle another's corpus."""
+    """The arguments of `Corpus.from_tokens`, so that our fit starts from words as the peers' do."""
 
     def by_document(names: Any, doc: np.ndarray, ids: np.ndarray) -> list[list[str]]:
         ends = np.searchsorted(doc, np.arange(1, len(corpus)))
@@ -59,14 +59,14 @@ def as_lists(corpus: Corpus) -> dict[str, Any]:
     return {"docs": words, "tags": tags if corpus.tag_vocabulary else None}
 
 
-def by_source(source: Path, task: Task, seed: int, copies: int = 1) -> Result:
-    """The default fit of the package that is in this folder."""
+def by_us(task: Task, seed: int, copies: int = 1) -> Result:
+    """Our default fit, of so many copies of the training corpus."""
     lists = {"train": as_lists(task.train), "test": as_lists(task.test)}
     with tempfile.TemporaryDirectory() as folder:
         given, result = Path(folder, "task"), Path(folder, "result")
         given.write_bytes(pickle.dumps(task._asdict() | lists | {"seed": seed, "copies": copies}))
         command = [sys.executable, "-P", Path(__file__).with_name("one_fit.py"), given, result]
-        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(source)}, check=True)
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(common.ROOT)}, check=True)
         return Result(*pickle.loads(result.read_bytes()))
 
 

@@ -25,16 +25,11 @@ def measured(fit_path: str, workbook_path: str) -> tuple[float, float]:
 
 def run(folder: Path) -> str:
     openings = pd.Series([row["text"][:300] for row in pages.rows(folder, "reuters")])
-    runs = []
+    runs = {}
     with tempfile.TemporaryDirectory() as scratch:
         fit_path, workbook_path = f"{scratch}/fit.nc", f"{scratch}/tables.xlsx"
         for size in SIZES:
             texts = openings.sample(size, replace=True, random_state=0).tolist()
             common.in_new_process(save_fit, texts, fit_path)
-            runs.append(common.in_new_process(measured, fit_path, workbook_path))
-    (short, less), (long, more) = runs
-    return f"""{common.machine()}.
-`to_tables` writes a workbook of {SIZES[1]:,} documents and {TOPICS} topics in {long:.0f} s and
-{more:.1f} GB: {long / short:.1f} times the time and {more / less:.1f} times the memory \
-of {SIZES[0]:,}.
-"""
+            runs[f"{size:,}"] = common.in_new_process(measured, fit_path, workbook_path)
+    return common.seconds_and_memory(runs, "Documents")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse, special
 
+from benchmarks import pages
 from benchmarks.timings import common
 from ppl_models import Corpus, MultinomialMixture
 
@@ -53,13 +54,15 @@ def measured(folder: Path) -> str:
     wide = few_labels(sparse.hstack([news.counts, unused], format="csr"), news.labels)
     long = few_labels(sparse.vstack([news.counts] * 2, format="csr"), news.labels * 2)
     base, by_words, by_counts = (per_step(by_gibbs, c, 8) for c in (corpus, wide, long))
-    return f"""{common.machine()}.
-20 Newsgroups with 1,000 labels ({corpus.counts.nnz:,} non-zero counts):
-
-- An EM iteration takes {ours:.1f} ms: {ours / theirs:.2f} times plain SciPy's {theirs:.1f} ms.
-- A Gibbs sweep takes {base:.0f} ms. Twice the documents take {by_counts / base:.2f}
-  times as long, and ten times the vocabulary {by_words / base:.2f} times.
-"""
+    milliseconds = {
+        "An EM iteration": ours,
+        "An EM iteration in plain SciPy": theirs,
+        "A Gibbs sweep": base,
+        "A Gibbs sweep, with twice the documents": by_counts,
+        "A Gibbs sweep, with ten times the vocabulary": by_words,
+    }
+    rows = {step: {"Milliseconds": taken} for step, taken in milliseconds.items()}
+    return common.with_machine(pages.table_of(rows, "Step"))
 
 
 def run(folder: Path) -> str:

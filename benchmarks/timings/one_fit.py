@@ -1,6 +1,7 @@
-"""One timed default fit, as a script that any release can run: `python one_fit.py TASK RESULT`.
+"""One timed default fit, as a script that imports only what a user would.
 
-Both files are pickles. The clock runs from a corpus in memory to the fit, with compiling included.
+In `python one_fit.py TASK RESULT`, both files are pickles. The clock runs from a corpus in memory
+to the fit, with compiling included.
 """
 
 import pickle

@@ -40,10 +40,9 @@ def run(folder: Path) -> str:
         once, tenfold = Path(scratch, "once.jsonl.gz"), Path(scratch, "tenfold.jsonl.gz")
         once.write_bytes(packed)
         tenfold.write_bytes(packed * 10)  # gzip files can be joined end to end
-        (usual, _), (seconds, memory) = best(baseline, once, 2), best(ours, once, 2)
-        more_seconds, more_memory = best(ours, tenfold, 1)
-    return f"""{common.machine()}.
-`read_corpus` reads and counts all of 20 Newsgroups in {seconds:.1f} s: {seconds / usual:.2f} times
-what `json` with scikit-learn's `CountVectorizer` takes. Ten times the text takes
-{more_seconds / seconds:.1f} times as long, and {more_memory / memory:.1f} times the memory.
-"""
+        runs = {
+            "`read_corpus`": best(ours, once, 2),
+            "`json` and `CountVectorizer`": best(baseline, once, 2),
+            "`read_corpus`, ten copies": best(ours, tenfold, 1),
+        }
+    return common.seconds_and_memory(runs, "20 Newsgroups")

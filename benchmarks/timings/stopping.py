@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks import pages
 from benchmarks.timings import common
 from ppl_models import load
 
@@ -99,11 +100,12 @@ def run(folder: Path) -> str:
     seconds = [wait for wait, _, _ in stops]
     n_lost = sum(after.is_behind(before) for _, before, after in stops)
     phases = collections.Counter(after.phase for _, _, after in stops)
-    where = ", ".join(f"{phase} ({count})" for phase, count in phases.most_common())
-    return f"""{common.machine()}.
-NCTM on Reuters, with 20 topics and two chains. The {N_SIGNALS} signals stopped it in \
-{np.median(seconds):.1f} s at the median
-and {max(seconds):.1f} s at most, and {n_lost} lost work that was in a checkpoint.
-They left the run {where}.
-{sum(matches)} of the {len(matches)} finished fits have the unbroken run's draws.
-"""
+    found = {
+        **{f"Runs left {phase}": count for phase, count in phases.most_common()},
+        "Seconds to stop, at the median": f"{np.median(seconds):.1f}",
+        "Seconds to stop, at most": f"{max(seconds):.1f}",
+        "Stops that lost work from a checkpoint": n_lost,
+        "Finished fits with the unbroken run's draws": f"{sum(matches)} of {len(matches)}",
+    }
+    rows = {measure: {"Result": value} for measure, value in found.items()}
+    return common.with_machine(pages.table_of(rows, f"{N_SIGNALS} signals"))

@@ -42,9 +42,6 @@ def run(folder: Path) -> str:
     rows["CiteULike, NCTM, 50"] = race(NCTM(50), common.citeulike(folder))
     gain = common.in_new_process(four_chains, reuters)
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("Corpus, topics")
-    return f"""{common.machine()}:
-
-{pages.markdown(table, ".2f")}
-
-Four chains on {os.cpu_count()} cores have {gain:.2f} times the throughput of one (Reuters, 20).
-"""
+    chains = {f"On {os.cpu_count()} cores": {"Throughput, times one chain's": gain}}
+    of_chains = pages.table_of(chains, "Four chains: Reuters, 20", ".2f")
+    return common.with_machine(pages.markdown(table, ".2f"), of_chains)

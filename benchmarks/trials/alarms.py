@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks import pages
 from benchmarks.trials import common
 from ppl_models import CTM, NCTM, Model, MultinomialMixture, SubtopicMixture
 
@@ -53,14 +54,9 @@ def _count_alarms(folder: Path, case: Case) -> int:
 
 
 def run(folder: Path) -> str:
-    """A sentence on the number of false alarms in all the cases."""
+    """A table of the number of false alarms in all the cases."""
     n_alarms = sum(common.on_all_cores(_count_alarms, [(folder, case) for case in CASES]))
     n_runs = sum(case.n_seeds for case in CASES)
     n_real_runs = sum(case.n_seeds for case in CASES if case.corpus_name != "bookmarks")
-    noun = "alarm" if n_alarms == 1 else "alarms"
-    return (
-        f"Right samplers raised {n_alarms} {noun} in {n_runs} seeded runs of the replay and the "
-        "twins: all four models,\n"
-        f"with {n_real_runs} runs on {MAX_DOCUMENTS} documents of CiteULike, Reuters or "
-        "20 Newsgroups, and the rest on the built-in corpus."
-    )
+    row = {"Runs": n_runs, "Of those, on real text": n_real_runs, "False alarms": n_alarms}
+    return pages.table_of({"Right samplers": row}, "Replay and twins")

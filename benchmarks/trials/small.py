@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from benchmarks import pages
 from benchmarks.trials import common
 from ppl_models import NCTM, Model, MultinomialMixture
 
@@ -17,7 +18,7 @@ def _count_caught(folder: Path, model: Model, fault_table: str, prior: str) -> i
 
 
 def run(folder: Path) -> str:
-    """A sentence on how often a wrong alpha and a wrong beta were caught, in two models."""
+    """A table of how often a wrong alpha and a wrong beta were caught, in two models."""
     jobs = [
         (folder, NCTM(4), "OF_TOPICS", "alpha"),
         (folder, NCTM(4), "OF_TOPICS", "beta"),
@@ -25,8 +26,8 @@ def run(folder: Path) -> str:
         (folder, MultinomialMixture(), "OF_MIXTURES", "beta"),
     ]
     nctm_alpha, nctm_beta, mixture_alpha, mixture_beta = common.on_all_cores(_count_caught, jobs)
-    return (
-        f"On the 72 built-in documents, of {N_SEEDS} seeds, an alpha 10% too large in NCTM's sweep "
-        f"was caught in {nctm_alpha}\n"
-        f"and such a beta in {nctm_beta}; in the mixture's, {mixture_alpha} and {mixture_beta}."
-    )
+    rows = {
+        "NCTM": {"Alpha 10% too large": nctm_alpha, "Beta 10% too large": nctm_beta},
+        "Mixture": {"Alpha 10% too large": mixture_alpha, "Beta 10% too large": mixture_beta},
+    }
+    return pages.table_of(rows, f"Caught, of {N_SEEDS} seeds")

@@ -77,7 +77,7 @@ class MultinomialMixture(MixtureModel):
     beta : float or sequence of float, optional
         The concentration of each label's word probabilities: one number, or one for each word of
         `corpus.vocabulary`. The default is 1, which under EM is add-one smoothing. With
-        `n_clusters` it is 0.1, since under 1 the large clusters of short texts absorb the rest.
+        `n_clusters` it is 0.1, since at 1 the large clusters of short texts absorb the rest.
     normalize_length : float, optional
         The number of words that every document counts as, whatever its length. This tempers the
         likelihood, so such a model cannot simulate. By default, each word counts once.

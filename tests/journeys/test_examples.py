@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from refresh import EXAMPLE, PAGES
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 pytestmark = pytest.mark.long
 
@@ -23,16 +23,21 @@ def commands(page):
 
 
 EXAMPLES = [
-    pytest.param(code, id=f"{page.name}-{number}")
+    pytest.param(example["code"], example["output"], id=f"{page.relative_to(ROOT)}-{number}")
     for page in PAGES
-    for number, code in enumerate(blocks(page, "python"), start=1)
+    for number, example in enumerate(EXAMPLE.finditer(page.read_text("utf-8")), start=1)
 ]
 
 
-@pytest.mark.parametrize("code", EXAMPLES)
-def test_a_python_example_runs(user, code):
+@pytest.mark.parametrize(("code", "shown"), EXAMPLES)
+def test_a_python_example_runs_and_prints_what_its_page_shows(user, code, shown):
     shutil.copy(ROOT / "examples" / "background_lda.py", user.folder)
-    assert bool(user.runs(code)) == ("print(" in code)
+    printed = user.runs(code)
+    assert bool(printed) == ("print(" in code)
+    if shown is not None:
+        # Another processor or JAX may give other digits, and a few other top words.
+        words, printed_words = (set(re.findall("[A-Za-z_]+", text)) for text in (shown, printed))
+        assert len(words & printed_words) > 0.7 * len(words), "run: python docs/refresh.py examples"
 
 
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
