@@ -37,7 +37,7 @@ INDEX_OPENING = """\
 Here is every public name, with the first sentence of its docstring. For its parameters, defaults
 and result, use `help(name)`, Shift-Tab in a notebook, or the [reference](reference.rst) of the
 built site. The classes of results, such as `Fit`, are returned to you. Import the other names from
-`ppl_models`.
+`ppl_models`. A method is listed under the class that defines it, and its subclasses have it too.
 """
 
 

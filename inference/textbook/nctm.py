@@ -114,8 +114,8 @@ def sweep(
 ) -> tuple[Array, Array]:
     """For each word, and then each tag: take it out of the counts, draw it anew, and put it back.
 
-    A tagged document of one word cannot change its topic in this way, since the word and its tags
-    hold each other in place. After each sweep, `fit` therefore also moves such documents whole.
+    In a document of one word, the word and its relevant tags hold each other in place, so its topic
+    seldom changes in this way. After each sweep, `fit` therefore also moves such documents whole.
     """
 
     def redraw_word(counts: Counts, token: tuple[Array, ...]) -> tuple[Counts, Array]:

@@ -196,9 +196,9 @@ def _recount_gap(sampler: Sampler, state: PyTree, assignments: Arrays) -> float:
 def _hint_at_wrong_term(
     problem: Problem, sampler: Sampler, state: PyTree, held: Arrays, site: str, items: list[int]
 ) -> str:
-    """A sentence that names the term of the formula that a wrong conditional most likely has wrong.
+    """Sentences that name the terms of the formula that a wrong conditional may have wrong.
 
-    That is the term that correlates best with the errors in the log odds. The result is empty if
+    They are the terms that correlate with the errors in the log odds. The result is empty if
     the model does not name its terms, or if no term explains enough of the errors.
     """
     oracle = model_oracle(problem, state.assignments, bool(held))
@@ -221,10 +221,14 @@ def _hint_at_wrong_term(
     if not products:
         return ""
     r_squared = {name: p[0, 1] ** 2 / (p[0, 0] * p[1, 1] + 1e-300) for name, p in products.items()}
-    best = max(r_squared, key=lambda name: r_squared[name])
-    if r_squared[best] >= MIN_EXPLAINED_SHARE:
-        return f"Look first at {best}: it follows {r_squared[best]:.0%} of the error."
-    return ""
+    suspects = [name for name, share in r_squared.items() if share >= MIN_EXPLAINED_SHARE]
+    if not suspects:
+        return ""
+    first, *others = sorted(suspects, key=lambda name: -r_squared[name])
+    hint = f"Look first at {first}, since the errors rise and fall most closely with it."
+    if others:  # Terms are correlated, and on a small corpus the first may be innocent.
+        hint += f" They also go with {'; '.join(others)}. A larger corpus tells these apart better."
+    return hint
 
 
 def _center_rows(values: np.ndarray, usable: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ from ppl_models.progress import status_line
 
 INTRODUCTION = """\
 Each model is written as a NumPyro program, and again as a fast Gibbs sampler and as EM.
-This command tests that all three describe the same model.
+This command tests, for each model, that those three versions agree.
 """
 LEGEND = """\
 There are four kinds of test:

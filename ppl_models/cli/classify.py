@@ -45,7 +45,8 @@ def run(args: argparse.Namespace) -> int:
     _check_output_options(args)
     keywords: ByClass = {}
     if args.keywords is not None:
-        keywords = class_keywords.checked(read_keywords(args.keywords, bool(args.phrases)))
+        has_phrases = bool(args.phrases or args.vocabulary)
+        keywords = class_keywords.checked(read_keywords(args.keywords, has_phrases))
     with _stage("reading the file"):
         table, corpus = _table_and_corpus(args, keywords)
     with contextlib.suppress(BrokenPipeError):

@@ -82,7 +82,7 @@ READING: dict[str, dict[str, Any]] = {
     },
     "vocabulary": {
         "metavar": "FILE",
-        "help": "the words to use, one a line, with no usual pruning",
+        "help": "the words to use, one a line, with no usual pruning or stop words",
     },
     "phrases": _switch("join neighbors such as machine learning"),
     "strip_html": _switch("keep only what a browser would show"),
@@ -145,7 +145,10 @@ def add_reading(command: argparse.ArgumentParser, for_classifier: bool = False) 
         command.set_defaults(pruning=CLASSIFIER_PRUNING, pruning_by_tokens={}, passages=None)
     else:
         command.set_defaults(pruning=USUAL_PRUNING, pruning_by_tokens=PRUNING_BY_TOKENS)
-        group.description = "Fewer documents are also pruned, if they have very many tokens."
+        group.description = (
+            "Rare and common words are dropped by default, as below. The same is done for a file "
+            "of a few very long documents."
+        )
     for name, settings in READING.items():
         if name == "passages" and for_classifier:
             continue
@@ -167,7 +170,12 @@ def _describe_default_limit(name: str, pruning: Pruning) -> str:
 
 def _add_model_options(command: argparse.ArgumentParser) -> None:
     """Add the options that `check` and `fit` share."""
-    command.add_argument("--topics", type=int, metavar="K", help="default: 10")
+    command.add_argument(
+        "--topics",
+        type=int,
+        metavar="K",
+        help="default: 10, or 4 with no file; at least one for each name in --keywords",
+    )
     command.add_argument(
         "--prevalence",
         metavar="FORMULA",
@@ -232,8 +240,9 @@ def _add_fit_options(command: argparse.ArgumentParser) -> None:
         "their document)",
     )
     command.add_argument("--method", choices=["gibbs", "em", "nuts", "svi"], default="gibbs")
-    for option in ("chains", "warmup", "draws"):
+    for option in ("chains", "warmup"):
         command.add_argument(f"--{option}", type=int, metavar="N", help="for gibbs and nuts")
+    command.add_argument("--draws", type=int, metavar="N", help="for gibbs, nuts and svi")
     command.add_argument(
         "--max-memory", type=float, metavar="BYTES", help="for draws; default: 5e8"
     )
@@ -283,7 +292,7 @@ def parser() -> argparse.ArgumentParser:
     program = argparse.ArgumentParser(
         prog="ppl-models",
         description="Fit probabilistic models of text, and check their samplers.",
-        epilog="Exit status: 0 done or agree, 1 disagree, 2 bad input, 3 inconclusive.",
+        epilog="Exit status: 0 done or agree, 1 disagree, 2 bad input, 3 inconclusive, 130 Ctrl-C.",
     )
     commands = program.add_subparsers(required=True, metavar="COMMAND")
     for name, add_options, summary in (

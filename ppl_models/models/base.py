@@ -264,11 +264,13 @@ class Model(Generic[OwnFit]):
             "textbook" is slow and written to be read.
         start : {"auto", "random", "merged"}, default="auto"
             Gibbs, for topic models. "merged" starts each chain from a search that begins with too
-            many topics and merges them. "auto" is that from 1,000 tokens and up to 300 topics.
+            many topics and merges them. "auto" is that from 1,000 tokens and up to 300 topics,
+            unless `warmup` is 0 or every topic has keywords.
         learn_priors : bool or list of str, default=False
             Gibbs, for topic models. True, or some of "alpha", "beta", "gamma" and "noise_gamma".
-            Every 10 sweeps of warmup, Minka's fixed point scales them to fit all the chains
-            together. `fit.model` has the result.
+            True includes "noise_gamma" only if the model was given one. After the first quarter of
+            the warmup, which must be at least 20, Minka's fixed point scales them every 10 sweeps
+            to fit all the chains together. `fit.model` has the result.
         checkpoint : str or path, optional
             Gibbs. A file in which the run saves itself. If the run is killed, the same call
             carries it on from there, and ends with the draws of an unbroken run.

@@ -174,9 +174,9 @@ class DerivedModel(Model[DerivedFit]):
             self._on_made_up_corpus("story(corpus)")
             corpus = _made_up_corpus()
         require_words(corpus)
-        reading_of(self, corpus)  # which refuses in plainer words than tracing a diagram would
+        settled = self.settled(corpus)  # which refuses in plainer words than a diagram would
         docstring = inspect.getdoc(getattr(self.source, "func", self.source)) or ""
-        return tell(self, corpus, self.program(corpus), docstring, repr(self))
+        return tell(settled, corpus, self.program(corpus), docstring, repr(self))
 
     def simulate(
         self,

@@ -118,7 +118,8 @@ def understatement(posterior: Posterior, column: Hashable) -> Message | None:
         "These documents are short, so their topic shares are pulled toward the corpus's mean, and "
         f"differences between them are understated, by roughly {5 * round(20 * (1 - typical))}%. ",
         first_step,
-        " LDA with " if posterior.one_topic_each else " again with ",
+        # Only these three take a formula. This fit may be of clusters, or of a story of one's own.
+        " LDA, CTM or NCTM with " if posterior.design is None else " again with ",
         Argument(f'prevalence="{formula}"'),
         " to remove that bias.",
     )

@@ -558,6 +558,7 @@ class Fit:
             The one change to report, from the first value to the second, such as `(1900, 2000)`.
             By default, a category goes from its first level to each other, a variable with two
             values from the lower to the higher, and any other from its lower quartile to its upper.
+            Both values must be within the range that the documents have.
         cluster : str, pandas.Series or list, optional
             What documents that are not independent have in common, as in `topics_by`. By default,
             passages are clustered by their document, and other documents are not clustered.

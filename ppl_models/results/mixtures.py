@@ -29,8 +29,9 @@ class MixtureFit(Fit):
     skipped, and a resulting table counts them in its `attrs["unknown_words"]`. The labels of new
     documents are not looked at.
 
-    Predictions use each chain's posterior means. A subclass of a model that changes the model's
-    program gets an `InputError` from them, since the formulas would be those of its parent.
+    Predictions use each chain's posterior means. If a subclass changes its parent's program, then
+    the held-out scores follow the new story, if it can be derived. The other predictions raise an
+    `InputError`, since their formulas would be those of the parent.
     """
 
     model: _Mixture

@@ -46,8 +46,9 @@ class TopicFit(Fit):
     skipped, and a resulting table counts them in its `attrs["unknown_words"]`. If the model has
     `prevalence`, they must be a corpus with the formula's columns in its metadata.
 
-    Predictions use each chain's posterior means. A subclass of a model that changes the model's
-    program gets an `InputError` from them, since the formulas would be those of its parent.
+    Predictions use each chain's posterior means. If a subclass changes its parent's program, then
+    `transform` and the held-out scores follow the new story, if it can be derived. The other
+    predictions raise an `InputError`, since their formulas would be those of the parent.
     """
 
     model: _TopicModel
@@ -342,6 +343,7 @@ class TopicFit(Fit):
 
         The order is by a lower bound on the noise share, taken halfway between the chains' mean
         and their lowest. So a tag cannot lead by the luck of a few uses, or of a single chain.
+        Tags whose `low` is under 0.05 come after the others, and those used only once come last.
 
         Parameters
         ----------

@@ -311,3 +311,9 @@ def test_a_kept_file_still_knows_its_story():
     fit = load(Path(__file__).with_name("pachinko.nc"), model=model)
     assert fit.mean("doc_theme_topic").dims == ("doc", "theme", "topic")
     assert set(fit.posterior.other_orders) == {"theme"} and fit.top_words(2).shape == (2, 2)
+
+
+def test_a_story_that_reads_metadata_has_its_diagram_and_conditionals():
+    story = derive(gallery("words_by_group", n_topics=2)).story(bookmarks())
+    assert "n_group_topic_word" in story.conditionals.text
+    assert "Beta(1, 1)" in story.diagram.source
