@@ -167,3 +167,13 @@ def test_real_speeches_are_pruned_and_get_the_advice(capsys, data_folder):
     assert main(["fit", "lda", speeches, "--topics", "2", "--method", "em"]) == 0
     printed = capsys.readouterr()
     assert "words dropped by --min-df 5" in printed.out and "Try --passages 200" in printed.err
+
+
+def test_classify_takes_a_keyword_of_two_words_from_a_vocabulary(tmp_path):
+    rows = ["new york trains", "new jersey trains", "york minster bells", "new bells"] * 3
+    pd.DataFrame({"text": rows}).to_csv("places.csv", index=False)
+    (tmp_path / "words.txt").write_text("new york\nnew jersey\ntrains\nbells\n")
+    (tmp_path / "k.txt").write_text("city: new york\nstate: new jersey\n")
+    options = "--vocabulary words.txt --keywords k.txt --out out.csv"
+    assert main(["classify", "places.csv", *options.split()]) == 0
+    assert pd.read_csv("out.csv")["predicted_label"][:2].tolist() == ["city", "state"]

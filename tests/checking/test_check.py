@@ -2,9 +2,11 @@
 
 import collections
 
+import numpy as np
 import pytest
 from enumeration import CASES
 from planted import planted
+from scipy.special import gammaln, softmax
 
 from ppl_models import CTM, NCTM, Corpus, InputError, MultinomialMixture, check, read_corpus
 from ppl_models.checking import identities
@@ -55,6 +57,32 @@ class Wrapped:
         inner = model.sampler(corpus)
         for name in ("init", "step", "log_joint", "conditional", "draw_parameters"):
             setattr(self, name, getattr(inner, name))
+
+
+class WrongTotal(Wrapped):
+    """A mixture's sampler whose conditional has n_c + beta where it should have n_c + V beta."""
+
+    def __init__(self, model, corpus):
+        super().__init__(model, corpus)
+        right, lengths = self.conditional, corpus.lengths
+
+        def conditional(state, site, d):
+            label = np.delete(np.asarray(state.assignments[site]), d)
+            n_c = np.bincount(label, np.delete(lengths, d), model.n_clusters)
+            totals = n_c + model.beta * np.array([[len(corpus.vocabulary)], [1]])
+            as_it_should, as_it_is = gammaln(totals + lengths[d]) - gammaln(totals)
+            return softmax(np.log(right(state, site, d)) + as_it_should - as_it_is)
+
+        self.conditional = conditional
+
+
+@pytest.mark.statistical
+def test_a_small_corpus_lists_the_wrong_term_and_a_larger_one_puts_it_first():
+    model = MultinomialMixture(n_clusters=3)
+    of_small = check(model, bookmarks()[::4], sampler=WrongTotal).reasons[0]
+    assert "the total" in of_small
+    assert "A larger corpus" in of_small
+    assert "Look first at the total" in check(model, bookmarks(), sampler=WrongTotal).reasons[0]
 
 
 class TooNarrow(Wrapped):
