@@ -154,7 +154,10 @@ def _layout_of_priors(nodes: Nodes, cells: Mapping[str, Cell]) -> dict[str, Cell
             range(columns.start - 1, columns.stop + 1), range(rows.start - 1, rows.stop + 1)
         )
         free = [Cell(*place) for place in with_margin if place not in taken]
-        distances = [abs(_center(cell) - _center(cells[name])) for cell in free]
+        # Of equally near cells the outermost is taken, since fewer arrows pass there.
+        middle = (columns.start + columns.stop - 1) / 2
+        free.sort(key=lambda cell: -abs(cell.column - middle))
+        distances = [round(abs(_center(cell) - _center(cells[name])), 6) for cell in free]
         prior_cells[name] = free[distances.index(min(distances))]
         taken.add(prior_cells[name])
     return prior_cells
