@@ -94,6 +94,16 @@ def test_the_diagram_shows_the_priors(model, labels):
     assert all(label in story.diagram.source for label in labels)
 
 
+def test_the_diagram_shows_the_prior_that_a_subclass_really_has():
+    class Smoother(LDA):
+        def program(self, corpus):
+            return LDA(self.n_topics, beta=5).program(corpus)
+
+    shown = texts(Smoother(2).story().plot())
+    assert "Dirichlet(5)" in shown
+    assert "beta = 0.01" not in shown
+
+
 def test_the_diagram_of_a_story_of_ones_own_shows_the_priors():
     story = derive(gallery("background_words")).story()
     assert {"Dirichlet(0.1)", "Dirichlet(0.01)", "Beta(1, 1)"} <= set(texts(story.plot()))

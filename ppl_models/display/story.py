@@ -218,7 +218,8 @@ def _fixed_prior(model: Generative, name: str, site: stories.Site, parents: list
     fields = (variable.prior, variable.else_prior) if variable else ()
     for field in filter(None, fields):
         value = getattr(model, field, None)
-        if isinstance(value, int | float):
+        # A subclass's program may give the site other numbers than its parent's field has.
+        if isinstance(value, int | float) and set(site.arguments or [value]) == {value}:
             return f"{field} = {value:g}"
         if isinstance(value, tuple):
             return field

@@ -68,7 +68,7 @@ class Model(Generic[OwnFit]):
 
     @property
     def schema(self) -> Schema:
-        """The variables and their axes. By default, names mean what they do in the zoo."""
+        """The variables and their axes. By default, a name means what it does in our models."""
         return DEFAULT_SCHEMA
 
     def program(self, corpus: Corpus) -> Program:
