@@ -49,7 +49,7 @@ class Accuracy(NamedTuple):
             f"Estimated accuracy: {self.estimate:.0%} (90% interval {self.low:.0%} to "
             f"{self.high:.0%}), from {self.labels:,} labels that were held out in turn."
         )
-        if self.pessimistic and self.estimate < 1:  # An estimate of 100% cannot be too low.
+        if self.pessimistic:
             text += (
                 " That is pessimistic: the labeled rows are harder than the rest, as those chosen "
                 "by label_next are. Labels on rows picked at random bring it nearer the truth."

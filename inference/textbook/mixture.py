@@ -89,13 +89,16 @@ def sweep(key: Array, priors: Priors, docs: Documents, label: Array) -> tuple[Ar
     """
 
     def redraw(counts: Counts, document: tuple[Array, ...]) -> tuple[Counts, tuple[Array, Array]]:
-        key, d, old = document
+        uniform, d, old = document
         others = recount(counts, docs, d, old, -1)
         probabilities = conditional(priors, others, docs, d)
-        new = random.categorical(key, jnp.log(probabilities))
+        # The draw is the first outcome whose running total exceeds a uniform random number.
+        running_total = probabilities.cumsum()
+        new = (running_total <= uniform * running_total[-1]).sum(dtype=old.dtype)
         return recount(others, docs, d, new, +1), (new, probabilities)
 
-    documents = random.split(key, len(label)), jnp.arange(len(label)), label
+    uniforms = random.uniform(key, label.shape, jnp.float32)
+    documents = uniforms, jnp.arange(len(label)), label
     # `lax.scan` is JAX's for loop over arrays. It passes the counts along, and collects the draws.
     _, drawn = lax.scan(redraw, count(priors, docs, label), documents)
     return drawn

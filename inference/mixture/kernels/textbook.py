@@ -6,7 +6,7 @@ The listings take plain arrays, so this module only translates a sampler's input
 from types import ModuleType
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jaxtyping import PyTree
 
 from inference.backend.uniforms import threefry
@@ -20,7 +20,8 @@ def _translated(docs: Documents, priors: Priors, state: State) -> tuple[ModuleTy
     arrays = docs.starts, docs.words, docs.counts, docs.lengths, docs.allowed
     if isinstance(state, LabelState):
         return mixture, mixture.Priors(priors.alpha, beta), mixture.Documents(*arrays)
-    own_priors = subtopic.Priors(priors.alpha, beta, priors.gamma, priors.label_has.argmax(0))
+    label_of = lax.argmax(priors.label_has, 0, jnp.int32)  # 64 bits would fail in a 32-bit `jit`.
+    own_priors = subtopic.Priors(priors.alpha, beta, priors.gamma, label_of)
     return subtopic, own_priors, subtopic.Documents(*arrays)
 
 
@@ -28,7 +29,6 @@ def sweep(key: Array, docs: Documents, priors: Priors, state: State) -> State:
     """Run the listing's sweep."""
     listing, own_priors, own_docs = _translated(docs, priors, state)
     drawn, probabilities = listing.sweep(threefry(key), own_priors, own_docs, state.subtopic)
-    drawn = drawn.astype(state.subtopic.dtype)
     tables = count(docs, drawn, n_words=len(state.tables.n_vj))
     return state._replace(subtopic=drawn, tables=tables, drawn_from=probabilities)
 
