@@ -6,7 +6,7 @@ The listings take plain arrays, so this module only translates a sampler's input
 from types import ModuleType
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import PyTree
 
 from inference.backend.uniforms import threefry
@@ -20,7 +20,8 @@ def _translated(docs: Documents, priors: Priors, state: State) -> tuple[ModuleTy
     arrays = docs.starts, docs.words, docs.counts, docs.lengths, docs.allowed
     if isinstance(state, LabelState):
         return mixture, mixture.Priors(priors.alpha, beta), mixture.Documents(*arrays)
-    label_of = lax.argmax(priors.label_has, 0, jnp.int32)  # 64 bits would fail in a 32-bit `jit`.
+    # `argmax` would say this more plainly, but it fails on float64 inside a caller's 32-bit `jit`.
+    label_of = (jnp.arange(len(priors.alpha), dtype=float) @ priors.label_has).astype(jnp.int32)
     own_priors = subtopic.Priors(priors.alpha, beta, priors.gamma, label_of)
     return subtopic, own_priors, subtopic.Documents(*arrays)
 
