@@ -72,4 +72,4 @@ def run(folder: Path) -> str:
         }
         print(name, rows[name], flush=True)
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("Corpus, topics")
-    return f"{common.machine()}:\n\n{pages.markdown(table, '.2f')}\n"
+    return common.with_machine(pages.markdown(table, ".2f"))

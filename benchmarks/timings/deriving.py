@@ -55,4 +55,4 @@ def run(folder: Path) -> str:
     first = pd.DataFrame.from_dict(speeds, orient="index").rename_axis("Million tokens a second")
     second = pd.DataFrame.from_dict(costs, orient="index").rename_axis("Topics, on 20 Newsgroups")
     tables = [pages.markdown(table, ".2f") for table in (first, second)]
-    return "\n\n".join([f"{common.machine()}:", *tables])
+    return common.with_machine(*tables)

@@ -62,4 +62,4 @@ def run(folder: Path) -> str:
             rows[name] = np.median(rounds[1:], axis=0)  # the first compiles
     table = pd.DataFrame(rows, ["Seconds", "Pinned"]).T.rename_axis("Loop")
     table["Ratio"] = table["Seconds"] / table["Pinned"]
-    return f"{common.machine()}:\n\n{pages.markdown(table, '.2f')}"
+    return common.with_machine(pages.markdown(table, ".2f"))
